@@ -1,0 +1,1 @@
+"""Time, memory and energy benchmarks for collective entity linking."""

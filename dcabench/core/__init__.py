@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the method interface, records and files."""

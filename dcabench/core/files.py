@@ -1,0 +1,44 @@
+"""Atomic writes and the per-user cache."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("DCABENCH_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("dcabench")
+
+
+def cached_folder(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache's folder `name`, which `build` fills the first time. It is whole or absent."""
+    folder = cache_root() / name
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".building-") as scratch:
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            build(draft)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.is_dir():  # otherwise another process finished first
+                    raise
+    return folder

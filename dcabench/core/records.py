@@ -1,0 +1,136 @@
+"""What a run stores. Units are in the names, and None always means "not measured".
+
+These classes are the file format: a change to them that old files do not satisfy needs a new
+FORMAT_VERSION and a migration in `dcabench.store`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "oom", "timeout", "error"]
+Scalar = bool | int | float | str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Point:
+    """One thing to measure."""
+
+    task: str
+    method: str
+    variant: str = ""  # the settings that the user changed, such as "hops=1"
+    backend: str
+    device: str  # "cpu" or "cuda:N"
+    threads: int
+    batch_size: int
+    workload: str  # a name, never a path
+    candidates: int
+    mentions: int | None  # None: the documents keep their own lengths
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    """The size of one timed call. A pass makes each of a point's calls once."""
+
+    documents: int
+    mentions: int
+    candidates: int  # summed over the mentions
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timing:
+    """The raw samples of one worker process."""
+
+    load_s: float
+    warmup_s: float
+    loops: int  # passes in each sample
+    samples_s: list[list[float]]  # [sample][call]: the call's mean time over the loops
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Memory:
+    """Peaks over one pass, above the loaded model and data."""
+
+    host_peak_bytes: int
+    host_source: Literal["VmHWM", "memory-profiler"]
+    trace: list[tuple[float, int]] = field(default_factory=list)  # seconds, bytes above baseline
+    gpu_peak_bytes: int | None = None  # live tensors
+    gpu_reserved_bytes: int | None = None  # the allocator's cache too
+    nvml_process_bytes: int | None = None  # the driver's view of this process, model included
+    nvml_device_bytes: int | None = None  # the driver's view of the whole card
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """One sensor over one window."""
+
+    source: Literal["nvml-counter", "nvml-power", "rapl"]
+    gross_j: float  # idle consumption included
+    idle_w: float | None  # with the model loaded
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Energy:
+    """One energy window. Each domain that matters to the device is in `readings` or `missing`.
+
+    The domains are "gpu" (CUDA only), "cpu" (all packages), "dram" and "psys".
+    """
+
+    window_s: float | None = None
+    passes: int = 0
+    readings: dict[str, Reading] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)  # the reason, by domain
+    gpu_sharing: Literal["exclusive", "shared", "unknown"] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """Everything measured at one point."""
+
+    format_version: int = FORMAT_VERSION
+    point: Point
+    status: Status
+    detail: str = ""
+    settings: dict[str, Scalar] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    memory: Memory | None = None
+    energy: Energy | None = None
+    flops_per_doc: float | None = None
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    cpu: str
+    cores: int
+    memory_bytes: int
+    gpu: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, Scalar] = field(default_factory=dict)  # pyperf's, less names and paths
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Manifest:
+    """What a run was asked to do, and where it ran."""
+
+    format_version: int = FORMAT_VERSION
+    started: str  # ISO 8601, UTC
+    command: str  # repeats the run; PATH stands for the data's place
+    workload: str
+    split: str
+    workload_hash: str
+    seed: int
+    points: list[Point]  # the plan, in order
+    machine: Machine
+    import_s: dict[str, float] = field(default_factory=dict)  # by module; includes compiling
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    """A run folder in memory."""
+
+    name: str  # the folder's own name
+    manifest: Manifest
+    records: list[Record]  # the finished points, in the plan's order

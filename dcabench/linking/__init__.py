@@ -1,0 +1,1 @@
+"""Entity linking: documents, workloads, and the parts that all linkers share."""

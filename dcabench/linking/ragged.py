@@ -1,0 +1,55 @@
+"""Lists of different lengths, stored end to end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Ragged(NamedTuple):
+    """List i is `ids[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: Offsets  # [lists + 1], from 0
+    ids: Ids
+
+    @classmethod
+    def from_lengths(cls, lengths: ArrayLike, ids: ArrayLike) -> "Ragged":
+        offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+        return cls(offsets, np.ascontiguousarray(ids, dtype=np.int32))
+
+    @classmethod
+    def from_lists(cls, lists: Sequence[Sequence[int] | Ids]) -> "Ragged":
+        ids = np.concatenate([np.zeros(0, np.int32), *lists])
+        return cls.from_lengths([len(one) for one in lists], ids)
+
+    @classmethod
+    def from_padded(cls, ids: Ids, mask: Mask | None = None) -> "Ragged":
+        mask = np.ones(ids.shape, bool) if mask is None else mask
+        return cls.from_lengths(mask.sum(axis=1), ids[mask])
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def row(self, index: int) -> Ids:
+        return self.ids[self.offsets[index] : self.offsets[index + 1]]
+
+    def mask(self) -> Mask:
+        """Which slots of the padded form are real: [lists, longest], at least one slot wide."""
+        lengths = self.lengths
+        return np.arange(lengths.max(initial=1)) < lengths[:, None]
+
+    def select(
+        self, rows: NDArray[np.integer], limit: int | None = None
+    ) -> tuple["Ragged", Offsets]:
+        """The first `limit` ids of each given list, and where in `ids` they came from."""
+        lengths = self.lengths[rows] if limit is None else np.minimum(self.lengths[rows], limit)
+        shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
+        places = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return Ragged.from_lengths(lengths, self.ids[places]), places
