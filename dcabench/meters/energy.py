@@ -1,0 +1,94 @@
+"""Energy per pass, from whichever sensors the machine has. With no sensor there is no figure."""
+
+import os
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from dcabench.core.records import Energy
+from dcabench.meters import rapl
+from dcabench.meters.clock import Clock
+from dcabench.meters.device import is_cuda, synchronizer
+from dcabench.meters.sensor import Sensor, SensorError
+from dcabench.meters.window import Schedule, measure_window
+
+if TYPE_CHECKING:
+    from dcabench.meters.nvml import Card
+
+# NVML's counter ticks about every 100 ms, and RAPL's every millisecond.
+GPU = Schedule(settle_s=1.0, idle_s=2.0, window_s=5.0)
+GPU_QUICK = Schedule(settle_s=0.5, idle_s=1.0, window_s=2.0)
+RAPL_ONLY = Schedule(settle_s=0.05, idle_s=0.15, window_s=1.05)
+
+
+@dataclass(slots=True)
+class _Found:
+    sensors: dict[str, Sensor] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    card: "Card | None" = None
+
+
+def probe_energy(device: str, *, powercap: Path = rapl.POWERCAP) -> Energy | None:
+    """Return the reasons if nothing can be measured, else None. A CUDA device starts CUDA."""
+    with ExitStack() as stack:
+        found = _find_sensors(device, powercap, Clock(), stack)
+    return None if found.sensors else Energy(missing=found.missing)
+
+
+def measure_energy(
+    run_pass: Callable[[], object],
+    device: str,
+    *,
+    quick: bool,
+    powercap: Path = rapl.POWERCAP,
+    clock: Clock | None = None,
+) -> Energy:
+    """Read idle power, then run whole passes until the window is full. Warm up first."""
+    clock = clock or Clock()
+    synchronize = synchronizer(device)
+
+    def run_and_wait() -> None:
+        run_pass()
+        synchronize()
+
+    with ExitStack() as stack:
+        found = _find_sensors(device, powercap, clock, stack)
+        if not found.sensors:
+            return Energy(missing=found.missing)
+        schedule = (GPU_QUICK if quick else GPU) if "gpu" in found.sensors else RAPL_ONLY
+        synchronize()
+        before = found.card.processes() if found.card else {}
+        energy = measure_window(run_and_wait, found.sensors, schedule, clock)
+        after = found.card.processes() if found.card else {}
+    return replace(
+        energy,
+        missing=found.missing | energy.missing,
+        gpu_sharing=_sharing(before, after) if is_cuda(device) else None,
+    )
+
+
+def _find_sensors(device: str, powercap: Path, clock: Clock, stack: ExitStack) -> _Found:
+    found = _Found()
+    if is_cuda(device):
+        from dcabench.meters.nvml import open_card
+
+        try:
+            found.card = stack.enter_context(open_card(device))
+            found.sensors["gpu"] = found.card.energy_sensor(clock.now)
+        except SensorError as error:
+            found.missing["gpu"] = str(error)
+    for domain in rapl.ZONE_NAMES:
+        try:
+            found.sensors[domain] = rapl.open_sensor(domain, powercap)
+        except SensorError as error:
+            found.missing[domain] = str(error)
+    return found
+
+
+def _sharing(*listings: Collection[int]) -> Literal["exclusive", "shared", "unknown"]:
+    """Judge by the pids on the card. In a container a lone foreign pid may well be our own."""
+    if any(len(pids) > 1 for pids in listings):
+        return "shared"
+    return "exclusive" if all(os.getpid() in pids for pids in listings) else "unknown"

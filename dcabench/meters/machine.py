@@ -1,0 +1,51 @@
+"""A description of this machine that is safe to publish."""
+
+import platform
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+
+import psutil
+import pyperf
+
+from dcabench.core.records import Machine
+
+PACKAGES = ("dcabench", "torch", "numpy", "numba")
+
+# Chosen one by one, because pyperf also collects the host name, the interpreter's path and build
+# flags full of paths, and a later version may collect more.
+METADATA_KEYS = (
+    "aslr",
+    "cpu_affinity",
+    "cpu_config",
+    "cpu_count",
+    "cpu_freq",
+    "cpu_machine",
+    "cpu_model_name",
+    "cpu_quota",
+    "cpu_temp",
+    "load_avg_1min",
+    "perf_version",
+    "platform",
+    "python_compiler",
+    "python_implementation",
+    "python_version",
+    "runnable_threads",
+    "timer",
+)
+
+
+def describe_machine(gpu: str | None) -> Machine:
+    """`gpu` is the card's name. The caller finds it, so that this needs no torch."""
+    collected = pyperf.Run([1.0], collect_metadata=True).get_metadata()  # its public way in
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return Machine(
+        cpu=collected.get("cpu_model_name") or platform.processor() or platform.machine(),
+        cores=collected.get("cpu_count", 1),
+        memory_bytes=psutil.virtual_memory().total,
+        gpu=gpu,
+        versions=versions,
+        metadata={key: collected[key] for key in METADATA_KEYS if key in collected},
+    )

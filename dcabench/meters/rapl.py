@@ -1,0 +1,85 @@
+"""CPU, DRAM and platform energy from RAPL, through Linux's powercap files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dcabench.meters.sensor import STALLED, Sensor, SensorError, Source
+
+POWERCAP = Path("/sys/class/powercap")
+
+# Never added together: psys contains the packages, and a package contains core and uncore.
+ZONE_NAMES = {"cpu": "package", "dram": "dram", "psys": "psys"}  # by domain
+
+
+@dataclass(slots=True)
+class _Counter:
+    zone: Path
+    last_uj: int
+    total_uj: int = 0
+
+    def advance(self) -> None:
+        now_uj = _energy_uj(self.zone)
+        step_uj = now_uj - self.last_uj
+        if step_uj < 0:
+            step_uj += self._range_uj()
+        self.total_uj += step_uj
+        self.last_uj = now_uj
+
+    def _range_uj(self) -> int:
+        text = _read(self.zone / "max_energy_range_uj")
+        if not text.isdecimal() or int(text) < self.last_uj:
+            raise SensorError("unsupported: the RAPL counter wrapped and its range is unreadable")
+        return int(text)
+
+
+class RaplSensor:
+    """One domain, summed over the sockets. If any socket fails, so does the sum."""
+
+    source: Source = "rapl"
+    poll_s = 1.0  # a counter can wrap once a minute
+    lag_s = 0.0
+
+    def __init__(self, zones: list[Path]) -> None:
+        self._zones = zones
+        self.start()  # a zone is only known to work once it has been read
+
+    def start(self) -> None:
+        self._counters = [_Counter(zone, _energy_uj(zone)) for zone in self._zones]
+
+    def poll(self) -> None:
+        for counter in self._counters:
+            counter.advance()
+
+    def stop(self) -> float:
+        self.poll()
+        if not all(counter.total_uj for counter in self._counters):
+            raise SensorError(STALLED)
+        return sum(counter.total_uj for counter in self._counters) / 1e6
+
+
+def open_sensor(domain: str, powercap: Path = POWERCAP) -> Sensor:
+    """Open "cpu", "dram" or "psys", or raise SensorError."""
+    name = ZONE_NAMES[domain]
+    # intel-rapl-mmio repeats intel-rapl (which AMD uses too), so it serves only in its absence.
+    for driver in ("intel-rapl", "intel-rapl-mmio"):
+        # Nested zones are listed here as well. Numbers mean nothing: ":1" may be a socket or psys.
+        zones = sorted(powercap.glob(f"{driver}:*"))
+        if chosen := [zone for zone in zones if _read(zone / "name").split("-")[0] == name]:
+            return RaplSensor(chosen)
+    raise SensorError(f"absent: this machine exposes no RAPL {name} counter")
+
+
+def _energy_uj(zone: Path) -> int:
+    try:
+        return int((zone / "energy_uj").read_text())
+    except PermissionError:
+        raise SensorError("denied: no permission to read RAPL's energy_uj files") from None
+    except (OSError, ValueError):
+        raise SensorError("unsupported: the RAPL counter could not be read") from None
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,39 @@
+import os
+import platform
+import socket
+import subprocess
+import sys
+from importlib.metadata import version
+
+from dcabench.meters.machine import describe_machine
+
+
+def test_the_description_is_filled_in():
+    machine = describe_machine("Some GPU")
+    assert (machine.gpu, machine.cores) == ("Some GPU", os.cpu_count())
+    assert machine.cpu
+    assert machine.memory_bytes > 2**28
+    assert machine.versions["python"] == platform.python_version()
+    assert machine.versions["torch"] == version("torch")
+    assert machine.metadata["perf_version"] == version("pyperf")
+
+
+def test_the_description_holds_no_name_or_path(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "private-host")
+    monkeypatch.setattr(sys, "executable", "/home/private-user/python")
+    machine = describe_machine(None)
+    assert "private" not in repr(machine)
+    assert "/" not in repr([machine.versions, *machine.metadata.values()]).replace(machine.cpu, "")
+
+
+def test_on_the_cpu_no_meter_imports_torch_or_nvml():
+    code = """
+import sys
+from dcabench.meters import device, energy, machine, memory
+device.synchronizer("cpu")()
+energy.probe_energy("cpu")
+machine.describe_machine(None)
+memory.measure_memory(list, list, "cpu")
+print(sorted({"torch", "pynvml"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
