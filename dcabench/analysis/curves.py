@@ -1,0 +1,149 @@
+"""A quantity against candidates or mentions: a curve for each series, a panel for each setup."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dcabench.analysis.quantities import Quantity
+from dcabench.analysis.scales import log_limits, log_ticks, log_y, plain, size_x
+from dcabench.analysis.setups import Setup
+from dcabench.analysis.sheet import Sheet
+from dcabench.analysis.statistics import Estimate
+from dcabench.analysis.styles import Styles
+from dcabench.analysis.wording import FAILURES, Series, counted
+from dcabench.core.records import Point, Record
+
+AXES = {"candidates": "Candidates per mention", "mentions": "Mentions per document"}
+_OTHER = {"candidates": "mentions", "mentions": "candidates"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Panel:
+    setup: Setup
+    title: str
+    source: str
+    records: list[Record]
+    values: dict[Point, Estimate]
+
+
+def sweeps(setup: Setup, axis: str) -> bool:
+    return len({getattr(record.point, axis) for record in setup.records} - {None}) > 1
+
+
+def draw_curves(
+    setups: Sequence[Setup], quantity: Quantity, axis: str, styles: Styles
+) -> Figure | None:
+    # A setup with a single size joins the others as dots, having no figure of its own.
+    chosen = [s for s in setups if sweeps(s, axis) or not sweeps(s, _OTHER[axis])]
+    panels = [panel for setup in chosen for panel in _panels(setup, quantity, axis)]
+    if not any(panel.values and sweeps(panel.setup, axis) for panel in panels):
+        return None
+    records = [record for panel in panels for record in panel.records]
+    capped = axis == "candidates" and any(
+        call.candidates < call.mentions * r.point.candidates for r in records for call in r.calls
+    )
+    x_label = AXES[axis] + (" (at most)" if capped else "")
+    sheet = Sheet([panel.title for panel in panels], x_label, quantity.label)
+
+    present = {Series.of(point) for panel in panels for point in panel.values}
+    entries = {series.label: styles.line(series) for series in styles.order if series in present}
+    for axes, panel in zip(sheet.panels, panels, strict=True):
+        size_x(axes, (getattr(record.point, axis) for record in records))
+        kin = [other for other in panels if other.source == panel.source]
+        entries |= _draw(axes, panel, kin, axis, quantity.floor, styles)
+
+    values = [value for panel in panels for value in panel.values.values()]
+    remarks = [quantity.caption]
+    if any(value.low is not None for value in values):
+        remarks.append("Bands are 95% intervals.")
+    if any(v.value < quantity.floor for v in values) or any(r.status != "ok" for r in records):
+        remarks.append("Grey strips are not to scale.")
+    shown = dict.fromkeys(panel.setup for panel in panels)
+    return sheet.finish(entries, [" ".join(remarks), *(s.about(s.description) for s in shown)])
+
+
+def _panels(setup: Setup, quantity: Quantity, axis: str) -> list[_Panel]:
+    """One for each source and each value of the other axis."""
+    records = [r for r in setup.records if getattr(r.point, axis) is not None]
+    values = {r.point: v for r in records if r.status == "ok" and (v := quantity.read(r))}
+    sources = {r.point: quantity.source(r) for r in records if r.point in values}
+    other, panels = _OTHER[axis], []
+    for source in dict.fromkeys(sources.values()):
+        for size in sorted({getattr(r.point, other) for r in records}, key=lambda n: n or 0):
+            members = [r for r in records if getattr(r.point, other) == size]
+            own = {r.point: values[r.point] for r in members if sources.get(r.point) == source}
+            if own or any(r.status != "ok" for r in members):
+                words = "" if size is None else counted(size, other.removesuffix("s"))
+                panels.append(_Panel(setup, setup.title(words, source), source, members, own))
+    return panels
+
+
+def _draw(
+    axes: Axes, panel: _Panel, kin: Sequence[_Panel], axis: str, floor: float, styles: Styles
+) -> dict[str, dict[str, Any]]:
+    """Draw on the scale that `kin` share, and return the failures' legend entries."""
+    small, failed = _lanes(axes, kin, floor, styles)
+    entries = {}
+    for series in styles.order:
+        members = [r for r in panel.records if Series.of(r.point) == series]
+        members.sort(key=lambda record: getattr(record.point, axis))
+        xs = [getattr(record.point, axis) for record in members]
+        # NaN breaks the curve at a gap, so that it never passes through an unmeasured point.
+        found = [panel.values.get(record.point, Estimate(math.nan)) for record in members]
+        style = styles.line(series)
+        if any(record.point in panel.values for record in members):
+            ys = [small[series] if value.value < floor else value.value for value in found]
+            axes.plot(xs, ys, label=series.label, markevery=_marked(ys), **style)
+        if any(value.low is not None for value in found):
+            lows, highs = [v.low or math.nan for v in found], [v.high or math.nan for v in found]
+            axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.2, linewidth=0)
+            # A lone point has no band.
+            axes.vlines(xs, lows, highs, color=style["color"], alpha=0.6, linewidth=0.8)
+        for status, words in FAILURES.items():
+            if places := [x for x, r in zip(xs, members, strict=True) if r.status == status]:
+                label = f"{series.label}: {words}"
+                entries[label] = styles.failure(series, status)
+                axes.plot(places, [failed[series]] * len(places), label=label, **entries[label])
+    return entries
+
+
+def _marked(ys: Sequence[float]) -> list[bool]:
+    """Thin the markers of a dense curve, which would hide its dashes. Ends always keep theirs."""
+    every, padded = math.ceil(len(ys) / 12), [math.nan, *ys, math.nan]
+    return [i % every == 0 or math.isnan(padded[i] + padded[i + 2]) for i in range(len(ys))]
+
+
+def _lanes(
+    axes: Axes, kin: Sequence[_Panel], floor: float, styles: Styles
+) -> tuple[dict[Series, float], dict[Series, float]]:
+    """Set the y axis, with a lane per series below the data for tiny values, above for failures."""
+    values = [(Series.of(point), value) for panel in kin for point, value in panel.values.items()]
+    tiny = {series for series, value in values if value.value < floor}
+    failures = {Series.of(r.point) for panel in kin for r in panel.records if r.status != "ok"}
+    # Two processes can give a huge interval, which should not flatten every curve.
+    extent = [max(v.low or v.value, v.value / 3, floor) for _, v in values]
+    extent += [max(min(v.high or v.value, v.value * 3), floor) for _, v in values]
+    low, high = log_limits(extent)
+    if tiny:
+        low, high = floor, max(high, 12 * floor)
+    lane = (high / low) ** min(0.065, 0.6 / (len(tiny) + len(failures) + 1))
+    bottom = low / lane ** (len(tiny) + 1) if tiny else low
+    top = high * lane ** (len(failures) + 0.4) if failures else high
+    ticks = log_ticks(low * lane**0.3 if tiny else low, high / lane**0.3 if failures else high)
+    log_y(axes, bottom, top, ticks)
+    labels = {tick: plain(tick) for tick in ticks}
+    for start, end, label in ((bottom, low, f"< {plain(floor)}"), (high, top, "failed")):
+        if start < end:
+            axes.axhspan(start, end, color="0.94", linewidth=0, zorder=0.6)
+            labels[math.sqrt(start * end)] = label
+    axes.set_yticks(list(labels), list(labels.values()))
+    below = [series for series in styles.order if series in tiny]
+    above = [series for series in reversed(styles.order) if series in failures]
+    return (
+        {series: low / lane ** (index + 1) for index, series in enumerate(below)},
+        {series: high * lane ** (index + 0.7) for index, series in enumerate(above)},
+    )

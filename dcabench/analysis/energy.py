@@ -1,0 +1,54 @@
+"""Joules per document, from a record's energy window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dcabench.analysis.statistics import documents
+from dcabench.core.records import Record
+
+DOMAINS = ("gpu", "cpu", "dram", "psys")
+
+
+@dataclass(frozen=True, slots=True)
+class Joules:
+    source: str  # the sensors or, where nothing was measured, the reason
+    gross_per_doc: float | None = None
+    idle_w: float | None = None
+    net_per_doc: float | None = None  # noise can make it negative; clamping would bias it
+
+
+def total_joules(record: Record) -> Joules:
+    """The point's headline figure. dram and psys stay out: psys already holds the packages."""
+    if not on_gpu(record):
+        return joules(record, ["cpu"])
+    has_cpu = joules(record, ["cpu"]).gross_per_doc is not None
+    return joules(record, ["gpu", "cpu"] if has_cpu else ["gpu"])
+
+
+def joules(record: Record, domains: Sequence[str]) -> Joules:
+    """The sum over `domains`, if every one of them was measured."""
+    energy = record.energy
+    if record.status != "ok":
+        return Joules(f"the point ended in {record.status}")
+    if energy is None:
+        return Joules("no energy window was recorded")
+    for domain in domains:
+        if domain not in energy.readings:
+            return Joules(energy.missing.get(domain) or f"no {domain} reading")
+        if energy.readings[domain].gross_j <= 0:
+            return Joules(f"the {domain} sensor did not advance")
+    count = energy.passes * documents(record)
+    if not count:
+        return Joules("no pass finished in the energy window")
+
+    readings = [energy.readings[domain] for domain in domains]
+    source = "+".join(reading.source for reading in readings)
+    gross = sum(reading.gross_j for reading in readings)
+    idle = [reading.idle_w for reading in readings if reading.idle_w is not None]
+    if len(idle) < len(readings) or energy.window_s is None:
+        return Joules(source, gross / count)
+    return Joules(source, gross / count, sum(idle), (gross - sum(idle) * energy.window_s) / count)
+
+
+def on_gpu(record: Record) -> bool:
+    return record.point.device.startswith("cuda")

@@ -1,0 +1,100 @@
+"""The page of a figure: panels, the legend under them, and the caption under that.
+
+The layout is worked out in inches, because a layout engine would draw everything twice more.
+"""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+
+Entries = Mapping[str, Mapping[str, Any]]  # a legend: Line2D properties by label
+
+_LEFT, _RIGHT, _UNDER, _EDGE = 0.72, 0.14, 0.52, 0.1
+_TITLE_PT, _LEGEND_PT, _CAPTION_PT = 9, 8, 7
+
+
+class Sheet:
+    def __init__(self, titles: Sequence[str], x_label: str, y_label: str) -> None:
+        """One panel for each title."""
+        self._columns = 2 if len(titles) == 4 else min(len(titles), 3)
+        self._width, self._panel_height = {1: (5.5, 2.9), 2: (7.0, 2.4), 3: (9.0, 2.1)}[
+            self._columns
+        ]
+        self._panel_width = self._width / self._columns - _LEFT - _RIGHT
+        self._figure = Figure(figsize=(self._width, 1), dpi=200)
+        FigureCanvasAgg(self._figure)
+        self.panels: list[Axes] = []
+        for title in titles:
+            panel = self._figure.add_axes((0, 0, 1, 1), xlabel=x_label, ylabel=y_label)
+            # With y given, matplotlib skips its slow search for a free place.
+            panel.set_title(_wrap(title, self._panel_width, _TITLE_PT), size=_TITLE_PT, y=1)
+            panel.spines[["top", "right"]].set_visible(False)
+            panel.grid(color="0.9", linewidth=0.6)
+            panel.set_axisbelow(True)
+            self.panels.append(panel)
+
+    def finish(self, entries: Entries, caption: Sequence[str]) -> Figure:
+        figure, width = self._figure, self._width
+        legend = self._legend(entries)
+        words = _wrap("\n".join(caption), width - 2 * _EDGE, _CAPTION_PT)
+        inches = figure.dpi_scale_trans
+        text = figure.text(
+            _EDGE, _EDGE, words, transform=inches, size=_CAPTION_PT, color="0.25", va="bottom"
+        )
+        legend_bottom = 2 * _EDGE + text.get_window_extent().height / figure.dpi
+        bottom = legend_bottom + legend.get_window_extent().height / figure.dpi + _EDGE / 2
+        title_lines = max(len(panel.get_title().splitlines()) for panel in self.panels)
+        row_height = _UNDER + self._panel_height + 0.14 + 0.16 * title_lines
+        rows = math.ceil(len(self.panels) / self._columns)
+        height = bottom + rows * row_height
+
+        figure.set_size_inches(width, height)
+        legend.set_bbox_to_anchor((0.5, legend_bottom / height))
+        for index, panel in enumerate(self.panels):
+            row, column = divmod(index, self._columns)
+            x = column * width / self._columns + _LEFT
+            y = bottom + (rows - 1 - row) * row_height + _UNDER
+            panel.set_position(
+                (x / width, y / height, self._panel_width / width, self._panel_height / height)
+            )
+        return figure
+
+    def _legend(self, entries: Entries) -> Legend:
+        """With the fewest rows that fit the width. Two at least, so that backends pair up."""
+        handles = [Line2D([], [], **style) for style in entries.values()]
+        rows = 1 if len(handles) <= 3 else 2
+        while True:
+            columns = math.ceil(len(handles) / rows)
+            legend = self._figure.legend(
+                handles,
+                ["-"] * len(handles),
+                loc="lower center",
+                ncols=columns,
+                fontsize=_LEGEND_PT,
+                frameon=False,
+                handlelength=3,
+                columnspacing=1.4,
+                borderaxespad=0,
+                borderpad=0,
+            )
+            # Set afterwards, since matplotlib may hide a label that starts with an underscore.
+            for text, label in zip(legend.get_texts(), entries, strict=True):
+                text.set_text(_wrap(label, self._width - 1, _LEGEND_PT))
+            needed = legend.get_window_extent().width / self._figure.dpi
+            if columns == 1 or needed <= self._width - 2 * _EDGE:
+                return legend
+            legend.remove()
+            rows = max(rows + 1, math.ceil(len(handles) / (columns - 1)))
+
+
+def _wrap(text: str, inches: float, points: float) -> str:
+    letters = int(inches * 72 / (0.56 * points))  # a letter of DejaVu Sans is about 0.56 em wide
+    lines = text.splitlines()
+    return "\n".join(textwrap.fill(line, letters, break_on_hyphens=False) for line in lines)

@@ -1,0 +1,89 @@
+"""Times and ratios with 95% intervals.
+
+Samples from one process share its memory layout and its moment on the machine, so they are not
+independent. Each process therefore counts once, and intervals are taken across processes.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, variance
+
+import numpy as np
+from scipy.special import stdtrit  # a much lighter import than scipy.stats
+
+from dcabench.core.records import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A value and its 95% interval, which takes two processes or more."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def documents(record: Record) -> int:
+    """The documents in one pass."""
+    return sum(call.documents for call in record.calls)
+
+
+def samples_per_doc(record: Record) -> list[list[float]]:
+    """Seconds per document, [process][sample]. What a failed point left behind does not count."""
+    count = documents(record)
+    if record.status != "ok" or not count:
+        return []
+    return [
+        [math.fsum(sample) / count for sample in timing.samples_s]
+        for timing in record.timings
+        if timing.samples_s
+    ]
+
+
+def process_values(record: Record) -> list[float]:
+    """Seconds per document, one value for each worker process."""
+    return [median(samples) for samples in samples_per_doc(record)]
+
+
+def seconds_per_doc(record: Record) -> Estimate | None:
+    values = process_values(record)
+    return estimate(values) if values else None
+
+
+def seconds_per_call(record: Record) -> list[float]:
+    """Each call's own time, pooled over samples and processes as a pass's is."""
+    medians = [np.median(t.samples_s, axis=0) for t in record.timings if t.samples_s]
+    if record.status != "ok" or not medians:
+        return []
+    return [float(seconds) for seconds in np.prod(np.power(medians, 1 / len(medians)), axis=0)]
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """The geometric mean of positive values, with Student's t interval on their logarithms."""
+    if len(values) == 1:
+        return Estimate(values[0])
+    centre, spread = _log_mean(values)
+    return _around(centre, spread, len(values) - 1)
+
+
+def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
+    """The ratio of two geometric means, with Welch's interval on the logarithms."""
+    if min(len(above), len(below)) == 1:
+        return Estimate(estimate(above).value / estimate(below).value)
+    (top, top_spread), (bottom, bottom_spread) = _log_mean(above), _log_mean(below)
+    spread = top_spread + bottom_spread
+    share = top_spread / spread if spread else 0.5
+    freedom = 1 / (share**2 / (len(above) - 1) + (1 - share) ** 2 / (len(below) - 1))
+    return _around(top - bottom, spread, freedom)
+
+
+def _log_mean(values: Sequence[float]) -> tuple[float, float]:
+    """The mean of the logarithms, and that mean's variance."""
+    logs = [math.log(value) for value in values]
+    return fmean(logs), variance(logs) / len(logs)
+
+
+def _around(centre: float, spread: float, freedom: float) -> Estimate:
+    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(spread)
+    return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))

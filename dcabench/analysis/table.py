@@ -1,0 +1,112 @@
+"""A run as one row per point: the DataFrame and `results.csv`."""
+
+from pathlib import Path
+from statistics import median
+
+import pandas as pd
+
+from dcabench.analysis.energy import DOMAINS, joules, total_joules
+from dcabench.analysis.statistics import documents, process_values, seconds_per_doc
+from dcabench.analysis.wording import one_line
+from dcabench.core.files import write_atomically
+from dcabench.core.records import Record, Run
+
+_TEXT, _WHOLE, _REAL = "str", "Int64", "float64"  # Int64 keeps integers whole beside gaps
+_POINT = {
+    **dict.fromkeys(["task", "method", "variant", "backend", "device"], _TEXT),
+    **dict.fromkeys(["threads", "batch_size"], _WHOLE),
+    "workload": _TEXT,
+    **dict.fromkeys(["candidates", "mentions"], _WHOLE),
+}
+_GPU_MEMORY = ("gpu_peak_bytes", "gpu_reserved_bytes", "nvml_process_bytes", "nvml_device_bytes")
+_ENERGY = ("joules_per_doc", "idle_watts", "net_joules_per_doc")
+COLUMNS = {
+    **_POINT,
+    **dict.fromkeys(["split", "status", "detail"], _TEXT),
+    **dict.fromkeys(["seconds_per_doc", "seconds_per_doc_low", "seconds_per_doc_high"], _REAL),
+    "peak_memory_bytes": _WHOLE,
+    "memory_source": _TEXT,
+    **dict.fromkeys(_GPU_MEMORY, _WHOLE),
+    **dict.fromkeys(_ENERGY, _REAL),
+    "energy_source": _TEXT,
+    **dict.fromkeys(["flops_per_doc", "accuracy"], _REAL),
+    "documents": _WHOLE,
+    **dict.fromkeys(["mean_mentions", "mean_candidates"], _REAL),
+    "processes": _WHOLE,
+    **dict.fromkeys(["load_seconds", "warmup_seconds"], _REAL),
+    **{f"{domain}_{name}": _REAL for domain in DOMAINS for name in _ENERGY},
+    "energy_window_seconds": _REAL,
+    "energy_passes": _WHOLE,
+    "gpu_sharing": _TEXT,
+    "format_version": _WHOLE,
+}
+
+
+def results_frame(run: Run) -> pd.DataFrame:
+    """One row per finished point. What was not measured is NaN, <NA> or an empty string."""
+    rows = [_row(record) | {"split": run.manifest.split} for record in run.records]
+    columns = {}
+    for name, kind in COLUMNS.items():
+        values = [row.get(name) for row in rows]
+        cells = [value or "" for value in values] if kind == _TEXT else values
+        columns[name] = pd.Series(cells, dtype=kind)
+    return pd.DataFrame(columns)
+
+
+def write_csv(run: Run, path: Path) -> None:
+    frame = results_frame(run)
+    for name, kind in COLUMNS.items():
+        if kind == _TEXT:
+            frame[name] = frame[name].map(_inert)
+    write_atomically(path, frame.to_csv(index=False, lineterminator="\n").encode())
+
+
+def _inert(text: str) -> str:
+    """One line that a spreadsheet will not run as a formula."""
+    line = one_line(text)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
+
+
+def _row(record: Record) -> dict[str, object]:
+    row: dict[str, object] = {name: getattr(record.point, name) for name in _POINT}
+    row |= {
+        "status": record.status,
+        "detail": record.detail,
+        "flops_per_doc": record.flops_per_doc,
+        "energy_source": total_joules(record).source,
+        "format_version": record.format_version,
+    }
+    if count := documents(record):
+        mentions = sum(call.mentions for call in record.calls)
+        row |= {"documents": count, "mean_mentions": mentions / count}
+        if mentions:
+            row["mean_candidates"] = sum(call.candidates for call in record.calls) / mentions
+    return row | _measurements(record) if record.status == "ok" else row
+
+
+def _measurements(record: Record) -> dict[str, object]:
+    row: dict[str, object] = {"accuracy": record.accuracy}
+    if time := seconds_per_doc(record):
+        row |= {
+            "seconds_per_doc": time.value,
+            "seconds_per_doc_low": time.low,
+            "seconds_per_doc_high": time.high,
+            "processes": len(process_values(record)),
+            "load_seconds": median(timing.load_s for timing in record.timings),
+            "warmup_seconds": median(timing.warmup_s for timing in record.timings),
+        }
+    if memory := record.memory:
+        row |= {"peak_memory_bytes": memory.host_peak_bytes, "memory_source": memory.host_source}
+        row |= {name: getattr(memory, name) for name in _GPU_MEMORY}
+    if energy := record.energy:
+        row |= {
+            "energy_window_seconds": energy.window_s,
+            "energy_passes": energy.passes or None,
+            "gpu_sharing": energy.gpu_sharing,
+        }
+        parts = {"": total_joules(record)} | {f"{d}_": joules(record, [d]) for d in DOMAINS}
+        for prefix, part in parts.items():
+            row[f"{prefix}joules_per_doc"] = part.gross_per_doc
+            row[f"{prefix}idle_watts"] = part.idle_w
+            row[f"{prefix}net_joules_per_doc"] = part.net_per_doc
+    return row

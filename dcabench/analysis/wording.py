@@ -1,0 +1,70 @@
+"""The words and numbers that tables and figures share."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dcabench.core.records import Point
+
+MIB = 2**20
+FAILURES = {"oom": "out of memory", "timeout": "timed out", "error": "error"}
+
+
+class Series(NamedTuple):
+    """What stays the same along one curve."""
+
+    method: str
+    variant: str
+    backend: str
+
+    @classmethod
+    def of(cls, point: Point) -> "Series":
+        return cls(point.method, point.variant, point.backend)
+
+    @property
+    def model(self) -> str:
+        return one_line(f"{self.method} [{self.variant}]" if self.variant else self.method)
+
+    @property
+    def label(self) -> str:
+        return one_line(f"{self.model} {self.backend}")
+
+
+def ordered_series(points: Iterable[Point]) -> list[Series]:
+    """The distinct series in the order of the plan, with each method's kept together."""
+    found = list(dict.fromkeys(map(Series.of, points)))
+    methods = [series.method for series in found]
+    models = [series.model for series in found]
+    return sorted(found, key=lambda s: (methods.index(s.method), models.index(s.model)))
+
+
+def size_of(point: Point) -> tuple[int, int]:
+    """A key that sorts points by size."""
+    return point.candidates, point.mentions or 0
+
+
+def size_label(point: Point) -> str:
+    candidates = counted(point.candidates, "candidate")
+    if point.mentions is None:
+        return candidates
+    return f"{candidates}, {counted(point.mentions, 'mention')}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def rounded(value: float) -> str:
+    """Three significant digits, or all of the whole ones, and never an exponent."""
+    if value == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))
+    return f"{value:.{max(0, 2 - magnitude)}f}"
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def distinct(texts: Iterable[str]) -> str:
+    return "; ".join(dict.fromkeys(map(one_line, texts)))

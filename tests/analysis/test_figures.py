@@ -1,0 +1,183 @@
+import itertools
+import subprocess
+import sys
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dcabench.analysis.close_ups import draw_memory_over_time, draw_time_per_document
+from dcabench.analysis.curves import draw_curves
+from dcabench.analysis.figures import draw_figures
+from dcabench.analysis.quantities import QUANTITIES
+from dcabench.analysis.scales import log_limits, log_ticks, plain
+from dcabench.analysis.setups import find_setups
+from dcabench.analysis.styles import Styles
+from dcabench.analysis.wording import Series
+from dcabench.core.records import Call
+from made_up_runs import make_failure, make_point, make_record, make_run, make_sweep
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+TIME, MEMORY, _, ENERGY = QUANTITIES
+
+
+def small(methods=("dca",), candidates=(5, 10, 15), **changes):
+    return make_sweep(methods, ["tuned"], candidates, **changes)
+
+
+def styles_of(runs):
+    return Styles(record.point for run in runs for record in run.records)
+
+
+def curves(quantity, *runs, axis="candidates"):
+    return draw_curves(find_setups(runs), quantity, axis, styles_of(runs))
+
+
+def lines(axes):
+    return {line.get_label(): line for line in axes.lines}
+
+
+def test_files_notes_and_a_second_draw_into_the_same_folder(tmp_path):
+    first = draw_figures([small(energy=True, device="cuda:0")], tmp_path)
+    stems = {f"{name}_vs_candidates" for name in ("time", "memory", "gpu_memory", "energy")}
+    stems |= {"time_per_document", "memory_over_time"}
+    assert {path.name for path in first.files} == {
+        f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")
+    }
+    assert set(tmp_path.iterdir()) == set(first.files)
+    pdf = (tmp_path / "time_vs_candidates.pdf").read_bytes()
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    assert b"CreationDate" not in pdf
+
+    mine = tmp_path / "time_vs_threads.png"
+    mine.write_text("not ours")
+    second = draw_figures([small(candidates=[5], mentions=(10, 20), batch_size=4)], tmp_path)
+    stems = {"time_vs_mentions", "memory_vs_mentions", "memory_over_time"}
+    assert {path.stem for path in second.files} == stems
+    assert set(tmp_path.iterdir()) == {*second.files, mine, tmp_path / "not_measured.txt"}
+    assert second.notes == [
+        "Energy was not measured: no RAPL sensor",
+        "No time_per_document: it needs batch size 1, not 4.",
+    ]
+    assert (tmp_path / "not_measured.txt").read_text().splitlines() == second.notes
+    assert matplotlib.rcParams["pdf.fonttype"] == matplotlib.rcParamsOrig["pdf.fonttype"]
+
+
+def test_names_stay_plain_text_and_files_repeat_exactly(tmp_path):
+    name = r"_a$\oops$"  # an error if it were parsed as mathematics
+    run = small([name], [5], variants=[name], name=name, batch_size=2)
+    with matplotlib.rc_context({"text.usetex": True}):
+        one, two = (draw_figures([run, run], tmp_path / folder) for folder in "12")
+    assert one.files
+    assert [p.read_bytes() for p in one.files] == [p.read_bytes() for p in two.files]
+    legend = curves(TIME, small(["_mine"])).legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == ["_mine tuned"]
+
+
+def test_nothing_to_draw_is_explained(tmp_path):
+    drawn = draw_figures([small(fails=lambda point: "oom"), make_run([], "new")], tmp_path)
+    assert drawn.files == []
+    assert drawn.notes == [
+        "new: no point has finished.",
+        "Nothing was measured: every point failed (out of memory).",
+    ]
+
+
+def test_a_failure_breaks_the_curve_and_is_marked_above_it():
+    (axes,) = curves(TIME, small(fails=lambda p: "timeout" if p.candidates == 10 else None)).axes
+    curve, mark = lines(axes)["dca tuned"], lines(axes)["dca tuned: timed out"]
+    assert np.isnan(curve.get_ydata()).tolist() == [False, True, False]
+    assert list(mark.get_xdata()) == [10]
+    assert np.nanmax(curve.get_ydata()) < mark.get_ydata()[0] < axes.get_ylim()[1]
+
+
+@pytest.mark.parametrize("methods", [("prior", "local"), ("dca", "prior", "local")])
+def test_zero_memory_stays_visible_without_stretching_the_axis(methods):
+    (axes,) = curves(MEMORY, small(methods)).axes
+    prior, local = (set(lines(axes)[f"{name} tuned"].get_ydata()) for name in ("prior", "local"))
+    assert prior.isdisjoint(local)
+    assert 0.01 < axes.get_ylim()[0] < min(prior | local) < max(prior | local) < 0.1
+    assert "< 0.1" in [label.get_text() for label in axes.get_yticklabels()]
+
+
+def test_unlike_energy_sources_never_share_an_axis():
+    runs = small(energy=True, name="a"), small(energy=True, device="cuda:0", name="b"), small()
+    cpu, gpu = curves(ENERGY, *runs).axes
+    assert (cpu.get_title(), gpu.get_title()) == ("(1) a\nrapl", "(2) b\nnvml-counter+rapl")
+    assert cpu.get_ylim() != gpu.get_ylim()
+
+
+def test_each_run_and_each_setup_gets_its_own_panel():
+    mixed = make_run(small().records + small(threads=2).records)
+    figure = curves(TIME, small(), mixed)
+    titles = [axes.get_title() for axes in figure.axes]
+    assert titles == ["(1) made-up", "(2) made-up, 1 thread", "(3) made-up, 2 threads"]
+    assert [len(lines(axes)["dca tuned"].get_xdata()) for axes in figure.axes] == [3, 3, 3]
+    assert "Made-up Xeon @ 2.00GHz, 2 threads" in figure.texts[0].get_text()
+
+
+def test_small_multiples_share_a_scale_and_nothing_overlaps():
+    run = make_sweep(candidates=(5, 35), mentions=(10, 20, 40, 80), variants=["", "hops=1"])
+    figure = curves(TIME, run)
+    assert [axes.get_title() for axes in figure.axes] == [f"{n} mentions" for n in (10, 20, 40, 80)]
+    assert len({axes.get_ylim() for axes in figure.axes}) == 1
+    boxes = [part.get_tightbbox() for part in (*figure.axes, *figure.legends, *figure.texts)]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_document_dots_come_from_the_largest_size_and_skip_empty_documents():
+    calls = [Call(documents=1, mentions=n, candidates=9 * n) for n in (0, 30)]
+    largest = make_point(candidates=9)
+    failure = make_failure(replace(largest, method="deep-ed"))
+    runs = [make_run([make_record(), make_record(largest, [0.01], calls=calls), failure])]
+    figure = draw_time_per_document(find_setups(runs), styles_of(runs))
+    assert lines(figure.axes[0])["dca"].get_xydata().tolist() == [[30, pytest.approx(15)]]
+    assert "left out" in figure.texts[0].get_text()
+    assert figure.legends[0].get_texts()[-1].get_text() == "deep-ed tuned: out of memory"
+
+
+def test_memory_traces_come_from_the_largest_size():
+    runs = [make_sweep(["dca"], candidates=(35, 5), mentions=(10, 20))]
+    figure = draw_memory_over_time(find_setups(runs), styles_of(runs))
+    assert [axes.get_title() for axes in figure.axes] == [
+        f"{backend}\n35 candidates, 20 mentions" for backend in ("reference", "tuned")
+    ]
+
+
+def test_styles_are_fixed_for_built_ins_and_distinct_for_the_rest():
+    points = [make_point(method=f"m{i}", variant=f"v{i}", backend=f"b{i}") for i in range(12)] + [
+        make_point()
+    ]
+    styles = Styles(points)
+    for key in ("color", "linestyle", "marker"):
+        assert len({styles.line(Series.of(point))[key] for point in points}) == len(points)
+    assert styles.line(Series.of(points[-1]))["color"] == "#0072B2"
+    plug_in = Series.of(points[3])
+    alone, joined = Styles([points[3]]), Styles([points[-1], points[3]])
+    assert alone.line(plug_in) == joined.line(plug_in)
+
+
+@given(st.lists(st.floats(1e-7, 1e7), min_size=1, max_size=4))
+def test_a_log_axis_holds_its_values_and_has_plain_ticks(values):
+    low, high = log_limits(values)
+    ticks = log_ticks(low, high)
+    assert low < min(values) <= max(values) < high
+    assert len(ticks) >= 2
+    assert [float(plain(tick)) for tick in ticks] == pytest.approx(ticks)
+    assert not any("e" in plain(tick) for tick in ticks)
+
+
+def test_drawing_needs_no_torch_numba_or_pyplot(tmp_path):
+    code = """
+import pathlib, sys
+from dcabench.analysis import figures, pyperf_export, summary, table
+figures.draw_figures([], pathlib.Path(sys.argv[1]))
+print(*{"torch", "numba", "matplotlib.pyplot"} & set(sys.modules))
+"""
+    command = [sys.executable, "-c", code, str(tmp_path)]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
