@@ -1,1 +1,29 @@
-"""Time, memory and energy benchmarks for collective entity linking."""
+"""Time, memory and energy benchmarks for collective entity linking.
+
+The names in `__all__` are the public API. Everything else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dcabench.core.errors import UsageError
+    from dcabench.plot import plot_runs
+    from dcabench.sweep import run_sweep
+    from dcabench.verify import verify_methods
+
+__all__ = ["UsageError", "plot_runs", "run_sweep", "verify_methods"]
+
+# Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
+_HOMES = {
+    "UsageError": "core.errors",
+    "plot_runs": "plot",
+    "run_sweep": "sweep",
+    "verify_methods": "verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,235 @@
+"""Compiled max-product belief propagation over ragged candidate lists.
+
+Vector lanes run across *partners*, not candidates. Both directions of a pair, and their softmaxes,
+then need no operation across lanes, half of the symmetric table serves both, and no candidate
+count is luckier than another.
+
+Nodes are sorted by rising candidate count, and each LANES of them form a group. A group has one
+*line* (a vector) per candidate rank, as many as its widest node needs. Node i owns its pairs with
+the nodes before it: its *strip* of the table is [lines of those nodes, i's candidates, lanes].
+"""
+
+import numpy as np
+
+from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.products import COLUMNS, chunk, products, scale_row, scratch
+from dcabench.kernels.simd import LANES, exp, first_lanes, load, log, maximum, splat, store, total
+from dcabench.linking.ragged import Floats, Ids, Offsets
+
+ABSENT = -1e30
+
+# Rows of the plan [6, nodes + 1]. All but the first two are running totals, in vectors.
+COUNT, LINE, SLOT, STRIP, INBOX, OUTBOX = range(6)
+Plan = Offsets
+
+
+@kernel("i8[:, ::1](i8[::1])")
+def make_plan(counts: Offsets) -> Plan:
+    """Where everything lives, for nodes with these rising candidate counts."""
+    n = len(counts)
+    plan = np.zeros((6, n + 1), np.int64)
+    for i in range(n):
+        closes_group = (i + 1) % LANES == 0 or i + 1 == n
+        lines = plan[LINE, i - 1] + counts[i - 1] if i else 0
+        plan[COUNT, i] = counts[i]
+        plan[LINE, i + 1] = plan[LINE, i] + (counts[i] if closes_group else 0)
+        plan[SLOT, i + 1] = plan[SLOT, i] + counts[i]
+        plan[STRIP, i + 1] = plan[STRIP, i] + lines * counts[i]
+        plan[INBOX, i + 1] = plan[INBOX, i] + (i + LANES - 1) // LANES * counts[i]
+        plan[OUTBOX, i + 1] = plan[OUTBOX, i] + lines
+    return plan
+
+
+@helper
+def _fold(mixture: Floats, i: int, j: int, diagonals: Floats, out: Floats) -> None:
+    """Mix the relations' diagonals into the one that holds between nodes i and j."""
+    stride = out.shape[1]
+    for k in range(0, stride, LANES):
+        mixed = splat(0)
+        for r in range(len(diagonals)):
+            mixed += splat(mixture[i, j, r]) * load(diagonals, r * stride + k)
+        store(out, k, mixed)
+
+
+@helper
+def _fill_strip(
+    plan: Plan, i: int, vectors: Floats, diagonals: Floats, mixture: Floats, strip: Floats
+) -> None:
+    """Node i's pair scores. Without a mixture, the one diagonal holds between all nodes."""
+    count, columns, width = plan[COUNT, i], plan[SLOT, i], vectors.shape[1]
+    zero = np.int64(0)
+    rows, scaled, folded = (
+        scratch(count, width),
+        scratch(COLUMNS + zero, width),
+        scratch(1 + zero, width),
+    )
+    pairs, places = np.empty((count, COLUMNS), np.float32), np.empty(COLUMNS, np.int64)
+    mixed = len(mixture) > 0
+    for a in range(count):
+        if mixed:
+            for k in range(0, rows.shape[1], LANES):
+                store(rows, a * rows.shape[1] + k, chunk(vectors, columns + a, k))
+        else:
+            scale_row(vectors, columns + a, diagonals, zero, rows, a)
+    j = -1
+    for first in range(0, columns, COLUMNS):
+        last = min(COLUMNS, columns - first) - 1
+        for q in range(last + 1):
+            if first + q == plan[SLOT, j + 1]:
+                j += 1
+                if mixed:
+                    _fold(mixture, i, j, diagonals, folded)
+            places[q] = (plan[LINE, j] + first + q - plan[SLOT, j]) * count * LANES + j % LANES
+            if mixed:
+                scale_row(vectors, first + q, folded, zero, scaled, q)
+        base = 0 if mixed else first
+        picks = (base, base + min(1, last), base + min(2, last), base + last)
+        products(rows, zero, count, scaled if mixed else vectors, picks, pairs)
+        for q in range(last + 1):
+            at = np.uint64(places[q])
+            for a in range(np.uint64(count)):
+                strip[at + a * np.uint64(LANES)] = pairs[a, q]
+
+
+@helper
+def _maximise(
+    strip: Floats,
+    at: int,
+    count: int,
+    lines: int,
+    own: Floats,
+    theirs: Floats,
+    x: Floats,
+    y: Floats,
+) -> None:
+    """Both directions in one reading of a block: x[a] = max_b (pair + theirs[b]), and y alike."""
+    for a in range(count):
+        store(x, a * LANES, splat(ABSENT))
+    for b in range(0, lines, 2):  # two lines share each load and store of x; the last may repeat
+        c = min(b + 1, lines - 1)
+        field_b, field_c = load(theirs, b * LANES), load(theirs, c * LANES)
+        best_b = best_c = splat(ABSENT)
+        for a in range(count):
+            pair_b = load(strip, (at + b * count + a) * LANES)
+            pair_c = load(strip, (at + c * count + a) * LANES)
+            field = load(own, a * LANES)
+            best_b, best_c = maximum(best_b, pair_b + field), maximum(best_c, pair_c + field)
+            best = maximum(pair_b + field_b, pair_c + field_c)
+            store(x, a * LANES, maximum(load(x, a * LANES), best))
+        store(y, b * LANES, best_b)
+        store(y, c * LANES, best_c)
+
+
+@helper
+def _send(
+    fresh: Floats, size: int, damping: float, box: Floats, at: int, live: int, sums: Floats, to: int
+) -> None:
+    """Damp softmax(fresh) into the stored messages, and add their logs to `sums`, in live lanes."""
+    top, mass = splat(ABSENT), splat(0)
+    for a in range(size):
+        top = maximum(top, load(fresh, a * LANES))
+    for a in range(size):
+        weight = exp(load(fresh, a * LANES) - top)
+        store(fresh, a * LANES, weight)
+        mass += weight
+    new, old, counted = splat(damping) / mass, splat(1 - damping), first_lanes(live)
+    # Logs relative to the first candidate's: their sum stays small, and so does its rounding.
+    unit = splat(1) / (new * load(fresh, 0) + old * load(box, at * LANES))
+    for a in range(size):
+        message = new * load(fresh, a * LANES) + old * load(box, (at + a) * LANES)
+        store(box, (at + a) * LANES, message)
+        store(sums, (to + a) * LANES, load(sums, (to + a) * LANES) + counted * log(message * unit))
+
+
+@kernel(
+    "void(i8, i8, i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1], f4[::1], i8, b1, f4, b1,"
+    " f4[:, :, ::1], f4[::1], f4[::1], f4[:, :, ::1])"
+)
+def exchange(
+    part: int,
+    parts: int,
+    plan: Plan,
+    vectors: Floats,
+    diagonals: Floats,
+    mixture: Floats,
+    table: Floats,
+    stored: int,
+    first_round: bool,
+    damping: float,
+    cavity: bool,
+    fields: Floats,
+    inbox: Floats,
+    outbox: Floats,
+    incoming: Floats,
+) -> None:
+    """One round, for every `parts`-th node's pairs. Messages are kept as probabilities.
+
+    `table` holds the strips of the first `stored` nodes; the others are computed every round.
+    `fields` [2, lines, lanes] has each candidate's belief so far, then 0 where a candidate exists.
+    The new log messages are added to `incoming[part]` [lines, lanes].
+    """
+    n = plan.shape[1] - 1
+    field, padding, sums = fields[0], fields[1], incoming[part]
+    widest = plan[COUNT, n - 1]
+    lanes = np.int64(LANES)
+    own, theirs = scratch(widest, lanes), scratch(widest, lanes)
+    x, y, received = scratch(widest, lanes), scratch(widest, lanes), scratch(widest, lanes)
+    largest = plan[STRIP, n] - plan[STRIP, n - 1]
+    spare = np.zeros(largest * LANES if stored < n else 0, np.float32)
+    for i in range(1 + part, n, parts):
+        count, home, lane = plan[COUNT, i], plan[LINE, i], i % LANES
+        strip = table[plan[STRIP, i] * LANES :] if i < stored else spare
+        if first_round or i >= stored:
+            _fill_strip(plan, i, vectors, diagonals, mixture, strip)
+        for a in range(count):
+            store(received, a * LANES, splat(0))
+        for j in range(0, i, LANES):
+            live = min(LANES, i - j)
+            line, lines = plan[LINE, j], plan[COUNT, j + live - 1]
+            mail, sent = plan[INBOX, i] + j // LANES * count, plan[OUTBOX, i] + line
+            for a in range(count):
+                value = splat(field[home + a, lane])
+                if cavity:
+                    value -= log(load(inbox, (mail + a) * LANES))
+                store(own, a * LANES, value)
+            for b in range(lines):
+                value = load(field, (line + b) * LANES)
+                if cavity:
+                    value -= log(load(outbox, (sent + b) * LANES))
+                store(theirs, b * LANES, value)
+            _maximise(strip, line * count, count, lines, own, theirs, x, y)
+            for b in range(lines):
+                store(y, b * LANES, load(y, b * LANES) + load(padding, (line + b) * LANES))
+            _send(x, count, damping, inbox, mail, live, received, np.int64(0))
+            _send(y, lines, damping, outbox, sent, live, sums, line)
+        for a in range(count):
+            sums[home + a, lane] += total(load(received, a * LANES))
+
+
+@kernel("void(i8[:, ::1], f4[::1], f4[:, :, ::1], f4[:, :, ::1], f4[::1])")
+def collect(plan: Plan, unary: Floats, incoming: Floats, fields: Floats, beliefs: Floats) -> None:
+    """Turn unary scores [s] and a round's messages into log beliefs [s] and the next `fields`."""
+    for i in range(plan.shape[1] - 1):
+        slot, line, lane, count = plan[SLOT, i], plan[LINE, i], i % LANES, plan[COUNT, i]
+        top = np.float32(ABSENT)
+        for a in range(count):
+            belief = np.float32(0)
+            for part in range(len(incoming)):
+                belief += incoming[part, line + a, lane]
+                incoming[part, line + a, lane] = 0
+            beliefs[slot + a] = belief + unary[slot + a]
+            top = max(top, beliefs[slot + a])
+        for a in range(count):
+            beliefs[slot + a] -= top  # small numbers round less in the next round
+            fields[0, line + a, lane], fields[1, line + a, lane] = beliefs[slot + a], 0
+
+
+@kernel("void(f4[:, ::1], i8[::1], i4[::1], i8, f4[:, :, ::1])")
+def window_means(table: Floats, offsets: Offsets, ids: Ids, window: int, out: Floats) -> None:
+    """Add each mention's mean word vector to out[:, window], [n, 3, d]."""
+    for t in range(len(offsets) - 1):
+        share = np.float32(1 / (offsets[t + 1] - offsets[t] + 1e-5))
+        for at in range(offsets[t], offsets[t + 1]):
+            word, mean = table[ids[at]], out[t, window]
+            for k in range(len(word)):
+                mean[k] += share * word[k]

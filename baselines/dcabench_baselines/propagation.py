@@ -1,0 +1,72 @@
+"""The driver of the compiled belief propagation: layout, buffers and rounds."""
+
+import numpy as np
+
+from dcabench.kernels.simd import LANES
+from dcabench.kernels.team import Team
+from dcabench.linking.ragged import Floats, Ragged
+from dcabench_baselines import kernels
+from dcabench_baselines.kernels import ABSENT, INBOX, LINE, OUTBOX, SLOT, STRIP
+
+_NO_MIXTURE = np.zeros((0, 0, 0), np.float32)
+_ROUND_COST = 16  # a table entry costs a round about as much as this many multiply-adds
+
+
+class Graph:
+    """A document's mentions, sorted by candidate count as the kernels need them."""
+
+    def __init__(self, candidates: Ragged, entities: Floats, extra: Floats | None = None) -> None:
+        """`extra` is the only candidate of one more node, which comes first, with unary score 0."""
+        self.order = np.argsort(candidates.lengths, kind="stable")
+        nodes, self._slots = candidates.select(self.order)
+        self._extra = 0 if extra is None else 1
+        self._counts = np.concatenate([np.ones(self._extra, np.int64), nodes.lengths])
+        self._plan = kernels.make_plan(self._counts)
+        self._vectors = entities[np.concatenate([np.zeros(self._extra, np.int32), nodes.ids])]
+        if extra is not None:
+            self._vectors[0] = extra
+
+    def log_beliefs(
+        self,
+        local: Floats,
+        diagonals: Floats,
+        mixture: Floats = _NO_MIXTURE,
+        *,
+        iterations: int,
+        damping: float,
+        cavity: bool,
+        team: Team,
+        budget_bytes: int | None = None,
+    ) -> Floats:
+        """Normalised log beliefs [s], in the document's order like `local`.
+
+        Between nodes i and j the diagonal is `mixture[i, j] @ diagonals`; [n, n, k] @ [k, d].
+        """
+        plan = self._plan
+        sizes = plan[:, -1].tolist()
+        unary = np.zeros(sizes[SLOT], np.float32)
+        unary[self._extra :] = local[self._slots]
+        beliefs = np.empty_like(unary)
+        fields = np.full((2, sizes[LINE], LANES), ABSENT, np.float32)
+        inbox, outbox = (np.ones(sizes[box] * LANES, np.float32) for box in (INBOX, OUTBOX))
+        stored = len(self._counts)
+        if budget_bytes is not None:
+            room = max(0, budget_bytes - inbox.nbytes - outbox.nbytes) // (4 * LANES)
+            stored = int(np.searchsorted(plan[STRIP], room, side="right")) - 1
+        table = np.zeros(plan[STRIP, stored] * LANES, np.float32)  # unused lanes must be finite
+        incoming = np.zeros((team.threads, sizes[LINE], LANES), np.float32)
+        kernels.collect(plan, unary, incoming, fields, beliefs)
+        for done in range(iterations):
+            computing = done == 0 or stored < len(self._counts)
+            cost = self._vectors.shape[1] if computing else _ROUND_COST
+            team.split(
+                team.parts(sizes[STRIP] * LANES * cost),
+                kernels.exchange,
+                *(plan, self._vectors, diagonals, mixture, table, stored, done == 0),
+                *(damping, cavity, fields, inbox, outbox, incoming),
+            )
+            kernels.collect(plan, unary, incoming, fields, beliefs)
+        beliefs -= np.log(np.add.reduceat(np.exp(beliefs), plan[SLOT, :-1])).repeat(self._counts)
+        restored = np.empty_like(local)
+        restored[self._slots] = beliefs[self._extra :]
+        return restored

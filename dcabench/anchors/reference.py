@@ -1,0 +1,20 @@
+"""The anchors in eager PyTorch."""
+
+import torch
+
+from dcabench.linking.documents import Document
+from dcabench.linking.reference import ReferenceBackend, Terms
+
+
+class PriorReference(ReferenceBackend):
+    def forward(self, document: Document) -> Terms:
+        return {"scores": self.log_priors(document)}
+
+
+class LocalReference(ReferenceBackend):
+    def forward(self, document: Document) -> Terms:
+        local = self.local_scores(document, *self.embed(document.candidates, self.entities))
+        if not self.settings.use_prior:
+            return {"scores": local, "local_scores": local}
+        features = torch.stack([local, self.log_priors(document)], dim=-1)  # [n, c, 2]
+        return {"scores": self.score(features), "local_scores": local}

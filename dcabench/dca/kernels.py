@@ -1,0 +1,129 @@
+"""DCA's compiled pass.
+
+Mentions advance in blocks. What was remembered before a block does not depend on the block's
+decisions, so its relevance to the whole block is one product: each vector is fetched once a block,
+and the work can be split among threads. Only what the block itself adds is scored step by step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.products import COLUMNS, scale_row, scratch
+from dcabench.linking.kernels import SELECT, attend, attention_scratch, relevance, score_slots
+from dcabench.linking.ragged import Floats, Ids, Offsets
+
+LOCAL, LOG_PRIOR, LINKED, TYPE, NEIGHBOURS = range(5)  # the scorer's inputs
+
+
+class Memory(NamedTuple):
+    """One of DCA's two sets, with what is needed to attend to it."""
+
+    table: Floats  # [ids, d]
+    diagonals: Floats  # [2, d]
+    top_k: int
+    size: Offsets  # [1]; 0 for a set that is not in use
+    ids: Ids  # [capacity]: the members, id 0 first
+    index: Ids  # [a power of two > capacity]: open addressing; 0 is free, else a place in `ids`
+    values: Floats  # [block, capacity]: each member's relevance to each mention of the block
+
+
+# A plain tuple in the signature, because Numba's dispatcher types those much faster.
+_MEMORY = "Tuple((f4[:, ::1], f4[:, ::1], i8, i8[::1], i4[::1], i4[::1], f4[:, ::1]))"
+
+
+@helper
+def _add(memory: Memory, item: int) -> None:
+    _, _, _, size, ids, index, _ = memory
+    if item == 0:
+        return
+    spot = (item * 0x9E3779B1 >> 15) & (len(index) - 1)
+    while index[spot] != 0:
+        if ids[index[spot]] == item:
+            return
+        spot = (spot + 1) & (len(index) - 1)
+    index[spot], ids[size[0]] = size[0], item
+    size[0] += 1
+
+
+@helper
+def _selectors(memory: Memory, entities: Floats, candidates: Ids) -> Floats:
+    """The block's candidates times the set's selecting diagonal: [slots, d]."""
+    _, diagonals, _, size, _, _, _ = memory
+    rows = scratch(len(candidates) if size[0] else 0, entities.shape[1])
+    for a in range(len(rows)):
+        scale_row(entities, np.int64(candidates[a]), diagonals, np.int64(SELECT), rows, a)
+    return rows
+
+
+@helper
+def _recall(
+    memory: Memory, rows: Floats, bounds: Offsets, first: int, start: int, stop: int, pairs: Floats
+) -> None:
+    """The relevance of members [start, stop) to the block's mentions from `first` on."""
+    table, _, _, _, ids, _, values = memory
+    if first < len(bounds) - 1:
+        relevance(rows, bounds, first, len(bounds) - 1, table, ids, start, stop, pairs, values)
+
+
+@kernel(f"void(i8, i8, {_MEMORY}, f4[:, ::1], i8[::1], i4[::1])")
+def recall(
+    part: int, parts: int, memory: Memory, entities: Floats, bounds: Offsets, candidates: Ids
+) -> None:
+    """One thread's share of the product that opens a block."""
+    size = memory[3][0]
+    rows = _selectors(memory, entities, candidates)
+    pairs = np.empty((len(candidates), COLUMNS), np.float32)
+    start, stop = size * part // parts, size * (part + 1) // parts
+    _recall(memory, rows, bounds, np.int64(0), start, stop, pairs)
+
+
+@kernel(
+    f"void(UniTuple({_MEMORY}, 2), i8, i8, i8[::1], i4[::1], i8, f4[:, ::1], f4, i8[::1], i4[::1],"
+    " i8, f4[:, ::1], f4[::1], i4[::1])"
+)
+def decide(
+    memories: tuple[Memory, Memory],
+    recalled: int,
+    rule: int,
+    neighbour_offsets: Offsets,
+    neighbour_ids: Ids,
+    per_entity: int,
+    layer: Floats,
+    bias: float,
+    bounds: Offsets,
+    candidates: Ids,
+    first_slot: int,
+    features: Floats,
+    scores: Floats,
+    choices: Ids,
+) -> None:
+    """Link one block, whose mention t has `candidates[bounds[t]:bounds[t + 1]]`.
+
+    `recalled` members of the neighbour set already have their relevance, from `recall`.
+    """
+    linked, neighbours = memories
+    entities = linked[0]
+    rows = (_selectors(linked, entities, candidates), _selectors(neighbours, entities, candidates))
+    pairs = np.empty((len(candidates), COLUMNS), np.float32)
+    work = attention_scratch(max(len(linked[4]), len(neighbours[4])), entities.shape[1])
+    known = np.empty(2, np.int64)
+    known[0], known[1] = 0, recalled
+    for t in range(len(choices)):
+        own, slot = candidates[bounds[t] : bounds[t + 1]], first_slot + bounds[t]
+        for which in range(2):
+            table, diagonals, k, size, ids, _, values = memories[which]
+            if size[0]:
+                _recall(memories[which], rows[which], bounds, t, known[which], size[0], pairs)
+                known[which] = size[0]
+                out = features[NEIGHBOURS if which else LINKED, slot:]
+                attend(values[t], table, ids, size[0], k, rule, diagonals, entities, own, work, out)
+        choices[t] = score_slots(features, slot, slot + len(own), layer, bias, scores)
+        entity, before = np.int64(own[choices[t]]), linked[3][0]
+        if before:
+            _add(linked, entity)
+        if neighbours[3][0] and linked[3][0] > before:
+            start = neighbour_offsets[entity]
+            for at in range(start, min(neighbour_offsets[entity + 1], start + per_entity)):
+                _add(neighbours, np.int64(neighbour_ids[at]))

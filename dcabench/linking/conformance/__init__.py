@@ -1,0 +1,1 @@
+"""Numeric cases that pin down each linker, and the checks behind `verify`."""

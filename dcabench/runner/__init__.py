@@ -1,0 +1,1 @@
+"""Plans a sweep, and measures its points in isolated processes."""

@@ -1,0 +1,87 @@
+"""What a user asks of a sweep, checked and spelled one way."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from dcabench.core.errors import UsageError, unknown
+
+MOST_CANDIDATES, MOST_MENTIONS, MOST_DOCUMENTS = 10_000, 100_000, 100_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    task: str
+    methods: list[str]
+    backends: list[str] | None  # None: all that each method has for the device
+    candidates: list[int]
+    mentions: list[int] | None
+    documents: int | None
+    batch_size: int
+    workload: str
+    split: str
+    settings: Mapping[str, list[str]]
+    device: str
+    threads: int
+    processes: int
+    seed: int
+    quick: bool
+    timeout: float | None
+
+    def __post_init__(self) -> None:
+        check_range("--documents", self.documents, 1, MOST_DOCUMENTS)
+        check_range("--batch-size", self.batch_size, 1, MOST_DOCUMENTS)
+        check_range("--threads", self.threads, 1, 1024)
+        check_range("--processes", self.processes, 1, 1000)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
+        check_range("--timeout", self.timeout, 0.001, 10**7)
+        check_device(self.device)
+
+    def command(self) -> str:
+        """The command that repeats this sweep, free of the user's paths."""
+        kind, _, path = self.workload.partition(":")
+        flags = {
+            "task": self.task,
+            "methods": self.methods,
+            "backends": self.backends,
+            "candidates": self.candidates,
+            "mentions": self.mentions,
+            "documents": self.documents,
+            "batch-size": self.batch_size,
+            "workload": f"{kind}:PATH" if path else kind,
+            "split": self.split,
+            "device": self.device,
+            "threads": self.threads,
+            "processes": self.processes,
+            "seed": self.seed,
+            "timeout": self.timeout,
+        }
+        words = ["python", "-m", "dcabench.sweep"]
+        for flag, value in flags.items():
+            if value is not None:
+                text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+                words += [f"--{flag}", text]
+        for key, values in self.settings.items():
+            words += ["--set", f"{key}={','.join(values)}"]
+        return shlex.join(words + ["--quick"] * self.quick)
+
+
+def check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise UsageError(f"bad {flag} {value}; valid: {low:,} to {high:,}")
+
+
+def check_device(device: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise unknown("device", device, ["auto", "cpu", "cuda", "cuda:N"])
+
+
+def parse_list(given: object, what: str) -> list[str]:
+    """Distinct lower-case words, from "a, b", from a single value or from several."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    text = ",".join(map(str, given)) if several else str(given)  # type: ignore[call-overload]
+    words = list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    if not words:
+        raise UsageError(f"{what} is empty; valid: one value, or several with commas between them")
+    return words

@@ -1,0 +1,55 @@
+"""The SPEC of `--candidates` and `--mentions`."""
+
+import re
+from collections.abc import Iterable
+from numbers import Integral
+
+from dcabench.core.errors import UsageError
+
+Spec = str | int | Iterable[int]
+MOST_POINTS = 10_000
+_EVENLY = 7
+_FORMS = "20, 5,8,35, 5..35, 5..35:5 (a step) or 10..320:x2 (a factor)"
+_PART = re.compile(
+    r"""\s* (?P<low>\d{1,12}) \s*
+    (?: \.\. \s* (?P<high>\d{1,12}) \s*
+        (?: : \s* (?: (?P<step>\d{1,12}) | [x×] \s* (?P<factor>\d{1,12}(?:\.\d+)?) ) \s* )?
+    )?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def parse_sizes(spec: Spec, flag: str, most: int) -> list[int]:
+    """The distinct values, rising, each from 1 to `most`."""
+    text = str(spec) if isinstance(spec, str | int | Integral) else ",".join(map(str, spec))
+    sizes: set[int] = set()
+    for part in text.strip().removesuffix(",").split(","):
+        try:
+            sizes.update(_expand(part, most))
+        except ValueError as error:
+            raise UsageError(f"bad {flag} {text!r}; {error}") from None
+    return sorted(sizes)
+
+
+def _expand(part: str, most: int) -> Iterable[int]:
+    match = _PART.fullmatch(part)
+    if not match:
+        raise ValueError(f"valid forms: {_FORMS}")
+    low, high = int(match["low"]), int(match["high"] or match["low"])
+    if low > high:
+        raise ValueError(f"a range must rise, as in {high}..{low}")
+    if low < 1 or high > most:
+        raise ValueError(f"valid: 1 to {most:,}")
+    if match["step"]:
+        if int(match["step"]) < 1:
+            raise ValueError("a step must be at least 1")
+        return range(low, high + 1, int(match["step"]))
+    if match["factor"]:
+        factor = float(match["factor"])
+        if factor < 1.01:
+            raise ValueError("a factor must be at least 1.01")
+        sizes = []
+        while (size := round(low * factor ** len(sizes))) <= high:
+            sizes.append(size)
+        return sizes
+    return [round(low + (high - low) * step / (_EVENLY - 1)) for step in range(_EVENLY)]
