@@ -118,7 +118,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words("--set", "KEY=VALUE", "change a setting; hops=0,1,2 makes one series per value")
     add("--workload", metavar="W", help="synthetic (default) or aida:PATH")
     add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
-    add("--documents", type=int, metavar="N", help="how many (default: all; synthetic: up to 12)")
+    add("--documents", type=int, metavar="N", help="how many (default: all; synthetic: up to 10)")
     add("--batch-size", type=int, metavar="N", help="documents per call (default: 1)")
     add("--device", help="auto (default), cpu, cuda or cuda:N")
     add("--threads", type=int, metavar="N", help="CPU threads for each worker (default: 1)")

@@ -1,4 +1,5 @@
 import tarfile
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,15 @@ settings.register_profile("dcabench", derandomize=True, deadline=None, database=
 settings.load_profile("dcabench")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """A fresh cache for each run: the user's stays untouched, and nothing stale hides a change."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DCABENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
+def pytest_configure(config):
+    """A fresh cache for each run: the user's stays untouched, and nothing stale hides a change.
+
+    It is set before collection, because importing a tuned backend already compiles into it.
+    """
+    cache, patch = tempfile.TemporaryDirectory(prefix="dcabench-tests-"), pytest.MonkeyPatch()
+    patch.setenv("DCABENCH_CACHE", cache.name)
+    config.add_cleanup(cache.cleanup)
+    config.add_cleanup(patch.undo)
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,24 @@ the nodes before it: its *strip* of the table is [lines of those nodes, i's cand
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.jit import helper, kernel, wide
 from dcabench.kernels.products import COLUMNS, chunk, products, scale_row, scratch
-from dcabench.kernels.simd import LANES, exp, first_lanes, load, log, maximum, splat, store, total
+from dcabench.kernels.simd import (
+    LANES,
+    exp,
+    first_lanes,
+    load,
+    log,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from dcabench.linking.ragged import Floats, Ids, Offsets
 
 ABSENT = -1e30
+_AHEAD = 1024  # floats; the hardware does not foresee a walk along two lines at once
 
 # Rows of the plan [6, nodes + 1]. All but the first two are running totals, in vectors.
 COUNT, LINE, SLOT, STRIP, INBOX, OUTBOX = range(6)
@@ -57,7 +69,7 @@ def _fill_strip(
 ) -> None:
     """Node i's pair scores. Without a mixture, the one diagonal holds between all nodes."""
     count, columns, width = plan[COUNT, i], plan[SLOT, i], vectors.shape[1]
-    zero = np.int64(0)
+    zero = wide(0)
     rows, scaled, folded = (
         scratch(count, width),
         scratch(COLUMNS + zero, width),
@@ -110,6 +122,7 @@ def _maximise(
         field_b, field_c = load(theirs, b * LANES), load(theirs, c * LANES)
         best_b = best_c = splat(ABSENT)
         for a in range(count):
+            prefetch(strip, (at + b * count + 2 * a) * LANES + _AHEAD)
             pair_b = load(strip, (at + b * count + a) * LANES)
             pair_c = load(strip, (at + c * count + a) * LANES)
             field = load(own, a * LANES)
@@ -171,7 +184,7 @@ def exchange(
     n = plan.shape[1] - 1
     field, padding, sums = fields[0], fields[1], incoming[part]
     widest = plan[COUNT, n - 1]
-    lanes = np.int64(LANES)
+    lanes = wide(LANES)
     own, theirs = scratch(widest, lanes), scratch(widest, lanes)
     x, y, received = scratch(widest, lanes), scratch(widest, lanes), scratch(widest, lanes)
     largest = plan[STRIP, n] - plan[STRIP, n - 1]
@@ -200,7 +213,7 @@ def exchange(
             _maximise(strip, line * count, count, lines, own, theirs, x, y)
             for b in range(lines):
                 store(y, b * LANES, load(y, b * LANES) + load(padding, (line + b) * LANES))
-            _send(x, count, damping, inbox, mail, live, received, np.int64(0))
+            _send(x, count, damping, inbox, mail, live, received, wide(0))
             _send(y, lines, damping, outbox, sent, live, sums, line)
         for a in range(count):
             sums[home + a, lane] += total(load(received, a * LANES))

@@ -103,4 +103,5 @@ class MentNormTuned(_Propagating):
         logits -= logits.max(axis=2, keepdims=True)
         attention = np.exp(logits, out=logits)  # [k, n, n]
         attention /= attention.sum(axis=2, keepdims=True) * len(attention)
-        return np.add(attention.transpose(1, 2, 0), attention.T, order="C")
+        mixture: Floats = np.add(attention.transpose(1, 2, 0), attention.T, order="C")
+        return mixture

@@ -47,7 +47,7 @@ class Dca(Linker):
         for document, prediction in zip(data.documents, predictions, strict=True):
             history = History(settings, data.kb)
             total += scorer_flops(model.weights, document.total_candidates)
-            for t in np.flatnonzero(prediction.choices != NO_CHOICE):
+            for t in np.flatnonzero(prediction.choices != NO_CHOICE).tolist():
                 candidates = document.candidates.row(t)
                 sets = (history.entities, history.words)[: settings.hops]
                 for items, kept in zip(sets, settings.top_ks, strict=False):

@@ -5,11 +5,11 @@ decisions, so its relevance to the whole block is one product: each vector is fe
 and the work can be split among threads. Only what the block itself adds is scored step by step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.jit import helper, kernel, wide
 from dcabench.kernels.products import COLUMNS, scale_row, scratch
 from dcabench.linking.kernels import SELECT, attend, attention_scratch, relevance, score_slots
 from dcabench.linking.ragged import Floats, Ids, Offsets
@@ -25,7 +25,7 @@ class Memory(NamedTuple):
     top_k: int
     size: Offsets  # [1]; 0 for a set that is not in use
     ids: Ids  # [capacity]: the members, id 0 first
-    index: Ids  # [a power of two > capacity]: open addressing; 0 is free, else a place in `ids`
+    lookup: Ids  # [a power of two > capacity]: open addressing; 0 is free, else a place in `ids`
     values: Floats  # [block, capacity]: each member's relevance to each mention of the block
 
 
@@ -35,15 +35,15 @@ _MEMORY = "Tuple((f4[:, ::1], f4[:, ::1], i8, i8[::1], i4[::1], i4[::1], f4[:, :
 
 @helper
 def _add(memory: Memory, item: int) -> None:
-    _, _, _, size, ids, index, _ = memory
+    _, _, _, size, ids, lookup, _ = memory
     if item == 0:
         return
-    spot = (item * 0x9E3779B1 >> 15) & (len(index) - 1)
-    while index[spot] != 0:
-        if ids[index[spot]] == item:
+    spot = (item * 0x9E3779B1 >> 15) & (len(lookup) - 1)
+    while lookup[spot] != 0:
+        if ids[lookup[spot]] == item:
             return
-        spot = (spot + 1) & (len(index) - 1)
-    index[spot], ids[size[0]] = size[0], item
+        spot = (spot + 1) & (len(lookup) - 1)
+    lookup[spot], ids[size[0]] = size[0], item
     size[0] += 1
 
 
@@ -53,7 +53,7 @@ def _selectors(memory: Memory, entities: Floats, candidates: Ids) -> Floats:
     _, diagonals, _, size, _, _, _ = memory
     rows = scratch(len(candidates) if size[0] else 0, entities.shape[1])
     for a in range(len(rows)):
-        scale_row(entities, np.int64(candidates[a]), diagonals, np.int64(SELECT), rows, a)
+        scale_row(entities, wide(candidates[a]), diagonals, wide(SELECT), rows, a)
     return rows
 
 
@@ -76,7 +76,7 @@ def recall(
     rows = _selectors(memory, entities, candidates)
     pairs = np.empty((len(candidates), COLUMNS), np.float32)
     start, stop = size * part // parts, size * (part + 1) // parts
-    _recall(memory, rows, bounds, np.int64(0), start, stop, pairs)
+    _recall(memory, rows, bounds, wide(0), start, stop, pairs)
 
 
 @kernel(
@@ -84,7 +84,7 @@ def recall(
     " i8, f4[:, ::1], f4[::1], i4[::1])"
 )
 def decide(
-    memories: tuple[Memory, Memory],
+    memories: tuple[Any, Any],
     recalled: int,
     rule: int,
     neighbour_offsets: Offsets,
@@ -120,10 +120,10 @@ def decide(
                 out = features[NEIGHBOURS if which else LINKED, slot:]
                 attend(values[t], table, ids, size[0], k, rule, diagonals, entities, own, work, out)
         choices[t] = score_slots(features, slot, slot + len(own), layer, bias, scores)
-        entity, before = np.int64(own[choices[t]]), linked[3][0]
+        entity, before = wide(own[choices[t]]), linked[3][0]
         if before:
             _add(linked, entity)
         if neighbours[3][0] and linked[3][0] > before:
             start = neighbour_offsets[entity]
             for at in range(start, min(neighbour_offsets[entity + 1], start + per_entity)):
-                _add(neighbours, np.int64(neighbour_ids[at]))
+                _add(neighbours, wide(neighbour_ids[at]))

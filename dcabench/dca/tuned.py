@@ -79,6 +79,6 @@ class DcaTuned(TunedBackend):
             top_k=self.settings.top_ks[hop],
             size=np.array([used], np.int64),
             ids=np.zeros(capacity, np.int32),
-            index=np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32),
+            lookup=np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32),
             values=np.empty((block, capacity), np.float32),
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from dcabench.core.files import cache_root
 
@@ -15,6 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No "nnan" or "ninf": a NaN in the input must reach the output, where checks can see it.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+# A 64-bit integer. Passed a literal or an int32, a helper would be compiled once more for it.
+wide = cast(Callable[[Any], int], np.int64)
 
 
 def helper(function: Function) -> Function:

@@ -15,6 +15,7 @@ from dcabench.linking.ragged import Ragged
 
 def save_kb(folder: Path, kb: KnowledgeBase) -> None:
     arrays = {field.name: getattr(kb, field.name) for field in fields(kb)}
+    arrays = {name: value for name, value in arrays.items() if value is not None}
     if kb.window_vectors is kb.word_vectors:
         del arrays["window_vectors"]
     _save(folder, arrays)

@@ -14,7 +14,8 @@ from dcabench.linking.ragged import Floats, Ids, Ragged
 
 TYPES = ("PER", "ORG", "GPE", "UNK")
 UNKNOWN_TYPE = TYPES.index("UNK")
-NO_CHOICE = -1
+NO_CHOICE = -1  # as a gold slot: the mention is NIL or unlabelled, and is not scored
+MISSED = -2  # the gold slot of a mention whose entity is not among its candidates
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +26,7 @@ class KnowledgeBase:
     entity_vectors: Floats  # [entities, d], unit rows
     window_vectors: Floats  # [any, d]: the table of Ment-Norm's windows; may be `word_vectors`
     neighbours: Ragged  # word ids, by entity
+    descriptions: Ragged | None = None  # word ids, by entity; only the CNN reads them
 
     @property
     def width(self) -> int:
@@ -44,7 +46,7 @@ class Document:
     left: Ragged  # window ids before the mention,
     inside: Ragged  # in it,
     right: Ragged  # and after it
-    gold: Ids  # [n]: the correct slot, or NO_CHOICE where no candidate is known to be correct
+    gold: Ids  # [n]: the correct slot, MISSED or NO_CHOICE
 
     @property
     def mentions(self) -> int:
@@ -68,7 +70,7 @@ class Document:
             left=self.left.select(mentions)[0],
             inside=self.inside.select(mentions)[0],
             right=self.right.select(mentions)[0],
-            gold=np.where(gold < candidates.lengths, gold, NO_CHOICE).astype(np.int32),
+            gold=np.where(gold < candidates.lengths, gold, MISSED).astype(np.int32),
         )
 
 

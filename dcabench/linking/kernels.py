@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.jit import helper, kernel, wide
 from dcabench.kernels.products import (
     COLUMNS,
     chunk,
@@ -39,9 +39,9 @@ def relevance(
     end = stop - 1
     for i in range(start, stop, COLUMNS):
         for ahead in range(i + COLUMNS, min(i + 2 * COLUMNS, stop)):
-            prefetch_row(table, np.int64(ids[ahead]))
+            prefetch_row(table, wide(ids[ahead]))
         i1, i2, i3 = min(i + 1, end), min(i + 2, end), min(i + 3, end)  # the last may repeat
-        picks = (np.int64(ids[i]), np.int64(ids[i1]), np.int64(ids[i2]), np.int64(ids[i3]))
+        picks = (wide(ids[i]), wide(ids[i1]), wide(ids[i2]), wide(ids[i3]))
         products(rows, bounds[first], bounds[last], table, picks, pairs)
         for t in range(first, last):
             u0 = u1 = u2 = u3 = _LOWEST
@@ -53,7 +53,7 @@ def relevance(
 
 @helper
 def _kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
-    """Bisects on the floats' ordered bit patterns: counting is vectorised, and never mispredicts."""
+    """Bisects on the floats' ordered bit patterns: counting vectorises, and never mispredicts."""
     bits = values.view(np.int32)
     low, high = np.int32(2**31 - 1), np.int32(-(2**31))
     for i in range(count):
@@ -61,7 +61,7 @@ def _kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
         keys[i] = key
         low, high = min(low, key), max(high, key)
     while low < high:  # at least k keys reach `low`
-        middle = np.int32((np.int64(low) + high + 1) >> 1)
+        middle = np.int32((wide(low) + high + 1) >> 1)
         reached = np.int32(0)
         for i in range(count):
             reached = np.int32(reached + (keys[i] >= middle))
@@ -140,13 +140,13 @@ def attend(
     for j in range(0, stride, LANES):
         store(pooled, j, splat(0))
     for i in range(size):
-        weight, row = splat(weights[i] / mass), np.int64(kept[i])
+        weight, row = splat(weights[i] / mass), wide(kept[i])
         for j in range(0, stride, LANES):
             store(pooled, j, load(pooled, j) + weight * chunk(table, row, j))
     for j in range(0, stride, LANES):
         store(pooled, j, load(pooled, j) * load(diagonals, SCORE * stride + j))
     for a in range(len(candidates)):
-        sums, row = splat(0), np.int64(candidates[a])
+        sums, row = splat(0), wide(candidates[a])
         for j in range(0, stride, LANES):
             sums += load(pooled, j) * chunk(entities, row, j)
         out[a] = total(sums)
@@ -185,11 +185,11 @@ def local_attention(
     values = np.empty((1, most_words), np.float32)
     work = attention_scratch(most_words, width)
     bounds = np.empty(2, np.int64)
-    zero, one = np.int64(0), np.int64(1)  # a literal would compile a helper again for its value
+    zero, one = wide(0), wide(1)
     for t in range(part, len(slots) - 1, parts):
         own, ids = candidates[slots[t] : slots[t + 1]], context[spans[t] : spans[t + 1]]
         for a in range(len(own)):
-            scale_row(entities, np.int64(own[a]), diagonals, np.int64(SELECT), rows, a)
+            scale_row(entities, wide(own[a]), diagonals, wide(SELECT), rows, a)
         bounds[0], bounds[1] = 0, len(own)
         relevance(rows, bounds, zero, one, words, ids, zero, len(ids), pairs, values)
         attend(

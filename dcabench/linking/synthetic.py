@@ -22,7 +22,7 @@ from dcabench.linking.ragged import Floats, Ids, Ragged
 _RECIPE = "recipe-1"  # change it with any change to what this file generates
 WIDTH, WORDS, ENTITIES, TOPICS = 300, 50_000, 20_000, 100
 CONTEXT, NEIGHBOURS = 100, 100
-_SPLITS = {"train": 200, "dev": 50, "test": 12}  # documents, unless the user says otherwise
+_SPLITS = {"train": 200, "dev": 50, "test": 10}  # documents, unless the user says otherwise
 _MENTIONS_PER_TOPIC = 25
 _RECURRING = 0.39  # in AIDA-B, the share of mentions whose entity was already mentioned
 _TOPICAL_CONTEXT = 0.03
@@ -124,7 +124,8 @@ def _document(name: str, seed: list[int], n: int, c: int) -> Document:
     context = _words(rng, topics, CONTEXT, _TOPICAL_CONTEXT)
     inside = _words(rng, topics, 2, 0.5)[first]
     types = np.where(rng.random(n) < 0.3, _type_of(entities), rng.integers(len(TYPES), size=n))
-    candidates, priors, gold = (part[first] for part in _candidates(rng, entities, c))
+    candidates, priors, gold = _candidates(rng, entities, c)
+    candidates, priors, gold = candidates[first], priors[first], gold[first]
     middle = CONTEXT // 2
     return Document(
         name=name,
@@ -141,7 +142,7 @@ def _document(name: str, seed: list[int], n: int, c: int) -> Document:
 
 
 def _type_of(entities: NDArray[np.integer]) -> NDArray[np.integer]:
-    return (entities - 1) // TOPICS % len(TYPES)
+    return np.mod((entities - 1) // TOPICS, len(TYPES))
 
 
 def _candidates(

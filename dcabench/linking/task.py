@@ -1,14 +1,15 @@
 """Entity linking, as the harness sees it."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import Method, Verdict, Workload
+from dcabench.linking.readers.aida import open_aida
+from dcabench.linking.synthetic import open_synthetic
 
-_READERS = {"aida": "dcabench.linking.readers.aida:open_aida"}
+_READERS = {"aida": open_aida}
 
 
 class Linking:
@@ -16,15 +17,12 @@ class Linking:
 
     def open(self, workload: str) -> Workload:
         kind, _, path = (part.strip() for part in workload.partition(":"))
-        opened: Workload
         if kind.lower() == "synthetic" and not path:
-            opened = pkgutil.resolve_name("dcabench.linking.synthetic:open_synthetic")()
-        elif kind.lower() in _READERS and path:
-            # A shell does not expand the tilde in "aida:~/data".
-            opened = pkgutil.resolve_name(_READERS[kind.lower()])(Path(path).expanduser())
-        else:
+            return open_synthetic()
+        if kind.lower() not in _READERS or not path:
             raise unknown("workload", workload, ["synthetic", *(f"{k}:PATH" for k in _READERS)])
-        return opened
+        # A shell does not expand the tilde in "aida:~/data".
+        return _READERS[kind.lower()](Path(path).expanduser())
 
     def verify(
         self,

@@ -1,7 +1,7 @@
 """Starting weights: seeded, and already a reasonable linker."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from dcabench.linking.linker import Weights
 from dcabench.linking.ragged import Floats
@@ -10,7 +10,7 @@ HIDDEN = 100
 PRIOR_SLOPE = 0.3  # log priors spread far wider than products of unit vectors
 
 
-def near(rng: np.random.Generator, centre: ArrayLike, *shape: int) -> Floats:
+def near(rng: np.random.Generator, centre: float | NDArray[np.floating], *shape: int) -> Floats:
     return (centre + 0.02 * rng.standard_normal(shape)).astype(np.float32)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Never, TypeVar
 
+from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Record
 from dcabench.meters.energy import probe_energy
 from dcabench.runner import passes
-from dcabench.runner.passes import Job
+from dcabench.runner.passes import Job, Survey
 from dcabench.runner.server import Failure
 from dcabench.runner.workers import Workers
 
@@ -29,8 +30,14 @@ class _Measurement:
         self._job, self._workers, self._progress = job, workers, progress
         self.record = Record(point=job.point, status="ok", settings=asdict(job.settings))
 
-    def survey(self) -> None:
-        if found := self._run(passes.survey):
+    def check(self, surveys: dict[tuple[str, str], Survey | None]) -> None:
+        """`surveys` lets a method's backends share one."""
+        point = self._job.point
+        if (point.backend, point.device) != (REFERENCE, "cpu"):  # that one is the judge
+            self._run(passes.check)
+        key = (point.method, point.variant)
+        found = surveys[key] = surveys.get(key) or self._run(passes.survey)
+        if found:
             self.record = replace(self.record, calls=found.calls, flops_per_doc=found.flops_per_doc)
         self._progress.update()
 
@@ -69,8 +76,9 @@ def measure_size(
     jobs: Sequence[Job], processes: int, workers: Workers, progress: "tqdm[Never]"
 ) -> Iterator[Record]:
     points = [_Measurement(job, workers, progress) for job in jobs]
+    surveys: dict[tuple[str, str], Survey | None] = {}
     for point in points:
-        point.survey()
+        point.check(surveys)
     # One process for each point in turn, from a moving start, so that drift hits all alike.
     for repeat in range(processes):
         start = repeat * len(points) // processes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from dcabench.core.interfaces import REFERENCE, Runtime, Selection, Workload
+from dcabench.core.interfaces import Runtime, Selection, Workload
 from dcabench.core.records import Call, Energy, Memory, Point, Timing
 from dcabench.meters import timing
 from dcabench.meters.device import synchronizer
@@ -22,8 +22,8 @@ class Job:
     settings: Any
     workload: Workload
     selection: Selection
-    quick: bool
-    timeout: float | None  # for each worker
+    quick: bool = False
+    timeout: float | None = None  # for each worker
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,7 +51,9 @@ class _Subject:
             )
             for batch in self.batches
         ]
-        self.largest = max(range(len(self.sizes)), key=lambda at: self.sizes[at].candidates)
+        order = sorted(range(len(self.sizes)), key=lambda at: self.sizes[at].candidates)
+        self.largest = order[-1]
+        self.smallest = next((at for at in order if self.sizes[at].candidates), order[0])
 
     def calls(self) -> list[Callable[[], object]]:
         """One per batch, on a newly loaded backend."""
@@ -60,13 +62,16 @@ class _Subject:
 
 
 def survey(job: Job) -> Survey:
-    """Check the backend's answer, and size up the work."""
+    """Size up the work, which is the same for every backend."""
     subject = _Subject(job)
-    if (job.point.backend, job.point.device) != (REFERENCE, "cpu"):  # that one is the judge
-        subject.method.check(subject.model, subject.data, subject.runtime)
     flops = subject.method.flops(subject.model, subject.data)
     per_doc = None if flops is None else flops / len(subject.data.documents)
     return Survey(calls=subject.sizes, flops_per_doc=per_doc)
+
+
+def check(job: Job) -> None:
+    subject = _Subject(job)
+    subject.method.check(subject.model, subject.data, subject.runtime)
 
 
 def time_pass(job: Job) -> Timing:
@@ -86,7 +91,8 @@ def memory_pass(job: Job) -> Memory:
     subject = _Subject(job)
     # Warm up on a backend that is then dropped: the libraries' one-off costs are paid, but a
     # workspace that a backend keeps between calls still counts.
-    _run(subject.calls())
+    calls = subject.calls()
+    _run([calls[subject.largest], calls[subject.smallest]])
     calls = subject.calls()
     return measure_memory(partial(_run, calls), calls[subject.largest], job.point.device)
 

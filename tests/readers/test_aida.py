@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.linking.documents import NO_CHOICE, TYPES
+from dcabench.linking.documents import MISSED, TYPES
 from dcabench.linking.readers import aida
 from dcabench.linking.readers.aida import open_aida, split_words
 from dcabench.linking.readers.aida_files import MAX_FILE_BYTES
@@ -63,7 +63,7 @@ def test_candidates_fall_by_prior_and_gold_follows_the_url(tmp_path):
     assert document.candidates.lengths.tolist() == [4, 1, 0]
     assert document.priors == pytest.approx([0.75, 0.2497, 0.001, 0.001, 1])
     assert [TYPES[t] for t in document.candidate_types] == ["GPE", "PER", "UNK", "ORG", "ORG"]
-    assert document.gold.tolist() == [2, NO_CHOICE, NO_CHOICE]
+    assert document.gold.tolist() == [2, MISSED, MISSED]
 
 
 @pytest.mark.parametrize(("words_each", "reach"), [(1, 20), (4, 50)])
@@ -216,7 +216,7 @@ def test_real_counts(aida_path, capsys, split, documents, empty, mentions, witho
     assert len(found) == documents
     assert sum(document.mentions == 0 for document in found) == empty
     assert sum(document.mentions for document in found) == mentions
-    assert sum((document.gold == NO_CHOICE).sum() for document in found) == without_gold
+    assert sum((document.gold == MISSED).sum() for document in found) == without_gold
 
 
 def test_real_knowledge_base_and_prior(aida_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from dcabench.linking.documents import NO_CHOICE, Document, KnowledgeBase
+from dcabench.linking.documents import MISSED, Document, KnowledgeBase
 from dcabench.linking.ragged import Ragged
 from dcabench.linking.readers.aida_files import (
     DOCUMENTS,
@@ -21,7 +21,7 @@ from dcabench.linking.readers.aida_files import (
 from dcabench.linking.readers.pprforned import Collection, Mention, read_collection
 from dcabench.linking.stored import Converted, StoredWorkload
 
-RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
+RECIPE = 2  # raise it with any change to the stored arrays, or users keep their old ones
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}
 ALIASES = {
     "aida-train": "train",
@@ -139,7 +139,7 @@ class _Encoder:
 
     def _gold_slot(self, mention: Mention, ids: Sequence[int]) -> int:
         titles = [self._collection.entities[id_].title for id_ in ids]
-        return titles.index(mention.gold) if mention.gold in titles else NO_CHOICE
+        return titles.index(mention.gold) if mention.gold in titles else MISSED
 
 
 def _sides(text: Ragged, place: int) -> tuple[list[int], list[int]]:

@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dcabench.core.errors import UsageError
+from dcabench.runner.sizes import parse_sizes
+
+
+@pytest.mark.parametrize(
+    ("spec", "sizes"),
+    [
+        ("20", [20]),
+        (20, [20]),
+        (range(2, 5), [2, 3, 4]),
+        (" 35, 5 ,8,8,", [5, 8, 35]),
+        ("5..35", [5, 10, 15, 20, 25, 30, 35]),
+        ("5 .. 7", [5, 6, 7]),
+        ("5..14:4", [5, 9, 13]),
+        ("10..320:x2", [10, 20, 40, 80, 160, 320]),
+        ("10..1000 : X10", [10, 100, 1000]),
+        ("4..10:x1.5, 1", [1, 4, 6, 9]),
+    ],
+)
+def test_forms(spec, sizes):
+    assert parse_sizes(spec, "--candidates", 1000) == sizes
+
+
+@pytest.mark.parametrize(
+    "spec", ["", "0", "5 8", "5-35", "5...35", "2.5", "1001", "1..9:0", "1..9:x1", "35..5", "1,,2"]
+)
+def test_refusals_name_the_flag(spec):
+    with pytest.raises(UsageError, match="bad --candidates"):
+        parse_sizes(spec, "--candidates", 1000)
+
+
+@given(st.integers(1, 500), st.integers(0, 500))
+def test_a_range_has_both_ends_and_up_to_seven_values(low, span):
+    sizes = parse_sizes(f"{low}..{low + span}", "--mentions", 1000)
+    assert (sizes[0], sizes[-1], len(sizes)) == (low, low + span, min(7, span + 1))

@@ -1,0 +1,180 @@
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import dcabench
+import made_up_linkers
+from dcabench import plot, sweep
+from dcabench.analysis.table import results_frame
+from dcabench.runner import workers
+from dcabench.runner.server import Failure
+from dcabench.store import load_run
+from made_up_aida import write_made_up_aida
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("swept") / "run"
+    flags = shlex.split("--candidates 2, 6 --documents 3 --quick --device cpu")
+    return folder, python("-m", "dcabench.sweep", *flags, "--out", folder)
+
+
+def test_a_sweep_measures_every_point(swept):
+    folder, done = swept
+    assert done.returncode == 0, done.stderr
+    assert "vs reference" in done.stdout
+    assert "left" in done.stderr
+    rows = pd.read_csv(folder / "results.csv")
+    assert len(rows) == 2 * 3 * 2
+    assert set(rows.status) == {"ok"}
+    assert (rows.seconds_per_doc_low < rows.seconds_per_doc).all()
+    assert (rows.seconds_per_doc < rows.seconds_per_doc_high).all()
+    assert (rows[rows.backend == "reference"].peak_memory_bytes > 2**20).all()
+    assert (rows.groupby(["method", "candidates"]).flops_per_doc.nunique() == 1).all()
+    assert rows[["accuracy", "gpu_peak_bytes"]].isna().all(axis=None)
+    assert rows.energy_source.notna().all()
+    for name in ("time_vs_candidates", "memory_vs_candidates", "time_per_document"):
+        assert (folder / "figures" / f"{name}.png").is_file()
+        assert (folder / "figures" / f"{name}.pdf").is_file()
+    assert python("-m", "pyperf", "stats", folder / "pyperf.json").returncode == 0
+
+
+def test_plot_redraws_a_stored_run_without_torch(swept, tmp_path):
+    script = "import sys, dcabench; dcabench.plot_runs(sys.argv[1], out=sys.argv[2]);"
+    done = python("-c", script + "sys.exit('torch' in sys.modules)", swept[0], tmp_path)
+    assert done.returncode == 0, done.stderr
+    name = "time_vs_candidates.png"
+    assert (tmp_path / name).read_bytes() == (swept[0] / "figures" / name).read_bytes()
+
+
+def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
+    data = write_made_up_aida(tmp_path / "secret-place")
+    rows = dcabench.run_sweep(
+        methods=["dca"],
+        backends="tuned",
+        settings={"hops": [0, 2]},
+        candidates=3,
+        batch_size=4,
+        workload=f"aida:{data}",
+        quick=True,
+        out=tmp_path / "run",
+    )
+    assert rows.variant.tolist() == ["hops=0", "hops=2"]
+    assert set(rows.status) == {"ok"}
+    assert rows.mean_candidates.between(1, 3).all()
+    run = load_run(tmp_path / "run")
+    assert [call.documents for call in run.records[0].calls] == [4, 2]
+    assert "--workload aida:PATH" in run.manifest.command
+    for file in [*(tmp_path / "run").rglob("*.json"), tmp_path / "run" / "results.csv"]:
+        assert "secret-place" not in file.read_text()
+        assert sys.prefix not in file.read_text()
+        assert f'"{socket.gethostname()}"' not in file.read_text()
+
+
+def test_faults_are_recorded_and_the_sweep_goes_on(tmp_path):
+    done = python(
+        *shlex.split("-m dcabench sweep --methods faulty --backends tuned --candidates 3"),
+        *("--set", "fault=wrong,raises,killed,hangs,greedy,hoards,none", "--timeout", 3),
+        *("--processes", 2, "--out", tmp_path / "run"),
+        PYTHONPATH=made_up_linkers.install(tmp_path),
+        MADE_UP_LOG=str(tmp_path / "log"),
+    )
+    assert done.returncode == 1
+    rows = pd.read_csv(tmp_path / "run" / "results.csv")
+    assert rows.status.tolist() == ["error", "error", "error", "timeout", "oom", "ok", "ok"]
+    for detail, cause in zip(rows.detail, ["wrong answer", "planted", "signal 9"], strict=False):
+        assert cause in detail
+    assert rows.seconds_per_doc[:5].isna().all()
+    assert "chatter" not in done.stdout
+    hoards, none = rows.peak_memory_bytes[5:] / 2**20
+    assert (hoards, none) == (pytest.approx(30, abs=1), pytest.approx(0, abs=1))
+
+    loads = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
+    timed = loads[7:11]  # after each point's check
+    assert [fault for fault, _ in timed] == ["hoards", "none"] * 2
+    assert len({pid for _, pid in timed}) == 4
+
+
+def test_a_fresh_interpreter_serves_where_forking_cannot():
+    pool = workers.Workers(threads=3)
+    try:
+        assert pool.run(os.getenv, "OMP_NUM_THREADS", cuda=True) == "3"
+        assert pool.run(os._exit, 7, cuda=True) == Failure("error", "the worker exited with code 7")
+    finally:
+        pool.close()
+
+
+@pytest.mark.parametrize(
+    ("flags", "valid"),
+    [
+        ("--candidates 5-35", "5..35"),
+        ("--mentions 1..1000000000", "1 to 100,000"),
+        ("--candidates 1..200:1 --mentions 1..200:1", "up to 10,000"),
+        ("--methods dac", "dca, deep-ed"),
+        ("--backends fast", "reference, tuned"),
+        ("--device gpu", "auto, cpu, cuda"),
+        ("--device cuda:99", "valid: auto, cpu"),
+        ("--workload aida", "synthetic, aida:PATH"),
+        ("--workload aida:/no/such/place", "/no/such/place"),
+        ("--split validation", "train, dev, test"),
+        ("--set hop=1", "hops, attention"),
+        ("--set hops=3", "0, 1, 2"),
+        ("--set damping=0", "> 0"),
+        ("--set hops", "KEY=VALUE"),
+        ("--threads 0", "1 to"),
+        ("--threads many", "--help"),
+        ("--task parsing", "linking"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_exit_2(flags, valid, tmp_path, capfd):
+    assert sweep.main([*shlex.split(flags), "--out", str(tmp_path / "run")]) == 2
+    out, err = capfd.readouterr()
+    assert (out, len(err.splitlines())) == ("", 1)
+    assert valid in err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_used_folder_is_left_alone(tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert sweep.main(["--out", str(tmp_path)]) == 2
+    assert "new or empty folder" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_help_imports_nothing_heavy():
+    done = python("-X", "importtime", "-m", "dcabench.sweep", "--help")
+    assert "--candidates" in done.stdout
+    assert not any(name in done.stderr for name in ("torch", "numba", "pandas", "matplotlib"))
+
+
+def test_format_1_still_opens():
+    rows = results_frame(load_run(FIXTURES / "run-format-1"))
+    stored = pd.read_csv(FIXTURES / "run-format-1" / "results.csv")
+    assert rows.method.tolist() == stored.method.tolist()
+    for column in ("seconds_per_doc", "seconds_per_doc_high", "peak_memory_bytes", "flops_per_doc"):
+        assert rows[column].tolist() == pytest.approx(stored[column].tolist())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [('{"format_version": 99}', "newer"), ('{"format', "damaged")]
+)
+def test_an_unreadable_run_gets_one_line(tmp_path, capsys, content, message):
+    folder = shutil.copytree(FIXTURES / "run-format-1", tmp_path / "run")
+    (folder / "run.json").write_text(content)
+    assert plot.main([str(folder)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

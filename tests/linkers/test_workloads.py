@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import Runtime, Selection
+from dcabench.linking.conformance.generated import random_corpus
+from dcabench.linking.documents import MISSED
+from dcabench.linking.stored import StoredWorkload
+from dcabench.linking.synthetic import aida_b_lengths, open_synthetic
+from dcabench.registry import load_method
+
+
+def synthetic(**selection):
+    return open_synthetic().load(Selection(**selection))
+
+
+@pytest.mark.parametrize(("mentions", "candidates"), [(1, 1), (7, 1000), (3000, 2)])
+def test_synthetic_sizes_are_exact(mentions, candidates):
+    for document in synthetic(candidates=candidates, mentions=mentions).documents:
+        assert document.candidates.lengths.tolist() == [candidates] * mentions
+        assert document.context.lengths.tolist() == [100] * mentions
+        assert len(set(document.candidates.row(0))) == candidates
+
+
+def test_synthetic_looks_like_the_real_thing():
+    data = synthetic(candidates=8, documents=100)
+    assert data.kb.word_vectors.shape == (50_001, 300)
+    assert set(data.kb.neighbours.lengths[1:]) == {100}
+    golds = [d.candidates.ids[d.candidates.offsets[:-1] + d.gold] for d in data.documents]
+    assert 0.55 < sum(len(set(gold)) for gold in golds) / sum(map(len, golds)) < 0.7
+    words = np.concatenate([document.context.ids for document in data.documents])
+    assert (words <= 500).mean() > 0.4  # the commonest hundredth of the vocabulary
+    for count in (10, 231):
+        assert np.mean(aida_b_lengths(count)) == pytest.approx(19.4, abs=0.6)
+
+
+def test_seed_and_split_choose_the_text_and_the_candidate_count_does_not():
+    def text(**selection):
+        return synthetic(mentions=9, **selection).documents[0].context.ids.tolist()
+
+    assert text(candidates=5) == text(candidates=35)
+    assert text(candidates=5) != text(candidates=5, seed=1)
+    assert text(candidates=5) != text(candidates=5, split="dev")
+
+
+def test_coherence_helps_on_synthetic_documents_even_untrained():
+    data = synthetic(candidates=8, documents=60)
+
+    def accuracy(name):
+        method = load_method(name)
+        backend = method.load(
+            method.build(data, method.settings(), 0), data, Runtime(backend="tuned")
+        )
+        return np.concatenate([backend.link(d).choices == d.gold for d in data.documents]).mean()
+
+    alone = max(accuracy("prior"), accuracy("local"))
+    assert min(accuracy(name) for name in ("dca", "deep-ed", "ment-norm")) > alone + 0.1
+
+
+def test_flops_follow_the_leading_terms():
+    n, c, d = 100, 35, 300
+    data = synthetic(candidates=c, mentions=n, documents=1)
+
+    def flops(name, **values):
+        method = load_method(name)
+        return method.flops(method.build(data, method.settings(**values), 0), data)
+
+    local = 2 * d * 100 * n * c
+    assert flops("local") == pytest.approx(local, rel=0.04)
+    for name in ("deep-ed", "ment-norm"):
+        assert flops(name) == pytest.approx(local + (n * c) ** 2 * (d + 2 * 10), rel=0.02)
+    assert flops("dca", hops=0) < flops("dca", hops=1) < flops("dca") / 10
+
+
+class TestStored:
+    @pytest.fixture
+    def workload(self):
+        one, other = random_corpus([3, 1, 6]), random_corpus([5, 0, 2, 9], seed=1)
+        other.documents[0].gold[:] = [4, -1, 1, 0]
+        splits = {"test": [*one.documents, *other.documents]}
+        return StoredWorkload.cached("made-up", "0", lambda: (one.kb, splits), {"b": "test"})
+
+    def test_candidates_are_a_cap(self, workload):
+        documents = workload.load(Selection(candidates=4, split="b")).documents
+        assert [d.candidates.lengths.tolist() for d in documents] == [[3, 1, 4], [4, 0, 2, 4]]
+        assert documents[1].gold.tolist() == [MISSED, -1, 1, 0]
+
+    def test_mentions_recuts_the_split(self, workload):
+        documents = workload.load(Selection(candidates=9, mentions=2)).documents
+        assert [d.candidates.lengths.tolist() for d in documents] == [[3, 1], [6, 5], [0, 2]]
+        with pytest.raises(UsageError, match="valid: 1 to 7"):
+            workload.validate(Selection(candidates=9, mentions=8))

@@ -1,0 +1,67 @@
+"""Plug-ins that misbehave, each in its tuned backend only."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from dcabench.anchors import Prior
+from dcabench.core.interfaces import Backend
+from dcabench.linking.linker import LinkerBackend, Prediction
+
+
+@dataclass(frozen=True)
+class Fault:
+    fault: str = "none"
+
+
+class Honest(LinkerBackend):
+    def infer(self, document):
+        return Prediction(np.zeros(document.mentions, np.int32), np.log(document.priors))
+
+
+class Misbehaving(Honest):
+    def __init__(self, model, kb, runtime):
+        super().__init__(model, kb, runtime)
+        self._kept = None
+        with Path(os.environ["MADE_UP_LOG"]).open("a") as log:
+            print(self.settings.fault, os.getpid(), file=log)
+
+    def infer(self, document):
+        prediction = super().infer(document)
+        match self.settings.fault:
+            case "wrong":
+                return prediction._replace(scores=prediction.scores * 2)
+            case "raises":
+                raise KeyError("planted")
+            case "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "hangs":
+                time.sleep(600)
+            case "greedy":
+                np.ones(2**60, np.uint8)
+            case "hoards" if self._kept is None:
+                print("chatter")
+                self._kept = np.ones(30 * 2**20, np.uint8)
+        return prediction
+
+
+class Faulty(Prior):
+    settings = Fault
+    backends: ClassVar = {
+        "reference": Backend("made_up_linkers:Honest"),
+        "tuned": Backend("made_up_linkers:Misbehaving"),
+    }
+
+
+def install(folder, name="faulty", target="made_up_linkers:Faulty"):
+    """Register a method as an installed package would, for processes with `folder` on their path."""
+    info = folder / "plugin-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: plugin\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[dcabench.methods]\n{name} = {target}\n")
+    return os.pathsep.join([str(folder), str(Path(__file__).parent)])
