@@ -14,6 +14,7 @@ from dcabench.linking.documents import MISSED, TYPES
 from dcabench.linking.readers import aida
 from dcabench.linking.readers.aida import open_aida, split_words
 from dcabench.linking.readers.aida_files import MAX_FILE_BYTES
+from dcabench.linking.stored import MentionLabel
 from made_up_aida import (
     candidate_line,
     document_path,
@@ -37,7 +38,7 @@ def only_document(root, lines):
 def assert_same_arrays(one, other):
     assert one.folder != other.folder
     names, other_names = (
-        sorted(path.relative_to(each.folder) for path in each.folder.rglob("*.npy"))
+        sorted(path.relative_to(each.folder) for path in each.folder.rglob("*.*"))
         for each in (one, other)
     )
     assert names
@@ -64,6 +65,13 @@ def test_candidates_fall_by_prior_and_gold_follows_the_url(tmp_path):
     assert document.priors == pytest.approx([0.75, 0.2497, 0.001, 0.001, 1])
     assert [TYPES[t] for t in document.candidate_types] == ["GPE", "PER", "UNK", "ORG", "ORG"]
     assert document.gold.tolist() == [2, MISSED, MISSED]
+    assert open_aida(tmp_path).labels("b") == [
+        MentionLabel(
+            "Arno", ["Arno", "Arno_(poet)", "Arno:_A_Life", "Arno_(band)"], "Arno:_A_Life"
+        ),
+        MentionLabel("Arno", ["Arno_(band)"], "Unlisted"),
+        MentionLabel("Arno", [], "Arno"),
+    ]
 
 
 @pytest.mark.parametrize(("words_each", "reach"), [(1, 20), (4, 50)])
@@ -94,6 +102,7 @@ def test_neighbours_are_the_union_of_links_over_files(tmp_path):
     kb, (a, b, c) = corpus.kb, corpus.documents[0].candidates.ids
     assert np.array_equal(kb.word_vectors[kb.neighbours.row(a)], kb.entity_vectors[[b, c]])
     assert np.array_equal(kb.word_vectors[kb.neighbours.row(c)], kb.entity_vectors[[a]])
+    assert [kb.descriptions.row(e).tolist() for e in (0, a, c)] == [[], [1, 2, 3], [3, 1]]
 
 
 @pytest.mark.parametrize("lines", [[], [mention_line("Nobody")]])

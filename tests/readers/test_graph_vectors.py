@@ -48,9 +48,14 @@ def test_the_recipe_matches_dense_arithmetic(graph):
         linked = [other for other in range(count) if looped[entity, other] and other != entity]
         linked.sort(key=lambda other: -popularity[other])
         assert (kb.neighbours.row(entity) - WORDS).tolist() == linked
+        described = [word for other in (entity, *linked) for word in words[other]]
+        assert kb.descriptions.row(entity).tolist() == described
 
 
 def test_a_hub_keeps_its_hundred_most_popular_neighbours():
     links = Ragged.from_lists([[], *[[1]] * 150])
-    kb = build_kb(links, Ragged.from_lists([[]] * 151), np.arange(1.0, 152))
-    assert kb.neighbours.row(1).tolist() == [*range(150, 50, -1)]
+    kb = build_kb(
+        links, Ragged.from_lists([[], *[[e] for e in range(1, 151)]]), np.arange(1.0, 152)
+    )
+    assert (kb.neighbours.row(1) - 150).tolist() == [*range(150, 50, -1)]
+    assert kb.descriptions.row(1).tolist() == [1, *range(150, 51, -1)]

@@ -19,9 +19,9 @@ from dcabench.linking.readers.aida_files import (
     missing_documents,
 )
 from dcabench.linking.readers.pprforned import Collection, Mention, read_collection
-from dcabench.linking.stored import Converted, StoredWorkload
+from dcabench.linking.stored import Converted, MentionLabel, StoredWorkload
 
-RECIPE = 2  # raise it with any change to the stored arrays, or users keep their old ones
+RECIPE = 3  # raise it with any change to the stored arrays, or users keep their old ones
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}
 ALIASES = {
     "aida-train": "train",
@@ -66,11 +66,13 @@ def _convert(files: Mapping[int, Path]) -> Converted:
     with tqdm(files.items(), unit="file", leave=False, disable=None) as progress:
         collection = read_collection(progress)
     encoder = _Encoder(collection)
-    splits = {
-        split: [encoder.document(number) for number in numbers if number in files]
-        for split, numbers in SPLITS.items()
+    present = {split: [n for n in numbers if n in files] for split, numbers in SPLITS.items()}
+    splits = {split: list(map(encoder.document, numbers)) for split, numbers in present.items()}
+    labels = {
+        split: [label for number in numbers for label in encoder.labels(number)]
+        for split, numbers in present.items()
     }
-    return encoder.kb(), splits
+    return encoder.kb(), splits, labels
 
 
 class _Encoder:
@@ -123,6 +125,16 @@ class _Encoder:
             gold=np.array(list(map(self._gold_slot, mentions, ranked)), np.int32),
         )
 
+    def labels(self, number: int) -> list[MentionLabel]:
+        return [
+            MentionLabel(mention.text, self._titles(self._ranked(mention)), mention.gold)
+            for mention in self._collection.documents[number]
+            if mention.gold is not None
+        ]
+
+    def _titles(self, ids: Sequence[int]) -> list[str]:
+        return [self._collection.entities[id_].title for id_ in ids]
+
     def _known(self, words: Sequence[str]) -> list[int]:
         return [self._word_rows[word] for word in words if word in self._word_rows]
 
@@ -138,7 +150,7 @@ class _Encoder:
         return [max(count / total, MIN_PRIOR) for count in counts]
 
     def _gold_slot(self, mention: Mention, ids: Sequence[int]) -> int:
-        titles = [self._collection.entities[id_].title for id_ in ids]
+        titles = self._titles(ids)
         return titles.index(mention.gold) if mention.gold in titles else MISSED
 
 

@@ -18,10 +18,11 @@ WIDTH = 300
 SEED = 0
 STEPS = 2  # on AIDA-A, more steps blur namesakes together, and a randomised SVD is no better
 MAX_NEIGHBOURS = 100
+DESCRIPTION_WORDS = 100
 
 
 def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> KnowledgeBase:
-    """`links` and `words` are by entity, in any order; `popularity` is [e], positive.
+    """`links` (in any order) and title `words` are by entity; `popularity` is [e], positive.
 
     Neighbours of equal popularity come by rising entity id.
     """
@@ -43,7 +44,18 @@ def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> K
         entity_vectors=entity_vectors,
         window_vectors=table,
         neighbours=Ragged(neighbours.offsets, neighbours.ids + (len(word_vectors) - 1)),
+        descriptions=_descriptions(words, neighbours),
     )
+
+
+def _descriptions(words: Ragged, neighbours: Ragged) -> Ragged:
+    """There are no articles, so an entity's title and then its neighbours' titles describe it."""
+    everyone = np.arange(len(words.lengths))
+    starts = neighbours.offsets[:-1]
+    titles = words.select(np.insert(neighbours.ids, starts, everyone))[0]
+    # Each entity's run of titles becomes one list.
+    joined = Ragged(titles.offsets[neighbours.offsets + np.arange(len(everyone) + 1)], titles.ids)
+    return joined.select(everyone, DESCRIPTION_WORDS)[0]
 
 
 def _incidence(lists: Ragged, columns: int) -> sparse.csr_array:
