@@ -14,7 +14,7 @@ def method_names() -> list[str]:
     return sorted(_installed(METHODS))
 
 
-def load_method(name: str) -> Method[Any, Any]:
+def load_method(name: str) -> Method[Any]:
     method = _load(METHODS, "method", name)
     if not isinstance(method, Method):
         raise UsageError(f"method {name!r} does not derive from dcabench's Method")

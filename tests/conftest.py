@@ -3,11 +3,15 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 AIDA_ARCHIVE = Path(__file__).resolve().parents[2] / "shared" / "data" / "aida-pprforned.tar.xz"
 
-settings.register_profile("dcabench", derandomize=True, deadline=None, database=None)
+# Shrinking a failure that involves kernels takes minutes.
+_PHASES = [Phase.explicit, Phase.generate]
+settings.register_profile(
+    "dcabench", derandomize=True, deadline=None, database=None, phases=_PHASES
+)
 settings.load_profile("dcabench")
 
 
@@ -18,6 +22,8 @@ def pytest_configure(config):
     """
     cache, patch = tempfile.TemporaryDirectory(prefix="dcabench-tests-"), pytest.MonkeyPatch()
     patch.setenv("DCABENCH_CACHE", cache.name)
+    if hasattr(config, "cache"):  # compiled code is keyed by its source, so it cannot go stale
+        Path(cache.name, "numba").symlink_to(config.cache.mkdir("numba"))
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(patch.undo)
 

@@ -59,7 +59,7 @@ class Faulty(Prior):
 
 
 def install(folder, name="faulty", target="made_up_linkers:Faulty"):
-    """Register a method as an installed package would, for processes with `folder` on their path."""
+    """Register a method as an installed package would. Returns the PYTHONPATH that shows it."""
     info = folder / "plugin-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: plugin\nVersion: 1\n")

@@ -1,43 +1,28 @@
 """Collective linkers that run damped max-product loopy belief propagation over all mentions."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-import msgspec
 import numpy as np
 
-from dcabench.core.interfaces import Backend
-from dcabench.core.settings import Count, CountFromZero
-from dcabench.linking.attention import local_flops
-from dcabench.linking.documents import Corpus
-from dcabench.linking.linker import Model, Weights
+from dcabench.core.interfaces import Backend, Model, Weights
+from dcabench.linking.documents import Document
+from dcabench.linking.flops import local_flops, scorer_flops
+from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
 from dcabench.linking.ragged import Offsets
-from dcabench.linking.weights import (
-    PRIOR_SLOPE,
-    attention_weights,
-    near,
-    scorer_flops,
-    scorer_weights,
+from dcabench.linking.training import PAPER, Training
+from dcabench.linking.weights import PRIOR_SLOPE, attention_weights, near, scorer_weights
+from dcabench_baselines.settings import (
+    DeepEdSettings,
+    MentNormSettings,
+    PropagationSettings,
+    RelNormSettings,
 )
 
-Damping = Annotated[float, msgspec.Meta(gt=0, le=1)]  # the weight of the new message
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DeepEdSettings:
-    context_top_k: Count = 25
-    iterations: CountFromZero = 10
-    damping: Damping = 0.5
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class MentNormSettings:
-    context_top_k: Count = 25
-    iterations: CountFromZero = 10
-    damping: Damping = 0.3
-    relations: Annotated[int, msgspec.Meta(ge=1, le=100)] = 3
-    pad_entity: bool = True
+def _shared_weights(settings: PropagationSettings, width: int, rng: np.random.Generator) -> Weights:
+    slope = 4 if settings.beliefs == "log" else 30
+    return attention_weights(rng, "local", width) | scorer_weights(rng, [slope, PRIOR_SLOPE])
 
 
 def _backends(name: str) -> dict[str, Backend]:
@@ -48,14 +33,11 @@ def _backends(name: str) -> dict[str, Backend]:
 
 
 class _Propagating(Linker):
-    def flops(self, model: Model, data: Corpus) -> float:
-        total = local_flops(model.settings, data)
-        for document in data.documents:
-            counts = document.candidates.lengths
-            if document.total_candidates:
-                total += scorer_flops(model.weights, document.total_candidates)
-                total += self._graph_flops(model, counts[counts > 0], data.kb.width)
-        return total
+    training = Training
+
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        graph = self._graph_flops(model, piece.candidates.lengths, backend.kb.width)
+        return local_flops(model, piece, backend.kb) + graph + scorer_flops(model, piece)
 
     def _graph_flops(self, model: Model, counts: Offsets, width: int) -> int:
         """Half the symmetric table's products, and an add and a max per entry and round."""
@@ -68,32 +50,30 @@ class DeepEd(_Propagating):
     """Ganea and Hofmann 2017: one diagonal between all pairs of entities."""
 
     settings = DeepEdSettings
+    presets: ClassVar = {"paper": PAPER}
     conformance_model = "deep_ed"
     backends: ClassVar = _backends("DeepEd")
 
     def initial_weights(
         self, settings: DeepEdSettings, width: int, rng: np.random.Generator
     ) -> Weights:
-        return {
-            **attention_weights(rng, "local", width),
-            **scorer_weights(rng, [4, PRIOR_SLOPE]),
-            "w_pair": near(rng, 1, width),
-        }
+        return _shared_weights(settings, width, rng) | {"w_pair": near(rng, 1, width)}
 
 
 class MentNorm(_Propagating):
     """Le and Titov 2018: latent relations, each spreading a mention's attention over the others."""
 
     settings = MentNormSettings
+    presets: ClassVar = {"paper": PAPER | {"dropout": 0.3, "beliefs": "probability"}}
     conformance_model = "ment_norm"
+    conformance_settings: ClassVar = {"beliefs": "probability"}
     backends: ClassVar = _backends("MentNorm")
 
     def initial_weights(
         self, settings: MentNormSettings, width: int, rng: np.random.Generator
     ) -> Weights:
         weights = {
-            **attention_weights(rng, "local", width),
-            **scorer_weights(rng, [30, PRIOR_SLOPE]),
+            **_shared_weights(settings, width, rng),
             "encoder_w": near(rng, 0, width, 3 * width),
             "encoder_b": near(rng, 0, width),
             "w_relation_select": near(rng, 1, settings.relations, width),
@@ -111,3 +91,23 @@ class MentNorm(_Propagating):
         # Per relation and unordered pair: one product of mentions, and folding one diagonal.
         relations = 2 * len(model.weights["w_relation_pair"]) * len(counts) ** 2 * width
         return encoder + relations + super()._graph_flops(model, counts, width)
+
+
+class RelNorm(MentNorm):
+    """Le and Titov 2018: each pair of mentions spreads its weight over the relations."""
+
+    settings = RelNormSettings
+    conformance_model = "rel_norm"
+    backends: ClassVar = _backends("RelNorm")
+
+    def initial_weights(
+        self, settings: MentNormSettings, width: int, rng: np.random.Generator
+    ) -> Weights:
+        weights = super().initial_weights(settings, width, rng)
+        weights["w_relation_pair"] *= 0.1  # Deep-ED's 2 / n at a usual length; nothing divides here
+        return weights
+
+    def _graph_flops(self, model: Model, counts: Offsets, width: int) -> int:
+        iterations: int = model.settings.iterations
+        own = int((counts**2).sum()) * (width + 2 * iterations) if iterations else 0
+        return super()._graph_flops(model, counts, width) + own

@@ -14,6 +14,7 @@ import numpy as np
 from dcabench.kernels.jit import helper, kernel, wide
 from dcabench.kernels.products import COLUMNS, chunk, products, scale_row, scratch
 from dcabench.kernels.simd import (
+    EXP_FLOOR,
     LANES,
     exp,
     first_lanes,
@@ -235,6 +236,49 @@ def collect(plan: Plan, unary: Floats, incoming: Floats, fields: Floats, beliefs
         for a in range(count):
             beliefs[slot + a] -= top  # small numbers round less in the next round
             fields[0, line + a, lane], fields[1, line + a, lane] = beliefs[slot + a], 0
+
+
+@kernel("f4[:, ::1](i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1])")
+def own_pairs(plan: Plan, vectors: Floats, diagonals: Floats, mixture: Floats) -> Floats:
+    """The pair scores of each slot with the candidates of its own node: [s, widest]."""
+    n, width, zero = plan.shape[1] - 1, vectors.shape[1], wide(0)
+    widest = plan[COUNT, n - 1]
+    rows, folded = scratch(widest, width), scratch(1 + zero, width)
+    pairs = np.empty((widest, COLUMNS), np.float32)
+    out = np.empty((plan[SLOT, n], widest), np.float32)
+    for i in range(n):
+        first, end = plan[SLOT, i], plan[SLOT, i + 1] - 1
+        _fold(mixture, i, i, diagonals, folded)
+        for a in range(plan[COUNT, i]):
+            scale_row(vectors, first + a, folded, zero, rows, a)
+        for b in range(first, end + 1, COLUMNS):
+            picks = (b, min(b + 1, end), min(b + 2, end), min(b + 3, end))
+            products(rows, zero, plan[COUNT, i], vectors, picks, pairs)
+            for q in range(COLUMNS):
+                for a in range(plan[COUNT, i]):
+                    out[picks[q], a] = pairs[a, q]
+    return out
+
+
+@kernel("void(i8[:, ::1], f4[:, ::1], f4[::1], f4, f4[::1])")
+def echo(plan: Plan, pairs: Floats, beliefs: Floats, damping: float, echoes: Floats) -> None:
+    """Update the message [s] that each node sends to itself. `beliefs` includes the last one."""
+    x = np.empty(pairs.shape[1], np.float32)
+    for i in range(plan.shape[1] - 1):
+        first, count = plan[SLOT, i], plan[COUNT, i]
+        x[:] = ABSENT
+        for b in range(first, first + count):
+            field = beliefs[b] - np.log(echoes[b])
+            for a in range(count):
+                x[a] = max(x[a], pairs[b, a] + field)
+        top, mass = np.float32(ABSENT), np.float32(0)
+        for a in range(count):
+            top = max(top, x[a])
+        for a in range(count):
+            x[a] = np.exp(max(x[a] - top, np.float32(EXP_FLOOR)))
+            mass += x[a]
+        for a in range(count):
+            echoes[first + a] = damping * x[a] / mass + (1 - damping) * echoes[first + a]
 
 
 @kernel("void(f4[:, ::1], i8[::1], i4[::1], i8, f4[:, :, ::1])")

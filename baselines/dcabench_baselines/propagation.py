@@ -35,12 +35,14 @@ class Graph:
         iterations: int,
         damping: float,
         cavity: bool,
+        echo: bool = False,
         team: Team,
         budget_bytes: int | None = None,
     ) -> Floats:
         """Normalised log beliefs [s], in the document's order like `local`.
 
         Between nodes i and j the diagonal is `mixture[i, j] @ diagonals`; [n, n, k] @ [k, d].
+        `cavity` and `echo` are as in the reference's `max_product`.
         """
         plan = self._plan
         sizes = plan[:, -1].tolist()
@@ -56,6 +58,9 @@ class Graph:
         table = np.zeros(plan[STRIP, stored] * LANES, np.float32)  # unused lanes must be finite
         incoming = np.zeros((team.threads, sizes[LINE], LANES), np.float32)
         kernels.collect(plan, unary, incoming, fields, beliefs)
+        if echo:
+            own_pairs = kernels.own_pairs(plan, self._vectors, diagonals, mixture)
+            echoes = np.ones_like(unary)
         for done in range(iterations):
             computing = done == 0 or stored < len(self._counts)
             cost = self._vectors.shape[1] if computing else _ROUND_COST
@@ -65,7 +70,11 @@ class Graph:
                 *(plan, self._vectors, diagonals, mixture, table, stored, done == 0),
                 *(damping, cavity, fields, inbox, outbox, incoming),
             )
-            kernels.collect(plan, unary, incoming, fields, beliefs)
+            heard = unary
+            if echo and done < iterations - 1:  # the final beliefs leave it out
+                kernels.echo(plan, own_pairs, beliefs, damping, echoes)
+                heard = unary + np.log(echoes)
+            kernels.collect(plan, heard, incoming, fields, beliefs)
         beliefs -= np.log(np.add.reduceat(np.exp(beliefs), plan[SLOT, :-1])).repeat(self._counts)
         restored = np.empty_like(local)
         restored[self._slots] = beliefs[self._extra :]

@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Backend
-from dcabench.core.settings import Count
-from dcabench.linking.attention import local_flops
-from dcabench.linking.documents import Corpus
-from dcabench.linking.linker import Model, Weights
+from dcabench.core.interfaces import Backend, Model, Weights
+from dcabench.linking.documents import Document
+from dcabench.linking.flops import local_flops, scorer_flops
+from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
-from dcabench.linking.weights import PRIOR_SLOPE, attention_weights, scorer_flops, scorer_weights
+from dcabench.linking.settings import LocalModelSettings
+from dcabench.linking.training import PAPER, Training
+from dcabench.linking.weights import PRIOR_SLOPE, local_weights, scorer_weights
 
 
 class Prior(Linker):
@@ -25,20 +26,21 @@ class Prior(Linker):
     def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights:
         return {}
 
-    def flops(self, model: Model, data: Corpus) -> float:
-        return sum(document.total_candidates for document in data.documents)
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        return piece.total_candidates
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LocalSettings:
-    context_top_k: Count = 50
-    use_prior: bool = True  # false: the score is the attention's alone, with no scorer
+class LocalSettings(LocalModelSettings):
+    use_prior: bool = True  # false: the score is the local model's alone, with no scorer
 
 
 class Local(Linker):
-    """ETHZ-Attn: attention over the context words, combined with the prior by the scorer."""
+    """ETHZ-Attn or Berkeley-CNN, combined with the prior by the scorer."""
 
     settings = LocalSettings
+    training = Training
+    presets: ClassVar = {"paper": PAPER}
     conformance_model = "local_attention"
     conformance_settings: ClassVar = {"use_prior": False}
     backends: ClassVar = {
@@ -49,10 +51,9 @@ class Local(Linker):
     def initial_weights(
         self, settings: LocalSettings, width: int, rng: np.random.Generator
     ) -> Weights:
-        weights = attention_weights(rng, "local", width)
+        weights = local_weights(rng, settings.local_model, width)
         return weights | scorer_weights(rng, [5, PRIOR_SLOPE]) if settings.use_prior else weights
 
-    def flops(self, model: Model, data: Corpus) -> float:
-        slots = sum(document.total_candidates for document in data.documents)
-        scorer = scorer_flops(model.weights, slots) if model.settings.use_prior else 0
-        return local_flops(model.settings, data) + scorer
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        scorer = scorer_flops(model, piece) if model.settings.use_prior else 0
+        return local_flops(model, piece, backend.kb) + scorer

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dcabench.core.interfaces import Runtime
+from dcabench.core.interfaces import Model, Runtime
 from dcabench.linking.documents import Document, KnowledgeBase
-from dcabench.linking.linker import LinkerBackend, Model, Prediction
-from dcabench.linking.tuned import LocalAttention, Scorer, TunedBackend, best_slots
+from dcabench.linking.linker import LinkerBackend, Prediction
+from dcabench.linking.tuned import Scorer, TunedBackend, best_slots, local_model
 
 
 class PriorTuned(LinkerBackend):  # too little work for threads
@@ -17,7 +17,7 @@ class PriorTuned(LinkerBackend):  # too little work for threads
 class LocalTuned(TunedBackend):
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
-        self._local = LocalAttention(model, kb)
+        self._local = local_model(model, kb)
         self._scorer = Scorer(model.weights) if model.settings.use_prior else None
 
     def infer(self, document: Document) -> Prediction:

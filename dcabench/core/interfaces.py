@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-REFERENCE = "reference"
+import numpy as np
+from numpy.typing import NDArray
+
+from dcabench.core.records import Labels
+from dcabench.core.settings import Count
+
+REFERENCE, TUNED = "reference", "tuned"
+Weights = dict[str, NDArray[np.float32]]
 
 
 class Sized(Protocol):
@@ -59,13 +66,16 @@ class Backend:
 
     target: str  # "package.module:Class"
     devices: tuple[str, ...] = ("cpu",)
+    cuda_target: str | None = None  # a different class for GPUs
 
-    @property
-    def module(self) -> str:
-        return self.target.partition(":")[0]
+    def module(self, device: str = "cpu") -> str:
+        return self._target(device).partition(":")[0]
 
-    def resolve(self) -> Any:
-        return pkgutil.resolve_name(self.target)
+    def resolve(self, device: str = "cpu") -> Any:
+        return pkgutil.resolve_name(self._target(device))
+
+    def _target(self, device: str) -> str:
+        return self.target if device == "cpu" else self.cuda_target or self.target
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +83,7 @@ class Runtime:
     backend: str
     device: str = "cpu"
     threads: int = 1
+    memory_budget_bytes: int | None = None  # for a backend that can trade time for memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,35 +91,93 @@ class NoSettings:
     pass
 
 
+@dataclass(frozen=True, slots=True)
+class Model:
+    """What all the backends of a method share, and what a checkpoint stores."""
+
+    settings: Any
+    weights: Weights
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Counts by document, and how their sums [..., k] become metrics. The first is the headline."""
+
+    counts: NDArray[np.float64]  # [documents, k]
+    metrics: Callable[[NDArray[np.float64]], dict[str, NDArray[np.float64]]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Schedule:
+    """The training settings that the loop itself reads."""
+
+    epochs: Count = 3
+    batch_size: Count = 1  # documents per update
+    checks_per_epoch: Count = 4  # on the development split; an interrupted run resumes from one
+
+
+class Learner(Protocol):
+    def step(self, documents: Sequence[Any], seed: int, progress: float, best: float) -> float:
+        """Make one update and return its loss. Its only randomness comes from `seed`.
+
+        `progress` runs from 0 to 1, and `best` is the best development score so far.
+        """
+
+    def model(self) -> Model: ...
+
+    def moments(self) -> Weights:
+        """The optimiser's state, for `restore`."""
+
+    def restore(self, moments: Weights) -> None: ...
+
+
 Data = TypeVar("Data", bound=Dataset)
-Built = TypeVar("Built")
 
 
-class Method(ABC, Generic[Data, Built]):
+class Method(ABC, Generic[Data]):
     """Turns a data set into a callable for the harness to measure."""
 
     task: ClassVar[str]
     backends: ClassVar[Mapping[str, Backend]]
     settings: ClassVar[type] = NoSettings  # a dataclass with defaults: what `--set` may change
+    training: ClassVar[type[Schedule] | None] = None  # likewise; None if nothing can be learnt
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}  # values for either, by name
+
+    @property
+    def fastest_backend(self) -> str:
+        return TUNED if TUNED in self.backends else next(iter(self.backends))
 
     @abstractmethod
-    def build(self, data: Data, settings: Any, seed: int) -> Built:
-        """The model that all backends share."""
+    def build(self, data: Data, settings: Any, seed: int) -> Model:
+        """An untrained model."""
 
     @abstractmethod
-    def load(self, model: Built, data: Data, runtime: Runtime) -> Callable[[Sequence[Any]], object]:
+    def load(self, model: Model, data: Data, runtime: Runtime) -> Callable[[Sequence[Any]], object]:
         """The timed callable, from a batch of documents to their answers on the host.
 
-        It must keep nothing that it computed from a document between calls.
+        It must keep nothing that it computed from a document between calls. If it has an
+        attribute `implementation`, the record keeps that text.
         """
 
     @abstractmethod
-    def check(self, model: Built, data: Data, runtime: Runtime) -> None:
+    def check(self, model: Model, data: Data, runtime: Runtime) -> None:
         """Raise WrongAnswerError if this backend disagrees with the reference on this data."""
 
-    def flops(self, model: Built, data: Data) -> float | None:
+    @abstractmethod
+    def score(self, model: Model, data: Data, runtime: Runtime) -> Tally:
+        """Answer every document, and count against the gold labels."""
+
+    def flops(self, model: Model, data: Data) -> float | None:
         """The operations that the algorithm needs for all the documents, on any backend."""
         return None
+
+    def learner(self, model: Model, data: Data, runtime: Runtime, training: Any) -> Learner:
+        """Needed by a method that has `training`."""
+        raise NotImplementedError
+
+    def fingerprint(self, data: Data) -> list[float]:
+        """Numbers that identify what trained weights depend on, such as fixed vectors."""
+        return []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,13 +193,21 @@ class Verdict:
 
 class Task(Protocol):
     default_methods: tuple[str, ...]
+    swept_candidates: str  # the SPEC of a sweep that names no size
+    usual_candidates: int  # for training, evaluation, and a sweep over mentions
+    labels: Labels
 
     def open(self, workload: str) -> Workload:
         """The workload that a `--workload` value names. Builds its cache if need be."""
 
+    def predictions(
+        self, workload: Workload, selection: Selection, data: Any, answers: Any
+    ) -> bytes:
+        """The file that `evaluate --predictions` writes, from what `Method.load`'s callable gave."""
+
     def verify(
         self,
-        methods: Mapping[str, Method[Any, Any]],
+        methods: Mapping[str, Method[Any]],
         cases: Sequence[Path],
         backend: str | None,
         device: str,

@@ -27,6 +27,7 @@ class Point:
     workload: str  # a name, never a path
     candidates: int
     mentions: int | None  # None: the documents keep their own lengths
+    phase: Literal["infer", "train"] = "infer"  # "train" times one update on each batch
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,7 +99,14 @@ class Record:
     memory: Memory | None = None
     energy: Energy | None = None
     flops_per_doc: float | None = None
-    accuracy: float | None = None
+    accuracy: float | None = None  # the task's headline metric; only with trained weights
+    accuracy_interval: tuple[float, float] | None = None  # 95%, by resampling documents
+    checkpoint: str | None = None  # the digest of the trained weights
+    implementation: str = ""  # which code ran, where a backend has a choice
+    matrix_flops_per_s: float | None = None  # the device's matrix rate at these threads
+    stage_shares: dict[str, float] = field(default_factory=dict)  # of the time; they sum to 1
+    warnings: list[str] = field(default_factory=list)  # why the measurement is doubtful
+    traceback: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,6 +117,15 @@ class Machine:
     gpu: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, Scalar] = field(default_factory=dict)  # pyperf's, less names and paths
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Labels:
+    """What a task calls its quantities on figures and in reports."""
+
+    task: str = "Entity linking"
+    candidates: str = "Candidates per mention"
+    accuracy: str = "In-KB accuracy"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,6 +141,7 @@ class Manifest:
     seed: int
     points: list[Point]  # the plan, in order
     machine: Machine
+    labels: Labels = Labels()
     import_s: dict[str, float] = field(default_factory=dict)  # by module; includes compiling
 
 

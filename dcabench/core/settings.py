@@ -24,8 +24,9 @@ def make_settings(kind: type, values: Mapping[str, object]) -> Any:
     for name, value in values.items():
         if name not in hints:
             raise unknown("setting", name, setting_names(kind))
+        given = None if value == "none" and type(None) in typing.get_args(hints[name]) else value
         try:
-            converted[name] = msgspec.convert(value, hints[name], strict=False)
+            converted[name] = msgspec.convert(given, hints[name], strict=False)
         except msgspec.ValidationError as error:
             if typing.get_origin(hints[name]) is Literal:
                 raise unknown(name, str(value), map(str, typing.get_args(hints[name]))) from None

@@ -4,24 +4,36 @@ from typing import ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Backend, Runtime
+from dcabench.core.interfaces import Backend, Model, Weights
 from dcabench.dca.history import History
-from dcabench.dca.settings import DcaSettings
-from dcabench.linking.attention import attention_flops, local_flops
-from dcabench.linking.documents import NO_CHOICE, TYPES, Corpus
-from dcabench.linking.linker import Model, Weights
+from dcabench.dca.settings import DcaSettings, DcaTraining
+from dcabench.linking.documents import TYPES, Document
+from dcabench.linking.flops import attention_flops, local_flops, scorer_flops
+from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
+from dcabench.linking.training import PAPER
 from dcabench.linking.weights import (
     PRIOR_SLOPE,
     attention_weights,
+    local_weights,
     near,
-    scorer_flops,
     scorer_weights,
 )
+
+_PAPER = PAPER | {
+    "rate": 2e-4,
+    "schedule": "threshold",
+    "dropout": 0.2,
+    "norm_limit": 4,
+    "baseline": False,
+}
 
 
 class Dca(Linker):
     settings = DcaSettings
+    training = DcaTraining
+    presets: ClassVar = {"paper": _PAPER}
+    learner_class = "dcabench.dca.learner:DcaLearner"
     conformance_model = "dca"
     backends: ClassVar = {
         "reference": Backend("dcabench.dca.reference:DcaReference", ("cpu", "cuda")),
@@ -32,25 +44,22 @@ class Dca(Linker):
         self, settings: DcaSettings, width: int, rng: np.random.Generator
     ) -> Weights:
         return {
-            **attention_weights(rng, "local", width),
+            **local_weights(rng, settings.local_model, width),
             **attention_weights(rng, "history", width),
             **attention_weights(rng, "neighbour", width),
             **scorer_weights(rng, [5, PRIOR_SLOPE, 5, 1, 2]),
             "w_type": near(rng, 0.3 * np.eye(len(TYPES), 5), len(TYPES), 5),
         }
 
-    def flops(self, model: Model, data: Corpus) -> float:
-        """The sets' sizes depend on the decisions, so this links the documents."""
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        """The sets' sizes depend on the decisions, so this links the piece."""
         settings: DcaSettings = model.settings
-        width, total = data.kb.width, local_flops(settings, data)
-        predictions = self.load(model, data, Runtime(backend="tuned"))(data.documents)
-        for document, prediction in zip(data.documents, predictions, strict=True):
-            history = History(settings, data.kb)
-            total += scorer_flops(model.weights, document.total_candidates)
-            for t in np.flatnonzero(prediction.choices != NO_CHOICE).tolist():
-                candidates = document.candidates.row(t)
-                sets = (history.entities, history.words)[: settings.hops]
-                for items, kept in zip(sets, settings.top_ks, strict=False):
-                    total += attention_flops(len(candidates), len(items), kept, width)
-                history.commit(int(candidates[prediction.choices[t]]))
+        history = History(settings, backend.kb)
+        total = local_flops(model, piece, backend.kb) + scorer_flops(model, piece)
+        for t, choice in enumerate(backend.infer(piece).choices):
+            candidates = piece.candidates.row(t)
+            sets = (history.entities, history.words)[: settings.hops]
+            for items, kept in zip(sets, settings.top_ks, strict=False):
+                total += attention_flops(len(candidates), len(items), kept, backend.kb.width)
+            history.commit(int(candidates[choice]))
         return total

@@ -1,5 +1,6 @@
 """DCA in eager PyTorch."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,17 +8,22 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings
+from dcabench.linking.attention import AVERAGE
 from dcabench.linking.documents import Document
-from dcabench.linking.reference import ReferenceBackend, Terms
+from dcabench.linking.linker import Prediction
+from dcabench.linking.ragged import Floats, Ids, Ragged
+from dcabench.linking.reference import ABSENT, ReferenceBackend, Terms
 
 
 class DcaReference(ReferenceBackend):
     settings: DcaSettings
 
-    def forward(self, document: Document) -> Terms:
+    def forward(self, document: Document, bias: Floats | None = None) -> Terms:
+        """One mention after another. Each commits to its best score, after adding `bias` [s]."""
         candidates, real = self.embed(document.candidates, self.entities)  # [n, c, d]
         local = self.local_scores(document, candidates, real)  # [n, c]
         log_priors, types = self.log_priors(document), self._type_scores(document)
+        biases = None if bias is None else self.padded(bias, document.candidates.mask())
         history = History(self.settings, self.kb)
         features, scores = [], []
         for t, count in enumerate(document.candidates.lengths.tolist()):
@@ -25,24 +31,75 @@ class DcaReference(ReferenceBackend):
             own = [local[t, :count], log_priors[t, :count], linked, types[t, :count], neighbours]
             features.append(torch.stack(own, dim=1))  # [c, 5]
             scores.append(self.score(features[-1]))
-            history.commit(int(document.candidates.row(t)[int(scores[-1].argmax())]))
+            choice = (scores[-1] if biases is None else scores[-1] + biases[t, :count]).argmax()
+            history.commit(int(document.candidates.row(t)[int(choice)]))
         return {
             "scores": pad_sequence(scores, batch_first=True),
             "features": pad_sequence(features, batch_first=True),
             "local_scores": local,
         }
 
+    @torch.inference_mode()
+    def steer(self, document: Document, bias: Floats) -> Prediction:
+        """As `infer`, but `bias` [s] is added to the scores for choosing."""
+        return self.prediction(document, self.forward(document, bias), bias)
+
+    def replay(self, document: Document, slots: Ids) -> Terms:
+        """The terms that `forward` would give if it committed to `slots` [n], as training needs.
+
+        With the history known, all mentions go at once. A negative slot commits to nothing.
+        """
+        candidates, real = self.embed(document.candidates, self.entities)
+        local = self.local_scores(document, candidates, real)
+        history, entities, words = History(self.settings, self.kb), [], []
+        for t, slot in enumerate(slots.tolist()):
+            entities.append(history.entities)
+            words.append(history.words)
+            history.commit(int(document.candidates.row(t)[slot]) if slot >= 0 else 0)
+        linked = neighbours = torch.zeros_like(local)
+        history_k, neighbour_k = self.settings.top_ks
+        if self.settings.hops >= 1:
+            linked = self._recall(candidates, real, entities, self.entities, "history", history_k)
+        if self.settings.hops == 2:
+            neighbours = self._recall(candidates, real, words, self.words, "neighbour", neighbour_k)
+        own = [local, self.log_priors(document), linked, self._type_scores(document), neighbours]
+        features = torch.stack(own, dim=2)  # [n, c, 5]
+        return {"scores": self.score(features), "features": features, "local_scores": local}
+
     def _coherence(self, candidates: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        hops, rule = self.settings.hops, self.settings.rule
         history_k, neighbour_k = self.settings.top_ks
         linked = neighbours = candidates.new_zeros(len(candidates))
-        if hops >= 1:
+        if self.settings.hops >= 1:
             items = functional.embedding(self.tensor(history.entities), self.entities)  # [m, d]
-            linked = self.attend(candidates, items, "history", history_k, rule)
-        if hops == 2:
+            linked = self._attend(candidates, items, "history", history_k)
+        if self.settings.hops == 2:
             items = functional.embedding(self.tensor(history.words), self.words)
-            neighbours = self.attend(candidates, items, "neighbour", neighbour_k, rule)
+            neighbours = self._attend(candidates, items, "neighbour", neighbour_k)
         return linked, neighbours
+
+    def _attend(self, candidates: Tensor, items: Tensor, name: str, k: int) -> Tensor:
+        """Score one mention's candidates [c, d] against items [m, d]: [c]."""
+        relevance = ((candidates * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
+        logits, kept = relevance.topk(min(k, len(items)))
+        average = self.settings.rule == AVERAGE
+        pooled = items[kept].mean(dim=0) if average else logits.softmax(0) @ items[kept]  # [d]
+        return candidates @ (pooled * self.weights[f"w_{name}_score"])
+
+    def _recall(
+        self, candidates: Tensor, real: Tensor, sets: list[Ids], table: Tensor, name: str, k: int
+    ) -> Tensor:
+        """`_attend` for every mention, each with its own set of ids: [n, c]."""
+        members = Ragged.from_lists(sets)
+        ids = np.flatnonzero(np.bincount(members.ids))  # [m], all that are ever remembered
+        visible = np.zeros((len(sets), len(ids)), bool)
+        visible[members.owners(), np.searchsorted(ids, members.ids)] = True
+        items = functional.embedding(self.tensor(ids), table)  # [m, d]
+        with torch.no_grad():  # only the kept items get a gradient
+            rows = candidates.where(real[..., None], candidates[:, :1])  # a repeat moves no maximum
+            relevance = ((rows * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=1)  # [n, m]
+            top = relevance.masked_fill(~self.tensor(visible), ABSENT).topk(min(k, len(ids)))
+        kept, present = functional.embedding(top.indices, items), top.values > ABSENT  # [n, k, d]
+        return self.attend(candidates, real, kept, present, name, k, self.settings.rule)
 
     def _type_scores(self, document: Document) -> Tensor:
         table = self.weights["w_type"]

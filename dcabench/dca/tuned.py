@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from dcabench.core.interfaces import Runtime
+from dcabench.core.interfaces import Model, Runtime
 from dcabench.dca import kernels
 from dcabench.dca.kernels import LOCAL, LOG_PRIOR, TYPE, Memory
 from dcabench.dca.settings import DcaSettings
 from dcabench.linking.documents import Document, KnowledgeBase
-from dcabench.linking.linker import Model, Prediction
+from dcabench.linking.linker import Prediction
 from dcabench.linking.ragged import Floats
-from dcabench.linking.tuned import LocalAttention, Scorer, TunedBackend, diagonals
+from dcabench.linking.tuned import Scorer, TunedBackend, diagonals, local_model
 
 _BLOCK_SLOTS = 96  # candidates a block: they stay in the second-level cache
 _BLOCK_MENTIONS = 12  # bounds the table of relevances
+_NO_BIAS = np.zeros(0, np.float32)
 
 
 class DcaTuned(TunedBackend):
@@ -20,19 +21,25 @@ class DcaTuned(TunedBackend):
 
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
-        self._local, self._scorer = LocalAttention(model, kb), Scorer(model.weights)
+        self._local, self._scorer = local_model(model, kb), Scorer(model.weights)
         self._diagonals = [diagonals(model.weights, name) for name in ("history", "neighbour")]
         self._type_scores = model.weights["w_type"] @ model.weights["w_type"].T
         most = int(kb.neighbours.lengths.max(initial=0))
         self._per_entity = min(self.settings.neighbours_per_entity, most)
 
     def infer(self, document: Document) -> Prediction:
+        return self.steer(document, _NO_BIAS)
+
+    def steer(self, document: Document, bias: Floats) -> Prediction:
+        """As `infer`, but `bias` [s] is added to the scores for choosing."""
+        limit = self.settings.history_limit
         n, slots = document.mentions, document.total_candidates
         features = self._static_features(document)
         choices, scores = np.empty(n, np.int32), np.empty(slots, np.float32)
         block = min(n, _BLOCK_MENTIONS, -(-_BLOCK_SLOTS * n // slots))
-        linked = self._memory(0, self.kb.entity_vectors, n, block)
-        neighbours = self._memory(1, self.kb.word_vectors, n * self._per_entity, block)
+        held = n if limit is None else min(n, limit + block)  # decisions in memory at once
+        linked = self._memory(0, self.kb.entity_vectors, held, block)
+        neighbours = self._memory(1, self.kb.word_vectors, held * self._per_entity, block)
         memories = (tuple(linked), tuple(neighbours))
         offsets, ids = document.candidates
         for first in range(0, n, block):
@@ -47,12 +54,15 @@ class DcaTuned(TunedBackend):
                 memories,
                 size if parts > 1 else 0,
                 self.settings.rule,
+                -1 if limit is None else limit,
                 *self.kb.neighbours,
                 self._per_entity,
                 self._scorer.layer,
                 self._scorer.bias,
                 *own,
+                first,
                 start,
+                bias,
                 features,
                 scores,
                 choices[first : first + block],
@@ -81,4 +91,5 @@ class DcaTuned(TunedBackend):
             ids=np.zeros(capacity, np.int32),
             lookup=np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32),
             values=np.empty((block, capacity), np.float32),
+            stamps=np.empty(capacity, np.int32),
         )

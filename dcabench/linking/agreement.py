@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
+from dcabench.core.interfaces import Model
 from dcabench.linking.documents import NO_CHOICE, Document
-from dcabench.linking.linker import LinkerBackend, Model, Prediction
+from dcabench.linking.linker import LinkerBackend, Prediction
 from dcabench.linking.ragged import Floats
 
 _ABSOLUTE, _RELATIVE = 2e-4, 1e-4  # twice the conformance bound or more: both sides round
@@ -35,8 +36,8 @@ def check_agreement(
     reference: Callable[[Model], LinkerBackend],
 ) -> None:
     _check_choices(prediction, document)
-    scores = prediction.scores
-    expected = low = high = reference(model).link(document).scores
+    scores = _comparable(prediction)
+    expected = low = high = _comparable(reference(model).link(document))
     slack = _ABSOLUTE + _RELATIVE * np.abs(expected)
     nudged = _nudged(model, document)
     while (wrong := ~((scores >= low - slack) & (scores <= high + slack))).any():
@@ -48,15 +49,19 @@ def check_agreement(
                 f"mention {mention} of {document.name}, is {scores[slot]:.6g}, "
                 f"not {expected[slot]:.6g}"
             )
-        other = reference(inputs[0]).link(inputs[1]).scores
+        other = _comparable(reference(inputs[0]).link(inputs[1]))
         low, high = np.minimum(low, other), np.maximum(high, other)
+
+
+def _comparable(prediction: Prediction) -> Floats:
+    return np.nan_to_num(prediction.scores, neginf=-1e30)  # pruned candidates
 
 
 def _check_choices(prediction: Prediction, document: Document) -> None:
     choices, scores, _ = prediction
     if (choices.shape, scores.shape) != ((document.mentions,), (document.total_candidates,)):
         raise WrongAnswerError("expected one choice per mention and one score per candidate")
-    if not np.isfinite(scores).all():
+    if not (scores < np.inf).all():
         raise WrongAnswerError(f"a score in {document.name} is not finite")
     offsets = document.candidates.offsets
     for mention, choice in enumerate(choices):

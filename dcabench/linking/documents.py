@@ -56,6 +56,10 @@ class Document:
     def total_candidates(self) -> int:
         return len(self.priors)
 
+    @property
+    def words_before(self) -> NDArray[np.integer]:
+        return self.context.lengths // 2
+
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "Document":
         """These mentions, in this order, each with its first `cap` candidates."""
         candidates, slots = self.candidates.select(mentions, cap)

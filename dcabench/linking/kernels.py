@@ -247,3 +247,43 @@ def choose(scores: Floats, slots: Offsets, choices: Ids) -> None:
             if scores[slot] > scores[best]:
                 best = slot
         choices[t] = best - slots[t]
+
+
+@kernel("void(f4[:, ::1], i8[::1], i4[::1], f4[:, ::1])")
+def pool_windows(responses: Floats, offsets: Offsets, tokens: Ids, out: Floats) -> None:
+    """Each filter's best window of three tokens. `responses` is [words, 3 × filters]."""
+    filters = out.shape[1]
+    for text in range(len(out)):
+        start, stop, best = offsets[text], offsets[text + 1], out[text]
+        best[:] = _LOWEST
+        for at in range(start, max(start + 1, stop - 2)):
+            first = responses[tokens[at] if at < stop else 0]
+            second = responses[tokens[at + 1] if at + 1 < stop else 0, filters:]
+            third = responses[tokens[at + 2] if at + 2 < stop else 0, 2 * filters :]
+            for f in range(filters):
+                best[f] = max(best[f], first[f] + second[f] + third[f])
+
+
+@kernel("void(f4[:, ::1], f4[:, ::1], i8[::1], i4[::1], i8[::1], i4[::1], f4[::1])")
+def affinity(
+    words: Floats,
+    entities: Floats,
+    slots: Offsets,
+    candidates: Ids,
+    spans: Offsets,
+    context: Ids,
+    out: Floats,
+) -> None:
+    """Each candidate's product with the sum of its mention's words."""
+    sums = np.empty(words.shape[1], np.float64)
+    for t in range(len(slots) - 1):
+        sums[:] = 0
+        for at in range(spans[t], spans[t + 1]):
+            word = words[context[at]]
+            for k in range(len(sums)):
+                sums[k] += word[k]
+        for slot in range(slots[t], slots[t + 1]):
+            entity, product = entities[candidates[slot]], 0.0
+            for k in range(len(sums)):
+                product += sums[k] * entity[k]
+            out[slot] = product

@@ -1,40 +1,83 @@
 """The base class of every linker."""
 
+import pkgutil
 from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import REFERENCE, Method, Runtime
+from dcabench.core.interfaces import (
+    REFERENCE,
+    Backend,
+    Learner,
+    Method,
+    Model,
+    Runtime,
+    Tally,
+    Weights,
+)
 from dcabench.linking.agreement import check_agreement, probe_document
+from dcabench.linking.convolution import descriptions
 from dcabench.linking.documents import Corpus, Document
-from dcabench.linking.linker import LinkerBackend, Model, Weights
+from dcabench.linking.linker import LinkerBackend
+from dcabench.linking.scoring import tally
 
 
-class Linker(Method[Corpus, Model]):
+class Linker(Method[Corpus]):
     task = "linking"
+    learner_class: ClassVar[str] = "dcabench.linking.learner:LinkerLearner"
     conformance_model: ClassVar[str | None] = None  # the `model` of the cases that apply to it
     conformance_settings: ClassVar[dict[str, Any]] = {}  # what those cases assume and do not say
 
     @abstractmethod
     def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights: ...
 
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int | None:
+        """The operations needed for one piece; see `LinkerBackend.pieces`."""
+        return None
+
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
-        rng = np.random.default_rng(seed)
-        return Model(settings, self.initial_weights(settings, data.kb.width, rng))
+        weights = self.initial_weights(settings, data.kb.width, np.random.default_rng(seed))
+        if "conv_w" in weights:
+            descriptions(data.kb)  # refuses a workload that has none
+        return Model(settings, weights)
 
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
-        backend: LinkerBackend = self.backends[runtime.backend].resolve()(model, data.kb, runtime)
+        target: Backend = self.backends[runtime.backend]
+        backend: LinkerBackend = target.resolve(runtime.device)(model, data.kb, runtime)
         return backend
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        if REFERENCE in self.backends:
-            self.check_document(model, data, runtime, probe_document(data.documents))
-
-    def check_document(
-        self, model: Model, data: Corpus, runtime: Runtime, document: Document
-    ) -> None:
         """Compare a backend with the reference on the CPU."""
-        judge = Runtime(backend=REFERENCE, threads=runtime.threads)
-        prediction = self.load(model, data, runtime).link(document)
-        check_agreement(prediction, document, model, lambda model: self.load(model, data, judge))
+        if REFERENCE in self.backends:
+            document = probe_document(data.documents)
+            judge = Runtime(backend=REFERENCE, threads=runtime.threads)
+            (prediction,) = self.load(model, data, runtime)([document])
+            check_agreement(prediction, document, model, lambda one: self.load(one, data, judge))
+
+    def flops(self, model: Model, data: Corpus) -> float | None:
+        backend, total = self.load(model, data, Runtime(backend=self.fastest_backend)), 0
+        for document in data.documents:
+            for piece in backend.pieces(document):
+                if (flops := self.piece_flops(model, piece.document, backend)) is None:
+                    return None
+                total += flops
+                if len(piece.slots) < (read := document.candidates.lengths[piece.mentions].sum()):
+                    total += 2 * data.kb.width * int(read)  # pruning
+        return total
+
+    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
+        return tally(data.documents, self.load(model, data, runtime)(data.documents))
+
+    def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
+        backend = self.load(model, data, runtime)
+        learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
+        return learner
+
+    def fingerprint(self, data: Corpus) -> list[float]:
+        """Each table's shape, and sums that any change to a row, or to their order, would move."""
+        kb, numbers = data.kb, []
+        for table in (kb.word_vectors, kb.entity_vectors, kb.window_vectors):
+            rows, columns = (np.sin(np.arange(1.0, size + 1) ** 2) for size in table.shape)
+            numbers += [*table.shape, float(rows @ (table @ columns.astype(np.float32)))]
+        return numbers

@@ -40,6 +40,10 @@ class Ragged(NamedTuple):
     def row(self, index: int) -> Ids:
         return self.ids[self.offsets[index] : self.offsets[index + 1]]
 
+    def owners(self) -> Offsets:
+        """The list that each id is in."""
+        return np.repeat(np.arange(len(self.offsets) - 1), self.lengths)
+
     def mask(self) -> Mask:
         """Which slots of the padded form are real: [lists, longest], at least one slot wide."""
         lengths = self.lengths

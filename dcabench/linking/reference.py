@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from dcabench.core.interfaces import Runtime
+from dcabench.core.interfaces import Model, Runtime
 from dcabench.linking.attention import ABOVE_KTH, AVERAGE, TIE, TOP_K
+from dcabench.linking.convolution import SPAN, gather_texts
 from dcabench.linking.documents import Document, KnowledgeBase
-from dcabench.linking.linker import LinkerBackend, Model, Prediction
+from dcabench.linking.linker import LinkerBackend, Prediction
 from dcabench.linking.ragged import Floats, Mask, Ragged
 
 ABSENT = -1e30  # the logit of padding; finite, so that a row of nothing but padding is not NaN
@@ -27,7 +28,7 @@ class ReferenceBackend(LinkerBackend):
         # TF32 would trade two digits for speed, on some GPUs only.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         self.device = torch.device(runtime.device)
-        self.kb = kb
+        self.dropout, self.generator = 0.0, torch.Generator(self.device)  # a learner sets these
         self.weights = {name: self.tensor(value) for name, value in model.weights.items()}
         self.words = self.tensor(kb.word_vectors)
         self.entities = self.tensor(kb.entity_vectors)
@@ -38,11 +39,20 @@ class ReferenceBackend(LinkerBackend):
 
     @torch.inference_mode()
     def infer(self, document: Document) -> Prediction:
-        terms = self.forward(document)
+        return self.prediction(document, self.forward(document))
+
+    def prediction(self, document: Document, terms: Terms, bias: Floats | float = 0) -> Prediction:
         mask = document.candidates.mask()
-        scores = terms.pop("scores").cpu().numpy()
-        choices = np.where(mask, scores, -np.inf).argmax(axis=1).astype(np.int32)
-        return Prediction(choices, scores[mask], _OnDemand(terms, mask))
+        scores = terms.pop("scores").cpu().numpy()[mask]  # [s]
+        ranked = np.full(mask.shape, -np.inf, np.float32)
+        ranked[mask] = scores + bias
+        return Prediction(ranked.argmax(axis=1).astype(np.int32), scores, _OnDemand(terms, mask))
+
+    def affinity(self, document: Document, words: Ragged) -> Floats:
+        sums = self.embed(words, self.words)[0].sum(dim=1, dtype=torch.float64)  # [n, d]
+        candidates = self.embed(document.candidates, self.entities)[0].double()  # [n, c, d]
+        fit = (candidates @ sums[..., None])[..., 0].float()
+        return fit.cpu().numpy()[document.candidates.mask()]
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -64,35 +74,77 @@ class ReferenceBackend(LinkerBackend):
     def local_scores(
         self, document: Document, candidates: Tensor, real: Tensor, rule: int = TOP_K
     ) -> Tensor:
-        """ETHZ-Attn, for all mentions at once: [n, c]."""
+        """The local model, for all mentions at once: [n, c]."""
+        if "conv_w" in self.weights:
+            return self._convolution_scores(document)
         words, present = self.embed(document.context, self.words)  # [n, l, d]
-        pairs = (candidates * self.weights["w_local_select"]) @ words.mT  # [n, c, l]
+        k = self.settings.context_top_k
+        return self.attend(candidates, real, words, present, "local", k, rule)
+
+    def attend(
+        self,
+        candidates: Tensor,
+        real: Tensor,
+        items: Tensor,
+        present: Tensor,
+        name: str,
+        k: int,
+        rule: int,
+    ) -> Tensor:
+        """Score each mention's candidates [n, c, d] against the best of its items [n, l, d]."""
+        pairs = (candidates * self.weights[f"w_{name}_select"]) @ items.mT  # [n, c, l]
         relevance = pairs.masked_fill(~real[:, :, None], ABSENT).amax(dim=1)  # [n, l]
-        relevance = relevance.masked_fill(~present, ABSENT)
-        top = relevance.topk(min(self.settings.context_top_k, relevance.shape[1]))
-        if rule != ABOVE_KTH:
-            logits = torch.full_like(relevance, ABSENT).scatter(1, top.indices, top.values)
-        elif relevance.shape[1] < self.settings.context_top_k:
-            logits = relevance
-        else:
-            above = relevance > top.values[:, -1:] + TIE
-            flat = torch.where(present, 0.0, ABSENT)
-            logits = relevance.masked_fill(~above, ABSENT).where(above.any(1, keepdim=True), flat)
-        pooled = logits.softmax(dim=1)[:, None, :] @ words  # [n, 1, d]; padding is zero vectors
-        return (candidates @ (pooled * self.weights["w_local_score"]).mT)[:, :, 0]
+        logits = _kept_logits(relevance.masked_fill(~present, ABSENT), k, rule)
+        pooled = logits.softmax(dim=1)[:, None, :] @ items  # [n, 1, d]; padding is zero vectors
+        return (candidates @ (pooled * self.weights[f"w_{name}_score"]).mT)[:, :, 0]
 
-    def attend(self, candidates: Tensor, items: Tensor, name: str, k: int, rule: int) -> Tensor:
-        """Score one mention's real candidates [c, d] against items [m, d]: [c]."""
-        relevance = ((candidates * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
-        logits, kept = relevance.topk(min(k, len(items)))
-        pooled = items[kept].mean(dim=0) if rule == AVERAGE else logits.softmax(0) @ items[kept]
-        return candidates @ (pooled * self.weights[f"w_{name}_score"])
-
-    def score(self, features: Tensor) -> Tensor:
+    def score(self, features: Tensor, dropout: bool = True) -> Tensor:
         """The two-layer scorer: [..., f] -> [...]."""
         w = self.weights
         hidden = functional.linear(features, w["mlp_w1"], w["mlp_b1"]).relu()
-        return hidden @ w["mlp_w2"] + w["mlp_b2"]
+        return (self.drop(hidden) if dropout else hidden) @ w["mlp_w2"] + w["mlp_b2"]
+
+    def drop(self, values: Tensor) -> Tensor:
+        if not self.dropout:
+            return values
+        draws = torch.rand(values.shape, generator=self.generator, device=self.device)
+        return values * (draws >= self.dropout) / (1 - self.dropout)
+
+    def _convolution_scores(self, document: Document) -> Tensor:
+        """Berkeley-CNN: the cosine between the encodings of a context and a description."""
+        texts = gather_texts(document, self.kb)
+        words = functional.embedding(self.tensor(texts.words), self.words)  # [u, d]
+        responses = words @ self.weights["conv_w"].permute(2, 1, 0)  # [span, u, filters]
+        tokens = self.padded(texts.tokens.ids, texts.tokens.mask()).long()
+        tokens = functional.pad(tokens, (0, max(0, SPAN - tokens.shape[1])))  # [texts, l]
+        last = self.tensor(texts.tokens.lengths - SPAN).clamp(min=0)  # each text's last window
+        starts = torch.arange(tokens.shape[1] - SPAN + 1, device=self.device).minimum(last[:, None])
+        windows = [tokens.gather(1, starts + shift) for shift in range(SPAN)]  # [texts, windows]
+        with torch.no_grad():  # only the best window gets a gradient
+            sums = functional.embedding(windows[0], responses[0])  # [texts, windows, filters]
+            for shift in range(1, SPAN):
+                sums += functional.embedding(windows[shift], responses[shift])
+            best = functional.adaptive_max_pool1d(sums.mT, 1, return_indices=True)[1][..., 0]
+        chosen = torch.stack([window.gather(1, best) for window in windows])  # [span, texts, f]
+        codes = responses.gather(1, chosen).sum(dim=0) + self.weights["conv_b"]  # [texts, filters]
+        codes = functional.normalize(codes, eps=1e-8)
+        described = self.padded(texts.described, document.candidates.mask())  # [n, c]
+        return (functional.embedding(described, codes) @ codes[: document.mentions, :, None])[
+            ..., 0
+        ]
+
+
+def _kept_logits(relevance: Tensor, k: int, rule: int) -> Tensor:
+    """ABSENT for the items that `rule` drops: [n, l]."""
+    flat = torch.where(relevance > ABSENT, 0.0, ABSENT)
+    if rule == ABOVE_KTH and relevance.shape[1] >= k:
+        above = relevance > relevance.topk(k).values[:, -1:] + TIE
+        return relevance.masked_fill(~above, ABSENT).where(above.any(dim=1, keepdim=True), flat)
+    logits = flat if rule == AVERAGE else relevance
+    if relevance.shape[1] <= k:
+        return logits
+    kept = relevance.topk(k, sorted=False).indices
+    return torch.full_like(logits, ABSENT).scatter(1, kept, logits.gather(1, kept))
 
 
 class _OnDemand(Mapping[str, Floats]):

@@ -5,7 +5,7 @@ from a few topics. A context has only a few words of the gold's topic, so it oft
 the other mentions are what settles the matter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +58,8 @@ class Synthetic:
             _document(f"{split}-{number + 1}", [*seed, number], length, selection.candidates)
             for number, length in enumerate(lengths)
         ]
-        return Corpus(load_kb(self.folder), documents)
+        kb = load_kb(self.folder)
+        return Corpus(replace(kb, descriptions=kb.neighbours), documents)
 
 
 def open_synthetic() -> Synthetic:
@@ -142,7 +143,7 @@ def _document(name: str, seed: list[int], n: int, c: int) -> Document:
 
 
 def _type_of(entities: NDArray[np.integer]) -> NDArray[np.integer]:
-    return np.mod((entities - 1) // TOPICS, len(TYPES))
+    return np.asarray((entities - 1) // TOPICS % len(TYPES))
 
 
 def _candidates(

@@ -6,6 +6,7 @@ from typing import Any
 
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import Method, Verdict, Workload
+from dcabench.core.records import Labels
 from dcabench.linking.readers.aida import open_aida
 from dcabench.linking.synthetic import open_synthetic
 
@@ -14,6 +15,8 @@ _READERS = {"aida": open_aida}
 
 class Linking:
     default_methods: tuple[str, ...] = ("dca", "deep-ed", "ment-norm")
+    swept_candidates, usual_candidates = "5..35", 8
+    labels = Labels()
 
     def open(self, workload: str) -> Workload:
         kind, _, path = (part.strip() for part in workload.partition(":"))
@@ -26,7 +29,7 @@ class Linking:
 
     def verify(
         self,
-        methods: Mapping[str, Method[Any, Any]],
+        methods: Mapping[str, Method[Any]],
         cases: Sequence[Path],
         backend: str | None,
         device: str,

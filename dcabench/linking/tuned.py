@@ -2,17 +2,23 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from dcabench.core.interfaces import Runtime
+from dcabench.core.interfaces import Model, Runtime, Weights
 from dcabench.kernels.products import whole_vectors
 from dcabench.kernels.team import ALONE, Team
 from dcabench.linking import kernels
 from dcabench.linking.attention import TOP_K
+from dcabench.linking.convolution import SPAN, gather_texts
 from dcabench.linking.documents import Document, KnowledgeBase
-from dcabench.linking.linker import LinkerBackend, Model, Prediction, Weights
-from dcabench.linking.ragged import Floats, Ids
+from dcabench.linking.linker import LinkerBackend, Prediction
+from dcabench.linking.ragged import Floats, Ids, Ragged
+
+_BLAS = ThreadpoolController().select(user_api="blas")
+_WORDS_AT_ONCE = 256  # their vectors stay in the second-level cache between copy and product
 
 
 class TunedBackend(LinkerBackend):
@@ -20,14 +26,27 @@ class TunedBackend(LinkerBackend):
 
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
-        self.kb = kb
         self.team = Team(runtime.threads)
+        self.budget_bytes = runtime.memory_budget_bytes
+        self.uses_blas = "conv_w" in model.weights
+
+    def affinity(self, document: Document, words: Ragged) -> Floats:
+        fit = np.empty(document.total_candidates, np.float32)
+        tables = (self.kb.word_vectors, self.kb.entity_vectors)
+        kernels.affinity(*tables, *document.candidates, *words, fit)
+        return fit
 
     def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
+        # BLAS's own threads spin when idle, and would take cores from the team's.
+        with _BLAS.limit(limits=1) if self.uses_blas else nullcontext():
+            return self._link_all(documents)
+
+    def _link_all(self, documents: Sequence[Document]) -> list[Prediction]:
         if self.team.threads == 1 or len(documents) < self.team.threads:
             return super().__call__(documents)
         single = copy.copy(self)
         single.team = ALONE
+        single.budget_bytes = self.budget_bytes and self.budget_bytes // self.team.threads
         # Largest first, so that no thread is left with a long document at the end.
         order = sorted(range(len(documents)), key=lambda i: -documents[i].total_candidates)
         linked = self.team.map(single.link, [documents[i] for i in order])
@@ -54,6 +73,32 @@ class LocalAttention:
             self._rule,
             out,
         )
+
+
+class LocalConvolution:
+    def __init__(self, model: Model, kb: KnowledgeBase) -> None:
+        self._kb, self._bias = kb, model.weights["conv_b"]
+        self._filters = model.weights["conv_w"].transpose(1, 2, 0).reshape(kb.width, -1)
+
+    def __call__(self, document: Document, team: Team, out: Floats) -> None:
+        texts = gather_texts(document, self._kb)
+        responses = np.empty((len(texts.words), SPAN * len(self._bias)), np.float32)
+        parts = team.parts(responses.size * self._kb.width)
+        team.split(parts, self._respond, texts.words, responses)
+        codes = np.empty((len(texts.tokens.offsets) - 1, len(self._bias)), np.float32)
+        kernels.pool_windows(responses, *texts.tokens, codes)
+        codes += self._bias
+        codes /= np.linalg.norm(codes, axis=1, keepdims=True).clip(1e-8)  # [texts, filters]
+        np.vecdot(codes[texts.described], codes[document.candidates.owners()], out=out)
+
+    def _respond(self, part: int, parts: int, words: Ids, out: Floats) -> None:
+        for start in range(part * _WORDS_AT_ONCE, len(words), parts * _WORDS_AT_ONCE):
+            some = slice(start, start + _WORDS_AT_ONCE)
+            np.matmul(self._kb.word_vectors[words[some]], self._filters, out=out[some])
+
+
+def local_model(model: Model, kb: KnowledgeBase) -> LocalAttention | LocalConvolution:
+    return LocalConvolution(model, kb) if "conv_w" in model.weights else LocalAttention(model, kb)
 
 
 class Scorer:

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.linking.linker import Weights
+from dcabench.core.interfaces import Weights
+from dcabench.linking.convolution import FILTERS, SPAN
 from dcabench.linking.ragged import Floats
 
 HIDDEN = 100
@@ -19,6 +20,12 @@ def attention_weights(rng: np.random.Generator, name: str, width: int) -> Weight
     return {f"w_{name}_select": near(rng, 1, width), f"w_{name}_score": near(rng, 1, width)}
 
 
+def local_weights(rng: np.random.Generator, local_model: str, width: int) -> Weights:
+    if local_model == "attention":
+        return attention_weights(rng, "local", width)
+    return {"conv_w": near(rng, 0, FILTERS, width, SPAN), "conv_b": near(rng, 0, FILTERS)}
+
+
 def scorer_weights(rng: np.random.Generator, slopes: list[float]) -> Weights:
     """A scorer close to the weighted sum of its inputs, with `slopes` as the weights."""
     # relu(x) - relu(-x) = x, so half of the units take each sign.
@@ -30,7 +37,3 @@ def scorer_weights(rng: np.random.Generator, slopes: list[float]) -> Weights:
         "mlp_w2": near(rng, gain * signs, HIDDEN),
         "mlp_b2": np.zeros((), np.float32),
     }
-
-
-def scorer_flops(weights: Weights, slots: int) -> int:
-    return 2 * slots * (weights["mlp_w1"].size + weights["mlp_w2"].size)

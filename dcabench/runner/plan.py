@@ -55,7 +55,7 @@ def plan_series(options: Options) -> list[Series]:
                     settings=settings,
                     backend=backend,
                     devices=method.backends[backend].devices,
-                    modules=tuple(one.module for one in method.backends.values()),
+                    modules=tuple(one.module() for one in method.backends.values()),
                 )
                 for backend in chosen
             ]

@@ -48,7 +48,7 @@ def _expand(part: str, most: int) -> Iterable[int]:
         factor = float(match["factor"])
         if factor < 1.01:
             raise ValueError("a factor must be at least 1.01")
-        sizes = []
+        sizes: list[int] = []
         while (size := round(low * factor ** len(sizes))) <= high:
             sizes.append(size)
         return sizes

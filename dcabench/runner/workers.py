@@ -76,9 +76,10 @@ class Workers:
         timeout: float | None = None,
     ) -> Result | Failure:
         """CUDA work gets a fresh interpreter."""
-        result: Result | Failure
         if _CAN_FORK and not cuda:
-            result = self._running().ask(Request(function, argument, True, timeout))
+            result: Result | Failure = self._running().ask(
+                Request(function, argument, True, timeout)
+            )
         else:
             with closing(self._start()) as server:
                 result = server.ask(Request(function, argument, False, timeout))

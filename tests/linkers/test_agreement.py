@@ -17,23 +17,34 @@ from dcabench.registry import load_method
 
 TUNED, REFERENCE = Runtime(backend="tuned"), Runtime(backend="reference")
 TOP_K = st.sampled_from([1, 2, 7, 50])
-PROPAGATION = {
+ARRANGEMENT = {
+    "prune": st.sampled_from([None, None, 1, 6]),
+    "piece_length": st.sampled_from([None, None, 1, 7]),
+}
+LOCAL = ARRANGEMENT | {"context_top_k": TOP_K, "local_model": st.sampled_from(["attention", "cnn"])}
+PROPAGATION = ARRANGEMENT | {
     "context_top_k": TOP_K,
     "iterations": st.integers(0, 10),
     "damping": st.sampled_from([0.3, 0.5, 1.0]),
+    "beliefs": st.sampled_from(["log", "probability"]),
 }
+RELATIONS = PROPAGATION | {"pad_entity": st.booleans(), "relations": st.integers(1, 4)}
 SETTINGS = {
     "prior": {},
-    "local": {"context_top_k": TOP_K, "use_prior": st.booleans()},
-    "dca": {
-        "hops": st.integers(0, 2),
+    "local": LOCAL | {"use_prior": st.booleans()},
+    "dca": LOCAL
+    | {
+        "hops": st.sampled_from([2, 2, 1, 0]),
         "attention": st.sampled_from(["hard", "soft", "average"]),
         "history_top_k": TOP_K,
         "neighbour_top_k": TOP_K,
-        "neighbours_per_entity": st.sampled_from([0, 3, 100]),
+        "neighbours_per_entity": st.sampled_from([100, 3, 0]),
+        "history_limit": st.sampled_from([None, None, 0, 1, 5]),
+        "order": st.sampled_from(["offset", "size", "random"]),
     },
     "deep-ed": PROPAGATION,
-    "ment-norm": PROPAGATION | {"pad_entity": st.booleans(), "relations": st.integers(1, 4)},
+    "ment-norm": RELATIONS,
+    "rel-norm": RELATIONS,
 }
 
 
@@ -46,7 +57,9 @@ def built(name, data, **values):
 @settings(max_examples=60)
 @given(
     draw=st.data(),
-    counts=st.lists(st.integers(0, 19), max_size=30),
+    counts=st.integers(0, 30).flatmap(
+        lambda n: st.lists(st.integers(0, 19), min_size=n, max_size=n)
+    ),
     width=st.sampled_from([3, 8, 16, 37]),
     seed=st.integers(0, 99),
 )

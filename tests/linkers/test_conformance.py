@@ -5,7 +5,6 @@ from dcabench import verify
 from dcabench.linking.conformance.case import BUNDLED
 
 CASES = sorted(path.stem for path in BUNDLED.glob("*.npz"))
-NOT_IMPLEMENTED = ("dca_cnn", "dca_episode", "dca_teacher_forced", "rel_norm")
 
 
 def altered(tmp_path, case="dca_2hop", **changes):
@@ -19,7 +18,7 @@ def altered(tmp_path, case="dca_2hop", **changes):
     return str(tmp_path / "case.npz")
 
 
-@pytest.mark.parametrize("case", [name for name in CASES if not name.startswith(NOT_IMPLEMENTED)])
+@pytest.mark.parametrize("case", CASES)
 def test_case_passes_on_both_backends(case):
     verdicts = verify.verify_methods(BUNDLED / f"{case}.npz")
     outcomes = [(one.backend, one.status, one.detail) for one in verdicts]
@@ -30,7 +29,7 @@ def test_without_files_every_method_is_also_checked_on_generated_documents(capsy
     assert verify.main([]) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     generated = {line[2] for line in lines if line[:2] == ["pass", "generated_ragged"]}
-    assert generated >= {"dca", "local", "prior", "deep-ed", "ment-norm"}
+    assert generated >= {"dca", "local", "prior", "deep-ed", "ment-norm", "rel-norm"}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +39,11 @@ def test_a_wrong_value_fails(tmp_path, capsys, name):
     step = 1 if name == "expected_choices" else 3e-4
     assert verify.main([altered(tmp_path, **{name: lambda old: old + step})]) == 1
     assert "0 passed, 2 failed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("case", ["dca_teacher_forced", "dca_episode"])
+def test_a_wrong_loss_fails(tmp_path, case):
+    assert verify.main([altered(tmp_path, case, expected_loss=lambda old: old + 1e-3)]) == 1
 
 
 def test_dump_needs_no_expected_values(tmp_path):

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core.errors import InputError, UsageError
+from dcabench.core.interfaces import Model
 from dcabench.core.settings import make_settings, setting_names
 from dcabench.linking.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
-from dcabench.linking.linker import Model
 from dcabench.linking.method import Linker
 from dcabench.linking.ragged import Floats, Ids, Mask, Ragged
 
@@ -96,6 +96,13 @@ class Case:
         )
         return Corpus(kb, [document])
 
+    def slots(self, name: str) -> Ids:
+        """One real slot for each mention."""
+        slots = self._ids(name, (len(self.mask),), self.mask.shape[1])
+        if not self.mask[np.arange(len(slots)), slots].all():
+            raise InputError(self.path, f"`{name}` names a padded slot")
+        return slots
+
     def array(self, name: str, kinds: str, shape: tuple[int, ...]) -> NDArray[Any]:
         if name not in self.arrays:
             raise InputError(self.path, f"the array `{name}` is missing")
@@ -120,7 +127,13 @@ class Case:
             if (np.diff(offsets) < 0).any():
                 raise InputError(self.path, "`neighbour_indptr` must not fall")
             neighbours = Ragged(offsets.astype(np.int64), ids)
+        descriptions = None
+        if "conv_w" in self.arrays:
+            ids = self._ids("description_ids", (len(entities), _ANY), len(words))
+            lengths = self._ids("description_lengths", (len(entities),), ids.shape[1] + 1)
+            descriptions = Ragged.from_padded(ids, np.arange(ids.shape[1]) < lengths[:, None])
         return KnowledgeBase(
+            descriptions=descriptions,
             word_vectors=words,
             entity_vectors=entities,
             window_vectors=windows,

@@ -21,7 +21,7 @@ _TERMS = ("local_scores", "features", "beliefs", "scores")  # in the order they 
 
 
 def verify(
-    methods: Mapping[str, Method[Any, Any]],
+    methods: Mapping[str, Method[Any]],
     paths: Sequence[Path],
     backend: str | None,
     device: str,
@@ -68,10 +68,6 @@ def _unsupported(case: Case, has_method: bool) -> str | None:
         return "it records side effects of padding, which never changes a score here"
     if not has_method:
         return f"no installed method implements {settings['model']!r}"
-    if settings.get("mode", "infer") != "infer":
-        return "only inference is implemented"
-    if settings.get("local_model", "attention") != "attention":
-        return "only the attention local model is implemented"
     return None
 
 
@@ -103,7 +99,13 @@ def _run_generated(counts: Sequence[int], linker: Linker, runtime: Runtime) -> b
 def _run_case(case: Case, linker: Linker, runtime: Runtime, dump: Path | None) -> bool:
     """Whether the case had anything to compare with."""
     data = case.corpus()
-    prediction = linker.load(case.model(linker), data, runtime).link(data.documents[0])
+    backend = linker.load(case.model(linker), data, runtime)
+    if case.settings.get("mode", "infer") == "infer":
+        prediction = backend.link(data.documents[0])
+    else:
+        from dcabench.linking.conformance.episodes import run_episode  # imports torch
+
+        prediction = run_episode(case, backend, data.documents[0])
     if dump is not None:
         _dump(dump / f"{case.name}.npz", case, prediction)
     produced = {**prediction.terms, "scores": prediction.scores}

@@ -39,6 +39,7 @@ def random_corpus(counts: Sequence[int], seed: int = 0, width: int = 37) -> Corp
         entity_vectors=table(_ENTITIES),
         window_vectors=table(_WORDS),
         neighbours=Ragged.from_lengths([0, *neighbours.lengths], neighbours.ids),
+        descriptions=lists(_ENTITIES, 12),
     )
     document = Document(
         name="generated",

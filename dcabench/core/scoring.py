@@ -1,0 +1,36 @@
+"""From counts by document to metrics with intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcabench.core.interfaces import Tally
+
+_RESAMPLES = 2000
+
+
+class Score(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def metrics(tally: Tally) -> dict[str, float]:
+    """The headline comes first. Empty if the documents have no gold labels."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = {name: float(value) for name, value in tally.metrics(tally.counts.sum(0)).items()}
+    return values if np.isfinite(next(iter(values.values()))) else {}
+
+
+def bootstrap(tally: Tally) -> dict[str, Score]:
+    """`metrics` with 95% percentile intervals. Whole documents are drawn: their errors cluster."""
+    if not (values := metrics(tally)):
+        return {}
+    rng, count = np.random.default_rng(0), len(tally.counts)
+    sums = [tally.counts[rng.integers(count, size=count)].sum(axis=0) for _ in range(_RESAMPLES)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        draws = tally.metrics(np.array(sums))
+    return {
+        name: Score(value, *map(float, np.nanpercentile(draws[name], [2.5, 97.5])))
+        for name, value in values.items()
+    }

@@ -1,0 +1,53 @@
+"""What `ablate` stores: accuracies over several seeds. These classes are the file format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from dcabench.core.errors import InputError
+from dcabench.core.files import write_atomically
+
+FORMAT_VERSION = 1
+STUDY_FILE = "study.json"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trial:
+    """One trained model, scored at one candidate count."""
+
+    system: str  # prior, local, deep-ed, ment-norm, rel-norm, dca-sl or dca-rl
+    variant: str  # "", or the one setting that differs from the default, such as "hops=1"
+    seed: int
+    candidates: int
+    accuracy: float  # on the study's split
+    dev_accuracy: float  # at the candidate count of training
+    train_seconds: float  # CPU time; 0 where nothing was trained
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Study:
+    format_version: int = FORMAT_VERSION
+    command: str  # repeats the study; PATH stands for the data's place
+    workload: str
+    workload_hash: str
+    split: str
+    trained_candidates: int
+    trials: list[Trial]
+
+
+def save_study(folder: Path, study: Study) -> None:
+    write_atomically(folder / STUDY_FILE, msgspec.json.format(msgspec.json.encode(study)) + b"\n")
+
+
+def load_study(folder: Path) -> Study:
+    path = folder / STUDY_FILE
+    try:
+        study = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Study)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(path, f"damaged: {error}") from None
+    if study.format_version > FORMAT_VERSION:
+        raise InputError(
+            path, f"format {study.format_version} is newer than this dcabench; upgrade"
+        )
+    return study
