@@ -203,7 +203,7 @@ class Task(Protocol):
     def predictions(
         self, workload: Workload, selection: Selection, data: Any, answers: Any
     ) -> bytes:
-        """The file that `evaluate --predictions` writes, from what `Method.load`'s callable gave."""
+        """What `evaluate --predictions` writes. `answers` is the timed callable's result."""
 
     def verify(
         self,
