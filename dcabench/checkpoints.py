@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,11 +54,20 @@ class Checkpoint:
         """Identifies the weights."""
         return hashlib.sha256(safetensors.numpy.save(self.weights)).hexdigest()[:16]
 
+    def method_name(self, asked: Iterable[str] = ()) -> str:
+        """A method outside the installed ones must be `asked` for: a file may not import code."""
+        name = self.origin.method
+        if ":" in name and name not in asked:
+            raise UsageError(
+                f"checkpoint {self.name!r} is of {name!r}, which is not installed; "
+                "valid: name that method too, to allow its import"
+            )
+        return name
+
     def settings(self, method: Method[Any], changes: Mapping[str, object] | None = None) -> Any:
         return make_settings(method.settings, {**self.origin.settings, **(changes or {})})
 
-    def model(self, method: Method[Any], data: Dataset, settings: Any) -> Model:
-        """These weights with `settings`. Raises UsageError unless they suit them and `data`."""
+    def check_data(self, method: Method[Any], data: Dataset) -> None:
         ours, theirs = self.origin.fingerprint, method.fingerprint(data)
         # Vectors that are built again on another machine round differently.
         if len(ours) != len(theirs) or not all(
@@ -69,6 +78,10 @@ class Checkpoint:
                 f"{self.origin.workload} ({self.origin.workload_hash}); "
                 "valid: that workload, or a checkpoint trained on this one"
             )
+
+    def model(self, method: Method[Any], data: Dataset, settings: Any) -> Model:
+        """These weights with `settings`. Raises UsageError unless they suit them and `data`."""
+        self.check_data(method, data)
         needed = {(k, v.shape) for k, v in method.build(data, settings, 0).weights.items()}
         if differing := needed ^ {(k, v.shape) for k, v in self.weights.items()}:
             raise UsageError(

@@ -10,6 +10,7 @@ from pathlib import Path
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Verdict
+from dcabench.words import find_device
 
 
 def verify_methods(
@@ -24,12 +25,8 @@ def verify_methods(
     With `dump`, each case's scores and choices from the last backend to run it go to that folder.
     """
     from dcabench.registry import load_method, load_task, method_names
-    from dcabench.runner.devices import choose_device, list_gpus
-    from dcabench.runner.options import check_device
 
-    device = device.strip().lower()
-    check_device(device)
-    device = choose_device(device, [] if device == "cpu" else list_gpus())[0]
+    device = find_device(device)
     methods, broken = {}, []
     for name in method_names():
         try:

@@ -1,12 +1,13 @@
 """Collective linkers that run damped max-product loopy belief propagation over all mentions."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Backend, Model, Weights
+from dcabench.core.interfaces import REFERENCE, Backend, Model, Runtime, Weights
 from dcabench.linking.documents import Document
 from dcabench.linking.flops import local_flops, scorer_flops
+from dcabench.linking.footprint import WIDTH, local_floats
 from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
 from dcabench.linking.ragged import Offsets
@@ -38,6 +39,16 @@ class _Propagating(Linker):
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
         graph = self._graph_flops(model, piece.candidates.lengths, backend.kb.width)
         return local_flops(model, piece, backend.kb) + graph + scorer_flops(model, piece)
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int:
+        slots = n * c
+        rest = slots * (n + WIDTH) + 2 * getattr(settings, "relations", 0) * n * n
+        if runtime.backend == REFERENCE:  # the table, and its sum with the senders' beliefs
+            return max(local_floats(n, c, runtime), 2 * slots * slots + 4 * slots * n + rest)
+        table = slots * slots // 2
+        if runtime.memory_budget_bytes is not None:
+            table = min(table, max(0, runtime.memory_budget_bytes // 4 - rest))
+        return max(local_floats(n, c, runtime), table + rest)
 
     def _graph_flops(self, model: Model, counts: Offsets, width: int) -> int:
         """Half the symmetric table's products, and an add and a max per entry and round."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dcabench.core.stages import lap
 from dcabench.kernels.simd import LANES
 from dcabench.kernels.team import Team
 from dcabench.linking.ragged import Floats, Ragged
@@ -75,6 +76,7 @@ class Graph:
                 kernels.echo(plan, own_pairs, beliefs, damping, echoes)
                 heard = unary + np.log(echoes)
             kernels.collect(plan, heard, incoming, fields, beliefs)
+            lap("pair table" if computing else "messages")  # its round is fused with filling it
         beliefs -= np.log(np.add.reduceat(np.exp(beliefs), plan[SLOT, :-1])).repeat(self._counts)
         restored = np.empty_like(local)
         restored[self._slots] = beliefs[self._extra :]

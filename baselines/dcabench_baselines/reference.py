@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.stages import lap
 from dcabench.linking.attention import ABOVE_KTH
 from dcabench.linking.documents import Document, KnowledgeBase
 from dcabench.linking.reference import ABSENT, ReferenceBackend, Terms
@@ -28,6 +29,7 @@ def max_product(
     propagation does. Deep-ED keeps it in. With `echo`, as in Rel-Norm, a mention also sends a
     message to itself, which reaches its belief only by way of the others.
     """
+    lap("pair table")
     n, c = unary.shape
     unary = unary.masked_fill(~real, ABSENT)
     padding = torch.where(real, 0.0, ABSENT)  # [i, a]
@@ -42,6 +44,7 @@ def max_product(
         if damping < 1:
             fresh = torch.logaddexp(fresh + math.log(damping), messages + math.log1p(-damping))
         messages = fresh.masked_fill(silent, 0)
+    lap("messages")
     return unary + _received(messages.masked_fill(own, 0))
 
 
@@ -60,6 +63,7 @@ class _Propagating(ReferenceBackend):
     def _scored(self, document: Document, local: Tensor, beliefs: Tensor, real: Tensor) -> Terms:
         beliefs = beliefs.masked_fill(~real, 0)
         scores = self.score(torch.stack([beliefs, self.log_priors(document)], dim=-1))
+        lap("scorer")
         return {"scores": scores, "local_scores": local, "beliefs": beliefs}
 
 

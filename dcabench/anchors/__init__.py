@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Backend, Model, Weights
+from dcabench.core.interfaces import Backend, Model, Runtime, Weights
 from dcabench.linking.documents import Document
 from dcabench.linking.flops import local_flops, scorer_flops
+from dcabench.linking.footprint import local_floats
 from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
 from dcabench.linking.settings import LocalModelSettings
@@ -28,6 +29,9 @@ class Prior(Linker):
 
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
         return piece.total_candidates
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int:
+        return 3 * n * c
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,3 +61,6 @@ class Local(Linker):
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
         scorer = scorer_flops(model, piece) if model.settings.use_prior else 0
         return local_flops(model, piece, backend.kb) + scorer
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int:
+        return local_floats(n, c, runtime)

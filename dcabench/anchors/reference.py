@@ -2,6 +2,7 @@
 
 import torch
 
+from dcabench.core.stages import lap
 from dcabench.linking.documents import Document
 from dcabench.linking.reference import ReferenceBackend, Terms
 
@@ -17,4 +18,6 @@ class LocalReference(ReferenceBackend):
         if not self.settings.use_prior:
             return {"scores": local, "local_scores": local}
         features = torch.stack([local, self.log_priors(document)], dim=-1)  # [n, c, 2]
-        return {"scores": self.score(features), "local_scores": local}
+        scores = self.score(features)
+        lap("scorer")
+        return {"scores": scores, "local_scores": local}

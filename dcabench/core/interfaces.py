@@ -171,6 +171,12 @@ class Method(ABC, Generic[Data]):
         """The operations that the algorithm needs for all the documents, on any backend."""
         return None
 
+    def memory_estimate(
+        self, settings: Any, mentions: int, candidates: int, runtime: Runtime
+    ) -> int | None:
+        """Roughly the bytes that one such document needs, for `--dry-run`. None if unknown."""
+        return None
+
     def learner(self, model: Model, data: Data, runtime: Runtime, training: Any) -> Learner:
         """Needed by a method that has `training`."""
         raise NotImplementedError

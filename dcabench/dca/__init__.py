@@ -4,11 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Backend, Model, Weights
+from dcabench.core.interfaces import Backend, Model, Runtime, Weights
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings, DcaTraining
 from dcabench.linking.documents import TYPES, Document
 from dcabench.linking.flops import attention_flops, local_flops, scorer_flops
+from dcabench.linking.footprint import VOCABULARY, WIDTH, is_compact, local_floats
 from dcabench.linking.linker import LinkerBackend
 from dcabench.linking.method import Linker
 from dcabench.linking.training import PAPER
@@ -63,3 +64,10 @@ class Dca(Linker):
                 total += attention_flops(len(candidates), len(items), kept, backend.kb.width)
             history.commit(int(candidates[choice]))
         return total
+
+    def working_floats(self, settings: DcaSettings, n: int, c: int, runtime: Runtime) -> int:
+        held = n if settings.history_limit is None else min(n, settings.history_limit)
+        words = min(held * settings.neighbours_per_entity, VOCABULARY) * (settings.hops == 2)
+        if is_compact(runtime):  # a few numbers for each item, and one block's candidates twice
+            return local_floats(n, c, runtime) + 12 * (held + words) + 2 * max(c, 100) * WIDTH
+        return max(local_floats(n, c, runtime), (n * c + held + words) * WIDTH + words * c)

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from dcabench.core.stages import lap
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings
 from dcabench.linking.attention import AVERAGE
@@ -33,6 +34,7 @@ class DcaReference(ReferenceBackend):
             scores.append(self.score(features[-1]))
             choice = (scores[-1] if biases is None else scores[-1] + biases[t, :count]).argmax()
             history.commit(int(document.candidates.row(t)[int(choice)]))
+        lap("history")
         return {
             "scores": pad_sequence(scores, batch_first=True),
             "features": pad_sequence(features, batch_first=True),

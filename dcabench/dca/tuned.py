@@ -3,6 +3,7 @@
 import numpy as np
 
 from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.stages import lap
 from dcabench.dca import kernels
 from dcabench.dca.kernels import LOCAL, LOG_PRIOR, TYPE, Memory
 from dcabench.dca.settings import DcaSettings
@@ -67,6 +68,7 @@ class DcaTuned(TunedBackend):
                 scores,
                 choices[first : first + block],
             )
+        lap("history")  # with the scorer, which the kernel runs between decisions
         return Prediction(
             choices, scores, {"local_scores": features[LOCAL], "features": features.T}
         )

@@ -36,6 +36,18 @@ class Linker(Method[Corpus]):
         """The operations needed for one piece; see `LinkerBackend.pieces`."""
         return None
 
+    def memory_estimate(
+        self, settings: Any, mentions: int, candidates: int, runtime: Runtime
+    ) -> int | None:
+        n = min(mentions, getattr(settings, "piece_length", None) or mentions)
+        c = min(candidates, getattr(settings, "prune", None) or candidates)
+        floats = self.working_floats(settings, n, c, runtime)
+        return None if floats is None else 4 * floats
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int | None:
+        """The peak count of 4-byte numbers for a piece; see `footprint`."""
+        return None
+
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
         weights = self.initial_weights(settings, data.kb.width, np.random.default_rng(seed))
         if "conv_w" in weights:

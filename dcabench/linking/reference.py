@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.stages import lap
 from dcabench.linking.attention import ABOVE_KTH, AVERAGE, TIE, TOP_K
 from dcabench.linking.convolution import SPAN, gather_texts
 from dcabench.linking.documents import Document, KnowledgeBase
@@ -76,10 +77,13 @@ class ReferenceBackend(LinkerBackend):
     ) -> Tensor:
         """The local model, for all mentions at once: [n, c]."""
         if "conv_w" in self.weights:
-            return self._convolution_scores(document)
-        words, present = self.embed(document.context, self.words)  # [n, l, d]
-        k = self.settings.context_top_k
-        return self.attend(candidates, real, words, present, "local", k, rule)
+            scores = self._convolution_scores(document)
+        else:
+            words, present = self.embed(document.context, self.words)  # [n, l, d]
+            k = self.settings.context_top_k
+            scores = self.attend(candidates, real, words, present, "local", k, rule)
+        lap("local scores")
+        return scores
 
     def attend(
         self,

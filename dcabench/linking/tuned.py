@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from dcabench.core.interfaces import Model, Runtime, Weights
+from dcabench.core.stages import lap
 from dcabench.kernels.products import whole_vectors
 from dcabench.kernels.team import ALONE, Team
 from dcabench.linking import kernels
@@ -73,6 +74,7 @@ class LocalAttention:
             self._rule,
             out,
         )
+        lap("local scores")
 
 
 class LocalConvolution:
@@ -90,6 +92,7 @@ class LocalConvolution:
         codes += self._bias
         codes /= np.linalg.norm(codes, axis=1, keepdims=True).clip(1e-8)  # [texts, filters]
         np.vecdot(codes[texts.described], codes[document.candidates.owners()], out=out)
+        lap("local scores")
 
     def _respond(self, part: int, parts: int, words: Ids, out: Floats) -> None:
         for start in range(part * _WORDS_AT_ONCE, len(words), parts * _WORDS_AT_ONCE):
@@ -112,6 +115,7 @@ class Scorer:
         scores = np.empty(document.total_candidates, np.float32)
         slots = document.candidates.offsets
         kernels.score_mentions(features, slots, self.layer, self.bias, scores, choices)
+        lap("scorer")
         return choices, scores
 
 

@@ -1,0 +1,121 @@
+"""Score a checkpoint against gold labels, with intervals."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dcabench.cli import DONE, Parser, parse_assignments
+from dcabench.core.errors import UsageError, unknown
+from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
+from dcabench.words import find_device, method_key
+
+
+def evaluate_checkpoint(
+    *,
+    checkpoint: str | PathLike[str],
+    workload: str = "synthetic",
+    split: str = "test",
+    candidates: int | None = None,
+    documents: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    method: str | None = None,
+    backend: str | None = None,
+    device: str = "cpu",
+    threads: int = 1,
+    predictions: str | PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Return what `evaluate --json` prints: each metric from 0 to 1, with `_low` and `_high`.
+
+    The arguments are the command's flags; `settings` is `--set`. Data without gold labels gives
+    `predictions` and no metrics. Bad arguments raise `UsageError`.
+    """
+    from dcabench.checkpoints import load_checkpoint
+    from dcabench.core.files import write_atomically
+    from dcabench.core.interfaces import Runtime, Selection
+    from dcabench.core.scoring import bootstrap
+    from dcabench.registry import load_method, load_task
+
+    check_range("--candidates", candidates, 1, MOST_CANDIDATES)
+    check_range("--documents", documents, 1, MOST_DOCUMENTS)
+    check_range("--threads", threads, 1, 1024)
+    stored = load_checkpoint(Path(checkpoint).expanduser())
+    if method is not None and method_key(method) != stored.origin.method:
+        raise unknown("method for this checkpoint", method, [stored.origin.method])
+    owner = load_method(stored.method_name([method_key(method)] if method else []))
+    task, chosen, device = (
+        load_task(owner.task),
+        stored.settings(owner, settings),
+        find_device(device),
+    )
+    able = [name for name, one in owner.backends.items() if device.split(":")[0] in one.devices]
+    backend = backend.strip().lower() if backend else owner.fastest_backend
+    if backend not in able:
+        raise unknown(f"backend for {device}", backend, able)
+    source = task.open(workload)
+    selection = Selection(
+        candidates=candidates or stored.origin.candidates,
+        documents=documents,
+        split=split.strip().lower(),
+    )
+    data = source.load(selection)
+    model = stored.model(owner, data, chosen)
+    runtime = Runtime(backend=backend, device=device, threads=threads)
+    scores = bootstrap(owner.score(model, data, runtime))
+    if predictions is not None:
+        answers = owner.load(model, data, runtime)(data.documents)
+        content = task.predictions(source, selection, data, answers)
+        write_atomically(Path(predictions).expanduser(), content)
+    elif not scores:
+        raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
+    result: dict[str, Any] = {
+        "method": stored.origin.method,
+        "workload": source.name,
+        "split": selection.split,
+        "candidates": selection.candidates,
+        "documents": len(data.documents),
+    }
+    for name, score in scores.items():
+        result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
+    return result
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    as_json, settings = given.pop("json"), parse_assignments(given.pop("set", None))
+    result = evaluate_checkpoint(settings=settings, **given)
+    if as_json:
+        print(json.dumps(result))
+        return DONE
+    title = "{method} on {workload}, {split}: {documents} documents, {candidates} candidates"
+    print(title.format_map(result))
+    for name, value in result.items():
+        if f"{name}_low" in result:
+            low, high = result[f"{name}_low"], result[f"{name}_high"]
+            print(f"{name:18}{value:8.2%}   95% interval {low:.2%} to {high:.2%}")
+    return DONE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("evaluate", __doc__)
+    add = parser.add_argument
+    add("--checkpoint", required=True, metavar="DIR", help="a folder that train wrote")
+    add("--workload", metavar="W", help="default: synthetic")
+    add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
+    add("--candidates", type=int, metavar="N", help="per mention (default: as in training)")
+    add("--documents", type=int, metavar="N", help="how many (default: all)")
+    parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
+    add("--predictions", metavar="FILE", help="write every mention's answer there")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--method", metavar="MODULE:CLASS", help="needed only for one that is not installed")
+    add("--backend", metavar="NAME", help="default: tuned")
+    add("--device", help="cpu (default), cuda, cuda:N or auto")
+    add("--threads", type=int, metavar="N", help="default: 1")
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

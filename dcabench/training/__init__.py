@@ -1,0 +1,1 @@
+"""Trains any method that has a learner, and repeats the paper's ablations."""
