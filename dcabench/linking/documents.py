@@ -5,7 +5,7 @@ a whole document, `l` context words, `d` embedding width.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ TYPES = ("PER", "ORG", "GPE", "UNK")
 UNKNOWN_TYPE = TYPES.index("UNK")
 NO_CHOICE = -1  # as a gold slot: the mention is NIL or unlabelled, and is not scored
 MISSED = -2  # the gold slot of a mention whose entity is not among its candidates
+
+_NOT_GIVEN: Ids = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,11 +44,17 @@ class Document:
     priors: Floats  # [s], positive
     candidate_types: Ids  # [s], into TYPES
     mention_types: Ids  # [n]
-    context: Ragged  # word ids
+    context: Ragged  # word ids, in text order
+    # [n]: how many of them precede the mention; half, unless given
+    words_before: Ids = field(default_factory=lambda: _NOT_GIVEN)
     left: Ragged  # window ids before the mention,
     inside: Ragged  # in it,
     right: Ragged  # and after it
     gold: Ids  # [n]: the correct slot, MISSED or NO_CHOICE
+
+    def __post_init__(self) -> None:
+        if self.words_before is _NOT_GIVEN:
+            object.__setattr__(self, "words_before", (self.context.lengths // 2).astype(np.int32))
 
     @property
     def mentions(self) -> int:
@@ -55,10 +63,6 @@ class Document:
     @property
     def total_candidates(self) -> int:
         return len(self.priors)
-
-    @property
-    def words_before(self) -> NDArray[np.integer]:
-        return self.context.lengths // 2
 
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "Document":
         """These mentions, in this order, each with its first `cap` candidates."""
@@ -71,6 +75,7 @@ class Document:
             candidate_types=self.candidate_types[slots],
             mention_types=self.mention_types[mentions],
             context=self.context.select(mentions)[0],
+            words_before=self.words_before[mentions],
             left=self.left.select(mentions)[0],
             inside=self.inside.select(mentions)[0],
             right=self.right.select(mentions)[0],

@@ -55,7 +55,7 @@ class StoredWorkload:
             for split, documents in splits.items():
                 if documents:
                     save_split(folder / "splits" / split, documents)
-                    named = labels[split] if labels else _unnamed(documents)
+                    named = labels[split] if labels else labels_from_ids(documents)
                     (folder / "splits" / split / _LABELS).write_bytes(msgspec.json.encode(named))
 
         folder = cached_folder(f"{name}-{content_hash}", build)
@@ -96,7 +96,7 @@ class StoredWorkload:
         return folders[name.lower()]
 
 
-def _unnamed(documents: Sequence[Document]) -> list[MentionLabel]:
+def labels_from_ids(documents: Sequence[Document]) -> list[MentionLabel]:
     """For data without names: an entity's id stands in for its title."""
     labels = []
     for document in documents:

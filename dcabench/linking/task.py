@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import unknown
-from dcabench.core.interfaces import Method, Verdict, Workload
+from dcabench.core.interfaces import Method, Selection, Verdict, Workload
 from dcabench.core.records import Labels
+from dcabench.linking.documents import Corpus
+from dcabench.linking.linker import Prediction
+from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.readers.aida import open_aida
+from dcabench.linking.stored import StoredWorkload, labels_from_ids
 from dcabench.linking.synthetic import open_synthetic
 
 _READERS = {"aida": open_aida}
@@ -26,6 +30,16 @@ class Linking:
             raise unknown("workload", workload, ["synthetic", *(f"{k}:PATH" for k in _READERS)])
         # A shell does not expand the tilde in "aida:~/data".
         return _READERS[kind.lower()](Path(path).expanduser())
+
+    def predictions(
+        self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Prediction]
+    ) -> bytes:
+        if isinstance(workload, StoredWorkload):
+            # Every selection is a run of mentions from the start of its split.
+            labels = workload.labels(selection.split)
+        else:
+            labels = labels_from_ids(data.documents)
+        return encode_predictions(data.documents, answers, labels)
 
     def verify(
         self,

@@ -90,6 +90,14 @@ def test_context_is_the_nearest_words_of_other_mentions(tmp_path, words_each, re
     assert document.right.ids.tolist() == [*range(end, end + 3)]
 
 
+def test_a_mention_knows_its_place_in_its_context(tmp_path):
+    mention = [mention_line("Arno Elst", "Arno_Elst"), candidate_line(1, "Arno_Elst")]
+    _, document = only_document(tmp_path, mention * 3)
+    assert document.context.lengths.tolist() == [4, 4, 4]
+    assert document.words_before.tolist() == [0, 2, 4]
+    assert document.select(np.array([2, 0])).words_before.tolist() == [4, 0]
+
+
 def test_words_are_folded():
     assert split_words("U.S._Open_(José's) São-Tomé") == ["us", "open", "joses", "sao", "tome"]
 

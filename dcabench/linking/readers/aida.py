@@ -21,7 +21,7 @@ from dcabench.linking.readers.aida_files import (
 from dcabench.linking.readers.pprforned import Collection, Mention, read_collection
 from dcabench.linking.stored import Converted, MentionLabel, StoredWorkload
 
-RECIPE = 3  # raise it with any change to the stored arrays, or users keep their old ones
+RECIPE = 4  # raise it with any change to the stored arrays, or users keep their old ones
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}
 ALIASES = {
     "aida-train": "train",
@@ -119,6 +119,7 @@ class _Encoder:
             ),
             mention_types=np.array([mention.type for mention in mentions], np.int32),
             context=Ragged.from_lists([before + after for before, after in sides]),
+            words_before=np.array([len(before) for before, _ in sides], np.int32),
             left=Ragged.from_lists([before[-WINDOW_WORDS:] for before, _ in sides]),
             inside=text.select(np.array(places, np.int64))[0],
             right=Ragged.from_lists([after[:WINDOW_WORDS] for _, after in sides]),
