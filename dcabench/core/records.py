@@ -4,6 +4,7 @@ These classes are the file format: a change to them that old files do not satisf
 FORMAT_VERSION and a migration in `dcabench.store`.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -119,6 +120,21 @@ class Machine:
     metadata: dict[str, Scalar] = field(default_factory=dict)  # pyperf's, less names and paths
 
 
+def hardware_differences(a: Machine, b: Machine) -> list[str]:
+    """Each difference in words. `metadata` holds loads and temperatures, so it is left out."""
+    pairs = {"CPU": (a.cpu, b.cpu), "cores": (a.cores, b.cores), "GPU": (a.gpu, b.gpu)}
+    found = [
+        f"{name}: {one or 'none'} against {other or 'none'}"
+        for name, (one, other) in pairs.items()
+        if one != other
+    ]
+    # The kernel keeps a little for itself, and not the same on every boot.
+    if not math.isclose(a.memory_bytes, b.memory_bytes, rel_tol=0.05):
+        sizes = (f"{machine.memory_bytes / 2**30:.1f} GiB" for machine in (a, b))
+        found.append(f"memory: {' against '.join(sizes)}")
+    return found
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Labels:
     """What a task calls its quantities on figures and in reports."""
@@ -143,6 +159,10 @@ class Manifest:
     machine: Machine
     labels: Labels = Labels()
     import_s: dict[str, float] = field(default_factory=dict)  # by module; includes compiling
+    # What must stay the same for a later sweep to add to the run: flags, code and weights.
+    conditions: dict[str, str] = field(default_factory=dict)
+    extensions: list[str] = field(default_factory=list)  # later commands that added points
+    timeout_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
