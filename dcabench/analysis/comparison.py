@@ -1,0 +1,233 @@
+"""Two runs, point by point: what got worse, and whether the runs may be compared at all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+from dcabench.analysis.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
+from dcabench.analysis.wording import FAILURES, MIB, Series, counted, distinct, one_line, size_label
+from dcabench.core.errors import UsageError
+from dcabench.core.records import Point, Record, Run, hardware_differences
+
+TIME, MEMORY, GPU_MEMORY = "seconds_per_doc", "peak_memory_bytes", "gpu_peak_bytes"
+OPERATIONS, ACCURACY, STATUS = "flops_per_doc", "accuracy", "status"
+FAILING = ("regression", "missing", "failed")
+
+_SLACK = {MEMORY: MIB}  # the host meter's stated error; GPU tensors are counted exactly
+_ROUNDING = 1e-9  # so that a change of exactly the threshold passes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Thresholds:
+    """In percent; accuracy's in percentage points."""
+
+    time: float
+    memory: float
+    operations: float
+    accuracy: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One quantity at one point or, under STATUS, the point's own fate."""
+
+    point: Point
+    quantity: str
+    verdict: str  # one of FAILING, or same, improvement, unclear, new, limit
+    old: float | None = None
+    new: float | None = None
+    ratio: float | None = None  # new over old
+    ratio_low: float | None = None  # its 95% interval, for time
+    ratio_high: float | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    old: str  # the folders' names
+    new: str
+    thresholds: Thresholds
+    machine_independent: bool
+    findings: list[Finding]
+    notes: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not any(finding.verdict in FAILING for finding in self.findings)
+
+
+def compare(old: Run, new: Run, thresholds: Thresholds, *, machine_independent: bool) -> Comparison:
+    before, after = ({record.point: record for record in run.records} for run in (old, new))
+    pairs = [(record, after[point]) for point, record in before.items() if point in after]
+    _check_work(old, new, pairs)
+    hardware = hardware_differences(old.manifest.machine, new.manifest.machine)
+    if hardware and not machine_independent:
+        raise UsageError(
+            f"the runs were made on unlike hardware ({distinct(hardware)}); "
+            "valid: --machine-independent, which leaves time out"
+        )
+    findings: list[Finding] = []
+    for point in dict.fromkeys([*old.manifest.points, *new.manifest.points]):
+        one, other = before.get(point), after.get(point)
+        if one and other and one.status == other.status == "ok":
+            if not machine_independent:
+                findings += _time(one, other, thresholds.time)
+            findings += _amounts(one, other, thresholds)
+        else:
+            findings.append(_fate(point, one, other))
+    notes = [f"Unlike hardware: {distinct(hardware)}."] if hardware else []
+    return Comparison(
+        old=old.name,
+        new=new.name,
+        thresholds=thresholds,
+        machine_independent=machine_independent,
+        findings=findings,
+        notes=[*notes, *map(one_line, _notes(old, new, pairs))],
+    )
+
+
+def _check_work(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> None:
+    """Refuse runs that were not given the same work."""
+    a, b = old.manifest, new.manifest
+    found = [
+        f"{label}: {getattr(a, name)} against {getattr(b, name)}"
+        for name, label in {
+            "workload": "workload",
+            "workload_hash": "data hash",
+            "split": "split",
+            "seed": "seed",
+        }.items()
+        if getattr(a, name) != getattr(b, name)
+    ]
+    if not set(a.points) & set(b.points):
+        found.append("no point in common")
+        for name in (field.name for field in fields(Point)):
+            one, other = ({str(getattr(p, name)): None for p in m.points} for m in (a, b))
+            if not one.keys() & other.keys():
+                found.append(
+                    f"{name}: {', '.join(one) or 'none'} against {', '.join(other) or 'none'}"
+                )
+    for first, second in [] if found else pairs:
+        found += [
+            f"{first.point.method}'s {key}: {value} against {second.settings[key]}"
+            for key, value in first.settings.items()
+            if second.settings.get(key, value) != value
+        ]
+        if first.calls and second.calls and first.calls != second.calls:
+            counts = [sum(call.documents for call in one.calls) for one in (first, second)]
+            same = counts[0] == counts[1]
+            found.append("documents' sizes" if same else "documents: {} against {}".format(*counts))
+    if found:
+        raise UsageError(
+            f"the runs measured different work ({distinct(found)}); "
+            "valid: two runs with the same data, seed and settings"
+        )
+    if not old.records:
+        raise UsageError(f"no point of {one_line(old.name)} has finished; valid: resume it first")
+
+
+def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[str]:
+    """What may explain a change, without making the comparison unfair."""
+    a, b = old.manifest.machine.versions, new.manifest.machine.versions
+    if changed := [
+        f"{name} {a[name]} to {b[name]}" for name in a if b.get(name, a[name]) != a[name]
+    ]:
+        yield f"Versions changed: {distinct(changed)}."
+    ran = [(one, other) for one, other in pairs if one.status == other.status == "ok"]
+    if methods := [one.point.method for one, other in ran if one.checkpoint != other.checkpoint]:
+        yield f"The weights differ: {distinct(methods)}."
+    if keys := [key for one, other in ran for key in sorted(one.settings.keys() ^ other.settings)]:
+        yield f"Settings that only one run has: {distinct(keys)}."
+    for run in (old, new):
+        if doubtful := [record for record in run.records if record.warnings]:
+            point = doubtful[0].point
+            yield (
+                f"{run.name} has warnings at {counted(len(doubtful), 'point')}, such as "
+                f"{Series.of(point).label}, {size_label(point)}: {doubtful[0].warnings[0]}"
+            )
+
+
+def _fate(point: Point, old: Record | None, new: Record | None) -> Finding:
+    """A point that lacks measurements on one side or both."""
+    if new is None:
+        verdict, detail = "missing", "the new run has no record of it"
+    elif new.status == "ok":
+        verdict, detail = ("improvement", f"was: {FAILURES[old.status]}") if old else ("new", "")
+    else:
+        # Sweeps push methods until they hit a limit; hitting the same one again is no news.
+        known = new.status != "error" and (old is None or old.status == new.status)
+        verdict = "limit" if known else "failed"
+        detail = ": ".join(filter(None, [FAILURES[new.status], one_line(new.detail)]))
+    return Finding(point=point, quantity=STATUS, verdict=verdict, detail=detail)
+
+
+def _time(old: Record, new: Record, percent: float) -> Iterator[Finding]:
+    before, after = seconds_per_doc(old), seconds_per_doc(new)
+    if before is None or after is None:
+        yield from _one_sided(old.point, TIME, *(t.value if t else None for t in (before, after)))
+        return
+    change, bound = ratio(process_values(new), process_values(old)), 1 + percent / 100 + _ROUNDING
+    was, now = ([s for process in samples_per_doc(r) for s in process] for r in (old, new))
+    # Few processes, or one disturbed, give a wide interval even when no two samples come close.
+    if (change.low or 0) > bound or min(now) > max(was) * bound:
+        verdict = "regression"
+    elif (change.high or 1) * bound < 1 or max(now) * bound < min(was):
+        verdict = "improvement"
+    else:
+        verdict = "unclear" if change.value > bound else "same"
+    yield Finding(
+        point=old.point,
+        quantity=TIME,
+        verdict=verdict,
+        old=before.value,
+        new=after.value,
+        ratio=change.value,
+        ratio_low=change.low,
+        ratio_high=change.high,
+        detail="one process gives no interval" if change.low is None else "",
+    )
+
+
+def _amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Finding]:
+    """The quantities that are measured once."""
+    after = _values(new)
+    for quantity, was in _values(old).items():
+        now = after[quantity]
+        if was is None or now is None:
+            yield from _one_sided(old.point, quantity, was, now)
+            continue
+        if quantity == ACCURACY:
+            loss, allowed = was - now, thresholds.accuracy / 100
+        else:
+            percent = thresholds.operations if quantity == OPERATIONS else thresholds.memory
+            loss, allowed = now - was, max(min(was, now) * percent / 100, _SLACK.get(quantity, 0))
+        moved = "regression" if loss > 0 else "improvement"
+        finding = Finding(
+            point=old.point,
+            quantity=quantity,
+            verdict=moved if abs(loss) > allowed + _ROUNDING * was else "same",
+            old=was,
+            new=now,
+            ratio=now / was if was else None,
+        )
+        meters = [record.memory.host_source for record in (old, new) if record.memory]
+        if quantity == MEMORY and meters[0] != meters[1]:
+            detail = "unlike meters: {} against {}".format(*meters)
+            finding = replace(finding, verdict="missing", ratio=None, detail=detail)
+        yield finding
+
+
+def _values(record: Record) -> dict[str, float | None]:
+    return {
+        MEMORY: record.memory.host_peak_bytes if record.memory else None,
+        GPU_MEMORY: record.memory.gpu_peak_bytes if record.memory else None,
+        OPERATIONS: record.flops_per_doc,
+        ACCURACY: record.accuracy,
+    }
+
+
+def _one_sided(point: Point, name: str, old: float | None, new: float | None) -> Iterator[Finding]:
+    if old is not None:
+        detail = "the new run did not measure it"
+        yield Finding(point=point, quantity=name, verdict="missing", old=old, detail=detail)
+    elif new is not None:
+        yield Finding(point=point, quantity=name, verdict="new", new=new)

@@ -1,0 +1,99 @@
+"""Compare two runs, and fail on a regression in time, memory, operations or accuracy."""
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dcabench.cli import DONE, FAILED, Parser
+from dcabench.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from dcabench.analysis.comparison import Comparison
+
+_THRESHOLDS = {"time": 10.0, "memory": 10.0, "operations": 2.0, "accuracy": 0.5}
+_MOST_PERCENT = 10_000
+
+
+def compare_runs(
+    old: str | PathLike[str],
+    new: str | PathLike[str],
+    *,
+    time_threshold: float = _THRESHOLDS["time"],
+    memory_threshold: float = _THRESHOLDS["memory"],
+    operations_threshold: float = _THRESHOLDS["operations"],
+    accuracy_threshold: float = _THRESHOLDS["accuracy"],
+    machine_independent: bool = False,
+) -> "DataFrame":
+    """Compare two run folders, and return one row for each point and quantity.
+
+    Thresholds are in percent, and accuracy's in percentage points. The result's `attrs` hold
+    `passed` and `notes`. Runs that cannot be compared fairly raise `UsageError`.
+    """
+    import pandas as pd
+
+    from dcabench.analysis.comparison_tables import rows
+
+    given = (time_threshold, memory_threshold, operations_threshold, accuracy_threshold)
+    comparison = _compare(old, new, dict(zip(_THRESHOLDS, given, strict=True)), machine_independent)
+    numbers = dict.fromkeys(["old", "new", "ratio", "ratio_low", "ratio_high"], "float64")
+    frame = pd.DataFrame(rows(comparison)).astype({"mentions": "Int64", **numbers})
+    frame.attrs = {"passed": comparison.passed, "notes": comparison.notes}
+    return frame
+
+
+def _compare(
+    old: str | PathLike[str],
+    new: str | PathLike[str],
+    thresholds: Mapping[str, float],
+    machine_independent: bool,
+) -> "Comparison":
+    for name, value in thresholds.items():
+        if not 0 <= value <= _MOST_PERCENT:
+            raise UsageError(f"bad --{name}-threshold {value:g}; valid: 0 to {_MOST_PERCENT:,}")
+
+    from dcabench.analysis.comparison import Thresholds, compare
+    from dcabench.store import load_run
+
+    before, after = (load_run(Path(folder).expanduser()) for folder in (old, new))
+    return compare(before, after, Thresholds(**thresholds), machine_independent=machine_independent)
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    thresholds = {name: getattr(arguments, f"{name}_threshold") for name in _THRESHOLDS}
+    comparison = _compare(arguments.old, arguments.new, thresholds, arguments.machine_independent)
+
+    from dcabench.analysis.comparison_tables import as_json, as_markdown, as_text
+
+    print({"text": as_text, "markdown": as_markdown, "json": as_json}[arguments.format](comparison))
+    return DONE if comparison.passed else FAILED
+
+
+def percentage(text: str) -> float:  # argparse quotes this name when it refuses a value
+    return float(text.strip().removesuffix("%"))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("compare", __doc__)
+    parser.epilog = (
+        "Exits with 1 on a regression or a missing or failed point, "
+        "and with 2 if the runs cannot be compared."
+    )
+    add = parser.add_argument
+    add("old", metavar="OLD", help="the run folder to compare against")
+    add("new", metavar="NEW", help="the run folder to judge")
+    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
+    for name, default in _THRESHOLDS.items():
+        metavar, change = ("POINTS", "fall") if name == "accuracy" else ("PERCENT", "rise")
+        text = f"the {change} that still passes (default: {default:g})"
+        add(f"--{name}-threshold", type=percentage, default=default, metavar=metavar, help=text)
+    add("--machine-independent", action="store_true", help="leave time out; allow unlike hardware")
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,262 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from dcabench import store
+from dcabench.analysis.comparison import Thresholds, compare
+from dcabench.analysis.comparison_tables import as_markdown
+from dcabench.compare import compare_runs, main
+from dcabench.core.errors import UsageError
+from dcabench.core.records import Call, Memory
+from made_up_runs import MACHINE, MIB, make_failure, make_point, make_record, make_run, make_sweep
+
+LIMITS = Thresholds(time=10, memory=10, operations=2, accuracy=0.5)
+STEADY = np.array([0.0099, 0.01, 0.01, 0.0101])
+POINT, OTHER = make_point(), make_point(candidates=8)
+
+
+def memory(mebibytes, gpu=None, source="VmHWM"):
+    return Memory(host_peak_bytes=int(mebibytes * MIB), host_source=source, gpu_peak_bytes=gpu)
+
+
+def judged(old, new):
+    return compare(make_run(old), make_run(new), LIMITS, machine_independent=False)
+
+
+def changes(comparison):
+    return {f.quantity: f.verdict for f in comparison.findings if f.verdict != "same"}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, run):
+        store.save_manifest(tmp_path / name, run.manifest)
+        for record in run.records:
+            store.save_record(tmp_path / name, record)
+        return str(tmp_path / name)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (STEADY, STEADY * 1.08, "same"),
+        (STEADY, STEADY * 1.15, "regression"),
+        (STEADY, STEADY / 1.15, "improvement"),
+        (STEADY, [0.009, 0.01, 0.013, 0.02], "unclear"),
+        (STEADY, [0.015, 0.015, 0.015, 0.09], "regression"),  # one disturbed process hides nothing
+        ([0.01, 0.011], [0.015, 0.017], "regression"),  # a quick run
+        ([0.01], [0.015], "regression"),
+        ([0.01], [0.011], "same"),
+        ([[0.01, 0.01, 0.02]], [[0.015] * 3], "unclear"),
+        ([[0.01, 0.01, 0.02]] * 4, [[0.015] * 3] * 4, "regression"),  # by the interval alone
+    ],
+)
+def test_time_is_judged_on_the_samples(old, new, verdict):
+    comparison = judged([make_record(seconds=old)], [make_record(seconds=new)])
+    assert comparison.findings[0].verdict == verdict
+    assert comparison.passed == (verdict != "regression")
+
+
+def test_noise_rarely_fails_and_a_slowdown_rarely_passes():
+    random = np.random.default_rng(0)
+
+    def failures(factor):
+        def record(scale):
+            drift = random.lognormal(0, 0.08, (4, 1))
+            return make_record(seconds=0.01 * scale * drift * random.lognormal(0, 0.03, (4, 3)))
+
+        return sum(not judged([record(1)], [record(factor)]).passed for _ in range(300))
+
+    assert failures(1) <= 2
+    assert failures(1.5) >= 290
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new", "expected"),
+    [
+        ("memory", memory(100), memory(110), {}),
+        ("memory", memory(100), memory(111), {"peak_memory_bytes": "regression"}),
+        ("memory", memory(100), memory(80), {"peak_memory_bytes": "improvement"}),
+        ("memory", memory(0), memory(0.9), {}),
+        ("memory", memory(0), memory(1.1), {"peak_memory_bytes": "regression"}),
+        ("memory", memory(1, 1000), memory(1, 1200), {"gpu_peak_bytes": "regression"}),
+        (
+            "memory",
+            memory(9),
+            memory(9, source="memory-profiler"),
+            {"peak_memory_bytes": "missing"},
+        ),
+        ("memory", memory(9), None, {"peak_memory_bytes": "missing"}),
+        ("flops_per_doc", 1e6, 1.03e6, {"flops_per_doc": "regression"}),
+        ("flops_per_doc", None, 1e6, {"flops_per_doc": "new"}),
+        ("accuracy", 0.9, 0.895, {}),
+        ("accuracy", 0.9, 0.89, {"accuracy": "regression"}),
+        ("accuracy", 0.9, 0.91, {"accuracy": "improvement"}),
+        ("accuracy", 0.9, None, {"accuracy": "missing"}),
+        ("timings", make_record().timings, [], {"seconds_per_doc": "missing"}),
+    ],
+)
+def test_each_quantity_has_its_threshold(field, old, new, expected):
+    comparison = judged([make_record(**{field: old})], [make_record(**{field: new})])
+    assert changes(comparison) == expected
+    assert comparison.passed == set(expected.values()).isdisjoint({"regression", "missing"})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("ok", None, "missing"),
+        ("ok", "oom", "failed"),
+        ("ok", "timeout", "failed"),
+        ("error", "error", "failed"),
+        (None, "error", "failed"),
+        ("timeout", "oom", "failed"),
+        ("oom", "oom", "limit"),
+        (None, "timeout", "limit"),
+        (None, "ok", "new"),
+        ("oom", "ok", "improvement"),
+    ],
+)
+def test_points_that_are_missing_or_failed(old, new, verdict):
+    def records(status):
+        other = make_record(OTHER) if status == "ok" else make_failure(OTHER, status)
+        return [make_record(), other] if status else [make_record()]
+
+    comparison = judged(records(old), records(new))
+    assert changes(comparison) == {"status": verdict}
+    assert comparison.passed == (verdict not in ("missing", "failed"))
+
+
+def test_an_unfinished_new_run_fails_and_an_empty_old_one_is_refused():
+    whole = make_run([make_record()])
+    empty = replace(whole, records=[])
+    assert not compare(whole, empty, LIMITS, machine_independent=False).passed
+    with pytest.raises(UsageError, match="has finished"):
+        compare(empty, whole, LIMITS, machine_independent=False)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "record", "named"),
+    [
+        ({"seed": 1}, {}, "seed: 0 against 1"),
+        ({"split": "dev"}, {}, "split: test against dev"),
+        ({"workload_hash": "ff"}, {}, "data hash: 0123abcd against ff"),
+        ({}, {"settings": {"hops": 1}}, "dca's hops: 2 against 1"),
+        ({}, {"calls": [Call(documents=1, mentions=1, candidates=5)]}, "documents: 2 against 1"),
+        ({}, {"point": make_point(threads=2)}, "threads: 1 against 2"),
+    ],
+)
+@pytest.mark.parametrize("independent", [False, True])
+def test_different_work_is_refused(manifest, record, named, independent):
+    old = make_record(settings={"hops": 2})
+    new = make_run([replace(old, **record)])
+    new = replace(new, manifest=replace(new.manifest, **manifest))
+    with pytest.raises(UsageError, match=named):
+        compare(make_run([old]), new, LIMITS, machine_independent=independent)
+
+
+def test_what_may_explain_a_change_is_noted():
+    new = make_record(checkpoint="ab", settings={"extra": 1}, warnings=["busy machine"])
+    newer = make_run([new], machine=replace(MACHINE, versions={"torch": "3.0"}))
+    notes = " ".join(
+        compare(make_run([make_record()]), newer, LIMITS, machine_independent=True).notes
+    )
+    for said in ("torch 2.13.0 to 3.0", "weights differ: dca", "extra", "busy machine"):
+        assert said in notes
+
+
+def test_unlike_hardware_is_compared_only_without_time(save, capsys):
+    old = save("old", make_run([make_record()]))
+    elsewhere = replace(MACHINE, cpu="Other")
+    slow = save("slow", make_run([make_record(seconds=STEADY * 3)], machine=elsewhere))
+    large = save("large", make_run([make_record(memory=memory(9))], machine=elsewhere))
+    assert main([old, slow]) == 2
+    assert "against Other" in capsys.readouterr().err
+    assert main([old, slow, "--machine-independent"]) == 0
+    assert "ms/doc" not in capsys.readouterr().out
+    assert main([old, large, "--machine-independent"]) == 1
+
+
+def test_the_command_and_the_function_agree(save, capsys):
+    old = save("old", make_run([make_record(seconds=STEADY)]))
+    new = save("new", make_run([make_record(seconds=STEADY * 1.5)]))
+    assert main([old, new]) == 1
+    assert "10.0  15.0  +50.0%  +47.9% to +52.1%  REGRESSION" in capsys.readouterr().out
+    assert main([old, new, "--time-threshold", "60%"]) == 0
+    capsys.readouterr()
+    assert main([old, new, "--format", "JSON"]) == 1
+    printed, frame = json.loads(capsys.readouterr().out), compare_runs(old, new)
+    assert printed["passed"] is frame.attrs["passed"] is False
+    assert list(printed["rows"][0]) == list(frame.columns)
+    assert [row["ratio"] for row in printed["rows"]] == frame["ratio"].tolist()
+    assert frame["ratio"].tolist() == pytest.approx([1.5, 1])
+    assert compare_runs(old, new, time_threshold=60).attrs["passed"]
+
+
+@pytest.mark.parametrize("value", ["-1", "nan", "inf", "lots"])
+def test_a_bad_threshold_gets_one_line(value, capsys):
+    assert main(["a", "b", f"--memory-threshold={value}"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--memory-threshold" in line
+
+
+def test_a_run_equals_itself_and_comparing_needs_no_torch(save):
+    run = save("run", make_sweep(fails=lambda point: "oom" if point.candidates > 30 else None))
+    script = (
+        "import sys; from dcabench.compare import main\n"
+        "assert 'numpy' not in sys.modules\n"
+        "assert main(sys.argv[1:]) == 0 and 'torch' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", script, run, run], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "(limit: 6, same: 108)" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) < 100
+
+
+PIECES = [
+    "|",
+    "\\",
+    "`",
+    "*",
+    "_",
+    "<b>",
+    "[a](b)",
+    "![",
+    "&lt;",
+    "~~",
+    "# ",
+    "- ",
+    "1. ",
+    "a",
+    "\n",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join))
+def test_names_stay_text_in_markdown(name):
+    name += "x"
+    point = make_point(method=name)
+    old = make_run([make_record(point, warnings=[name])], name=name)
+    new = make_run([make_failure(point, "error", name)], name=name)
+    text = as_markdown(compare(old, new, LIMITS, machine_independent=False))
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    kinds = [token.type for token in tokens]
+    assert (kinds.count("td_open"), kinds.count("list_item_open")) == (8, 2)
+    spans = [child for token in tokens for child in token.children or []]
+    assert {span.type for span in spans} == {"text", "strong_open", "strong_close"}
+    assert sum(span.content.count(" ".join(name.split())) for span in spans) >= 6
+
+
+def test_names_make_no_links_or_mentions():
+    run = make_run([make_record(make_point(method="@team https://a.example www.b.example"))])
+    text = as_markdown(compare(run, run, LIMITS, machine_independent=False))
+    assert not any(bare in text for bare in ("@team", "https://", "www."))
