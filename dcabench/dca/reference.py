@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from dcabench.core.stages import lap
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings
-from dcabench.linking.attention import AVERAGE
+from dcabench.linking.attention import AVERAGE, PER_ID
 from dcabench.linking.documents import Document
 from dcabench.linking.linker import Prediction
 from dcabench.linking.ragged import Floats, Ids, Ragged
@@ -69,20 +69,20 @@ class DcaReference(ReferenceBackend):
         return {"scores": self.score(features), "features": features, "local_scores": local}
 
     def _coherence(self, candidates: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        history_k, neighbour_k = self.settings.top_ks
+        history_k, near_k = self.settings.top_ks
         linked = neighbours = candidates.new_zeros(len(candidates))
         if self.settings.hops >= 1:
-            items = functional.embedding(self.tensor(history.entities), self.entities)  # [m, d]
-            linked = self._attend(candidates, items, "history", history_k)
+            linked = self._attend(candidates, history.entities, self.entities, "history", history_k)
         if self.settings.hops == 2:
-            items = functional.embedding(self.tensor(history.words), self.words)
-            neighbours = self._attend(candidates, items, "neighbour", neighbour_k)
+            neighbours = self._attend(candidates, history.words, self.words, "neighbour", near_k)
         return linked, neighbours
 
-    def _attend(self, candidates: Tensor, items: Tensor, name: str, k: int) -> Tensor:
-        """Score one mention's candidates [c, d] against items [m, d]: [c]."""
+    def _attend(self, candidates: Tensor, members: Ids, table: Tensor, name: str, k: int) -> Tensor:
+        """Score one mention's candidates [c, d] against a set's members [m]: [c]."""
+        ids = self.tensor(members)
+        items = functional.embedding(ids, table)  # [m, d]
         relevance = ((candidates * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
-        logits, kept = relevance.topk(min(k, len(items)))
+        logits, kept = relevance.add(ids, alpha=PER_ID).topk(min(k, len(items)))
         average = self.settings.rule == AVERAGE
         pooled = items[kept].mean(dim=0) if average else logits.softmax(0) @ items[kept]  # [d]
         return candidates @ (pooled * self.weights[f"w_{name}_score"])
@@ -92,16 +92,20 @@ class DcaReference(ReferenceBackend):
     ) -> Tensor:
         """`_attend` for every mention, each with its own set of ids: [n, c]."""
         members = Ragged.from_lists(sets)
-        ids = np.flatnonzero(np.bincount(members.ids))  # [m], all that are ever remembered
-        visible = np.zeros((len(sets), len(ids)), bool)
-        visible[members.owners(), np.searchsorted(ids, members.ids)] = True
-        items = functional.embedding(self.tensor(ids), table)  # [m, d]
+        union = np.flatnonzero(np.bincount(members.ids))  # [m], all that are ever remembered
+        visible = np.zeros((len(sets), len(union)), bool)
+        visible[members.owners(), np.searchsorted(union, members.ids)] = True
+        ids = self.tensor(union)
+        items = functional.embedding(ids, table)  # [m, d]
         with torch.no_grad():  # only the kept items get a gradient
             rows = candidates.where(real[..., None], candidates[:, :1])  # a repeat moves no maximum
             relevance = ((rows * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=1)  # [n, m]
+            relevance.add_(ids, alpha=PER_ID)
             top = relevance.masked_fill(~self.tensor(visible), ABSENT).topk(min(k, len(ids)))
-        kept, present = functional.embedding(top.indices, items), top.values > ABSENT  # [n, k, d]
-        return self.attend(candidates, real, kept, present, name, k, self.settings.rule)
+        kept, present = ids[top.indices], top.values > ABSENT  # [n, k]
+        return self.attend(
+            candidates, real, table, kept * present, present, name, k, self.settings.rule
+        )
 
     def _type_scores(self, document: Document) -> Tensor:
         table = self.weights["w_type"]

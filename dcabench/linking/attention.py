@@ -7,3 +7,7 @@ ABOVE_KTH = 2  # Deep-ED: a softmax over those above the k-th; if none is, the m
 # A word that occurs twice ties with itself, and a matrix product may round its two copies apart.
 # So "above" means by more than this.
 TIE = 1e-6
+
+# An unknown candidate is a zero vector, and lifts many items to a relevance of exactly 0. Every
+# backend adds this times the item's id, so that the lowest ids win. It moves no other number.
+PER_ID = -1e-25

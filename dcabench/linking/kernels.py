@@ -12,11 +12,11 @@ from dcabench.kernels.products import (
     scratch,
 )
 from dcabench.kernels.simd import LANES, exp, load, maximum, splat, store, total
-from dcabench.linking.attention import ABOVE_KTH, AVERAGE, TIE
+from dcabench.linking.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE
 from dcabench.linking.ragged import Floats, Ids, Offsets
 
 SELECT, SCORE = 0, 1  # the rows of an attention's `diagonals`
-_LOWEST = np.float32(-np.inf)
+_LOWEST, _PER_ID = np.float32(-np.inf), np.float32(PER_ID)
 
 
 @helper
@@ -43,12 +43,14 @@ def relevance(
         i1, i2, i3 = min(i + 1, end), min(i + 2, end), min(i + 3, end)  # the last may repeat
         picks = (wide(ids[i]), wide(ids[i1]), wide(ids[i2]), wide(ids[i3]))
         products(rows, bounds[first], bounds[last], table, picks, pairs)
+        b0, b1 = _PER_ID * np.float32(picks[0]), _PER_ID * np.float32(picks[1])
+        b2, b3 = _PER_ID * np.float32(picks[2]), _PER_ID * np.float32(picks[3])
         for t in range(first, last):
             u0 = u1 = u2 = u3 = _LOWEST
             for r in range(np.uint64(bounds[t]), np.uint64(bounds[t + 1])):
                 u0, u1 = max(u0, pairs[r, 0]), max(u1, pairs[r, 1])
                 u2, u3 = max(u2, pairs[r, 2]), max(u3, pairs[r, 3])
-            out[t, i], out[t, i1], out[t, i2], out[t, i3] = u0, u1, u2, u3
+            out[t, i], out[t, i1], out[t, i2], out[t, i3] = u0 + b0, u1 + b1, u2 + b2, u3 + b3
 
 
 @helper

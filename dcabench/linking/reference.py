@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
-from dcabench.linking.attention import ABOVE_KTH, AVERAGE, TIE, TOP_K
+from dcabench.linking.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE, TOP_K
 from dcabench.linking.convolution import SPAN, gather_texts
 from dcabench.linking.documents import Document, KnowledgeBase
 from dcabench.linking.linker import LinkerBackend, Prediction
@@ -79,9 +79,9 @@ class ReferenceBackend(LinkerBackend):
         if "conv_w" in self.weights:
             scores = self._convolution_scores(document)
         else:
-            words, present = self.embed(document.context, self.words)  # [n, l, d]
-            k = self.settings.context_top_k
-            scores = self.attend(candidates, real, words, present, "local", k, rule)
+            mask, k = document.context.mask(), self.settings.context_top_k
+            ids, present = self.padded(document.context.ids, mask), self.tensor(mask)  # [n, l]
+            scores = self.attend(candidates, real, self.words, ids, present, "local", k, rule)
         lap("local scores")
         return scores
 
@@ -89,15 +89,18 @@ class ReferenceBackend(LinkerBackend):
         self,
         candidates: Tensor,
         real: Tensor,
-        items: Tensor,
+        table: Tensor,
+        ids: Tensor,
         present: Tensor,
         name: str,
         k: int,
         rule: int,
     ) -> Tensor:
-        """Score each mention's candidates [n, c, d] against the best of its items [n, l, d]."""
+        """Score each mention's candidates [n, c, d] against the best of its items, ids [n, l]."""
+        items = functional.embedding(ids, table)  # [n, l, d]
         pairs = (candidates * self.weights[f"w_{name}_select"]) @ items.mT  # [n, c, l]
         relevance = pairs.masked_fill(~real[:, :, None], ABSENT).amax(dim=1)  # [n, l]
+        relevance = relevance.add(ids, alpha=PER_ID)
         logits = _kept_logits(relevance.masked_fill(~present, ABSENT), k, rule)
         pooled = logits.softmax(dim=1)[:, None, :] @ items  # [n, 1, d]; padding is zero vectors
         return (candidates @ (pooled * self.weights[f"w_{name}_score"]).mT)[:, :, 0]

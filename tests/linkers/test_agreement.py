@@ -104,6 +104,16 @@ def test_deep_ed_averages_a_context_whose_words_all_tie(runtime):
     np.testing.assert_allclose(local, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["local", "dca", "ment-norm"])
+def test_backends_break_alike_the_ties_that_an_unknown_candidate_makes(name):
+    data = random_corpus([2] * 12)
+    data.documents[0].candidates.ids[::2] = 0  # half of all items now tie at 0, across the cut
+    values = {"neighbour_top_k": 150} if name == "dca" else {}
+    method, model = built(name, data, context_top_k=40, **values)
+    one, other = (method.load(model, data, r).link(data.documents[0]) for r in (TUNED, REFERENCE))
+    np.testing.assert_allclose(one.scores, other.scores, atol=1e-4)
+
+
 class TestTheCheck:
     @pytest.fixture
     def check(self):
