@@ -1,7 +1,11 @@
 """Methods and tasks, found through entry points and imported only when chosen."""
 
+import importlib
+import re
+import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import UsageError, unknown
@@ -14,15 +18,36 @@ def method_names() -> list[str]:
     return sorted(_installed(METHODS))
 
 
+@cache
+def is_bundled(method: str) -> bool:
+    """Whether it comes with dcabench. An unknown word counts, since it imports nothing."""
+    if ":" in method:
+        return False
+    entry = _installed(METHODS).get(method)
+    return entry is None or (entry.dist is not None and entry.dist.name == "dcabench")
+
+
 def load_method(name: str) -> Method[Any]:
-    method = _load(METHODS, "method", name)
-    if not isinstance(method, Method):
-        raise UsageError(f"method {name!r} does not derive from dcabench's Method")
+    """An installed name or `module:Class`. Only a broken plug-in's UsageError has a cause."""
+    try:
+        method = (_import(name) if ":" in name else _entry(METHODS, "method", name).load())()
+        if not isinstance(method, Method):
+            raise TypeError("it does not derive from dcabench's Method")
+        for attribute in ("task", "backends"):
+            getattr(method, attribute)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:  # a plug-in can raise anything
+        raise UsageError(f"method {name!r} does not load: {error!r}") from error
     return method
 
 
 def load_task(name: str) -> Task:
-    task: Task = _load(TASKS, "task", name)
+    entry = _entry(TASKS, "task", name)
+    try:
+        task: Task = entry.load()()
+    except Exception as error:
+        raise UsageError(f"task {name!r} does not load: {error!r}") from error
     return task
 
 
@@ -31,13 +56,28 @@ def _installed(group: str) -> dict[str, EntryPoint]:
     return {entry.name.lower(): entry for entry in entry_points(group=group)}
 
 
-def _load(group: str, kind: str, name: str) -> Any:
+def _entry(group: str, kind: str, name: str) -> EntryPoint:
     installed = _installed(group)
     if not installed:
         raise UsageError(f"no {kind} is registered; install the package first: pip install -e .")
     if name not in installed:
         raise unknown(kind, name, sorted(installed))
+    return installed[name]
+
+
+def _import(name: str) -> Any:
+    valid = "valid: module:Class, with the module installed or in the current folder"
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        raise UsageError(f"bad method {name!r}; {valid}")
+    module, _, attribute = name.partition(":")
+    if (here := str(Path.cwd())) not in sys.path:  # `python -m` adds it, but `dcabench` does not
+        sys.path.append(here)
     try:
-        return installed[name].load()()
-    except Exception as error:  # a plug-in can raise anything
-        raise UsageError(f"{kind} {name!r} does not load: {error!r}") from error
+        found = getattr(importlib.import_module(module), attribute, None)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # one of its own imports
+        raise UsageError(f"no module {module!r} for method {name!r}; {valid}") from None
+    if found is None:
+        raise UsageError(f"module {module!r} has no {attribute!r}; {valid}")
+    return found

@@ -1,22 +1,60 @@
 """Run folders: `run.json`, and one record per point under `points/`."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 import msgspec
 
 from dcabench.core.errors import InputError
-from dcabench.core.files import write_atomically
+from dcabench.core.files import DRAFTS, write_atomically
 from dcabench.core.records import FORMAT_VERSION, Manifest, Point, Record, Run
 
 _MANIFEST = "run.json"
 _POINTS = "points"
+_RECORDS = "[!.]*.json"
+_LOCK = ".lock"
 _Stored = TypeVar("_Stored", Manifest, Record)
 
 
 class _Header(msgspec.Struct):
     format_version: int
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Be the only writer of a new or empty folder, or of a run. The lock dies with its process."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    if not new and not is_run(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise InputError(folder, "already in use; valid for --out: a new or empty folder, or a run")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(folder, "another sweep is writing here; valid: another --out") from None
+    try:
+        yield
+    finally:
+        if not is_run(folder):  # refused before it began, so leave no trace
+            (folder / _LOCK).unlink(missing_ok=True)
+            for path in new:
+                with suppress(OSError):
+                    path.rmdir()
+        lock.release()
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
+def remove_drafts(folder: Path) -> None:
+    if is_run(folder):
+        for draft in [*folder.glob(DRAFTS), *folder.glob(f"*/{DRAFTS}")]:
+            draft.unlink()
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
@@ -29,11 +67,19 @@ def save_record(folder: Path, record: Record) -> None:
     )
 
 
+def remove_record(folder: Path, point: Point) -> None:
+    (folder / _POINTS / _file_name(point)).unlink(missing_ok=True)
+
+
+def count_records(folder: Path) -> int:
+    return len(list((folder / _POINTS).glob(_RECORDS)))
+
+
 def load_run(folder: Path) -> Run:
-    if not (folder / _MANIFEST).is_file():
+    if not is_run(folder):
         raise InputError(folder, f"not a run folder; expected one that holds {_MANIFEST}")
     manifest = _read(folder / _MANIFEST, Manifest)
-    stored = [_read(path, Record) for path in (folder / _POINTS).glob("[!.]*.json")]
+    stored = [_read(path, Record) for path in (folder / _POINTS).glob(_RECORDS)]
     by_point = {record.point: record for record in stored}
     records = [by_point[point] for point in manifest.points if point in by_point]
     return Run(name=folder.resolve().name, manifest=manifest, records=records)
@@ -42,7 +88,7 @@ def load_run(folder: Path) -> Run:
 def _file_name(point: Point) -> str:
     # Plug-ins choose their own names, so only the hash has to tell points apart.
     words = f"{point.method}-{point.backend}-c{point.candidates}-m{point.mentions or 'own'}"
-    safe = "".join(letter if letter.isalnum() else "-" for letter in words)
+    safe = "".join(letter if letter.isalnum() else "-" for letter in words[-100:])
     return f"{safe}-{hashlib.sha256(msgspec.json.encode(point)).hexdigest()[:8]}.json"
 
 

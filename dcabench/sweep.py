@@ -3,23 +3,31 @@
 import argparse
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, FAILED, Parser, parse_assignments
-from dcabench.runner.options import MOST_CANDIDATES, MOST_MENTIONS, Options, parse_list
-from dcabench.runner.sizes import Spec, parse_sizes
+from dcabench.runner.options import (
+    MOST_CANDIDATES,
+    MOST_MENTIONS,
+    Options,
+    parse_list,
+    parse_methods,
+)
+from dcabench.runner.sizes import Spec, parse_bytes, parse_sizes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _PROCESSES, _QUICK_PROCESSES = 4, 2
+_Folder = str | PathLike[str]
 
 
 def run_sweep(
     *,
-    task: str = "linking",
+    task: str | None = None,
     methods: str | Iterable[str] | None = None,
     backends: str | Iterable[str] | None = None,
     candidates: Spec | None = None,
@@ -29,34 +37,46 @@ def run_sweep(
     workload: str = "synthetic",
     split: str = "test",
     settings: Mapping[str, object] | None = None,
+    checkpoint: _Folder | Iterable[_Folder] = (),
+    phase: str = "infer",
     device: str = "auto",
     threads: int = 1,
     processes: int | None = None,
     seed: int = 0,
     quick: bool = False,
     timeout: float | None = None,
-    out: str | PathLike[str] | None = None,
+    memory_limit: int | str | None = None,
+    executor: str = "local",
+    dry_run: bool = False,
+    out: _Folder | None = None,
     progress: bool = True,
 ) -> "DataFrame":
     """Run a sweep, write its run folder, and return the rows of its `results.csv`.
 
     The arguments are the command's flags; `settings` is `--set`, with a value or a list for each
     key. The folder is the result's `attrs["folder"]`. Bad arguments raise `UsageError`.
+    With `dry_run` nothing is written, and the rows are the points with `estimated_memory_bytes`.
     """
     # Imported late, here and in every command, so that --help and refusals are instant.
+    from dcabench.checkpoints import load_checkpoint
     from dcabench.registry import load_task
-    from dcabench.runner.execute import execute
 
+    given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint
+    paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in given))
+    trained = [load_checkpoint(path) for path in paths]
+    if task is None:
+        task = trained[0].origin.task if trained else "linking"
     task = task.strip().lower()
+    usual = load_task(task)
     if methods is None:
-        methods = load_task(task).default_methods
+        methods = [one.method_name() for one in trained] or usual.default_methods
     if candidates is None:
-        candidates = "5..35" if mentions is None else 8
+        candidates = usual.swept_candidates if mentions is None else usual.usual_candidates
     if processes is None:
         processes = _QUICK_PROCESSES if quick else _PROCESSES
     options = Options(
         task=task,
-        methods=parse_list(methods, "--methods"),
+        methods=parse_methods(methods),
         backends=None if backends is None else parse_list(backends, "--backends"),
         candidates=parse_sizes(candidates, "--candidates", MOST_CANDIDATES),
         mentions=None if mentions is None else parse_sizes(mentions, "--mentions", MOST_MENTIONS),
@@ -65,18 +85,39 @@ def run_sweep(
         workload=workload,
         split=split.strip().lower(),
         settings={key: parse_list(value, key) for key, value in (settings or {}).items()},
+        checkpoints=paths,
+        phase=phase.strip().lower(),
         device=device.strip().lower(),
         threads=threads,
         processes=processes,
         seed=seed,
         quick=quick,
         timeout=timeout,
+        memory_limit=None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit"),
+        executor=executor.strip().lower(),
     )
-    folder = execute(options, None if out is None else Path(out).expanduser(), progress=progress)
-    return _write_results(folder)
+    if dry_run:
+        return _forecast(options)
+
+    from dcabench.runner.execute import execute
+
+    folder = None if out is None else Path(out).expanduser()
+    return execute(options, folder, partial(_publish, progress=progress), progress=progress)
 
 
-def _write_results(folder: Path) -> "DataFrame":
+def _forecast(options: Options) -> "DataFrame":
+    from dcabench.runner.forecast import forecast
+
+    expected = forecast(options)
+
+    from dcabench.analysis.table import forecast_frame
+
+    frame = forecast_frame(expected.estimates)
+    frame.attrs["memory_limit_bytes"] = expected.limit_bytes
+    return frame
+
+
+def _publish(folder: Path, progress: bool) -> "DataFrame":
     from dcabench.analysis.figures import draw_figures
     from dcabench.analysis.pyperf_export import export_pyperf
     from dcabench.analysis.table import results_frame, write_csv
@@ -85,7 +126,10 @@ def _write_results(folder: Path) -> "DataFrame":
     run = load_run(folder)
     write_csv(run, folder / "results.csv")
     export_pyperf(run, folder / "pyperf.json")
-    draw_figures([run], folder / "figures")
+    drawn = draw_figures([run], folder / "figures")
+    if progress:
+        written = f"Wrote results.csv and figures/ in {folder}"
+        print(*drawn.notes, written, sep="\n", file=sys.stderr)
     frame = results_frame(run)
     frame.attrs["folder"] = str(folder)
     return frame
@@ -96,27 +140,41 @@ def _command(arguments: argparse.Namespace) -> int:
     settings = parse_assignments(given.pop("set", None))
     frame = run_sweep(settings=settings, **given)
 
-    from dcabench.analysis.summary import closing_table
+    from dcabench.analysis.summary import closing_table, forecast_table
     from dcabench.store import load_run
 
-    folder = Path(frame.attrs["folder"])
-    print(closing_table(load_run(folder)))
-    print(f"Wrote {folder / 'results.csv'} and {folder / 'figures'}", file=sys.stderr)
+    if arguments.dry_run:
+        print(forecast_table(frame, frame.attrs["memory_limit_bytes"]))
+        return DONE
+    print(closing_table(load_run(Path(frame.attrs["folder"]))))
     return FAILED if (frame["status"] == "error").any() else DONE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("sweep", __doc__)
     parser.epilog = (
-        "SPEC: 20 | 5,8,35 | 5..35 (seven values) | 5..35:1 (step) | 10..320:x2 (factor)"
+        "SPEC: 20 | 5,8,35 | 5..35 (seven values) | 5..35:1 (step) | 10..320:x2 (factor). "
+        "The same command with the same --out resumes; more sizes or methods extend the run."
     )
     add, words = parser.add_argument, parser.add_words
-    words("--candidates", "SPEC", "per mention (default: 5..35, or 8 with --mentions)")
+    words("--candidates", "SPEC", "per mention (default for linking: 5..35, or 8 with --mentions)")
     words("--mentions", "SPEC", "per document (default: the documents' own lengths)")
-    words("--methods", "NAMES", "default: dca,deep-ed,ment-norm; also local, prior and plug-ins")
+    words(
+        "--methods",
+        "NAMES",
+        "for linking: dca,deep-ed,ment-norm (default), rel-norm, local, prior; "
+        "also plug-ins, by name or as my_module:MyLinker",
+    )
     words("--backends", "NAMES", "reference, tuned or both (default: all that the device has)")
     words("--set", "KEY=VALUE", "change a setting; hops=0,1,2 makes one series per value")
-    add("--workload", metavar="W", help="synthetic (default) or aida:PATH")
+    add("--checkpoint", action="append", metavar="DIR", help="trained weights; may be repeated")
+    add("--task", metavar="NAME", help="linking (default) or coref")
+    add("--phase", metavar="NAME", help="infer (default), or train to time one update per batch")
+    add(
+        "--workload",
+        metavar="W",
+        help="synthetic (default), aida:PATH, deep-ed:PATH, jsonl:PATH, or conll:PATH for coref",
+    )
     add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
     add("--documents", type=int, metavar="N", help="how many (default: all; synthetic: up to 10)")
     add("--batch-size", type=int, metavar="N", help="documents per call (default: 1)")
@@ -125,8 +183,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--processes", type=int, metavar="N", help=f"timed per point (default: {_PROCESSES})")
     add("--quick", action="store_true", help="fewer repetitions of the same sizes")
     add("--timeout", type=float, metavar="SECONDS", help="for each worker (default: none)")
+    words("--memory-limit", "SIZE", "for each worker, as in 8GiB (default: 80%% of what is free)")
     add("--seed", type=int, metavar="N", help="for weights and synthetic documents (default: 0)")
-    add("--task", metavar="NAME", help="default: linking")
+    add("--executor", metavar="NAME", help="local (default) or slurm")
+    add("--dry-run", action="store_true", help="only list the points, with estimated memory")
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     return parser.run(_command, argv)
 

@@ -36,9 +36,10 @@ def benchmark_name(point: Point) -> str:
     """Made from the point alone, so that `compare_to` pairs it with itself in any other run."""
     method = f"{point.method}[{point.variant}]" if point.variant else point.method
     mentions = "own" if point.mentions is None else point.mentions
+    phase = "" if point.phase == "infer" else f"/{point.phase}"
     return one_line(
         f"{point.task}/{point.workload}/{method}/{point.backend}/{point.device}"
-        f"/t{point.threads}/b{point.batch_size}/c{point.candidates}/m{mentions}"
+        f"/t{point.threads}/b{point.batch_size}/c{point.candidates}/m{mentions}{phase}"
     )
 
 

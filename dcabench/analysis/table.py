@@ -1,5 +1,7 @@
 """A run as one row per point: the DataFrame and `results.csv`."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
@@ -9,7 +11,7 @@ from dcabench.analysis.energy import DOMAINS, joules, total_joules
 from dcabench.analysis.statistics import documents, process_values, seconds_per_doc
 from dcabench.analysis.wording import one_line
 from dcabench.core.files import write_atomically
-from dcabench.core.records import Record, Run
+from dcabench.core.records import Point, Record, Run
 
 _TEXT, _WHOLE, _REAL = "str", "Int64", "float64"  # Int64 keeps integers whole beside gaps
 _POINT = {
@@ -17,6 +19,7 @@ _POINT = {
     **dict.fromkeys(["threads", "batch_size"], _WHOLE),
     "workload": _TEXT,
     **dict.fromkeys(["candidates", "mentions"], _WHOLE),
+    "phase": _TEXT,
 }
 _GPU_MEMORY = ("gpu_peak_bytes", "gpu_reserved_bytes", "nvml_process_bytes", "nvml_device_bytes")
 _ENERGY = ("joules_per_doc", "idle_watts", "net_joules_per_doc")
@@ -29,7 +32,10 @@ COLUMNS = {
     **dict.fromkeys(_GPU_MEMORY, _WHOLE),
     **dict.fromkeys(_ENERGY, _REAL),
     "energy_source": _TEXT,
-    **dict.fromkeys(["flops_per_doc", "accuracy"], _REAL),
+    **dict.fromkeys(["flops_per_doc", "accuracy", "accuracy_low", "accuracy_high"], _REAL),
+    "checkpoint": _TEXT,
+    **dict.fromkeys(["matrix_flops_per_s", "floor_seconds_per_doc", "share_of_limit"], _REAL),
+    **dict.fromkeys(["implementation", "stage_shares", "warnings"], _TEXT),
     "documents": _WHOLE,
     **dict.fromkeys(["mean_mentions", "mean_candidates"], _REAL),
     "processes": _WHOLE,
@@ -45,8 +51,30 @@ COLUMNS = {
 def results_frame(run: Run) -> pd.DataFrame:
     """One row per finished point. What was not measured is NaN, <NA> or an empty string."""
     rows = [_row(record) | {"split": run.manifest.split} for record in run.records]
+    return _frame(rows, COLUMNS)
+
+
+def forecast_frame(estimates: Mapping[Point, int | None]) -> pd.DataFrame:
+    """One row per point of a dry run."""
+    rows = [asdict(point) | {"estimated_memory_bytes": size} for point, size in estimates.items()]
+    return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE})
+
+
+def floor_seconds(record: Record) -> float | None:
+    """Per document, if all its operations ran at the device's matrix rate."""
+    if record.flops_per_doc is None or not record.matrix_flops_per_s:
+        return None
+    return record.flops_per_doc / record.matrix_flops_per_s
+
+
+def share_of_limit(record: Record) -> float | None:
+    floor, time = floor_seconds(record), seconds_per_doc(record)
+    return None if floor is None or time is None else floor / time.value
+
+
+def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> pd.DataFrame:
     columns = {}
-    for name, kind in COLUMNS.items():
+    for name, kind in kinds.items():
         values = [row.get(name) for row in rows]
         cells = [value or "" for value in values] if kind == _TEXT else values
         columns[name] = pd.Series(cells, dtype=kind)
@@ -73,6 +101,9 @@ def _row(record: Record) -> dict[str, object]:
         "status": record.status,
         "detail": record.detail,
         "flops_per_doc": record.flops_per_doc,
+        "checkpoint": record.checkpoint,
+        "implementation": record.implementation,
+        "warnings": "; ".join(record.warnings),
         "energy_source": total_joules(record).source,
         "format_version": record.format_version,
     }
@@ -85,7 +116,15 @@ def _row(record: Record) -> dict[str, object]:
 
 
 def _measurements(record: Record) -> dict[str, object]:
-    row: dict[str, object] = {"accuracy": record.accuracy}
+    row: dict[str, object] = {
+        "accuracy": record.accuracy,
+        "matrix_flops_per_s": record.matrix_flops_per_s,
+        "floor_seconds_per_doc": floor_seconds(record),
+        "share_of_limit": share_of_limit(record),
+        "stage_shares": "; ".join(f"{k}={share:.3f}" for k, share in record.stage_shares.items()),
+    }
+    if record.accuracy_interval:
+        row["accuracy_low"], row["accuracy_high"] = record.accuracy_interval
     if time := seconds_per_doc(record):
         row |= {
             "seconds_per_doc": time.value,

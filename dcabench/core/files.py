@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+DRAFTS = ".*.tmp"  # what a killed `write_atomically` leaves
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
@@ -18,6 +20,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:  # a full disk names no file, and other faults name the draft
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 

@@ -1,6 +1,12 @@
 """What `--device` means on this machine."""
 
+from typing import TYPE_CHECKING
+
 from dcabench.core.errors import UsageError
+from dcabench.runner.failures import Failure
+
+if TYPE_CHECKING:
+    from dcabench.runner.workers import Workers
 
 
 def list_gpus(_: None = None) -> list[str]:
@@ -8,6 +14,16 @@ def list_gpus(_: None = None) -> list[str]:
     import torch
 
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+
+
+def find_device(asked: str, workers: "Workers") -> tuple[str, str | None]:
+    """Like `choose_device`, but a worker looks for the GPUs."""
+    if asked == "cpu":
+        return choose_device(asked, [])
+    workers.preload("torch")
+    if isinstance(gpus := workers.run(list_gpus, None), Failure):
+        raise UsageError(f"torch could not list the GPUs ({gpus.detail}); valid: --device cpu")
+    return choose_device(asked, gpus)
 
 
 def choose_device(asked: str, gpus: list[str]) -> tuple[str, str | None]:

@@ -1,86 +1,99 @@
 """Runs a sweep into a run folder."""
 
+import itertools
 import sys
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-
-from tqdm import tqdm
+from typing import Protocol, TypeVar
 
 from dcabench import store
-from dcabench.core.errors import InputError, UsageError
 from dcabench.core.records import Manifest
-from dcabench.meters.machine import describe_machine
-from dcabench.registry import load_task
-from dcabench.runner.devices import choose_device, list_gpus
-from dcabench.runner.measure import measure_size, steps_per_point
+from dcabench.runner import slurm
 from dcabench.runner.options import Options
-from dcabench.runner.passes import METER_MODULES
-from dcabench.runner.plan import Series, plan_job, plan_selections, plan_series
-from dcabench.runner.server import Failure
-from dcabench.runner.workers import Workers
+from dcabench.runner.plan import Plan, make_plan
+from dcabench.runner.pool import Pool
+from dcabench.runner.resume import reconcile
+from dcabench.runner.site import Site
 
-_BAR = "{percentage:3.0f}%|{bar:20}| {elapsed} spent, {remaining} left{postfix}"
+Result = TypeVar("Result")
 
 
-def execute(options: Options, out: Path | None, *, progress: bool) -> Path:
-    """Measure every point, storing each as it finishes. Returns the folder."""
-    series = plan_series(options)
-    if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(out, "already in use; valid for --out: a new or empty folder")
-    workload = load_task(options.task).open(options.workload)
-    selections = plan_selections(options, workload)
-    started = datetime.now(UTC)
-    folder = out or Path("runs", f"{workload.name}-{started:%Y%m%d-%H%M%S}")
+class Executor(Protocol):
+    def describe(self) -> Manifest:
+        """The run as it would be on the measuring machine. Raises UsageError for a bad plan."""
 
-    with closing(Workers(options.threads)) as workers:
-        workers.preload("torch")
-        device, gpu = choose_device(options.device, _gpus(options, workers))
-        folder.mkdir(parents=True, exist_ok=out is not None)
-        if progress:
+    def preload(self) -> dict[str, float]:
+        """Get ready to measure, and return `Manifest.import_s`."""
+
+    def measure(self) -> None:
+        """Store a record for each planned point that has none."""
+
+
+class _Local:
+    def __init__(self, plan: Plan, pool: Pool, folder: Path, progress: bool) -> None:
+        self._site, self._plan = Site(plan, pool), plan
+        self._folder, self._progress = folder, progress
+
+    def describe(self) -> Manifest:
+        self._site.admit()
+        return self._site.describe()
+
+    def preload(self) -> dict[str, float]:
+        if self._progress:
             print("Loading the backends; the first run also compiles them.", file=sys.stderr)
-        import_s = _preload(series, workers)
-        sizes = [
-            [plan_job(options, one, workload, selection, device) for one in series]
-            for selection in selections
-        ]
-        manifest = Manifest(
-            started=started.isoformat(timespec="seconds"),
-            command=options.command(),
-            workload=workload.name,
-            split=options.split,
-            workload_hash=workload.content_hash,
-            seed=options.seed,
-            points=[job.point for jobs in sizes for job in jobs],
-            machine=describe_machine(gpu),
-            import_s=import_s,
-        )
-        store.save_manifest(folder, manifest)
-        with tqdm(
-            total=len(manifest.points) * steps_per_point(options.processes),
-            bar_format=_BAR,
-            smoothing=0.02,
-            mininterval=0.2 if sys.stderr.isatty() else 15,
-            disable=not progress,
-        ) as bar:
-            for jobs in sizes:
-                for record in measure_size(jobs, options.processes, workers, bar):
-                    store.save_record(folder, record)
-            bar.set_postfix_str("", refresh=False)
-    return folder
+        return self._site.preload()
+
+    def measure(self) -> None:
+        self._site.measure(self._folder, self._plan.selections, self._progress)
 
 
-def _gpus(options: Options, workers: Workers) -> list[str]:
-    gpus = [] if options.device == "cpu" else workers.run(list_gpus, None)
-    if isinstance(gpus, Failure):
-        raise UsageError(f"torch could not list the GPUs ({gpus.detail}); valid: --device cpu")
-    return gpus
+def execute(
+    options: Options, out: Path | None, publish: Callable[[Path], Result], *, progress: bool
+) -> Result:
+    """Measure the points that the folder lacks, then `publish` it, all under its lock."""
+    if options.executor == "slurm":
+        slurm.require()
+    with closing(Pool(options.threads, options.timeout)) as pool:
+        plan = make_plan(options, pool)
+        folder = out or _new_folder(plan.workload.name)
+        with store.claim(folder):
+            slurm.cancel_jobs(folder)  # a sweep that was killed may have left some
+            store.remove_drafts(folder)
+            executor: Executor
+            if options.executor == "slurm":
+                pool.close()
+                executor = slurm.Cluster(plan, folder, progress)
+            else:
+                executor = _Local(plan, pool, folder, progress)
+            try:
+                _measure(executor, folder, progress)
+            except (KeyboardInterrupt, OSError):
+                if progress and store.is_run(folder):
+                    print(f"To resume, repeat the command with --out {folder}", file=sys.stderr)
+                raise
+            finally:
+                pool.close()
+                slurm.cancel_jobs(folder)
+            return publish(folder)
 
 
-def _preload(series: list[Series], workers: Workers) -> dict[str, float]:
-    """Import all that workers will need, and return the seconds that each backend took."""
-    for module in ("dcabench.runner.passes", *METER_MODULES):
-        workers.preload(module)
-    modules = dict.fromkeys(module for one in series for module in one.modules)
-    seconds = {module: workers.preload(module) for module in modules}
-    return {module: round(value, 3) for module, value in seconds.items() if value is not None}
+def _measure(executor: Executor, folder: Path, progress: bool) -> None:
+    asked = executor.describe()
+    manifest = reconcile(folder, asked)
+    store.save_manifest(folder, manifest)
+    done = {record.point for record in store.load_run(folder).records}.intersection(asked.points)
+    if done and progress:
+        print(f"Resuming: {len(done)} of {len(asked.points)} points are done.", file=sys.stderr)
+    if len(done) < len(asked.points):
+        import_s = executor.preload() | manifest.import_s
+        store.save_manifest(folder, replace(manifest, import_s=import_s))
+        executor.measure()
+
+
+def _new_folder(workload: str) -> Path:
+    stem = f"{workload}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(folder for name in names if not (folder := Path("runs", name)).exists())

@@ -1,89 +1,188 @@
-"""Measures the points of one size, side by side."""
+"""Measures points, those of one size side by side."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Never, TypeVar
+from typing import TYPE_CHECKING, Any, Never, TypeVar
 
-from dcabench.core.interfaces import REFERENCE
-from dcabench.core.records import Record
-from dcabench.meters.energy import probe_energy
+from dcabench.core.records import Point, Record
+from dcabench.meters.load import Load
 from dcabench.runner import passes
-from dcabench.runner.passes import Job, Survey
-from dcabench.runner.server import Failure
-from dcabench.runner.workers import Workers
+from dcabench.runner.doubts import doubts
+from dcabench.runner.failures import Failure
+from dcabench.runner.limits import Limits
+from dcabench.runner.passes import Job, Visit
+from dcabench.runner.pool import Pool
+from dcabench.runner.series import Series
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
 Result = TypeVar("Result")
 
+_NOT_TRIED = "not tried"
+_LIMITS_HIT = {"oom": "ran out of memory", "timeout": "timed out"}
+_RATE_LASTS_S = 20  # a machine's speed drifts, so the matrix rate is taken again after this
+
 
 def steps_per_point(processes: int) -> int:
-    return processes + 2  # the check and the memory pass; energy goes with the latter
+    return processes + 1  # the memory pass
+
+
+def blank_record(series: Series, point: Point, failure: Failure | None = None) -> Record:
+    settings = asdict(series.settings) | (asdict(series.training) if series.training else {})
+    checkpoint = series.checkpoint.digest if series.checkpoint else None
+    record = Record(point=point, status="ok", settings=settings, checkpoint=checkpoint)
+    return _failed(record, failure) if failure else record
+
+
+def _failed(record: Record, failure: Failure) -> Record:
+    return replace(
+        record, status=failure.status, detail=failure.detail, traceback=failure.traceback
+    )
+
+
+def _size(point: Point) -> str:
+    mentions = "" if point.mentions is None else f"{point.mentions} mentions × "
+    return f"{mentions}{point.candidates} candidates"
+
+
+def _label(point: Point) -> str:
+    return " ".join(filter(None, [point.method, point.variant, point.backend, _size(point)]))
 
 
 class _Measurement:
-    """One point's record as it fills. After a failure, its remaining passes are skipped."""
+    """One point's record as it fills."""
 
-    def __init__(self, job: Job, workers: Workers, progress: "tqdm[Never]") -> None:
-        self._job, self._workers, self._progress = job, workers, progress
-        self.record = Record(point=job.point, status="ok", settings=asdict(job.settings))
+    def __init__(self, series: Series, job: Job, steps: int) -> None:
+        self.series, self.job, self.steps_left = series, job, steps
+        self.record = blank_record(series, job.point)
+        self.loads: list[Load] = []
 
-    def check(self, surveys: dict[tuple[str, str], Survey | None]) -> None:
-        """`surveys` lets a method's backends share one."""
-        point = self._job.point
-        if (point.backend, point.device) != (REFERENCE, "cpu"):  # that one is the judge
-            self._run(passes.check)
-        key = (point.method, point.variant)
-        found = surveys[key] = surveys.get(key) or self._run(passes.survey)
-        if found:
-            self.record = replace(self.record, calls=found.calls, flops_per_doc=found.flops_per_doc)
-        self._progress.update()
+    def add(self, **fields: Any) -> None:
+        self.record = replace(self.record, **fields)
 
-    def time(self) -> None:
-        if timing := self._run(passes.time_pass):
-            self.record = replace(self.record, timings=[*self.record.timings, timing])
-        self._progress.update()
 
-    def memory_and_energy(self) -> None:
-        memory = self._run(passes.memory_pass)
-        # Probing a GPU would start CUDA here, so its worker does that.
-        absent = probe_energy("cpu") if self._job.point.device == "cpu" else None
-        energy = absent or self._run(passes.energy_pass)
-        self.record = replace(self.record, memory=memory, energy=energy)
-        self._progress.update()
+class Bench:
+    def __init__(
+        self,
+        pool: Pool,
+        limits: Limits,
+        processes: int,
+        earlier: Iterable[Record],
+        bar: "tqdm[Never]",
+    ) -> None:
+        self._pool, self._limits, self._processes, self._bar = pool, limits, processes, bar
+        self._walls: list[Record] = []  # the points that hit a limit
+        self._rates: dict[str, tuple[float, float | None]] = {}  # when and what, by device
+        for record in earlier:
+            self._note(record)
 
-    def _run(self, function: Callable[[Job], Result]) -> Result | None:
-        if self.record.status != "ok":
-            return None
-        point = self._job.point
-        size = f"{point.mentions} × " * (point.mentions is not None) + f"{point.candidates}"
-        label = f"{point.method} {point.backend} {size} candidates"
-        self._progress.set_postfix_str(label, refresh=False)
-        result = self._workers.run(
-            function, self._job, cuda=point.device != "cpu", timeout=self._job.timeout
-        )
-        if not isinstance(result, Failure):
-            return result
-        self.record = replace(self.record, status=result.status, detail=result.detail)
-        message = f"{label}: {result.status}: {result.detail}\n{result.traceback}"
-        self._progress.write(message.rstrip(), file=sys.stderr)
+    def measure(self, jobs: Sequence[tuple[Series, Job]]) -> Iterator[Record]:
+        """Yield each record as soon as it is final."""
+        steps = steps_per_point(self._processes)
+        points = [_Measurement(series, job, steps) for series, job in jobs]
+        for one in points:
+            if failure := one.series.broken or self._wall_before(one.job.point):
+                yield self._finish(one, failure)
+        # One process for each point in turn, from a moving start, so that drift hits all alike.
+        for repeat in range(self._processes):
+            start = repeat * len(points) // self._processes
+            for one in points[start:] + points[:start]:
+                if one.steps_left and (failure := self._time(one, repeat)):
+                    yield self._finish(one, failure)
+        counts: dict[tuple[str, str], float | Failure | None] = {}
+        for one in points:
+            if one.steps_left:
+                yield self._finish(one, self._complete(one, counts))
+
+    def _time(self, one: _Measurement, repeat: int) -> Failure | None:
+        visit = Visit(job=one.job, first=repeat == 0, last=repeat == self._processes - 1)
+        found = self._run(one, passes.time_pass, visit)
+        if isinstance(found, Failure):
+            return found
+        one.add(timings=[*one.record.timings, found.timing], **found.fields)
+        one.loads.append(found.load)
+        one.steps_left -= 1
+        self._bar.update()
         return None
 
+    def _complete(
+        self, one: _Measurement, counts: dict[tuple[str, str], float | Failure | None]
+    ) -> Failure | None:
+        """`counts` lets a method's backends share one count of operations."""
+        memory = self._run(one, passes.memory_pass, one.job)
+        if isinstance(memory, Failure):
+            return memory
+        point, warnings = one.job.point, list(doubts(one.record, one.loads))
+        key = (point.method, point.variant)
+        if point.phase == "infer" and key not in counts:
+            counts[key] = self._pool.of(point.method).run(
+                passes.count_flops, one.job, self._limits, modules=one.series.modules("cpu")
+            )
+        if isinstance(flops := counts.get(key), Failure):  # it may have run another backend
+            warnings.append(f"no operation count: {flops.detail}")
+            flops = None
+        one.add(
+            memory=memory,
+            flops_per_doc=flops,
+            matrix_flops_per_s=self._matrix_rate(point),
+            warnings=warnings,
+        )
+        return None
 
-def measure_size(
-    jobs: Sequence[Job], processes: int, workers: Workers, progress: "tqdm[Never]"
-) -> Iterator[Record]:
-    points = [_Measurement(job, workers, progress) for job in jobs]
-    surveys: dict[tuple[str, str], Survey | None] = {}
-    for point in points:
-        point.check(surveys)
-    # One process for each point in turn, from a moving start, so that drift hits all alike.
-    for repeat in range(processes):
-        start = repeat * len(points) // processes
-        for point in points[start:] + points[:start]:
-            point.time()
-    for point in points:
-        point.memory_and_energy()
-        yield point.record
+    def _matrix_rate(self, point: Point) -> float | None:
+        known = self._rates.get(point.device)
+        # A GPU's worker takes seconds to start.
+        lasts_s = _RATE_LASTS_S * (1 if point.device == "cpu" else 30)
+        if known is None or time.monotonic() - known[0] > lasts_s:
+            if not (cuda := point.device != "cpu"):
+                self._pool.shared.preload("torch")
+            rate = self._pool.shared.run(passes.rate_pass, point, cuda=cuda)
+            known = time.monotonic(), None if isinstance(rate, Failure) else rate
+            self._rates[point.device] = known
+        return known[1]
+
+    def _run(
+        self, one: _Measurement, function: Callable[[Any], Result], argument: object
+    ) -> Result | Failure:
+        point = one.job.point
+        self._bar.set_postfix_str(_label(point), refresh=False)
+        return self._pool.of(point.method).run(
+            function,
+            argument,
+            self._limits,
+            cuda=point.device != "cpu",
+            modules=one.series.modules(point.device),
+        )
+
+    def _finish(self, one: _Measurement, failure: Failure | None) -> Record:
+        self._bar.update(one.steps_left)
+        one.steps_left = 0
+        if failure is None:
+            return one.record
+        trace = failure.traceback if failure.status == "error" else ""
+        message = f"{_label(one.job.point)}: {failure.status}: {failure.detail}\n{trace}"
+        self._bar.write(message.rstrip(), file=sys.stderr)
+        record = _failed(one.record, failure)
+        self._note(record)
+        return record
+
+    def _note(self, record: Record) -> None:
+        if record.status in _LIMITS_HIT and not record.detail.startswith(_NOT_TRIED):
+            self._walls.append(record)
+
+    def _wall_before(self, point: Point) -> Failure | None:
+        """Why not to try this point: its series hit a limit at a size no larger on either axis."""
+        for record in self._walls:
+            wall = record.point
+            if (
+                replace(wall, candidates=point.candidates, mentions=point.mentions) == point
+                and (wall.mentions is None) == (point.mentions is None)
+                and wall.candidates <= point.candidates
+                and (wall.mentions or 0) <= (point.mentions or 0)
+            ):
+                reason = f"this series {_LIMITS_HIT[record.status]} at {_size(wall)}"
+                return Failure(record.status, f"{_NOT_TRIED}: {reason} ({record.detail})")
+        return None

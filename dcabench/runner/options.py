@@ -4,8 +4,10 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from dcabench.core.errors import UsageError, unknown
+from dcabench.runner.sizes import MOST_POINTS
 
 MOST_CANDIDATES, MOST_MENTIONS, MOST_DOCUMENTS = 10_000, 100_000, 100_000
 
@@ -22,12 +24,16 @@ class Options:
     workload: str
     split: str
     settings: Mapping[str, list[str]]
+    checkpoints: list[Path]
+    phase: str
     device: str
     threads: int
     processes: int
     seed: int
     quick: bool
     timeout: float | None
+    memory_limit: int | None  # bytes
+    executor: str
 
     def __post_init__(self) -> None:
         check_range("--documents", self.documents, 1, MOST_DOCUMENTS)
@@ -37,6 +43,15 @@ class Options:
         check_range("--seed", self.seed, 0, 2**32 - 1)
         check_range("--timeout", self.timeout, 0.001, 10**7)
         check_device(self.device)
+        if self.phase not in ("infer", "train"):
+            raise unknown("phase", self.phase, ["infer", "train"])
+        if self.executor not in ("local", "slurm"):
+            raise unknown("executor", self.executor, ["local", "slurm"])
+        check_points(len(self.methods) * self.sizes)
+
+    @property
+    def sizes(self) -> int:
+        return len(self.candidates) * len(self.mentions or [None])
 
     def command(self) -> str:
         """The command that repeats this sweep, free of the user's paths."""
@@ -51,11 +66,13 @@ class Options:
             "batch-size": self.batch_size,
             "workload": f"{kind}:PATH" if path else kind,
             "split": self.split,
+            "phase": None if self.phase == "infer" else self.phase,
             "device": self.device,
             "threads": self.threads,
             "processes": self.processes,
             "seed": self.seed,
             "timeout": self.timeout,
+            "memory-limit": self.memory_limit,
         }
         words = ["python", "-m", "dcabench.sweep"]
         for flag, value in flags.items():
@@ -64,12 +81,19 @@ class Options:
                 words += [f"--{flag}", text]
         for key, values in self.settings.items():
             words += ["--set", f"{key}={','.join(values)}"]
+        for checkpoint in self.checkpoints:
+            words += ["--checkpoint", f"PATH/{checkpoint.name}"]
         return shlex.join(words + ["--quick"] * self.quick)
 
 
 def check_range(flag: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise UsageError(f"bad {flag} {value}; valid: {low:,} to {high:,}")
+
+
+def check_points(count: int) -> None:
+    if count > MOST_POINTS:
+        raise UsageError(f"the sweep has too many points; valid: up to {MOST_POINTS:,}")
 
 
 def check_device(device: str) -> None:
@@ -79,9 +103,19 @@ def check_device(device: str) -> None:
 
 def parse_list(given: object, what: str) -> list[str]:
     """Distinct lower-case words, from "a, b", from a single value or from several."""
+    return list(dict.fromkeys(word.lower() for word in _words(given, what)))
+
+
+def parse_methods(given: object) -> list[str]:
+    """Like `parse_list`, but `module:Class` keeps its case."""
+    words = _words(given, "--methods")
+    return list(dict.fromkeys(word if ":" in word else word.lower() for word in words))
+
+
+def _words(given: object, what: str) -> list[str]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     text = ",".join(map(str, given)) if several else str(given)  # type: ignore[call-overload]
-    words = list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    words = text.replace(",", " ").split()
     if not words:
         raise UsageError(f"{what} is empty; valid: one value, or several with commas between them")
     return words

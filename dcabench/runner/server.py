@@ -2,9 +2,12 @@
 
 Importing torch takes seconds and forking milliseconds. Nothing is computed here, because a fork
 after torch has started threads or CUDA can hang.
+
+A request gets two replies: the id of the process that serves it, then an answer or an exit code.
 """
 
 import ctypes
+import faulthandler
 import gc
 import importlib
 import os
@@ -12,31 +15,16 @@ import pickle
 import signal
 import sys
 import time
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from multiprocessing.connection import Connection
+from pathlib import Path
 
-from dcabench.core.errors import WrongAnswerError
-from dcabench.core.records import Status
+from dcabench.runner.failures import Failure, raised
+from dcabench.runner.limits import peak_resident_bytes
+
+__all__ = ["Failure", "kill_group", "preload", "serve"]
 
 _PR_SET_PDEATHSIG = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    function: Callable[[Any], Any]
-    argument: Any
-    fork: bool
-    timeout: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    status: Status
-    detail: str
-    traceback: str = ""
 
 
 def preload(module: str) -> float:
@@ -47,68 +35,63 @@ def preload(module: str) -> float:
     return time.perf_counter() - start
 
 
-def death(exit_code: int, timeout: float | None) -> Failure:
-    """What it means that a worker ended without an answer."""
-    if exit_code >= 0:
-        return Failure("error", f"the worker exited with code {exit_code}")
-    if timeout is not None and -exit_code == signal.SIGALRM:
-        return Failure("timeout", f"a worker ran past --timeout {timeout:g} s")
-    return Failure(
-        "error", f"the worker died of signal {-exit_code}: {signal.strsignal(-exit_code)}"
-    )
+def kill_group(leader: int) -> None:
+    """Kill a process and whatever it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
 
 
-def _answer(request: Request) -> bytes:
-    if request.timeout is not None:
-        signal.setitimer(signal.ITIMER_REAL, request.timeout)  # kills even inside a kernel
+def _answer(request: bytes) -> bytes:
+    """The result, and this process's peak memory."""
     try:
-        return pickle.dumps(request.function(request.argument))
-    except Exception as error:
-        return pickle.dumps(_failure(error))
+        function, argument = pickle.loads(request)
+        return pickle.dumps((function(argument), peak_resident_bytes(os.getpid())))
+    except BaseException as error:  # a plug-in may even call sys.exit
+        return pickle.dumps((raised(error), 0))
     finally:
         sys.stdout.flush()
-        if request.timeout is not None:
-            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _failure(error: Exception) -> Failure:
-    if isinstance(error, WrongAnswerError):
-        return Failure("error", f"wrong answer: {error}")
-    detail = f"{type(error).__name__}: {error}".splitlines()[0]
-    # torch reports a failed host allocation as a plain RuntimeError.
-    if isinstance(error, MemoryError) or "OutOfMemory" in detail or "DefaultCPUAllocator" in detail:
-        return Failure("oom", detail)
-    return Failure("error", detail, traceback.format_exc())
+def _answer_in_child(request: bytes, parent: Connection) -> bytes | int:
+    server = os.getpid()
+    # A file, since a pipe would stay open in any process that the worker leaves behind.
+    with os.fdopen(os.memfd_create("answer"), "w+b") as file:
+        if (child := os.fork()) == 0:
+            code = 1
+            try:
+                parent.close()
+                os.setpgid(0, 0)
+                _die_with(server)
+                file.write(_answer(request))
+                file.flush()
+                code = 0
+            finally:
+                os._exit(code)
+        with suppress(ProcessLookupError):
+            os.setpgid(child, child)  # on both sides, so that neither can come too late
+        parent.send(child)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        kill_group(child)
+        file.seek(0)
+        return (file.read() if code == 0 else b"") or code
 
 
-def _answer_in_child(request: Request) -> bytes:
-    reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        code = 1
-        try:
-            _die_with_parent()
-            with os.fdopen(writing, "wb") as pipe:
-                pipe.write(_answer(request))
-            code = 0
-        finally:
-            os._exit(code)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        answer = pipe.read()
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return answer if answer and code == 0 else pickle.dumps(death(code, request.timeout))
-
-
-def _die_with_parent() -> None:
+def _die_with(parent: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError):  # if memory runs out, the kernel takes us before anything else
+            Path("/proc/self/oom_score_adj").write_text("1000")
+    if os.getppid() != parent:
+        os._exit(1)
 
 
-def serve() -> None:
-    _die_with_parent()
-    with os.fdopen(os.dup(1), "wb") as replies, suppress(EOFError):
-        os.dup2(2, 1)  # what a method prints must not get among the replies
+def serve(parent_id: int, connection: int, last_words: int) -> None:
+    _die_with(parent_id)
+    faulthandler.enable(last_words, all_threads=False)
+    os.set_inheritable(connection, False)
+    with Connection(connection) as parent, suppress(EOFError, ConnectionError):
         while True:
-            request: Request = pickle.load(sys.stdin.buffer)
-            replies.write(_answer_in_child(request) if request.fork else _answer(request))
-            replies.flush()
+            request, fork = parent.recv()
+            if not fork:
+                parent.send(os.getpid())
+            parent.send(_answer_in_child(request, parent) if fork else _answer(request))

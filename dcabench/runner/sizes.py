@@ -1,4 +1,4 @@
-"""The SPEC of `--candidates` and `--mentions`."""
+"""The SPEC of `--candidates` and `--mentions`, and sizes in bytes."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,23 @@ _PART = re.compile(
     )?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_BYTES = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?b?)|b)?\s*", re.IGNORECASE)
+_UNITS = "kmgt"
+
+
+def parse_bytes(given: int | str, flag: str) -> int:
+    """GiB and a bare G are powers of 1,024, as for Slurm; GB is a power of 1,000."""
+    if match := _BYTES.fullmatch(str(given).lower()):
+        number, unit, kind = match.groups()
+        base = 1000 if kind == "b" else 1024
+        size: int = round(float(number) * base ** (1 + _UNITS.index(unit) if unit else 0))
+        if size >= 2**20:
+            return size
+    raise UsageError(f"bad {flag} {given!r}; valid: 1MiB or more, as in 512MiB, 1.5GiB or 8GB")
+
+
+def bytes_in_words(size: int) -> str:
+    return f"{size / 2**30:.4g} GiB" if size >= 2**30 else f"{size / 2**20:.4g} MiB"
 
 
 def parse_sizes(spec: Spec, flag: str, most: int) -> list[int]:

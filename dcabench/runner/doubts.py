@@ -1,0 +1,47 @@
+"""When a measurement is doubtful. Each warning is its kind, a colon, and the particulars."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median, stdev
+
+from dcabench.core.records import Energy, Record, Timing
+from dcabench.meters.load import Load
+
+_BUSY_SHARE = 0.25
+_LEAST_BUSY_S = 0.05  # the kernel counts in hundredths of a second
+_WIDEST = 1.25  # the factor between a time and either end of its interval
+_LEAST_GPU_WINDOW_S = 4.0
+_GPU_TICK_S = 0.1
+
+
+def doubts(record: Record, loads: Sequence[Load]) -> Iterator[str]:
+    others = sum(load.others_s for load in loads)
+    capacity = sum(load.capacity_s for load in loads)
+    if others > max(_LEAST_BUSY_S, _BUSY_SHARE * capacity):
+        yield f"busy machine: other programs took {others / capacity:.0%} of the processors"
+    if (reach := _reach(record.timings)) > _WIDEST:
+        yield f"wide interval: the time is known only to a factor of {reach:.3g}"
+    if record.energy is not None:
+        yield from _energy_doubts(record.energy)
+
+
+def _reach(timings: Sequence[Timing]) -> float:
+    """As in `analysis.statistics`, which the runner may not import."""
+    from scipy.special import stdtrit
+
+    logs = [math.log(median(map(sum, timing.samples_s))) for timing in timings]
+    if len(logs) < 2:
+        return 1
+    return math.exp(stdtrit(len(logs) - 1, 0.975) * stdev(logs) / math.sqrt(len(logs)))
+
+
+def _energy_doubts(energy: Energy) -> Iterator[str]:
+    if energy.gpu_sharing == "shared":
+        yield "shared GPU: another process was on the card"
+    if not (window := energy.window_s):
+        return
+    if any(reason.startswith("window too short") for reason in energy.missing.values()):
+        yield f"short energy window: {window:.2g} s gave no reading"
+    elif "gpu" in energy.readings and window < _LEAST_GPU_WINDOW_S:
+        share = _GPU_TICK_S / window
+        yield f"short energy window: one tick of the GPU's sensor is {share:.0%} of it"

@@ -1,0 +1,47 @@
+"""Which workers serve which method."""
+
+from dcabench.core.errors import UsageError
+from dcabench.registry import is_bundled, load_method
+from dcabench.runner.failures import Failure, raised
+from dcabench.runner.limits import Limits
+from dcabench.runner.workers import Workers
+
+_LEAST_IMPORT_S = 120  # an import may compile, so a short --timeout does not bind it
+
+
+class Pool:
+    """A plug-in has a server of its own, so nothing that its import does can reach the others."""
+
+    def __init__(self, threads: int, timeout: float | None) -> None:
+        self.shared = Workers(threads)
+        self.import_limits = Limits(seconds=timeout and max(timeout, _LEAST_IMPORT_S))
+        self._threads = threads
+        self._own: dict[str, Workers] = {}
+
+    def of(self, method: str) -> Workers:
+        if is_bundled(method):
+            return self.shared
+        return self._own.setdefault(method, Workers(self._threads))
+
+    def try_import(self, method: str) -> Failure | None:
+        """Why a plug-in cannot be imported, found out where a crash does no harm."""
+        if is_bundled(method):
+            return None
+        result = self.of(method).prepare(import_method, method, self.import_limits)
+        if isinstance(result, Failure) and result.refusal:
+            raise UsageError(result.refusal)
+        return result
+
+    def close(self) -> None:
+        for workers in (self.shared, *self._own.values()):
+            workers.close()
+
+
+def import_method(name: str) -> Failure | None:
+    try:
+        load_method(name)
+    except UsageError as error:
+        if error.__cause__ is None:  # a wrong name, not a broken plug-in
+            raise
+        return raised(error.__cause__)
+    return None

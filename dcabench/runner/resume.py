@@ -1,0 +1,128 @@
+"""Whether a sweep may add to a run that exists, and what it then keeps."""
+
+import hashlib
+import importlib.util
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from dcabench import store
+from dcabench.core.errors import InputError
+from dcabench.core.records import Manifest, Record, hardware_differences
+from dcabench.registry import load_method
+from dcabench.runner.plan import Plan
+from dcabench.runner.series import NO_BACKEND
+from dcabench.runner.sizes import bytes_in_words
+
+_DEFAULTS = "default settings"
+
+
+def conditions(plan: Plan) -> dict[str, str]:
+    """All that bears on a measurement, other than the machine and what names a series or size."""
+    options, limit = plan.options, plan.options.memory_limit
+    found = {
+        "--task": options.task,
+        "--phase": options.phase,
+        "--workload": f"{plan.workload.name} ({plan.workload.content_hash})",
+        "--split": options.split,
+        "--documents": options.documents or "default",
+        "--batch-size": options.batch_size,
+        "--threads": options.threads,
+        "--processes": options.processes,
+        "--seed": options.seed,
+        "--quick": "on" if options.quick else "off",
+        "--memory-limit": bytes_in_words(limit) if limit else "default",
+    }
+    modules = ["dcabench"]
+    for series in plan.series:
+        if not series.broken:
+            model = " ".join(filter(None, [series.method, series.variant]))
+            checkpoint = series.checkpoint
+            found[f"the weights of {model}"] = checkpoint.digest if checkpoint else "untrained"
+            modules += [type(load_method(series.method)).__module__, *series.own_modules("cpu")]
+    for package in dict.fromkeys(module.partition(".")[0] for module in modules):
+        found[f"the code of {package}"] = _code_digest(package)
+    return {name: str(value) for name, value in found.items()}
+
+
+def differences(old: Manifest, new: Manifest) -> list[str]:
+    """What keeps `new` from adding to `old`, each as "what: old against new"."""
+    found = hardware_differences(old.machine, new.machine)
+    before, now = (one.conditions | one.machine.versions for one in (old, new))
+    return found + [
+        f"{name}: {before[name]} against {value}"
+        for name, value in now.items()
+        if before.get(name, value) != value
+    ]
+
+
+def reconcile(folder: Path, new: Manifest) -> Manifest:
+    """The manifest of the run that `new` starts, resumes or extends in `folder`.
+
+    Records of points that deserve another try are removed.
+    """
+    if not store.is_run(folder):
+        return new
+    run, planned = store.load_run(folder), set(new.points)
+    old = run.manifest
+    if not old.conditions:
+        raise InputError(folder, "its run does not say how it was made; valid: another --out")
+    if found := [*differences(old, new), *_dropped_variants(old, new)]:
+        raise InputError(
+            folder,
+            f"its run differs from this sweep in {'; '.join(found)}. "
+            "Valid: the same again, or another --out",
+        )
+    more_time = (new.timeout_s or math.inf) > (old.timeout_s or math.inf)
+    methods = {point.method for point in new.points}
+
+    def again(record: Record) -> bool:
+        return record.status == "error" or (record.status == "timeout" and more_time)
+
+    for record in run.records:
+        if record.point in planned and again(record):
+            store.remove_record(folder, record.point)
+    kept = [p for p in old.points if p.backend != NO_BACKEND or p.method not in methods]
+    points = list(dict.fromkeys([*kept, *new.points]))
+    points.sort(key=lambda point: (point.mentions or 0, point.candidates))
+    if planned.issuperset(kept):
+        old = replace(old, command=new.command, extensions=[])
+    elif not planned.issubset(kept):
+        old = replace(old, extensions=[*old.extensions, new.command])
+    return replace(
+        old,
+        points=new.points if planned.issuperset(kept) else points,
+        conditions=old.conditions | new.conditions,
+        timeout_s=new.timeout_s,
+    )
+
+
+def _dropped_variants(old: Manifest, new: Manifest) -> list[str]:
+    """More values in `--set` extend a run. Other values are more likely a slip."""
+    before, now = _variants(old), _variants(new)
+    return [
+        f"--set for {method}: {', '.join(before[method])} against {', '.join(variants)}"
+        for method, variants in now.items()
+        if not set(before.get(method, [])) <= set(variants)
+    ]
+
+
+def _variants(manifest: Manifest) -> dict[str, dict[str, None]]:
+    variants: dict[str, dict[str, None]] = {}
+    for point in manifest.points:
+        if point.backend != NO_BACKEND:
+            variants.setdefault(point.method, {})[point.variant or _DEFAULTS] = None
+    return variants
+
+
+def _code_digest(package: str) -> str:
+    """Of the Python files of a top-level package or module."""
+    spec = importlib.util.find_spec(package)
+    if spec is None:
+        return "absent"
+    places = spec.submodule_search_locations
+    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
+    digest = hashlib.sha256()
+    for file in files or [Path(spec.origin or "")]:
+        digest.update(file.read_bytes() if file.is_file() else b"")
+    return digest.hexdigest()[:12]

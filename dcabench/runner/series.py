@@ -1,0 +1,176 @@
+"""From methods, checkpoints and `--set` to the curves of a sweep."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dcabench.checkpoints import Checkpoint
+from dcabench.core.errors import UsageError, unknown
+from dcabench.core.interfaces import REFERENCE, Backend, Method, NoSettings, Schedule
+from dcabench.core.settings import make_settings, setting_names
+from dcabench.registry import is_bundled, load_method
+from dcabench.runner.failures import Failure
+from dcabench.runner.options import Options, check_points
+from dcabench.runner.passes import METER_MODULES
+
+NO_BACKEND = "none"  # that of a plug-in which does not load
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Series:
+    """One curve: a method with its weights and settings, on one backend."""
+
+    method: str
+    variant: str = ""
+    backend: str = NO_BACKEND
+    settings: Any = field(default_factory=NoSettings)
+    training: Any = None
+    checkpoint: Checkpoint | None = None
+    code: Backend | None = None
+    helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
+    broken: Failure | None = None
+
+    def device(self, chosen: str) -> str:
+        """A backend that lacks the device, which only `auto` lets through, runs on the CPU."""
+        able = self.code is None or chosen.partition(":")[0] in self.code.devices
+        return chosen if able else "cpu"
+
+    def own_modules(self, device: str) -> list[str]:
+        return [self.code.module(device), *self.helpers] if self.code else []
+
+    def modules(self, device: str) -> list[str]:
+        """All that its workers import, in an order that books no backend for another's share."""
+        # torch's optimisers import its compiler on first use, which takes seconds.
+        lazy = ["torch._dynamo"] if self.training else []
+        torch = ["torch"] if is_bundled(self.method) or device != "cpu" else []
+        harness = [*torch, *lazy, "dcabench.runner.passes", *METER_MODULES]
+        return list(dict.fromkeys([*harness, *self.own_modules(device)]))
+
+
+def plan_series(
+    options: Options, checkpoints: Sequence[Checkpoint], broken: Mapping[str, Failure]
+) -> list[Series]:
+    """Checks every name and setting, and imports no backend."""
+    methods = {name: load_method(name) for name in options.methods if name not in broken}
+    _check_names(options, methods, lenient=bool(broken))
+    for checkpoint in checkpoints:
+        if checkpoint.origin.method not in options.methods:
+            raise UsageError(
+                f"checkpoint {checkpoint.name!r} is of {checkpoint.origin.method}; "
+                "valid: --methods with that one among them"
+            )
+    series: list[Series] = []
+    for name in options.methods:
+        if name in broken:
+            series.append(Series(method=name, broken=broken[name]))
+            continue
+        method, backends = methods[name], _backends(name, methods[name], options)
+        starts = _labelled([one for one in checkpoints if one.origin.method == name])
+        own = {
+            key: values for key, values in options.settings.items() if key in _keys(method, options)
+        }
+        added = len(backends) * len(starts) * math.prod(map(len, own.values()))
+        check_points((len(series) + added) * options.sizes)
+        judges = [one for one in (REFERENCE, method.fastest_backend) if one in method.backends]
+        helpers = [method.backends[one].module() for one in judges if options.phase == "infer"]
+        series += [
+            Series(
+                method=name,
+                variant=" ".join(filter(None, [label, changes])),
+                backend=backend,
+                settings=settings,
+                training=training,
+                checkpoint=start,
+                code=method.backends[backend],
+                helpers=tuple(helpers),
+            )
+            for label, start in starts.items()
+            for changes, (settings, training) in _variants(method, start, own, options).items()
+            for backend in backends
+        ]
+    return series
+
+
+def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: bool) -> None:
+    """`lenient`: a name may belong to a plug-in that did not load."""
+    for name, method in methods.items():
+        if method.task != options.task:
+            raise UsageError(f"method {name!r} is for --task {method.task}, not {options.task}")
+        if options.phase == "train" and method.training is None:
+            raise UsageError(f"{name} has nothing to learn; valid for it: --phase infer")
+    backends = dict.fromkeys(name for method in methods.values() for name in method.backends)
+    keys = dict.fromkeys(key for method in methods.values() for key in _keys(method, options))
+    asked: list[tuple[str, Iterable[str], Iterable[str]]] = [
+        ("backend", options.backends or [], backends),
+        ("setting", options.settings, keys),
+    ]
+    for kind, given, valid in asked:
+        for name in given:
+            if name not in valid and not lenient:
+                raise unknown(kind, name, valid or ["none for these methods"])
+
+
+def _keys(method: Method[Any], options: Options) -> list[str]:
+    """What `--set` may change. The training loop's own settings have no bearing on one step."""
+    keys = setting_names(method.settings)
+    if options.phase == "train" and method.training is not None:
+        keys += [
+            key for key in setting_names(method.training) if key not in setting_names(Schedule)
+        ]
+    return keys
+
+
+def _backends(name: str, method: Method[Any], options: Options) -> list[str]:
+    kind, training = options.device.partition(":")[0], options.phase == "train"
+    able = [
+        backend
+        for backend, one in method.backends.items()
+        if (kind == "auto" or kind in one.devices) and (backend == REFERENCE or not training)
+    ]
+    wanted = [backend for backend in options.backends or able if backend in method.backends]
+    if not wanted or not set(wanted) <= set(able):
+        raise UsageError(
+            f"{name} cannot {'train' if training else 'run'} as asked on --device "
+            f"{options.device}; valid --backends there: {', '.join(able) or 'none'}"
+        )
+    return wanted
+
+
+def _labelled(checkpoints: Sequence[Checkpoint]) -> dict[str, Checkpoint | None]:
+    """Several checkpoints of one method go by their folders' names."""
+    if len(checkpoints) < 2:
+        return {"": checkpoints[0] if checkpoints else None}
+    names = [one.name for one in checkpoints]
+    return {
+        one.name if names.count(one.name) == 1 else f"{one.name}-{one.digest[:6]}": one
+        for one in checkpoints
+    }
+
+
+def _variants(
+    method: Method[Any], start: Checkpoint | None, own: Mapping[str, list[str]], options: Options
+) -> dict[str, tuple[Any, Any]]:
+    """The model's and the training's settings for every combination of values, by label."""
+    variants = {}
+    for values in _combinations(own):
+        changes = {k: v for k, v in values.items() if k in setting_names(method.settings)}
+        settings = make_settings(
+            method.settings, (start.origin.settings if start else {}) | changes
+        )
+        training = None
+        if options.phase == "train" and method.training is not None:
+            rest = {key: value for key, value in values.items() if key not in changes}
+            training = make_settings(
+                method.training, (start.origin.training if start else {}) | rest
+            )
+        # From the converted values, so that "0.5" and "0.50" are one series.
+        words = (f"{key}={getattr(settings if key in changes else training, key)}" for key in own)
+        variants[" ".join(words).lower()] = settings, training
+    return variants
+
+
+def _combinations(choices: Mapping[str, list[str]]) -> Iterator[dict[str, str]]:
+    for values in itertools.product(*choices.values()):
+        yield dict(zip(choices, values, strict=True))
