@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from dcabench.linking.documents import Document, KnowledgeBase
 from dcabench.linking.ragged import Ragged
+
+_BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document are by mention
 
 
 def save_kb(folder: Path, kb: KnowledgeBase) -> None:
@@ -55,7 +57,20 @@ class Split:
 
     def piece(self, name: str, start: int, length: int, cap: int) -> Document:
         """`length` mentions from the split's `start`-th on, with at most `cap` candidates."""
-        return replace(self._joined.select(np.arange(start, start + length), cap), name=name)
+        # Sliced first: `select` reads all the offsets, which would make a split quadratic to load.
+        joined, end = self._joined, start + length
+        slots = slice(*joined.candidates.offsets[[start, end]])
+        parts: dict[str, Any] = {}
+        for field in fields(joined):
+            whole = getattr(joined, field.name)
+            if isinstance(whole, Ragged):
+                offsets = whole.offsets[start : end + 1]
+                parts[field.name] = Ragged(
+                    offsets - offsets[0], whole.ids[offsets[0] : offsets[-1]]
+                )
+            elif field.name != "name":
+                parts[field.name] = whole[slots if field.name in _BY_SLOT else slice(start, end)]
+        return Document(name=name, **parts).select(np.arange(length), cap)
 
 
 def _save(folder: Path, arrays: Mapping[str, NDArray[Any] | Ragged]) -> None:

@@ -11,10 +11,12 @@ from dcabench.linking.documents import Corpus
 from dcabench.linking.linker import Prediction
 from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.readers.aida import open_aida
+from dcabench.linking.readers.deep_ed import open_deep_ed
+from dcabench.linking.readers.jsonl import open_jsonl
 from dcabench.linking.stored import StoredWorkload, labels_from_ids
 from dcabench.linking.synthetic import open_synthetic
 
-_READERS = {"aida": open_aida}
+_READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
 
 
 class Linking:

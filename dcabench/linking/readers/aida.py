@@ -18,6 +18,7 @@ from dcabench.linking.readers.aida_files import (
     hash_documents,
     missing_documents,
 )
+from dcabench.linking.readers.mentions import CONTEXT_WORDS, MIN_PRIOR, WINDOW_WORDS
 from dcabench.linking.readers.pprforned import Collection, Mention, read_collection
 from dcabench.linking.stored import Converted, MentionLabel, StoredWorkload
 
@@ -28,11 +29,7 @@ ALIASES = {
     **dict.fromkeys(("a", "aida-a", "testa"), "dev"),
     **dict.fromkeys(("b", "aida-b", "testb"), "test"),
 }
-MIN_PRIOR = 0.001
-# All three count one side of a mention.
-CONTEXT_MENTIONS = 20
-CONTEXT_WORDS = 50
-WINDOW_WORDS = 3
+CONTEXT_MENTIONS = 20  # on each side of a mention
 
 _SILENT = re.compile("[.'\u2019\u0300-\u036f]")  # full stops, apostrophes and accents
 _WORD = re.compile(r"[^\W_]+")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dcabench.core.errors import InputError
 from dcabench.linking.documents import TYPES, UNKNOWN_TYPE
-from dcabench.linking.readers.lines import numbered_lines
+from dcabench.linking.readers.lines import BadLineError, numbered_lines
 
 MAX_DIGITS = 18  # fits an int64
 
@@ -40,10 +40,6 @@ class Collection:
     documents: Mapping[int, list[Mention]]  # by document number
     entities: Mapping[int, Entity]  # by Wikipedia id
     links: Mapping[int, set[int]]  # likewise; may name ids that are not in `entities`
-
-
-class _BadLineError(Exception):
-    """An InputError that does not know its place yet."""
 
 
 def read_collection(files: Iterable[tuple[int, Path]]) -> Collection:
@@ -74,17 +70,17 @@ class _Parser:
                     mentions.append(_mention(_fields(rest)))
                 elif kind == "CANDIDATE":
                     if not mentions:
-                        raise _BadLineError("CANDIDATE before any ENTITY line")
+                        raise BadLineError("CANDIDATE before any ENTITY line")
                     if rest not in parsed:
                         parsed[rest] = self._candidate(_fields(rest), f"{path}:{number}")
                     if parsed[rest] in mentions[-1].candidates:
-                        raise _BadLineError(f"id {parsed[rest]} is listed twice for one mention")
+                        raise BadLineError(f"id {parsed[rest]} is listed twice for one mention")
                     mentions[-1].candidates.add(parsed[rest])
                 elif kind:
-                    raise _BadLineError(
+                    raise BadLineError(
                         f"unknown line kind {kind[:40]!r}; valid: ENTITY or CANDIDATE, then a tab"
                     )
-            except _BadLineError as error:
+            except BadLineError as error:
                 raise InputError(path, str(error), number) from None
         return mentions
 
@@ -93,17 +89,17 @@ class _Parser:
         entity = Entity(_title(fields["url"]), _number(fields, "inCount"), _type(fields))
         links = fields["links"]
         if not _LINKS.fullmatch(links):
-            raise _BadLineError(f"links must be ids joined by ';', got {links[:40]!r}")
+            raise BadLineError(f"links must be ids joined by ';', got {links[:40]!r}")
 
         first = self.entities.setdefault(id_, entity)
         first_place = self._places.setdefault(id_, place)
         if entity != first:
             pairs = zip(("url", "inCount", "predictedType"), entity, first, strict=True)
             field = next(name for name, here, there in pairs if here != there)
-            raise _BadLineError(f"id {id_} has a different {field} at {first_place}")
+            raise BadLineError(f"id {id_} has a different {field} at {first_place}")
         owner = self._ids.setdefault(entity.title, id_)
         if owner != id_:
-            raise _BadLineError(f"id {id_} has the url of id {owner} at {self._places[owner]}")
+            raise BadLineError(f"id {id_} has the url of id {owner} at {self._places[owner]}")
         if links:
             self.links[id_].update(links.split(";"))
         return id_
@@ -111,7 +107,7 @@ class _Parser:
 
 class _Fields(dict[str, str]):
     def __missing__(self, name: str) -> str:
-        raise _BadLineError(f"missing field {name!r}")
+        raise BadLineError(f"missing field {name!r}")
 
 
 def _fields(text: str) -> _Fields:
@@ -119,9 +115,9 @@ def _fields(text: str) -> _Fields:
     for field in filter(None, text.split("\t")):
         name, colon, value = field.partition(":")
         if not colon:
-            raise _BadLineError(f"a field must be name:value, got {field[:40]!r}")
+            raise BadLineError(f"a field must be name:value, got {field[:40]!r}")
         if name in fields:
-            raise _BadLineError(f"field {name[:40]!r} is given twice; lines end in LF or CRLF")
+            raise BadLineError(f"field {name[:40]!r} is given twice")
         fields[name] = value.strip()
     return fields
 
@@ -134,19 +130,19 @@ def _mention(fields: _Fields) -> Mention:
 def _title(url: str) -> str:
     title = url.partition("/wiki/")[2]
     if not title:
-        raise _BadLineError(f"url must end in /wiki/TITLE, or be a mention's NIL, got {url[:80]!r}")
+        raise BadLineError(f"url must end in /wiki/TITLE, or be a mention's NIL, got {url[:80]!r}")
     return title
 
 
 def _number(fields: _Fields, name: str) -> int:
     value = fields[name]
     if not _NUMBER.fullmatch(value):
-        raise _BadLineError(f"{name} must be 1 to {MAX_DIGITS} digits, got {value[:40]!r}")
+        raise BadLineError(f"{name} must be 1 to {MAX_DIGITS} digits, got {value[:40]!r}")
     return int(value)
 
 
 def _type(fields: _Fields) -> int:
     name = fields["predictedType"]
     if name not in _TYPES:
-        raise _BadLineError(f"unknown predictedType {name[:40]!r}; valid: {', '.join(_TYPES)}")
+        raise BadLineError(f"unknown predictedType {name[:40]!r}; valid: {', '.join(_TYPES)}")
     return _TYPES[name]
