@@ -7,17 +7,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dcabench.ablate import run_ablations
     from dcabench.core.errors import UsageError
+    from dcabench.evaluate import evaluate_checkpoint
     from dcabench.plot import plot_runs
     from dcabench.sweep import run_sweep
+    from dcabench.train import train_method
     from dcabench.verify import verify_methods
 
-__all__ = ["UsageError", "plot_runs", "run_sweep", "verify_methods"]
+__all__ = [
+    "UsageError",
+    "evaluate_checkpoint",
+    "plot_runs",
+    "run_ablations",
+    "run_sweep",
+    "train_method",
+    "verify_methods",
+]
 
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
     "UsageError": "core.errors",
+    "evaluate_checkpoint": "evaluate",
     "plot_runs": "plot",
+    "run_ablations": "ablate",
+    "train_method": "train",
     "run_sweep": "sweep",
     "verify_methods": "verify",
 }

@@ -1,0 +1,99 @@
+"""Train every linker and every ablation of the paper over several seeds, and tabulate accuracy."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dcabench.cli import DONE, Parser
+from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
+from dcabench.runner.sizes import Spec, parse_sizes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def run_ablations(
+    *,
+    out: str | PathLike[str],
+    workload: str = "synthetic",
+    split: str = "test",
+    candidates: Spec = "8,35",
+    seeds: int = 5,
+    documents: int | None = None,
+    epochs: int | None = None,
+    progress: bool = True,
+) -> "DataFrame":
+    """Write a study into the folder `out`, and return one row per model and candidate count.
+
+    The arguments are the command's flags. The same call resumes, and more seeds extend a study.
+    """
+    check_range("--seeds", seeds, 1, 1000)
+    check_range("--documents", documents, 1, MOST_DOCUMENTS)
+    check_range("--epochs", epochs, 1, 10**6)
+    counts, split = parse_sizes(candidates, "--candidates", MOST_CANDIDATES), split.strip().lower()
+
+    import pandas as pd
+
+    from dcabench.core.files import write_atomically
+    from dcabench.core.interfaces import Selection
+    from dcabench.registry import load_task
+    from dcabench.training.ablations import Ablations
+
+    source, folder = load_task("linking").open(workload), Path(out).expanduser()
+    flags = {
+        "workload": f"{source.name}:PATH" if ":" in workload else source.name,
+        "split": split,
+        "candidates": ",".join(map(str, counts)),
+        "documents": documents,
+        "epochs": epochs,
+        "seeds": seeds,
+    }
+    words = [f"--{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value]
+    study = Ablations(
+        workload=source,
+        selection=Selection(candidates=counts[0], documents=documents),
+        split=split,
+        candidates=counts,
+        seeds=seeds,
+        epochs=epochs,
+        command=" ".join(["python -m dcabench.ablate", *words]),
+        out=folder,
+    ).run(progress)
+    frame = pd.DataFrame(map(asdict, study.trials))
+    write_atomically(folder / "trials.csv", frame.to_csv(index=False, lineterminator="\n").encode())
+    return frame
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    from dcabench.report import report_runs
+
+    frame = run_ablations(**{k: value for k, value in vars(arguments).items() if value is not None})
+    means = frame.pivot_table("accuracy", ["system", "variant"], "candidates", sort=False)
+    print(f"Mean accuracy over {frame['seed'].nunique()} seeds")
+    print(means.to_string(float_format="{:.2%}".format))
+    page = Path(arguments.out).expanduser() / "report.html"
+    report_runs(arguments.out, out=page)
+    print(f"Wrote {page}, with intervals and verdicts", file=sys.stderr)
+    return DONE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("ablate", __doc__)
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="the study; the same command resumes it")
+    add("--workload", metavar="W", help="with train and dev splits (default: synthetic)")
+    add("--split", metavar="NAME", help="to score on (default: test)")
+    parser.add_words("--candidates", "SPEC", "score at each, train at the least (default: 8,35)")
+    add("--seeds", type=int, metavar="N", help="default: 5")
+    add("--documents", type=int, metavar="N", help="train on this many (default: all)")
+    add("--epochs", type=int, metavar="N", help="for every training (default: each method's own)")
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
