@@ -29,7 +29,11 @@ def _shared_weights(settings: PropagationSettings, width: int, rng: np.random.Ge
 def _backends(name: str) -> dict[str, Backend]:
     return {
         "reference": Backend(f"{__name__}.reference:{name}Reference", ("cpu", "cuda")),
-        "tuned": Backend(f"{__name__}.tuned:{name}Tuned"),
+        "tuned": Backend(
+            f"{__name__}.tuned:{name}Tuned",
+            ("cpu", "cuda"),
+            f"{__name__}.batched.backend:{name}Batched",
+        ),
     }
 
 

@@ -21,7 +21,11 @@ class Prior(Linker):
 
     backends: ClassVar = {
         "reference": Backend("dcabench.anchors.reference:PriorReference", ("cpu", "cuda")),
-        "tuned": Backend("dcabench.anchors.tuned:PriorTuned"),
+        "tuned": Backend(
+            "dcabench.anchors.tuned:PriorTuned",
+            ("cpu", "cuda"),
+            "dcabench.anchors.batched:PriorBatched",
+        ),
     }
 
     def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights:
@@ -49,7 +53,11 @@ class Local(Linker):
     conformance_settings: ClassVar = {"use_prior": False}
     backends: ClassVar = {
         "reference": Backend("dcabench.anchors.reference:LocalReference", ("cpu", "cuda")),
-        "tuned": Backend("dcabench.anchors.tuned:LocalTuned"),
+        "tuned": Backend(
+            "dcabench.anchors.tuned:LocalTuned",
+            ("cpu", "cuda"),
+            "dcabench.anchors.batched:LocalBatched",
+        ),
     }
 
     def initial_weights(

@@ -38,7 +38,11 @@ class Dca(Linker):
     conformance_model = "dca"
     backends: ClassVar = {
         "reference": Backend("dcabench.dca.reference:DcaReference", ("cpu", "cuda")),
-        "tuned": Backend("dcabench.dca.tuned:DcaTuned"),
+        "tuned": Backend(
+            "dcabench.dca.tuned:DcaTuned",
+            ("cpu", "cuda"),
+            "dcabench.dca.batched.backend:DcaBatched",
+        ),
     }
 
     def initial_weights(
