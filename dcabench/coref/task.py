@@ -1,0 +1,48 @@
+"""Coreference, as the harness sees it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dcabench.core.errors import UsageError, unknown
+from dcabench.core.interfaces import Method, Selection, Verdict, Workload
+from dcabench.core.records import Labels
+from dcabench.coref.checks import verify
+from dcabench.coref.conll import write_conll
+from dcabench.coref.documents import entities_of
+from dcabench.coref.synthetic import Synthetic
+from dcabench.coref.workload import ConllWorkload, open_conll
+
+
+class Coreference:
+    default_methods: tuple[str, ...] = ("pairwise", "centralized", "decentralized")
+    swept_candidates, usual_candidates = "5..35", 20
+    labels = Labels(task="Coreference", candidates="Antecedents per mention", accuracy="CoNLL F1")
+
+    def open(self, workload: str) -> Workload:
+        kind, _, path = (part.strip() for part in workload.partition(":"))
+        if kind.lower() == "synthetic" and not path:
+            return Synthetic()
+        if kind.lower() != "conll" or not path:
+            raise unknown("workload", workload, ["synthetic", "conll:PATH"])
+        # A shell does not expand the tilde in "conll:~/data".
+        return open_conll(Path(path).expanduser())
+
+    def predictions(
+        self, workload: Workload, selection: Selection, data: Any, answers: Any
+    ) -> bytes:
+        assert isinstance(workload, Synthetic | ConllWorkload)
+        pairs = zip(workload.texts(selection), answers, strict=True)
+        return "".join(write_conll(text, entities_of(choices)) for text, choices in pairs).encode()
+
+    def verify(
+        self,
+        methods: Mapping[str, Method[Any]],
+        cases: Sequence[Path],
+        backend: str | None,
+        device: str,
+        dump: Path | None,
+    ) -> list[Verdict]:
+        if cases or dump:
+            raise UsageError("coreference has no case files; valid: no CASE.npz and no --dump")
+        return verify(methods, backend, device)
