@@ -1,4 +1,4 @@
-"""Draw the figures of stored runs again."""
+"""Draw the figures of stored runs and studies."""
 
 import argparse
 import sys
@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, Parser
-from dcabench.core.errors import UsageError
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
 
 
 def plot_runs(*runs: str | PathLike[str], out: str | PathLike[str] | None = None) -> list[Path]:
-    """Draw the figures of these run folders together, and return the files written.
+    """Draw the figures of these run and study folders together, and return the files written.
 
     `out` defaults to a single run's own `figures` folder, and to `./figures` for several runs.
     """
@@ -23,17 +22,14 @@ def plot_runs(*runs: str | PathLike[str], out: str | PathLike[str] | None = None
 
 
 def _draw(runs: Sequence[str | PathLike[str]], out: str | PathLike[str] | None) -> "Drawn":
-    from dcabench.store import load_run
+    from dcabench.analysis.sources import load_sources
 
-    folders = [Path(run).expanduser() for run in runs]
-    if not folders:
-        raise UsageError("nothing to draw; valid: one or more run folders")
-    loaded = [load_run(folder) for folder in folders]
-    default = (folders[0] if len(folders) == 1 else Path()) / "figures"
+    sources = load_sources(runs)
+    folder = sources.home / "figures" if out is None else Path(out).expanduser()
 
     from dcabench.analysis.figures import draw_figures
 
-    return draw_figures(loaded, default if out is None else Path(out).expanduser())
+    return draw_figures(sources.runs, folder, sources.studies)
 
 
 def _command(arguments: argparse.Namespace) -> int:
@@ -47,7 +43,9 @@ def _command(arguments: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("plot", __doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run folder")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="a run, a study, or a folder of them"
+    )
     parser.add_argument("--out", metavar="DIR", help="default: RUN/figures; ./figures for several")
     return parser.run(_command, argv)
 

@@ -18,6 +18,8 @@ from dcabench.core.records import (
     Run,
     Timing,
 )
+from dcabench.core.studies import Study, Trial
+from dcabench.store import save_manifest, save_record
 
 MIB = 2**20
 NO_SENSOR = Energy(missing={"cpu": "no RAPL sensor"})
@@ -180,3 +182,109 @@ def _plausible(point, documents, energy):
         energy=make_energy(window, **domains) if energy else NO_SENSOR,
         flops_per_doc=1e6 * point.candidates,
     )
+
+
+def papers_time(point):
+    """Seconds per document in a world where the paper is right."""
+    size = point.candidates * (point.mentions or 20)
+    one_pass = point.method in ("dca", "centralized")
+    return 1e-3 + (2e-5 * size if one_pass else 1e-6 * size**2)
+
+
+def papers_memory(point):
+    return MIB * (2 if point.method == "dca" else 1e-3 * (point.candidates * 20) ** 2)
+
+
+def make_lawful(
+    seconds=papers_time,
+    memory=papers_memory,
+    *,
+    methods=("dca", "deep-ed", "ment-norm"),
+    backends=("reference", "tuned"),
+    candidates=(5, 10, 15, 20, 25, 30, 35),
+    mentions=(20,),
+    variants=("",),
+    processes=4,
+    extra=lambda point: {},
+    fails=lambda point: None,
+    name="lawful",
+    **shared,
+):
+    """A sweep whose costs follow laws of the point, with 2% noise. `extra` gives more fields."""
+    records = []
+    for count, length, method, variant, backend in itertools.product(
+        candidates, mentions, methods, variants, backends
+    ):
+        sizes = {"candidates": count, "mentions": length}
+        point = make_point(method=method, variant=variant, backend=backend, **sizes, **shared)
+        random = np.random.default_rng(zlib.crc32(repr(point).encode()))
+        times = seconds(point) * random.lognormal(0, 0.02, processes)
+        record = Record(
+            point=point,
+            status="ok",
+            calls=[Call(documents=1, mentions=length, candidates=length * count)],
+            timings=[
+                Timing(load_s=1, warmup_s=1, loops=1, samples_s=[[t]]) for t in times.tolist()
+            ],
+            memory=Memory(host_peak_bytes=int(memory(point)), host_source="VmHWM"),
+            energy=NO_SENSOR,
+        )
+        status = fails(point)
+        records.append(make_failure(point, status) if status else replace(record, **extra(point)))
+    return make_run(records, name)
+
+
+PAPERS_ACCURACY = {
+    ("prior", ""): 80.0,
+    ("local", ""): 88.0,
+    ("local", "local_model=cnn"): 84.0,
+    ("deep-ed", ""): 90.0,
+    ("ment-norm", ""): 91.0,
+    ("dca-sl", ""): 93.0,
+    ("dca-sl", "hops=1"): 92.0,
+    ("dca-sl", "hops=0"): 88.0,
+    ("dca-sl", "attention=soft"): 92.5,
+    ("dca-sl", "attention=average"): 91.0,
+    ("dca-sl", "local_model=cnn"): 89.0,
+    ("dca-sl", "order=size"): 93.5,
+    ("dca-sl", "order=random"): 92.4,
+    ("dca-sl", "history_limit=10"): 92.6,
+    ("dca-sl", "history_limit=2"): 91.0,
+    ("dca-rl", ""): 92.5,
+    ("dca-rl", "order=size"): 93.0,
+    ("dca-rl", "order=random"): 92.0,
+}
+
+
+def make_study(percents=PAPERS_ACCURACY, seeds=5):
+    """Seeds differ by more than most arms do, so only a paired comparison tells arms apart."""
+    random = np.random.default_rng(0)
+    trials = [
+        Trial(
+            system=system,
+            variant=variant,
+            seed=seed,
+            candidates=count,
+            accuracy=(percent + luck + (count - 8) / 100 + random.normal(0, 0.05)) / 100,
+            dev_accuracy=0.9,
+            train_seconds=0 if system == "prior" else 30,
+        )
+        for (system, variant), percent in percents.items()
+        for seed, luck in enumerate(np.linspace(-0.8, 0.8, seeds).tolist())
+        for count in ((8,) if variant else (8, 35))
+    ]
+    return Study(
+        command="dcabench ablate --workload aida:PATH",
+        workload="aida",
+        workload_hash="0123abcd",
+        split="test",
+        trained_candidates=8,
+        trials=trials,
+    )
+
+
+def store_run(folder, run):
+    save_manifest(folder, run.manifest)
+    for record in run.records:
+        save_record(folder, record)
+    return folder

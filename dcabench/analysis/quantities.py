@@ -8,6 +8,10 @@ from dcabench.analysis.statistics import Estimate, seconds_per_doc
 from dcabench.analysis.wording import MIB
 from dcabench.core.records import Record
 
+HOST_RESOLUTION = 128 * 1024  # bytes: the kernel counts resident pages in batches
+RESOLVED_BYTES = MIB  # from here on, the resolution is a small part of a peak
+FEATURES = "features"  # a stage that every method of a task shares
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quantity:
@@ -22,13 +26,37 @@ class Quantity:
     floor: float = 0.0  # smaller values go in a strip under the logarithmic axis
 
 
+def peak_bytes(record: Record) -> int | None:
+    """The peak memory of the device that did the work."""
+    if record.status != "ok" or record.memory is None:
+        return None
+    return record.memory.gpu_peak_bytes if on_gpu(record) else record.memory.host_peak_bytes
+
+
+def operations(record: Record) -> float | None:
+    """Per document. Methods count those of inference only."""
+    return record.flops_per_doc if record.point.phase == "infer" else None
+
+
 def _time(record: Record) -> Estimate | None:
     time = seconds_per_doc(record)
-    if time is None:
+    return time.scaled(1e3) if time else None
+
+
+def _time_without_features(record: Record) -> Estimate | None:
+    time, rest = _time(record), 1 - record.stage_shares.get(FEATURES, 1)
+    return time.scaled(rest) if time and rest > 0 else None
+
+
+def matrix_share(record: Record) -> Estimate | None:
+    """In percent: the operations' time at the device's matrix rate, over the measured time."""
+    time, count = seconds_per_doc(record), operations(record)
+    if not (time and count and record.matrix_flops_per_s):
         return None
+    floor = 100 * count / record.matrix_flops_per_s
     if time.low is None or time.high is None:
-        return Estimate(time.value * 1e3)
-    return Estimate(time.value * 1e3, time.low * 1e3, time.high * 1e3)
+        return Estimate(floor / time.value)
+    return Estimate(floor / time.value, floor / time.high, floor / time.low)
 
 
 def _host_memory(record: Record) -> Estimate | None:
@@ -52,6 +80,14 @@ QUANTITIES = (
         label="Time per document (ms)",
         caption="Geometric mean over worker processes.",
         read=_time,
+    ),
+    Quantity(
+        stem="time_without_features",
+        name="Time without features",
+        label="Time per document, less features (ms)",
+        caption="The time, less the share of the feature stage, whose own error is not shown.",
+        read=_time_without_features,
+        applies=lambda record: FEATURES in record.stage_shares,
     ),
     Quantity(
         stem="memory",
@@ -78,5 +114,13 @@ QUANTITIES = (
         read=_energy,
         reason=lambda record: total_joules(record).source,
         source=lambda record: total_joules(record).source,
+    ),
+    Quantity(
+        stem="matrix_share",
+        name="Share of the matrix limit",
+        label="Share of the matrix limit (%)",
+        caption="The algorithm's operations per second, over the device's rate on large matrices.",
+        read=matrix_share,
+        applies=lambda record: bool(operations(record) and record.matrix_flops_per_s),
     ),
 )

@@ -1,13 +1,17 @@
-"""Which points may share a panel, and how a caption describes them."""
+"""Which points may be compared or share a panel, and how a caption describes them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.statistics import documents
-from dcabench.analysis.wording import counted, one_line
-from dcabench.core.records import Record, Run
+from dcabench.analysis.wording import Series, counted, one_line, size_of
+from dcabench.core.records import Labels, Point, Record, Run
+
+AXES = ("candidates", "mentions")
+OTHER_AXIS = {"candidates": "mentions", "mentions": "candidates"}
+_PHASES = {"infer": "inference", "train": "training"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -15,14 +19,92 @@ class Setup:
     """The points of one run that differ only in series and size."""
 
     name: str  # empty when it is the only setup
-    description: str
+    run: Run
     records: list[Record]
 
+    @property
+    def point(self) -> Point:
+        """One of them, for what they all share."""
+        return self.records[0].point
+
+    @property
+    def labels(self) -> Labels:
+        return self.run.manifest.labels
+
+    @property
+    def training(self) -> bool:
+        return self.point.phase == "train"
+
+    @property
+    def label(self) -> str:
+        return self.name or one_line(self.run.name)
+
+    @property
+    def hardware(self) -> str:
+        machine = self.run.manifest.machine
+        if on_gpu(self.records[0]):
+            return one_line(f"{machine.gpu or 'GPU'} ({self.point.device}) with {machine.cpu}")
+        return one_line(machine.cpu)
+
+    @property
+    def description(self) -> str:
+        point = self.point
+        data = [f"{point.workload} ({point.task}, {self.run.manifest.split})"]
+        if counts := sorted({documents(record) for record in self.records} - {0}):
+            span = f"{counts[0]} to " if len(counts) > 1 else ""
+            data.append(span + counted(counts[-1], "document"))
+        workload = one_line(f"Workload: {', '.join(data)}, batch size {point.batch_size}.")
+        phase = " Training: one update on each batch." if self.training else ""
+        return f"{self.hardware}, {counted(point.threads, 'thread')}.\n{workload}{phase}"
+
     def title(self, *parts: str) -> str:
-        return "\n".join(filter(None, [self.name, ", ".join(filter(None, parts))]))
+        phase = "training" if self.training and not self.name.endswith("training") else ""
+        return "\n".join(filter(None, [self.name, ", ".join(filter(None, [phase, *parts]))]))
 
     def about(self, text: str) -> str:
         return f"{self.name}: {text}" if self.name else text
+
+    def axis_label(self, axis: str) -> str:
+        return one_line(self.labels.candidates) if axis == "candidates" else "Mentions per document"
+
+    def sweeps(self, axis: str) -> bool:
+        return len({getattr(record.point, axis) for record in self.records} - {None}) > 1
+
+    def of(self, series: Series) -> list[Record]:
+        """By rising size."""
+        members = (record for record in self.records if Series.of(record.point) == series)
+        return sorted(members, key=lambda record: size_of(record.point))
+
+    def matched(self, records: Iterable[Record], rival: Series) -> list[tuple[Record, Record]]:
+        """Each record with the rival's of the same size, where there is one."""
+        others = {size_of(record.point): record for record in self.of(rival)}
+        return [(r, others[size]) for r in records if (size := size_of(r.point)) in others]
+
+    def curves(self, axis: str, series: Series) -> list["Curve"]:
+        """One for each value of the other axis, rising."""
+        groups: dict[int | None, list[Record]] = defaultdict(list)
+        for record in self.of(series):
+            if getattr(record.point, axis) is not None:
+                groups[getattr(record.point, OTHER_AXIS[axis])].append(record)
+        ordered = sorted(groups.items(), key=lambda item: item[0] or 0)
+        return [Curve(self, series, axis, n, found) for n, found in ordered if len(found) > 1]
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """A series along one axis."""
+
+    setup: Setup
+    series: Series
+    axis: str
+    fixed: int | None  # the other axis; None where documents keep their own lengths
+    records: list[Record]  # by rising size
+
+    @property
+    def held(self) -> str:
+        if self.fixed is None:
+            return "own lengths"
+        return counted(self.fixed, OTHER_AXIS[self.axis].removesuffix("s"))
 
 
 def find_setups(runs: Sequence[Run]) -> list[Setup]:
@@ -31,30 +113,19 @@ def find_setups(runs: Sequence[Run]) -> list[Setup]:
         alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
         for record in run.records:
             p = record.point
-            threads = counted(p.threads, "thread")
-            alike[p.task, p.workload, p.device, threads, f"batch size {p.batch_size}"].append(
-                record
-            )
+            threads, batch = counted(p.threads, "thread"), f"batch size {p.batch_size}"
+            alike[p.task, p.workload, p.device, threads, batch, _PHASES[p.phase]].append(record)
         for key, records in alike.items():
             telling = [word for i, word in enumerate(key) if any(k[i] != word for k in alike)]
             name = ", ".join([run.name, *telling] if len(runs) > 1 else telling)
             groups.append((run, one_line(name), records))
     # The number tells apart runs whose folders have the same name.
     return [
-        Setup(f"({number}) {name}" if len(groups) > 1 else "", _describe(run, records), records)
+        Setup(f"({number}) {name}" if len(groups) > 1 else "", run, records)
         for number, (run, name, records) in enumerate(groups, start=1)
     ]
 
 
-def _describe(run: Run, records: Sequence[Record]) -> str:
-    point, machine = records[0].point, run.manifest.machine
-    hardware = machine.cpu
-    if on_gpu(records[0]):
-        hardware = f"{machine.gpu or 'GPU'} ({point.device}) with {hardware}"
-    data = [f"{point.workload} ({point.task}, {run.manifest.split})"]
-    if counts := sorted({documents(record) for record in records} - {0}):
-        span = f"{counts[0]} to " if len(counts) > 1 else ""
-        data.append(span + counted(counts[-1], "document"))
-    computer = one_line(f"{hardware}, {counted(point.threads, 'thread')}.")
-    workload = one_line(f"Workload: {', '.join(data)}, batch size {point.batch_size}.")
-    return f"{computer}\n{workload}"
+def descriptions(setups: Iterable[Setup]) -> list[str]:
+    """A caption's closing lines."""
+    return [setup.about(setup.description) for setup in dict.fromkeys(setups)]

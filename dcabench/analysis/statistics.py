@@ -23,6 +23,11 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    def scaled(self, factor: float) -> "Estimate":
+        if self.low is None or self.high is None:
+            return Estimate(self.value * factor)
+        return Estimate(self.value * factor, self.low * factor, self.high * factor)
+
 
 def documents(record: Record) -> int:
     """The documents in one pass."""
@@ -65,6 +70,15 @@ def estimate(values: Sequence[float]) -> Estimate:
         return Estimate(values[0])
     centre, spread = _log_mean(values)
     return _around(centre, spread, len(values) - 1)
+
+
+def mean(values: Sequence[float]) -> Estimate:
+    """The arithmetic mean, with Student's t interval."""
+    centre, count = fmean(values), len(values)
+    if count == 1:
+        return Estimate(centre)
+    reach = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance(values) / count)
+    return Estimate(centre, centre - reach, centre + reach)
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:

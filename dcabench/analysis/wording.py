@@ -1,10 +1,12 @@
 """The words and numbers that tables and figures share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from dcabench.analysis.statistics import Estimate
 from dcabench.core.records import Point
+from dcabench.core.studies import Study
 
 MIB = 2**20
 FAILURES = {"oom": "out of memory", "timeout": "timed out", "error": "error"}
@@ -50,6 +52,19 @@ def size_label(point: Point) -> str:
     return f"{candidates}, {counted(point.mentions, 'mention')}"
 
 
+def describe_study(study: Study) -> str:
+    seeds = counted(len({trial.seed for trial in study.trials}), "seed")
+    candidates = counted(study.trained_candidates, "candidate")
+    return one_line(
+        f"Workload: {study.workload} ({study.split}), {seeds}, trained at {candidates}."
+    )
+
+
+def study_label(study: Study, studies: Sequence[Study]) -> str:
+    number = next(index for index, other in enumerate(studies, start=1) if other is study)
+    return f"study {number}" if len(studies) > 1 else "study"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
@@ -60,6 +75,19 @@ def rounded(value: float) -> str:
         return "0"
     magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))
     return f"{value:.{max(0, 2 - magnitude)}f}"
+
+
+def with_interval(estimate: Estimate, decimals: int | None = None) -> str:
+    value, *ends = (
+        rounded(number) if decimals is None else f"{number:z.{decimals}f}"
+        for number in (estimate.value, estimate.low, estimate.high)
+        if number is not None
+    )
+    return f"{value} ({' to '.join(ends)})" if ends else value
+
+
+def mebibytes(size: int) -> str:
+    return "<0.1" if size < MIB / 10 else f"{size / MIB:.1f}"
 
 
 def one_line(text: str) -> str:

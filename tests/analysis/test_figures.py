@@ -9,19 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.analysis.close_ups import draw_memory_over_time, draw_time_per_document
-from dcabench.analysis.curves import draw_curves
 from dcabench.analysis.figures import draw_figures
+from dcabench.analysis.figures.close_ups import draw_memory_over_time, draw_time_per_document
+from dcabench.analysis.figures.curves import draw_curves
+from dcabench.analysis.figures.scales import log_limits, log_ticks, plain
+from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.quantities import QUANTITIES
-from dcabench.analysis.scales import log_limits, log_ticks, plain
 from dcabench.analysis.setups import find_setups
-from dcabench.analysis.styles import Styles
 from dcabench.analysis.wording import Series
 from dcabench.core.records import Call
 from made_up_runs import make_failure, make_point, make_record, make_run, make_sweep
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
-TIME, MEMORY, _, ENERGY = QUANTITIES
+TIME, WITHOUT_FEATURES, MEMORY, _, ENERGY, MATRIX_SHARE = QUANTITIES
 
 
 def small(methods=("dca",), candidates=(5, 10, 15), **changes):

@@ -37,9 +37,9 @@ def log_y(panel: Axes, low: float, high: float, ticks: Sequence[float]) -> None:
     panel.set_ylim(low, high)
 
 
-def log_x(panel: Axes, counts: Iterable[int]) -> None:
-    low, high = log_limits(counts)
-    ticks = [tick for tick in log_ticks(low, high) if tick.is_integer()]
+def log_x(panel: Axes, values: Iterable[float], *, whole: bool = True) -> None:
+    low, high = log_limits(values)
+    ticks = [tick for tick in log_ticks(low, high) if tick.is_integer() or not whole]
     panel.set_xscale("log")
     panel.set_xticks(ticks, [plain(tick) for tick in ticks])
     panel.xaxis.set_minor_locator(NullLocator())

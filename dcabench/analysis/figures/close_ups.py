@@ -6,17 +6,17 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from dcabench.analysis.scales import log_limits, log_ticks, log_x, log_y
-from dcabench.analysis.setups import Setup
-from dcabench.analysis.sheet import Sheet
+from dcabench.analysis.figures.scales import log_limits, log_ticks, log_x, log_y
+from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.setups import Setup, descriptions
 from dcabench.analysis.statistics import seconds_per_call
-from dcabench.analysis.styles import Styles
 from dcabench.analysis.wording import FAILURES, MIB, Series, counted, one_line, size_label, size_of
 from dcabench.core.records import Record
 
 
 @dataclass(frozen=True, slots=True)
-class _Panel:
+class Panel:
     setup: Setup
     title: str
     records: list[Record]
@@ -35,7 +35,7 @@ def memory_trace(record: Record) -> list[tuple[float, int]]:
 
 
 def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Figure | None:
-    panels, failures = _at_largest(
+    panels, failures = at_largest(
         setups,
         document_dots,
         lambda record: (record.point.candidates,),
@@ -62,7 +62,7 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Figure | 
 
 
 def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Figure | None:
-    panels, failures = _at_largest(
+    panels, failures = at_largest(
         setups, memory_trace, lambda r: size_of(r.point), lambda r: size_label(r.point), styles
     )
     if not panels:
@@ -87,13 +87,13 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Figure | N
     return sheet.finish(entries | failures, _caption(remark, panels))
 
 
-def _at_largest(
+def at_largest(
     setups: Sequence[Setup],
     data: Callable[[Record], Sequence[object]],
     size: Callable[[Record], tuple[int, ...]],
     words: Callable[[Record], str],
     styles: Styles,
-) -> tuple[list[_Panel], dict[str, dict[str, Any]]]:
+) -> tuple[list[Panel], dict[str, dict[str, Any]]]:
     """A panel per backend at the largest size that has data, and legend entries for failures."""
     panels, failures = [], {}
     for setup in setups:
@@ -106,7 +106,7 @@ def _at_largest(
         for backend in dict.fromkeys(series.backend for series in styles.order):
             if records := [record for record in drawn if record.point.backend == backend]:
                 title = setup.title(f"{one_line(backend)}\n{words(largest)}")
-                panels.append(_Panel(setup, title, records))
+                panels.append(Panel(setup, title, records))
         for record in members:
             if record.status != "ok":
                 series = Series.of(record.point)
@@ -117,11 +117,10 @@ def _at_largest(
     return panels, failures
 
 
-def _present(panels: Sequence[_Panel], styles: Styles) -> list[Series]:
+def _present(panels: Sequence[Panel], styles: Styles) -> list[Series]:
     drawn = {Series.of(record.point) for panel in panels for record in panel.records}
     return [series for series in styles.order if series in drawn]
 
 
-def _caption(remark: str, panels: Sequence[_Panel]) -> list[str]:
-    shown = dict.fromkeys(panel.setup for panel in panels)
-    return [remark, *(setup.about(setup.description) for setup in shown)]
+def _caption(remark: str, panels: Sequence[Panel]) -> list[str]:
+    return [remark, *descriptions(panel.setup for panel in panels)]

@@ -18,17 +18,20 @@ Entries = Mapping[str, Mapping[str, Any]]  # a legend: Line2D properties by labe
 
 _LEFT, _RIGHT, _UNDER, _EDGE = 0.72, 0.14, 0.52, 0.1
 _TITLE_PT, _LEGEND_PT, _CAPTION_PT = 9, 8, 7
+_SIZES = {1: (5.5, 2.9), 2: (7.0, 2.4), 3: (9.0, 2.1)}  # width and panel height, by columns
+DPI = 200
 
 
 class Sheet:
-    def __init__(self, titles: Sequence[str], x_label: str, y_label: str) -> None:
-        """One panel for each title."""
+    def __init__(
+        self, titles: Sequence[str], x_label: str, y_label: str, height: float | None = None
+    ) -> None:
+        """One panel for each title. `height` is a panel's, in inches."""
         self._columns = 2 if len(titles) == 4 else min(len(titles), 3)
-        self._width, self._panel_height = {1: (5.5, 2.9), 2: (7.0, 2.4), 3: (9.0, 2.1)}[
-            self._columns
-        ]
+        self._width, usual_height = _SIZES[self._columns]
+        self._panel_height = height or usual_height
         self._panel_width = self._width / self._columns - _LEFT - _RIGHT
-        self._figure = Figure(figsize=(self._width, 1), dpi=200)
+        self._figure = Figure(figsize=(self._width, 1), dpi=DPI)
         FigureCanvasAgg(self._figure)
         self.panels: list[Axes] = []
         for title in titles:

@@ -8,17 +8,14 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dcabench.analysis.figures.scales import log_limits, log_ticks, log_y, plain, size_x
+from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.quantities import Quantity
-from dcabench.analysis.scales import log_limits, log_ticks, log_y, plain, size_x
-from dcabench.analysis.setups import Setup
-from dcabench.analysis.sheet import Sheet
+from dcabench.analysis.setups import OTHER_AXIS, Setup, descriptions
 from dcabench.analysis.statistics import Estimate
-from dcabench.analysis.styles import Styles
 from dcabench.analysis.wording import FAILURES, Series, counted
 from dcabench.core.records import Point, Record
-
-AXES = {"candidates": "Candidates per mention", "mentions": "Mentions per document"}
-_OTHER = {"candidates": "mentions", "mentions": "candidates"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,23 +27,19 @@ class _Panel:
     values: dict[Point, Estimate]
 
 
-def sweeps(setup: Setup, axis: str) -> bool:
-    return len({getattr(record.point, axis) for record in setup.records} - {None}) > 1
-
-
 def draw_curves(
     setups: Sequence[Setup], quantity: Quantity, axis: str, styles: Styles
 ) -> Figure | None:
     # A setup with a single size joins the others as dots, having no figure of its own.
-    chosen = [s for s in setups if sweeps(s, axis) or not sweeps(s, _OTHER[axis])]
+    chosen = [s for s in setups if s.sweeps(axis) or not s.sweeps(OTHER_AXIS[axis])]
     panels = [panel for setup in chosen for panel in _panels(setup, quantity, axis)]
-    if not any(panel.values and sweeps(panel.setup, axis) for panel in panels):
+    if not any(panel.values and panel.setup.sweeps(axis) for panel in panels):
         return None
     records = [record for panel in panels for record in panel.records]
     capped = axis == "candidates" and any(
         call.candidates < call.mentions * r.point.candidates for r in records for call in r.calls
     )
-    x_label = AXES[axis] + (" (at most)" if capped else "")
+    x_label = setups[0].axis_label(axis) + (" (at most)" if capped else "")
     sheet = Sheet([panel.title for panel in panels], x_label, quantity.label)
 
     present = {Series.of(point) for panel in panels for point in panel.values}
@@ -62,8 +55,7 @@ def draw_curves(
         remarks.append("Bands are 95% intervals.")
     if any(v.value < quantity.floor for v in values) or any(r.status != "ok" for r in records):
         remarks.append("Grey strips are not to scale.")
-    shown = dict.fromkeys(panel.setup for panel in panels)
-    return sheet.finish(entries, [" ".join(remarks), *(s.about(s.description) for s in shown)])
+    return sheet.finish(entries, [" ".join(remarks), *descriptions(p.setup for p in panels)])
 
 
 def _panels(setup: Setup, quantity: Quantity, axis: str) -> list[_Panel]:
@@ -71,7 +63,7 @@ def _panels(setup: Setup, quantity: Quantity, axis: str) -> list[_Panel]:
     records = [r for r in setup.records if getattr(r.point, axis) is not None]
     values = {r.point: v for r in records if r.status == "ok" and (v := quantity.read(r))}
     sources = {r.point: quantity.source(r) for r in records if r.point in values}
-    other, panels = _OTHER[axis], []
+    other, panels = OTHER_AXIS[axis], []
     for source in dict.fromkeys(sources.values()):
         for size in sorted({getattr(r.point, other) for r in records}, key=lambda n: n or 0):
             members = [r for r in records if getattr(r.point, other) == size]

@@ -18,8 +18,12 @@ _OKABE_ITO = {
     "rel-norm": "#CC79A7",
     "local": "#56B4E9",
     "prior": "#000000",
+    # Tasks never share a figure, so a method takes the colour of its counterpart.
+    "centralized": "#0072B2",
+    "decentralized": "#E69F00",
+    "pairwise": "#56B4E9",
 }
-# Okabe and Ito's vermilion, then darker colours that stand apart from the six above.
+# Okabe and Ito's vermilion, then darker colours that stand apart from those above.
 _SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#777777", "#663300", "#9933CC", "#225522")
 _LINES: dict[str, Any] = {"tuned": "-", REFERENCE: (0, (4, 2))}
 _MARKERS = "s^Dv<>ph"
@@ -66,6 +70,11 @@ class Styles:
     def failure(self, series: Series, status: str) -> dict[str, Any]:
         marker = _FAILURE_MARKERS[status]
         return self.line(series) | {"linestyle": "none", "marker": marker, "markersize": 7}
+
+
+def swatch(colour: Any) -> dict[str, Any]:
+    """A legend entry for an area."""
+    return {"color": colour, "linestyle": "none", "marker": "s", "markersize": 8, "mew": 0}
 
 
 def _colours(methods: set[str]) -> dict[str, str]:

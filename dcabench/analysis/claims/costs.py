@@ -1,0 +1,200 @@
+"""The claims that set DCA's memory, time, energy and training against the baselines'."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from dcabench.analysis.claims.subjects import BASELINES, MENT_NORM, against, evidence
+from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Finding, Outcome, above
+from dcabench.analysis.energy import total_joules
+from dcabench.analysis.findings.contests import SPEED, speed_up
+from dcabench.analysis.findings.scaling import real_size
+from dcabench.analysis.quantities import HOST_RESOLUTION, RESOLVED_BYTES, operations, peak_bytes
+from dcabench.analysis.setups import Setup
+from dcabench.analysis.wording import (
+    FAILURES,
+    MIB,
+    Series,
+    counted,
+    mebibytes,
+    rounded,
+    size_label,
+    with_interval,
+)
+from dcabench.core.records import Record
+
+_MUCH_FASTER = 2
+_HARDLY, _STEEPLY = 0.5, 1  # slopes of memory against candidates, on logarithmic axes
+_SAVES, _FALLS_SHORT = 75, 65  # percent. One window has no interval, so between them is doubt
+
+
+def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+    for curve in reversed(setup.curves("candidates", ours)):
+        pairs = setup.matched(curve.records, theirs)
+        both = [pair for pair in pairs if None not in map(peak_bytes, pair)]
+        if len(both) < 2:
+            continue
+        first, last = (real_size(pair[0], "candidates") for pair in (both[0], both[-1]))
+        mine, other = ([peak_bytes(both[end][side]) or 0 for end in (0, -1)] for side in (0, 1))
+        text = (
+            f"from {rounded(first)} to {rounded(last)} candidates, at {curve.held}, dca goes from "
+            f"{mebibytes(mine[0])} to {mebibytes(mine[1])} MiB, and it from "
+            f"{mebibytes(other[0])} to {mebibytes(other[1])} MiB."
+        )
+        if last < 2 * first or not first:
+            return "inconclusive", f"{text} The range is too narrow."
+        if _slope(mine, last / first) >= _HARDLY:
+            return "not supported", text
+        if any(a.status == "oom" and b.status == "ok" for a, b in pairs):
+            return "not supported", f"{text} Only dca ran out of memory at some size."
+        if any(a.status == "ok" and b.status == "oom" for a, b in pairs):
+            return "supported", f"{text} It ran out of memory where dca did not."
+        slope = _slope(other, last / first)
+        if slope >= _STEEPLY:
+            return "supported", text
+        flat = slope < _HARDLY and other[1] >= RESOLVED_BYTES
+        return "not supported" if flat else "inconclusive", text
+    return None
+
+
+def _slope(peaks: list[int], span: float) -> float:
+    """A rise that the meter barely resolves counts as none."""
+    if peaks[1] - peaks[0] < RESOLVED_BYTES:
+        return 0
+    return math.log(peaks[1] / max(peaks[0], HOST_RESOLUTION), span)
+
+
+def _speed(setup: Setup, factor: float, ours: Series, theirs: Series) -> Finding | None:
+    pairs = setup.matched(setup.of(ours), theirs)
+    gains = [(mine, gain) for mine, other in pairs if (gain := speed_up(mine, other))]
+    known = [(mine, other) for mine, other in pairs if SPEED.compare(mine, other) is not None]
+    if not known:
+        return None
+    mine, other = known[-1]
+    if mine.status != "ok":
+        return "not supported", f"only dca failed at {_failure(mine)}."
+    failure = f" Only it failed at {_failure(other)}." if other.status != "ok" else ""
+    if not gains:
+        return "inconclusive", f"no size gives a ratio.{failure}"
+    record, gain = gains[-1]
+    outcome = above(gain, factor)
+    text = f"it takes {with_interval(gain)} times as long as dca at {size_label(record.point)}."
+    if len(gains) > 1:
+        holds = sum(above(gain, factor) == "supported" for _, gain in gains)
+        text += f" The rule is met at {holds} of {counted(len(gains), 'size')}."
+    if failure and outcome == "not supported":
+        outcome = "inconclusive"  # the ratio at the larger size is unknown
+    return outcome, text + failure
+
+
+def _failure(record: Record) -> str:
+    return f"{size_label(record.point)} ({FAILURES[record.status]})"
+
+
+def _operations(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+    for mine, other in reversed(setup.matched(setup.of(ours), theirs)):
+        if (below := operations(mine)) and (count := operations(other)):
+            times, size = count / below, size_label(mine.point)
+            text = f"it needs {rounded(times)} times the operations of dca at {size}."
+            return "supported" if times > _MUCH_FASTER else "not supported", text
+    return None
+
+
+def _energy(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+    savings = []
+    for pair in setup.matched(setup.of(ours), theirs):
+        mine, other = map(total_joules, pair)
+        if mine.gross_per_doc and other.gross_per_doc and mine.source == other.source:
+            savings.append((100 * (1 - mine.gross_per_doc / other.gross_per_doc), pair))
+    if not savings:
+        return None
+    saving, pair = max(savings, key=lambda item: item[0])
+    text = (
+        f"at best dca uses {abs(saving):.0f}% {'less' if saving >= 0 else 'more'} energy, at "
+        f"{size_label(pair[0].point)} ({total_joules(pair[0]).source})."
+    )
+    if any(record.energy and record.energy.gpu_sharing == "shared" for record in pair):
+        return "inconclusive", f"{text} Other processes were on the card."
+    short: Outcome = "not supported" if saving < _FALLS_SHORT else "inconclusive"
+    return "supported" if saving >= _SAVES else short, text
+
+
+def _inference(facts: Facts) -> list[Setup]:
+    return [setup for setup in facts.setups if not setup.training]
+
+
+def _examine_memory(facts: Facts) -> Iterator[Evidence]:
+    for setup in _inference(facts):
+        yield from evidence(setup, BASELINES, against(setup, BASELINES, partial(_memory, setup)))
+
+
+def _examine_speed(facts: Facts) -> Iterator[Evidence]:
+    for setup in _inference(facts):
+        counts = against(setup, BASELINES, partial(_operations, setup))
+        yield from evidence(setup, BASELINES, counts, counted=True)
+        times = against(setup, BASELINES, partial(_speed, setup, _MUCH_FASTER))
+        yield from evidence(setup, BASELINES, times)
+
+
+def _examine_energy(facts: Facts) -> Iterator[Evidence]:
+    for setup in _inference(facts):
+        savings = against(setup, [MENT_NORM], partial(_energy, setup))
+        yield from evidence(setup, [MENT_NORM], savings)
+
+
+def _examine_training(facts: Facts) -> Iterator[Evidence]:
+    for setup in facts.setups:
+        if setup.training:
+            times = against(setup, BASELINES, partial(_speed, setup, 1))
+            yield from evidence(setup, BASELINES, times)
+
+
+CLAIMS = (
+    Claim(
+        key="C4",
+        statement="DCA's memory hardly depends on the candidates; the baselines' rises steeply.",
+        rule=(
+            "From the fewest to the most candidates, at least twice as many. Supported if DCA's "
+            "peak grows more slowly than their square root, and each baseline's at least in "
+            "proportion to them or until it runs out of memory. Not supported if DCA's grows "
+            "faster, or a baseline's as slowly. A rise under "
+            f"{RESOLVED_BYTES // MIB} MiB counts as none, and a baseline that stays under it "
+            "is inconclusive."
+        ),
+        needs="a sweep of dca and the baselines over --candidates",
+        examine=_examine_memory,
+    ),
+    Claim(
+        key="C5",
+        statement="DCA is much faster than both baselines.",
+        rule=(
+            "At the largest size that both finished. Supported if each baseline's time over DCA's "
+            f"has its interval above {_MUCH_FASTER}. Not supported if one lies below "
+            f"{_MUCH_FASTER}, or if only DCA failed at the largest size."
+        ),
+        needs="a run of dca and the baselines",
+        examine=_examine_speed,
+    ),
+    Claim(
+        key="C6",
+        statement="DCA uses up to 80% less energy than Ment-Norm.",
+        rule=(
+            "At the size where DCA saves most, by the same sensors. Supported if it saves "
+            f"{_SAVES}% or more, not supported if under {_FALLS_SHORT}%. A shared GPU is "
+            "inconclusive. Energy is never estimated from time."
+        ),
+        needs="a run of dca and ment-norm on a machine with an energy sensor",
+        examine=_examine_energy,
+    ),
+    Claim(
+        key="T1",
+        statement="DCA is cheaper to train than the baselines.",
+        rule=(
+            "By the time of an update, at the largest size that both finished. Supported if each "
+            "baseline's time over DCA's has its interval above 1, not supported if one lies below. "
+            "How many updates a method needs is not judged."
+        ),
+        needs="a run of dca and the baselines with --phase train",
+        examine=_examine_training,
+    ),
+)

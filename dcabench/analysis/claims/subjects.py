@@ -1,0 +1,49 @@
+"""The methods that the paper's efficiency claims are about, and evidence from their series."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from dcabench.analysis.claims.verdicts import COUNTS, Evidence, Finding
+from dcabench.analysis.findings.contests import pairings
+from dcabench.analysis.setups import Setup
+from dcabench.analysis.wording import Series, one_line
+
+DCA, DEEP_ED, MENT_NORM = "dca", "deep-ed", "ment-norm"
+BASELINES = (DEEP_ED, MENT_NORM)
+
+Seen = tuple[Sequence[Series], Finding]  # the series concerned; the method in question comes last
+
+
+def against(
+    setup: Setup, rivals: Sequence[str], look: Callable[[Series, Series], Finding | None]
+) -> list[Seen]:
+    """What `look` finds for DCA and each of these rivals, backend by backend."""
+    return [
+        ((ours, theirs), (found[0], f"Against {theirs.model}: {found[1]}"))
+        for ours, theirs in pairings(setup)
+        if ours.method == DCA and theirs.method in rivals and (found := look(ours, theirs))
+    ]
+
+
+def evidence(
+    setup: Setup, methods: Sequence[str], seen: Sequence[Seen], *, counted: bool = False
+) -> Iterator[Evidence]:
+    """A claim about several methods is not settled by one of them, so absences are evidence too.
+
+    Operation counts (`counted`) are the same on every backend, and are given once.
+    """
+    groups: dict[str, dict[tuple[str, ...], Seen]] = {}
+    for series, finding in seen:
+        group = groups.setdefault("" if counted else series[0].backend, {})
+        group.setdefault(tuple(one.model for one in series), (series, finding))
+    for backend, group in groups.items():
+        basis = COUNTS if counted else one_line(f"{backend} on {setup.point.device}")
+        covered = set()
+        for series, (outcome, text) in group.values():
+            default = not any(one.variant for one in series)
+            covered |= {series[-1].method} if default else set()
+            prefix = f"{series[0].model}. " if len(series) > 1 and series[0].variant else ""
+            yield Evidence(setup.label, basis, outcome, prefix + text, backend, default)
+        for method in methods:
+            if covered and method not in covered:
+                text = f"Nothing usable for {method}."
+                yield Evidence(setup.label, basis, "inconclusive", text, backend)

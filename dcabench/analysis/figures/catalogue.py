@@ -1,0 +1,84 @@
+"""Every figure by name, and why some may be missing."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from dcabench.analysis.figures.ablations import draw_history, draw_orders
+from dcabench.analysis.figures.close_ups import (
+    document_dots,
+    draw_memory_over_time,
+    draw_time_per_document,
+    memory_trace,
+)
+from dcabench.analysis.figures.curves import draw_curves
+from dcabench.analysis.figures.stages import draw_stages
+from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
+from dcabench.analysis.figures.winners import draw_winners
+from dcabench.analysis.findings.contests import SIZE, SPEED
+from dcabench.analysis.quantities import QUANTITIES
+from dcabench.analysis.setups import AXES, Setup, find_setups
+from dcabench.analysis.wording import FAILURES, counted, distinct, one_line
+from dcabench.core.records import Run
+from dcabench.core.studies import Study
+
+
+class Entry(NamedTuple):
+    name: str
+    title: str
+    figure: Figure | None  # None where there is nothing to draw
+
+
+def run_figures(setups: Sequence[Setup]) -> Iterator[Entry]:
+    """For setups of one task."""
+    styles = Styles(record.point for setup in setups for record in setup.records)
+    for cost in COSTS:
+        figure = draw_tradeoff(setups, cost, styles)
+        yield Entry(f"accuracy_vs_{cost.name}", f"Accuracy against {cost.name}", figure)
+    for measure in (SPEED, SIZE):
+        figure = draw_winners(setups, measure, styles)
+        yield Entry(f"{measure.name}_winners", f"Who wins where, in {measure.name}", figure)
+    for quantity in QUANTITIES:
+        for axis in AXES:
+            figure = draw_curves(setups, quantity, axis, styles)
+            yield Entry(f"{quantity.stem}_vs_{axis}", f"{quantity.name} against {axis}", figure)
+    yield Entry("time_by_stage", "Time by stage", draw_stages(setups, styles))
+    yield Entry("time_per_document", "Each document's time", draw_time_per_document(setups, styles))
+    yield Entry("memory_over_time", "Memory during a call", draw_memory_over_time(setups, styles))
+
+
+def study_figures(studies: Sequence[Study]) -> Iterator[Entry]:
+    yield Entry("accuracy_by_order", "Accuracy by order of decisions", draw_orders(studies))
+    yield Entry("accuracy_vs_history", "Accuracy against history length", draw_history(studies))
+
+
+def missing(runs: Sequence[Run]) -> list[str]:
+    """What the figures of these runs lack, and why."""
+    setups = find_setups(runs)
+    notes = [one_line(f"{run.name}: no point has finished.") for run in runs if not run.records]
+    any_curve = any(setup.sweeps(axis) for setup in setups for axis in AXES)
+    return notes + [setup.about(note) for setup in setups for note in _notes(setup, any_curve)]
+
+
+def _notes(setup: Setup, any_curve: bool) -> Iterator[str]:
+    done = [record for record in setup.records if record.status == "ok"]
+    if not done:
+        causes = distinct(FAILURES[record.status] for record in setup.records)
+        yield f"Nothing was measured: every point failed ({causes})."
+        return
+    for quantity in QUANTITIES:
+        if lacking := [r for r in done if quantity.applies(r) and quantity.read(r) is None]:
+            some = len(lacking) < len(done)
+            where = f" at {len(lacking)} of {counted(len(done), 'point')}" if some else ""
+            reasons = distinct(map(quantity.reason, lacking))
+            yield f"{quantity.name} was not measured{where}: {reasons}"
+    if not any_curve:
+        yield "No curves: they need more than one value of candidates or of mentions."
+    if (batch_size := done[0].point.batch_size) != 1:
+        yield f"No time_per_document: it needs batch size 1, not {batch_size}."
+    elif not any(map(document_dots, done)):
+        yield "No time_per_document: no document with mentions was timed."
+    if not any(map(memory_trace, done)):
+        yield "No memory_over_time: no memory trace was recorded."

@@ -1,0 +1,83 @@
+"""Who wins where, when both axes are swept: a map for each backend."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.styles import Styles, swatch
+from dcabench.analysis.findings.contests import SIZE, Measure, contenders, winner
+from dcabench.analysis.quantities import HOST_RESOLUTION
+from dcabench.analysis.setups import AXES, Setup, descriptions
+from dcabench.analysis.wording import Series, one_line, size_of
+from dcabench.core.records import Record
+
+_Cells = dict[tuple[int, int], list[Record]]
+_UNCLEAR = "0.88"
+_MOST_TICKS = 10
+
+
+def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> Figure | None:
+    panels = []
+    for setup in setups:
+        backends: dict[str, _Cells] = defaultdict(lambda: defaultdict(list))
+        for series in contenders(setup) if all(map(setup.sweeps, AXES)) else []:
+            for record in setup.of(series):
+                backends[series.backend][size_of(record.point)].append(record)
+        for backend, cells in backends.items():
+            if any(winner(records, measure) for records in cells.values()):
+                panels.append((setup, setup.title(one_line(backend)), cells))
+    if not panels:
+        return None
+    x_label, y_label = map(setups[0].axis_label, AXES)
+    sheet = Sheet([title for _, title, _ in panels], x_label, y_label)
+    for axes, (_, _, cells) in zip(sheet.panels, panels, strict=True):
+        _draw(axes, cells, measure, styles)
+    present = {series for setup, _, _ in panels for series in contenders(setup)}
+    entries = {s.model: swatch(_shade(s, styles)) for s in styles.order if s in present}
+    remark = (
+        f"The method with the least {measure.name}. A number says how many times as much the "
+        "runner-up takes. *: a method failed at this size."
+    )
+    caption = [remark, *descriptions(setup for setup, _, _ in panels)]
+    return sheet.finish(entries | {"no clear winner": swatch(_UNCLEAR)}, caption)
+
+
+def _shade(series: Series, styles: Styles) -> tuple[float, float, float, float]:
+    """The method's colour, light enough for black text, and lighter for each further variant."""
+    variants = list(dict.fromkeys(s.variant for s in styles.order if s.method == series.method))
+    strength = 0.65 * (1 - variants.index(series.variant) / (len(variants) + 0.5))
+    return to_rgba(styles.line(series)["color"], strength)
+
+
+def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
+    columns, rows = (sorted({size[axis] for size in cells}) for axis in (0, 1))
+    for (candidates, mentions), records in cells.items():
+        x, y = columns.index(candidates), rows.index(mentions)
+        words = ""
+        if found := winner(records, measure):
+            best, clear = found
+            colour = _shade(Series.of(best.point), styles) if clear else _UNCLEAR
+            axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
+            if clear and max(len(columns), len(rows)) <= _MOST_TICKS:
+                words = _margin(records, measure)
+        if words := words + "*" * any(record.status != "ok" for record in records):
+            axes.text(x, y, words, ha="center", va="center", size=7)
+    axes.grid(visible=False)
+    axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(-0.5, len(rows) - 0.5))
+    for line, sizes in ((axes.xaxis, columns), (axes.yaxis, rows)):
+        step = -(-len(sizes) // _MOST_TICKS)
+        line.set_ticks(range(0, len(sizes), step), [str(size) for size in sizes[::step]])
+
+
+def _margin(records: Sequence[Record], measure: Measure) -> str:
+    least, *others = sorted(c for record in records if (c := measure.cost(record)) is not None)
+    if not others:
+        return ""
+    unresolved = measure is SIZE and least < HOST_RESOLUTION
+    times = others[0] / (HOST_RESOLUTION if unresolved else least)
+    return ">" * unresolved + (f"{times:.1f}" if times < 9.95 else f"{times:.0f}")

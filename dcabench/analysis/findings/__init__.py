@@ -1,0 +1,1 @@
+"""What the measurements imply: growth laws, crossovers, choices under a budget, seed averages."""

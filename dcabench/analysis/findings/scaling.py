@@ -1,0 +1,87 @@
+"""The growth of a setup's curves in time, memory and operations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from dcabench.analysis.findings.growth import Growth, fit_growth
+from dcabench.analysis.quantities import FEATURES, RESOLVED_BYTES, operations, peak_bytes
+from dcabench.analysis.setups import AXES, Curve, Setup
+from dcabench.analysis.statistics import documents, process_values, seconds_per_call
+from dcabench.analysis.wording import Series, ordered_series, rounded
+from dcabench.core.records import Record
+
+TIME, MEMORY, OPERATIONS = "time", "memory", "operations"
+
+
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    curve: Curve
+    quantity: str
+    sizes: list[float]  # those that were fitted, rising
+    growth: Growth
+
+    @property
+    def span(self) -> str:
+        ends = dict.fromkeys(self.sizes[:1] + self.sizes[-1:])
+        words = " to ".join(f"{size:.0f}" if size % 1 == 0 else rounded(size) for size in ends)
+        return f"{words} (by document)" if len(self.curve.records) == 1 else words
+
+
+def real_size(record: Record, axis: str) -> float:
+    """The mean of what was run. On real data the point's own number is only a cap."""
+    mentions = sum(call.mentions for call in record.calls)
+    if axis == "mentions":
+        return mentions / max(documents(record), 1)
+    return sum(call.candidates for call in record.calls) / max(mentions, 1)
+
+
+def _time_without_features(record: Record) -> list[float]:
+    rest = 1 - record.stage_shares.get(FEATURES, 1)
+    return [seconds * rest for seconds in process_values(record) if rest > 0]
+
+
+def _memory(record: Record) -> list[float]:
+    peak = peak_bytes(record)
+    return [peak] if peak and peak >= RESOLVED_BYTES else []
+
+
+def _operations(record: Record) -> list[float]:
+    return [count] if (count := operations(record)) else []
+
+
+_READERS: dict[str, Callable[[Record], list[float]]] = {
+    TIME: process_values,
+    f"time without {FEATURES}": _time_without_features,
+    MEMORY: _memory,
+    OPERATIONS: _operations,
+}
+
+
+def scalings(setup: Setup) -> Iterator[Scaling]:
+    for series in ordered_series(record.point for record in setup.records):
+        for axis in AXES:
+            for curve in setup.curves(axis, series):
+                for quantity, read in _READERS.items():
+                    # Caps above every mention's count repeat a size; the last one stands.
+                    costs = {real_size(r, axis): v for r in curve.records if (v := read(r))}
+                    costs.pop(0, None)
+                    if costs:
+                        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs))
+        if not setup.sweeps("mentions"):
+            yield from _by_document(setup, series)
+
+
+def _by_document(setup: Setup, series: Series) -> Iterator[Scaling]:
+    """Growth in mentions from the documents' own lengths, at the most candidates."""
+    timed = [r for r in setup.of(series) if r.point.batch_size == 1 and process_values(r)]
+    if not timed:
+        return
+    record = timed[-1]
+    costs: dict[float, list[float]] = defaultdict(list)
+    for call, seconds in zip(record.calls, seconds_per_call(record), strict=True):
+        if call.mentions and seconds > 0:
+            costs[call.mentions].append(seconds)
+    if len(costs) > 1:
+        curve = Curve(setup, series, "mentions", record.point.candidates, [record])
+        yield Scaling(curve, TIME, sorted(costs), fit_growth(costs))

@@ -1,0 +1,60 @@
+"""A study's accuracies, averaged over seeds and compared seed by seed."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dcabench.analysis.statistics import Estimate, mean
+from dcabench.analysis.wording import one_line
+from dcabench.core.studies import Study, Trial
+
+LEARNERS = ("dca-sl", "dca-rl")
+ORDERS = {"": "text order", "order=size": "fewest candidates first", "order=random": "random"}
+_HISTORY = "history_limit="
+
+
+class Arm(NamedTuple):
+    """What a study repeats over seeds."""
+
+    system: str
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        return one_line(f"{self.system} [{self.variant}]" if self.variant else self.system)
+
+
+def arms(study: Study) -> list[Arm]:
+    return list(dict.fromkeys(Arm(trial.system, trial.variant) for trial in study.trials))
+
+
+def by_seed(
+    study: Study,
+    arm: Arm,
+    candidates: int | None = None,
+    read: Callable[[Trial], float] = lambda trial: 100 * trial.accuracy,
+) -> dict[int, float]:
+    """Accuracy in percent, at the candidate count of training unless another is given."""
+    wanted = (*arm, candidates or study.trained_candidates)
+    return {t.seed: read(t) for t in study.trials if (t.system, t.variant, t.candidates) == wanted}
+
+
+def accuracy(study: Study, arm: Arm, candidates: int | None = None) -> Estimate | None:
+    values = list(by_seed(study, arm, candidates).values())
+    return mean(values) if values else None
+
+
+def leads(study: Study, ours: Arm, theirs: Arm) -> list[float]:
+    """Points of accuracy by which ours is ahead, for each seed that both have."""
+    mine, other = by_seed(study, ours), by_seed(study, theirs)
+    return [mine[seed] - other[seed] for seed in mine if seed in other]
+
+
+def history_limits(study: Study, system: str) -> dict[int, Arm]:
+    """The system's arms that remember a limited number of decisions, by rising limit."""
+    found = {
+        int(limit): arm
+        for arm in arms(study)
+        if arm.system == system and arm.variant.startswith(_HISTORY) and by_seed(study, arm)
+        if (limit := arm.variant.removeprefix(_HISTORY)).isdecimal()
+    }
+    return dict(sorted(found.items()))

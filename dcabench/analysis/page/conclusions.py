@@ -1,0 +1,87 @@
+"""The tables of verdicts, crossovers and growth."""
+
+from collections.abc import Iterable, Sequence
+
+from dcabench.analysis.claims.verdicts import POLICY, Verdict
+from dcabench.analysis.findings.contests import SPEED, crossovers
+from dcabench.analysis.findings.scaling import OPERATIONS, Scaling
+from dcabench.analysis.page.tables import Cell, Row, Table, number
+from dcabench.analysis.setups import Curve, Setup
+
+
+def verdicts_table(verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Table:
+    rows: list[Row] = [
+        {
+            "Claim": v.claim.key,
+            "Statement": v.claim.statement,
+            "Verdict": v.outcome,
+            "Why": v.reason,
+        }
+        for v in verdicts
+    ]
+    return Table.of("verdicts", "Verdicts", rows, [POLICY, *cautions])
+
+
+def evidence_table(verdict: Verdict, several: bool) -> Table:
+    rows = (
+        {
+            "Source": piece.source if several else "",
+            "Basis": piece.basis,
+            "Finding": piece.outcome if piece.counts else f"{piece.outcome} (not counted)",
+            "Evidence": piece.text,
+        }
+        for piece in verdict.evidence
+    )
+    claim = verdict.claim
+    title = f"{claim.key}: {claim.statement}"
+    return Table.of(f"evidence-{claim.key}", title, rows, [f"Rule: {claim.rule}"])
+
+
+def _along(curve: Curve) -> dict[str, Cell | str]:
+    return {
+        "Setup": curve.setup.name + " (training)" * (curve.setup.training and not curve.setup.name),
+        "Method": curve.series.model,
+        "Backend": curve.series.backend,
+        "Along": curve.axis,
+        "At": Cell(curve.held, curve.fixed or 0),
+    }
+
+
+def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
+    rows: dict[tuple[object, ...], dict[str, Cell | str]] = {}
+    for found in (found for setup in setups for found in crossovers(setup)):
+        curve = found.curve
+        key = curve.setup, curve.series, curve.axis, curve.fixed, found.rival
+        row = rows.setdefault(key, _along(curve) | {"Against": found.rival.model})
+        sizes = list(found.outcomes)
+        row.setdefault("Sizes", f"{sizes[0]} to {sizes[-1]}")
+        row["In time" if found.measure is SPEED else "In memory"] = found.summary
+    note = (
+        '"From N" means at N and at every larger size measured; nothing is interpolated. Faster: '
+        "the 95% interval of the ratio excludes 1. Smaller: by over 10% and 256 KiB. A point that "
+        "ran out of memory loses to one that finished, and so does a time-out, in time only."
+    )
+    return Table.of(name, f"{task}: crossovers", rows.values(), [note])
+
+
+def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
+    rows: dict[tuple[object, ...], Row] = {}
+    for scaling in scalings:
+        curve, growth = scaling.curve, scaling.growth
+        backend = "any" if scaling.quantity == OPERATIONS else curve.series.backend
+        key = curve.setup, curve.series.model, backend, curve.axis, curve.fixed, scaling.quantity
+        fit: Row = {
+            "Backend": backend,
+            "Of": scaling.quantity,
+            "Law": growth.law,
+            "Exponent": number(growth.exponent, 2),
+            "Overhead (%)": number(None if growth.overhead is None else 100 * growth.overhead, 0),
+            "Sizes": scaling.span,
+        }
+        rows.setdefault(key, {**_along(curve), **fit})
+    note = (
+        "The fit is overhead + factor × size to the exponent, with a 95% bootstrap interval. "
+        'Overhead is its share at the largest size. "Undecided": an exponential fits as well. '
+        "Sizes are the means of what was run, not caps. Peaks under 1 MiB are left out."
+    )
+    return Table.of(name, f"{task}: growth", rows.values(), [note])

@@ -1,0 +1,49 @@
+"""A study's tables: the systems at each candidate count, and the ablations."""
+
+from collections.abc import Iterator, Sequence
+
+from dcabench.analysis.cautions import workload_cautions
+from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed, leads
+from dcabench.analysis.page.tables import Row, Table, number
+from dcabench.analysis.statistics import mean
+from dcabench.analysis.wording import counted, describe_study, study_label
+from dcabench.core.records import Labels
+from dcabench.core.studies import Study
+
+
+def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterator[Table]:
+    label, metric = study_label(study, studies).capitalize(), Labels().accuracy
+    notes = [
+        f"{describe_study(study)} Means over seeds; brackets hold 95% intervals.",
+        *workload_cautions(study.workload)[:1],
+    ]
+    rows = (_system(study, arm) for arm in arms(study) if not arm.variant)
+    yield Table.of(f"accuracy{suffix}", f"{label}: {metric} (%)", rows, notes)
+    variants = [arm for arm in arms(study) if arm.variant and by_seed(study, arm)]
+    systems = dict.fromkeys(arm.system for arm in variants)
+    grouped = (a for s in systems for a in (Arm(s), *variants) if a.system == s)
+    rows = (_ablation(study, arm) for arm in grouped if by_seed(study, arm))
+    paired = "The change is against the system's default, seed by seed."
+    yield Table.of(f"ablations{suffix}", f"{label}: ablations", rows, [*notes, paired])
+
+
+def _system(study: Study, arm: Arm) -> Row:
+    counts = sorted({trial.candidates for trial in study.trials})
+    seconds = list(by_seed(study, arm, read=lambda trial: trial.train_seconds).values())
+    return {
+        "System": arm.system,
+        **{counted(n, "candidate"): number(accuracy(study, arm, n), 2) for n in counts},
+        "Seeds": number(len(seconds), 0),
+        "Training (CPU s)": number(mean(seconds).value if any(seconds) else None),
+    }
+
+
+def _ablation(study: Study, arm: Arm) -> Row:
+    gaps = leads(study, arm, Arm(arm.system)) if arm.variant else []
+    return {
+        "System": arm.system,
+        "Variant": arm.variant or "default",
+        f"{Labels().accuracy} (%)": number(accuracy(study, arm), 2),
+        "Change (points)": number(mean(gaps) if gaps else None, 2),
+        "Seeds": number(len(by_seed(study, arm)), 0),
+    }

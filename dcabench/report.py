@@ -1,0 +1,98 @@
+"""Write one HTML page of verdicts, figures and tables from stored runs and studies."""
+
+import argparse
+import math
+import re
+import sys
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dcabench.cli import DONE, Parser
+from dcabench.core.errors import UsageError
+from dcabench.core.files import write_atomically
+from dcabench.runner.sizes import parse_bytes
+
+if TYPE_CHECKING:
+    from dcabench.analysis.page.contents import Contents
+
+_Place = str | PathLike[str]
+_PER_SECOND = {"us": 1e6, "ms": 1e3, "s": 1, None: 1}
+
+
+def report_runs(
+    *runs: _Place,
+    out: _Place | None = None,
+    tables: _Place | None = None,
+    time_budget: float | str | None = None,
+    memory_budget: int | str | None = None,
+) -> Path:
+    """Write the report of these run and study folders, and return its path.
+
+    `out` defaults to `report.html` in a single folder, and in the current one for several.
+    `tables` is a folder for the tables as Markdown and LaTeX. The budgets are seconds per document
+    and bytes, or text such as "20ms" and "64MiB".
+    """
+    return _write(runs, out, tables, time_budget, memory_budget)[0]
+
+
+def _write(
+    runs: Sequence[_Place],
+    out: _Place | None,
+    tables: _Place | None,
+    time_budget: float | str | None,
+    memory_budget: int | str | None,
+) -> tuple[Path, "Contents"]:
+    from dcabench.analysis.sources import load_sources
+
+    seconds = None if time_budget is None else _parse_seconds(time_budget)
+    size = None if memory_budget is None else parse_bytes(memory_budget, "--memory-budget")
+    sources = load_sources(runs)
+    path = sources.home / "report.html" if out is None else Path(out).expanduser()
+    # The suffix also keeps a slip from overwriting a run's own files.
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise UsageError(f"bad --out {str(path)!r}; valid: a file that ends in .html")
+
+    from dcabench.analysis.findings.choices import Budget
+    from dcabench.analysis.page import write_report
+
+    budget = Budget(seconds, size)
+    contents = write_report(sources.runs, path, studies=sources.studies, budget=budget)
+    if tables is not None:
+        for name, text in contents.exports().items():
+            write_atomically(Path(tables).expanduser() / name, text.encode())
+    return path, contents
+
+
+def _parse_seconds(given: float | str) -> float:
+    pattern = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(us|ms|s)?\s*"
+    found = re.fullmatch(pattern, str(given).lower())
+    if found and 0 < (seconds := float(found[1]) / _PER_SECOND[found[2]]) < math.inf:
+        return seconds
+    raise UsageError(f"bad --time-budget {given!r}; valid: a time, as in 500us, 20ms or 1.5s")
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    path, contents = _write(**vars(arguments))
+    for verdict, _ in contents.verdicts:
+        print(f"{verdict.claim.key:5}{verdict.outcome:15}{verdict.claim.statement}")
+    for text in (*contents.answers, *contents.cautions[:1]):
+        print(f"\n{text}")
+    print(f"Wrote {path}", file=sys.stderr)
+    return DONE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("report", __doc__)
+    add, words = parser.add_argument, parser.add_words
+    add("runs", nargs="+", metavar="RUN", help="a run, a study, or a folder of them")
+    add("--out", metavar="FILE.html", help="default: RUN/report.html; ./report.html for several")
+    add("--tables", metavar="DIR", help="also write each table as Markdown and LaTeX")
+    words("--time-budget", "TIME", "per document, as in 20ms; a bare number is seconds")
+    words("--memory-budget", "SIZE", "above the loaded model and data, as in 64MiB")
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
