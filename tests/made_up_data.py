@@ -77,8 +77,8 @@ def write_jsonl(root, documents=None, labelled=True):
     """With `documents`, they are the only split, `test`."""
     splits = {split: made_up_documents(seed, labelled) for seed, split in enumerate(FILES, 1)}
     for split, lines in (splits if documents is None else {"test": documents}).items():
-        write_lines(root / "splits" / f"{split}.jsonl", map(json.dumps, lines))
-    write_lines(root / "entities.jsonl", map(json.dumps, entity_lines()))
+        write_lines(root / "splits" / f"{split}.jsonl", map(_json, lines))
+    write_lines(root / "entities.jsonl", map(_json, entity_lines()))
     write_lines(root / "words.txt", WORDS)
     np.save(root / "words.npy", vectors(len(WORDS), 0))
     np.save(root / "entities.npy", vectors(len(TITLES), 1))
@@ -132,8 +132,12 @@ def write_deep_ed(root, lines=None, labelled=True):
     (root / "entity2type.pkl").write_bytes(pickle.dumps(kinds, protocol=0))
     (root / "doc2type.pkl").write_bytes(pickle.dumps(types, protocol=2))
     descriptions = {token(one["title"]): one["description"] for one in entities}
-    write_lines(root / "ent2desc.json", [json.dumps(descriptions)])
+    write_lines(root / "ent2desc.json", [_json(descriptions)])
     return root
+
+
+def _json(value):
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _csv_line(document, mention):

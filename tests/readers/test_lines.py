@@ -17,6 +17,15 @@ def test_bad_utf8_is_reported_at_its_line(tmp_path):
         list(numbered_lines(path))
 
 
+@pytest.mark.parametrize(
+    ("content", "problem"), [(b"a\rb\r", "lone CR"), ("a\n".encode("utf-16-le"), "NUL byte")]
+)
+def test_text_that_would_be_misread_is_refused(tmp_path, content, problem):
+    (tmp_path / "text").write_bytes(content)
+    with pytest.raises(InputError, match=f"text:1: .*{problem}"):
+        list(numbered_lines(tmp_path / "text"))
+
+
 def test_the_limit_counts_the_line_ending(tmp_path):
     path = tmp_path / "text"
     path.write_bytes(b"abc\nabcd\n")

@@ -1,6 +1,7 @@
 """What holds for every reader of users' data."""
 
 import gzip
+import unicodedata
 from dataclasses import fields
 
 import numpy as np
@@ -96,6 +97,27 @@ def test_resaved_files_give_the_same_arrays(tmp_path, kind, resave):
     resaved = open_(kind, tmp_path)
     assert resaved.folder != clean.folder
     assert stored_bytes(resaved) == stored_bytes(clean)
+
+
+@both
+@pytest.mark.parametrize(
+    "retype",
+    [
+        pytest.param(lambda text: unicodedata.normalize("NFD", text), id="decomposed accents"),
+        pytest.param(lambda text: text.replace(" poet", "\u00a0poet"), id="no-break spaces"),
+    ],
+)
+def test_look_alike_text_in_any_one_file_still_matches(tmp_path, kind, retype):
+    root = WRITERS[kind](tmp_path)
+    clean, changed = stored_bytes(open_(kind, root)), 0
+    for path in files(root):
+        content = path.read_bytes()
+        if path.suffix not in (".npy", ".pkl") and retype(content.decode()) != content.decode():
+            path.write_bytes(retype(content.decode()).encode())
+            assert stored_bytes(open_(kind, root)) == clean, path.name
+            path.write_bytes(content)
+            changed += 1
+    assert changed >= 3
 
 
 @pytest.mark.parametrize("kind", ["aida", *WRITERS])

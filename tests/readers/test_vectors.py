@@ -69,6 +69,7 @@ def test_a_cut_array_is_refused(tmp_path, size):
 
 
 def test_tokens_keep_case_and_unusual_spaces(tmp_path):
-    write_lines(tmp_path / "list", ["a\t12", "", "A \t", "\u00a0", "b c\t1.0", "a"])
+    write_lines(tmp_path / "list", ["a\t12", "", "A \t", "\u00a0", "b c\t1.0", "a", "e\u0301"])
     tokens = Tokens(tmp_path / "list", unique=False)
-    assert (tokens.count, tokens.ids) == (5, {"a": 5, "A": 2, "\u00a0": 3, "b c": 4})
+    assert tokens.count == 6
+    assert tokens.ids == {"a": 5, "A": 2, "\u00a0": 3, "b c": 4, "e\u0301": 6, "\u00e9": 6}

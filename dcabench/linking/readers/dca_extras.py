@@ -16,6 +16,7 @@ from dcabench.linking.documents import TYPES, UNKNOWN_TYPE
 from dcabench.linking.ragged import Ids, Ragged
 from dcabench.linking.readers.deep_ed_lines import entity_token
 from dcabench.linking.readers.files import read_whole
+from dcabench.linking.readers.lines import canonical
 from dcabench.linking.readers.mentions import DESCRIPTION_WORDS, Mention
 from dcabench.linking.readers.plain_pickle import load_lists
 
@@ -86,7 +87,8 @@ def read_descriptions(
         for token, raw in msgspec.json.decode(content, type=dict[str, msgspec.Raw]).items():
             if id_ := entities.get(entity_token(token)):
                 place = f"entry {token[:80]!r}: "
-                known = filter(None, map(words.get, msgspec.json.decode(raw, type=list[str])))
+                text = msgspec.json.decode(raw, type=list[str])
+                known = filter(None, (words.get(one) or words.get(canonical(one)) for one in text))
                 lists[id_] = np.array(list(known)[:DESCRIPTION_WORDS], np.int32)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         valid = "a UTF-8 JSON object from entities to lists of words"
@@ -110,4 +112,4 @@ def _type(path: Path, key: object, name: str) -> int:
 
 def _letters(text: str) -> str:
     """Tokenisers differ in where they put spaces."""
-    return "".join(text.lower().split())
+    return canonical(text).lower().replace(" ", "")

@@ -4,7 +4,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from dcabench.linking.readers.lines import BadLineError
+from dcabench.linking.readers.lines import BadLineError, canonical
 from dcabench.linking.readers.mentions import MAX_CANDIDATES
 
 MAX_NAME_CHARACTERS = 500
@@ -29,11 +29,11 @@ class Line(NamedTuple):
 
 def entity_token(title: str) -> str:
     """A title, however it is spelled, as `dict.entity` has it."""
-    return _PREFIX + title.removeprefix(_PREFIX).replace(" ", "_").replace('"', "%22")
+    return _PREFIX + canonical(title).removeprefix(_PREFIX).replace(" ", "_").replace('"', "%22")
 
 
 def parse_line(line: str) -> Line:
-    fields = [field.strip(" ") for field in line.rstrip("\t ").split("\t")]
+    fields = [canonical(field) for field in line.rstrip().split("\t")]
     if len(fields) < 8:
         raise BadLineError(f"too few tab-separated fields ({len(fields)}); valid: {_LAYOUT}")
     first, second, text, left, right, opening, *listed, closing, gold = fields

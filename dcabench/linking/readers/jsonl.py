@@ -18,7 +18,7 @@ from dcabench.linking.readers.jsonl_lines import (
     parse_entity,
     type_number,
 )
-from dcabench.linking.readers.lines import parse_lines
+from dcabench.linking.readers.lines import canonical, parse_lines
 from dcabench.linking.readers.mentions import (
     CONTEXT_WORDS,
     DESCRIPTION_WORDS,
@@ -132,7 +132,7 @@ def _mentions(document: DocumentLine, words: Tokens) -> list[Mention]:
         )
         mentions.append(
             Mention(
-                text=" ".join(document.tokens[span.start : span.end]),
+                text=canonical(" ".join(document.tokens[span.start : span.end])),
                 candidates={sys.intern(one.title): one.prior for one in listed},
                 gold=span.gold,
                 scored=span.gold is not None,
@@ -148,6 +148,7 @@ def _mentions(document: DocumentLine, words: Tokens) -> list[Mention]:
 
 
 def _ids(tokens: Sequence[str], words: Tokens) -> Ids:
-    """Each token as written, or else in lower case, or else 0."""
+    """Each token as written, or else in its canonical form, or that in lower case, or else 0."""
     find = words.ids.get
-    return np.array([find(token) or find(token.lower(), 0) for token in tokens], np.int32)
+    ids = [find(one) or find(plain := canonical(one)) or find(plain.lower(), 0) for one in tokens]
+    return np.array(ids, np.int32)

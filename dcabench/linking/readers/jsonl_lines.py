@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from dcabench.linking.documents import TYPES, UNKNOWN_TYPE
-from dcabench.linking.readers.lines import BadLineError
+from dcabench.linking.readers.lines import BadLineError, canonical
 from dcabench.linking.readers.mentions import MAX_CANDIDATES, MAX_MENTIONS
 
 MAX_LINE_BYTES = 64 << 20
 MAX_MENTION_TOKENS = 100
 MAX_ID_CHARACTERS = 200
 
-_Title = Annotated[str, Meta(min_length=1)]
+_Title = Annotated[str, Meta(pattern=r"\S")]
 
 
 class _Object(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -28,6 +28,9 @@ class CandidateObject(_Object):
     title: _Title
     prior: Annotated[float, Meta(ge=0, le=1)]
 
+    def __post_init__(self) -> None:
+        self.title = canonical(self.title)
+
 
 class MentionObject(_Object):
     start: int
@@ -35,6 +38,9 @@ class MentionObject(_Object):
     candidates: Annotated[list[CandidateObject], Meta(max_length=MAX_CANDIDATES)]
     gold: _Title | None = None
     type: str | None = None
+
+    def __post_init__(self) -> None:
+        self.gold = self.gold and canonical(self.gold)
 
 
 class DocumentLine(_Object):
@@ -48,6 +54,9 @@ class EntityLine(_Object):
     type: str | None = None
     neighbours: list[str] | None = None
     description: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        self.title = canonical(self.title)
 
 
 _Line = TypeVar("_Line", bound=_Object)

@@ -1,5 +1,6 @@
 """The one place where a user's text file becomes lines."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,11 @@ Parsed = TypeVar("Parsed")
 
 class BadLineError(Exception):
     """An InputError that does not know its place yet."""
+
+
+def canonical(text: str) -> str:
+    """One spelling for texts that look alike: composed accents, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def numbered_lines(path: Path, max_line_bytes: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:

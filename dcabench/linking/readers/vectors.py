@@ -17,7 +17,7 @@ from dcabench.core.errors import InputError
 from dcabench.core.files import cache_root
 from dcabench.linking.ragged import Floats
 from dcabench.linking.readers.files import chunks
-from dcabench.linking.readers.lines import numbered_lines
+from dcabench.linking.readers.lines import canonical, numbered_lines
 
 MAX_ARRAY_BYTES = 32 << 30
 MAX_ROWS = 20_000_000
@@ -43,6 +43,9 @@ class Tokens:
                 raise InputError(path, f"more than the limit of {MAX_ROWS:,} tokens", number)
             self.count, self.last_line = self.count + 1, number
             self.ids[token] = self.count
+        # Added, not substituted: a list may give two look-alike tokens a row each.
+        for token in [token for token in self.ids if not token.isascii()]:
+            self.ids.setdefault(canonical(token) or token, self.ids[token])
 
 
 class Vectors:
