@@ -119,6 +119,7 @@ def _forecast(options: Options) -> "DataFrame":
 
 def _publish(folder: Path, progress: bool) -> "DataFrame":
     from dcabench.analysis.figures import draw_figures
+    from dcabench.analysis.page import write_report
     from dcabench.analysis.pyperf_export import export_pyperf
     from dcabench.analysis.table import results_frame, write_csv
     from dcabench.store import load_run
@@ -127,8 +128,9 @@ def _publish(folder: Path, progress: bool) -> "DataFrame":
     write_csv(run, folder / "results.csv")
     export_pyperf(run, folder / "pyperf.json")
     drawn = draw_figures([run], folder / "figures")
+    write_report([run], folder / "report.html", drawn=drawn)
     if progress:
-        written = f"Wrote results.csv and figures/ in {folder}"
+        written = f"Wrote results.csv, figures/ and report.html in {folder}"
         print(*drawn.notes, written, sep="\n", file=sys.stderr)
     frame = results_frame(run)
     frame.attrs["folder"] = str(folder)

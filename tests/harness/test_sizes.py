@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.core.errors import UsageError
-from dcabench.runner.sizes import parse_sizes
+from dcabench.runner.sizes import parse_bytes, parse_sizes
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,17 @@ def test_refusals_name_the_flag(spec):
 def test_a_range_has_both_ends_and_up_to_seven_values(low, span):
     sizes = parse_sizes(f"{low}..{low + span}", "--mentions", 1000)
     assert (sizes[0], sizes[-1], len(sizes)) == (low, low + span, min(7, span + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("8GiB", 2**33), (" 1.5 gib", 3 * 2**29), ("2G", 2**31), ("500MB", 5 * 10**8), (2**21, 2**21)],
+)
+def test_bytes(text, size):
+    assert parse_bytes(text, "--memory-limit") == size
+
+
+@pytest.mark.parametrize("text", ["", "8", "-1GiB", "1,5GiB", "GiB", "8 gigs", "nan"])
+def test_bad_bytes(text):
+    with pytest.raises(UsageError, match="bad --memory-limit"):
+        parse_bytes(text, "--memory-limit")

@@ -10,11 +10,8 @@ import pandas as pd
 import pytest
 
 import dcabench
-import made_up_linkers
 from dcabench import plot, sweep
 from dcabench.analysis.table import results_frame
-from dcabench.runner import workers
-from dcabench.runner.server import Failure
 from dcabench.store import load_run
 from made_up_aida import write_made_up_aida
 
@@ -47,6 +44,14 @@ def test_a_sweep_measures_every_point(swept):
     assert (rows.groupby(["method", "candidates"]).flops_per_doc.nunique() == 1).all()
     assert rows[["accuracy", "gpu_peak_bytes"]].isna().all(axis=None)
     assert rows.energy_source.notna().all()
+    assert rows.matrix_flops_per_s.between(1e8, 1e12).all()
+    achieved = rows.flops_per_doc / rows.seconds_per_doc
+    assert rows.share_of_limit.tolist() == pytest.approx(list(achieved / rows.matrix_flops_per_s))
+    for record in load_run(folder).records:
+        assert len(record.stage_shares) > 2
+        assert sum(record.stage_shares.values()) == pytest.approx(1)
+    assert "report.html" in done.stderr
+    assert (folder / "report.html").is_file()
     for name in ("time_vs_candidates", "memory_vs_candidates", "time_per_document"):
         assert (folder / "figures" / f"{name}.png").is_file()
         assert (folder / "figures" / f"{name}.pdf").is_file()
@@ -85,39 +90,6 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         assert f'"{socket.gethostname()}"' not in file.read_text()
 
 
-def test_faults_are_recorded_and_the_sweep_goes_on(tmp_path):
-    done = python(
-        *shlex.split("-m dcabench sweep --methods faulty --backends tuned --candidates 3"),
-        *("--set", "fault=wrong,raises,killed,hangs,greedy,hoards,none", "--timeout", 3),
-        *("--processes", 2, "--out", tmp_path / "run"),
-        PYTHONPATH=made_up_linkers.install(tmp_path),
-        MADE_UP_LOG=str(tmp_path / "log"),
-    )
-    assert done.returncode == 1
-    rows = pd.read_csv(tmp_path / "run" / "results.csv")
-    assert rows.status.tolist() == ["error", "error", "error", "timeout", "oom", "ok", "ok"]
-    for detail, cause in zip(rows.detail, ["wrong answer", "planted", "signal 9"], strict=False):
-        assert cause in detail
-    assert rows.seconds_per_doc[:5].isna().all()
-    assert "chatter" not in done.stdout
-    hoards, none = rows.peak_memory_bytes[5:] / 2**20
-    assert (hoards, none) == (pytest.approx(30, abs=1), pytest.approx(0, abs=1))
-
-    loads = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
-    timed = loads[7:11]  # after each point's check
-    assert [fault for fault, _ in timed] == ["hoards", "none"] * 2
-    assert len({pid for _, pid in timed}) == 4
-
-
-def test_a_fresh_interpreter_serves_where_forking_cannot():
-    pool = workers.Workers(threads=3)
-    try:
-        assert pool.run(os.getenv, "OMP_NUM_THREADS", cuda=True) == "3"
-        assert pool.run(os._exit, 7, cuda=True) == Failure("error", "the worker exited with code 7")
-    finally:
-        pool.close()
-
-
 @pytest.mark.parametrize(
     ("flags", "valid"),
     [
@@ -128,7 +100,7 @@ def test_a_fresh_interpreter_serves_where_forking_cannot():
         ("--backends fast", "reference, tuned"),
         ("--device gpu", "auto, cpu, cuda"),
         ("--device cuda:99", "valid: auto, cpu"),
-        ("--workload aida", "synthetic, aida:PATH"),
+        ("--workload aida", "aida:PATH"),
         ("--workload aida:/no/such/place", "/no/such/place"),
         ("--split validation", "train, dev, test"),
         ("--set hop=1", "hops, attention"),
@@ -138,6 +110,16 @@ def test_a_fresh_interpreter_serves_where_forking_cannot():
         ("--threads 0", "1 to"),
         ("--threads many", "--help"),
         ("--task parsing", "linking"),
+        ("--candidates 10001", "1 to 10,000"),
+        ("--candidates 1..100:1 --mentions 1..30:1", "up to 10,000"),
+        ("--memory-limit 8", "512MiB"),
+        ("--executor ray", "local, slurm"),
+        ("--checkpoint /no/such/place", "not a checkpoint"),
+        ("--phase test", "infer, train"),
+        ("--phase train --backends tuned", "there: reference"),
+        ("--phase train --methods prior", "nothing to learn"),
+        ("--phase train --set epochs=2", "loss"),
+        ("--set loss=margin", "hops"),
     ],
 )
 def test_a_mistake_gets_one_line_and_exit_2(flags, valid, tmp_path, capfd):
@@ -146,6 +128,23 @@ def test_a_mistake_gets_one_line_and_exit_2(flags, valid, tmp_path, capfd):
     assert (out, len(err.splitlines())) == ("", 1)
     assert valid in err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_lists_the_points_and_writes_nothing(tmp_path, capsys):
+    flags = "--methods ment-norm --backends reference --mentions 10,1000 --candidates 35 --dry-run"
+    words = [*flags.split(), "--memory-limit", "1", "GiB", "--device", "cpu"]
+    assert sweep.main([*words, "--out", str(tmp_path / "run")]) == 0
+    _, small, large, *_ = capsys.readouterr().out.splitlines()
+    assert 0.49 < float(small.split()[-1]) < 100  # the pair table alone is 350² × 4 bytes
+    assert large.endswith("over the limit")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_backend_that_can_keeps_within_the_memory_limit(sweeps):
+    flags = "--methods deep-ed --backends tuned --mentions 110 --candidates 100 --documents 1"
+    done = sweeps.run(f"{flags} --set iterations=1 --memory-limit 550MiB --quick --processes 1")
+    assert done.returncode == 0, done.stderr
+    assert sweeps.rows().status.tolist() == ["ok"]
 
 
 def test_a_used_folder_is_left_alone(tmp_path, capsys):

@@ -1,0 +1,103 @@
+"""Sweeps of checkpoints, and of training."""
+
+from dataclasses import asdict, replace
+
+import pytest
+
+from dcabench import sweep
+from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
+from dcabench.core.interfaces import Runtime, Selection
+from dcabench.core.scoring import metrics
+from dcabench.linking.synthetic import open_synthetic
+from dcabench.registry import load_method
+from dcabench.store import load_run
+
+SMALL = "--candidates 4 --documents 4 --processes 1 --quick --device cpu"
+
+
+@pytest.fixture(scope="module")
+def data():
+    return open_synthetic().load(Selection(candidates=4, documents=4))
+
+
+def checkpoint(folder, data, sign=1, **changes):
+    """DCA with one hop. With `sign` -1 it prefers the worst candidate."""
+    method = load_method("dca")
+    model = method.build(data, method.settings(hops=1), 5)
+    origin = Origin(
+        task="linking",
+        method="dca",
+        settings=asdict(model.settings),
+        training={},
+        workload="synthetic",
+        workload_hash="0",
+        fingerprint=method.fingerprint(data),
+        candidates=4,
+        seed=5,
+    )
+    weights = model.weights | {"mlp_w2": sign * model.weights["mlp_w2"]}
+    save_checkpoint(folder, replace(origin, **changes), weights)
+    return folder
+
+
+def test_checkpoints_give_weights_settings_and_accuracy(sweeps, data):
+    folders = [
+        checkpoint(sweeps.folder / "good", data),
+        checkpoint(sweeps.folder / "bad", data, -1),
+    ]
+    flags = " ".join(f"--checkpoint {folder}" for folder in folders)
+    done = sweeps.run(
+        f"{flags} --methods dca,prior,local --backends reference --set attention=soft {SMALL}"
+    )
+    assert done.returncode == 0, done.stderr
+    rows, method = sweeps.rows(), load_method("dca")
+    assert rows.variant.tolist() == ["good attention=soft", "bad attention=soft", "", ""]
+    for row, record, folder in zip(
+        rows.itertuples(), load_run(sweeps.out).records, folders, strict=False
+    ):
+        trained = load_checkpoint(folder)
+        model = trained.model(method, data, trained.settings(method, {"attention": "soft"}))
+        scores = metrics(method.score(model, data, Runtime(backend="reference")))
+        assert row.accuracy_low <= row.accuracy == scores["accuracy"] <= row.accuracy_high
+        assert row.checkpoint == trained.digest
+        assert (record.settings["hops"], record.settings["attention"]) == (1, "soft")
+    assert rows.accuracy[0] > rows.accuracy[1]
+    assert rows.accuracy.notna().tolist() == [True, True, True, False]  # `local` is untrained
+    assert "accuracy" in done.stdout
+    stored = b"".join([*sweeps.records().values(), (sweeps.out / "run.json").read_bytes()])
+    assert str(sweeps.folder).encode() not in stored
+
+
+def test_a_checkpoint_chooses_the_method(tmp_path, data):
+    folder = checkpoint(tmp_path, data)
+    points = sweep.run_sweep(checkpoint=folder, candidates=4, device="cpu", dry_run=True)
+    assert points[["method", "variant"]].to_numpy().tolist() == [["dca", ""]] * 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "message"),
+    [
+        ({"fingerprint": [1.0]}, "", "trained on other vectors"),
+        ({}, "--methods local", "is of dca"),
+        ({"method": "os:getcwd"}, "", "name that method too"),
+    ],
+)
+def test_an_unfit_checkpoint_is_refused(tmp_path, data, changes, flags, message, capfd):
+    folder = checkpoint(tmp_path / "model", data, **changes)
+    words = f"--checkpoint {folder} {flags} {SMALL} --out {tmp_path}/run".split()
+    assert sweep.main(words) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_train_phase_times_updates(sweeps):
+    done = sweeps.run(f"--phase train --methods dca --set loss=margin,reinforce {SMALL}")
+    assert done.returncode == 0, done.stderr
+    rows = sweeps.rows()
+    assert rows.variant.tolist() == ["loss=margin", "loss=reinforce"]
+    assert set(zip(rows.phase, rows.backend, strict=True)) == {("train", "reference")}
+    assert rows[["seconds_per_doc", "peak_memory_bytes"]].gt(0).all(axis=None)
+    assert rows[["accuracy", "flops_per_doc", "share_of_limit"]].isna().all(axis=None)
+    assert load_run(sweeps.out).records[1].settings["loss"] == "reinforce"
+    assert "training" in done.stdout

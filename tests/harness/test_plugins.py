@@ -1,0 +1,65 @@
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import made_up_linkers
+from dcabench import sweep
+
+PAGE = Path(__file__).parents[2] / "docs" / "plugins.md"
+EXAMPLE = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]
+SMALL = "--candidates 3 --documents 2 --processes 1 --quick --device cpu"
+BROKEN = {
+    "raises": ("raise KeyError('planted')", "KeyError: 'planted'"),
+    "needs": ("import no_such_library", "no_such_library"),
+    "exits": ("import sys; sys.exit(0)", "SystemExit"),
+    "crashes": ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
+    "stranger": ("class MyLinker: pass", "does not derive"),
+    "unfinished": (EXAMPLE.replace("initial_weights", "weights"), "initial_weights"),
+}
+
+
+def test_the_documented_example_joins_a_sweep_and_broken_plug_ins_fail_alone(sweeps):
+    (sweeps.folder / "my_linker.py").write_text(EXAMPLE)
+    made_up_linkers.install(sweeps.folder, "nearest", "my_linker:MyLinker")
+    made_up_linkers.install(sweeps.folder, "gone", "no_such_package:MyLinker")
+    for name, (source, _) in BROKEN.items():
+        (sweeps.folder / f"{name}.py").write_text(source)
+    methods = ",".join(
+        ["my_linker:MyLinker", "Nearest", "gone", *(f"{n}:MyLinker" for n in BROKEN)]
+    )
+    done = sweeps.run(f"--methods {methods} {SMALL}")
+    assert done.returncode == 1, done.stderr
+    rows = sweeps.rows()
+    assert rows.method[:2].tolist() == ["my_linker:MyLinker", "nearest"]
+    assert rows.status.tolist() == ["ok", "ok"] + ["error"] * (1 + len(BROKEN))
+    causes = ["no_such_package", *(cause for _, cause in BROKEN.values())]
+    for detail, cause in zip(rows.detail[2:], causes, strict=True):
+        assert cause in detail
+
+    (sweeps.folder / "raises.py").write_text(EXAMPLE)
+    sweeps.run(f"--methods raises:MyLinker {SMALL}")
+    assert sweeps.rows().query("method == 'raises:MyLinker'").status.tolist() == ["ok"]
+
+
+def test_a_module_in_the_current_folder_is_found(tmp_path, monkeypatch, capsys):
+    (tmp_path / "near_here.py").write_text(EXAMPLE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [place for place in sys.path if place])
+    assert sweep.main(["--methods", "near_here:MyLinker", "--dry-run", "--device", "cpu"]) == 0
+    assert capsys.readouterr().out.count("unknown") == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("no_such:MyLinker", "no module 'no_such'"),
+        ("made_up_linkers:faulty", "has no 'faulty'"),
+        ("./my_linker.py:MyLinker", "valid: module:Class"),
+    ],
+)
+def test_a_wrong_name_is_a_usage_error(name, message, tmp_path, capfd):
+    assert sweep.main(["--methods", name, "--out", str(tmp_path / "run")]) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
