@@ -8,17 +8,31 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 
 from dcabench.analysis.figures import draw_figures
+from dcabench.analysis.figures.ablations import draw_history, draw_orders
 from dcabench.analysis.figures.close_ups import draw_memory_over_time, draw_time_per_document
 from dcabench.analysis.figures.curves import draw_curves
 from dcabench.analysis.figures.scales import log_limits, log_ticks, plain
+from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
+from dcabench.analysis.figures.winners import draw_winners
+from dcabench.analysis.findings.contests import SPEED
 from dcabench.analysis.quantities import QUANTITIES
 from dcabench.analysis.setups import find_setups
 from dcabench.analysis.wording import Series
 from dcabench.core.records import Call
-from made_up_runs import make_failure, make_point, make_record, make_run, make_sweep
+from made_up_runs import (
+    make_failure,
+    make_lawful,
+    make_point,
+    make_record,
+    make_run,
+    make_study,
+    make_sweep,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 TIME, WITHOUT_FEATURES, MEMORY, _, ENERGY, MATRIX_SHARE = QUANTITIES
@@ -181,3 +195,74 @@ print(*{"torch", "numba", "matplotlib.pyplot"} & set(sys.modules))
 """
     command = [sys.executable, "-c", code, str(tmp_path)]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def texts(axes):
+    return [text.get_text() for text in axes.texts]
+
+
+def test_the_frontier_is_marked_and_a_peak_of_zero_stays_visible():
+    records = [
+        make_record(make_point(candidates=count, workload="aida"), [seconds], accuracy=accuracy)
+        for count, seconds, accuracy in ((5, 0.001, 0.8), (8, 0.01, 0.9), (35, 0.1, 0.85))
+    ]
+    records[0] = replace(records[0], memory=replace(records[0].memory, host_peak_bytes=0))
+    runs = [make_run(records)]
+    by_time, by_memory = (draw_tradeoff(find_setups(runs), c, styles_of(runs)) for c in COSTS)
+    assert lines(by_time.axes[0])["frontier"].get_xydata() == pytest.approx(
+        np.array([[1, 80], [10, 90]])
+    )
+    assert sorted(texts(by_time.axes[0])) == ["5", "8"]
+    assert "PPRforNED" in by_time.texts[0].get_text()
+    assert list(lines(by_memory.axes[0])["frontier"].get_xdata()) == [0.125, 3]
+    assert draw_tradeoff(find_setups([small()]), COSTS[0], styles_of([small()])) is None
+
+
+def test_stages_and_what_follows_from_them():
+    fields = {
+        "stage_shares": {"features": 0.75, "messages": 0.25},
+        "flops_per_doc": 1e8,
+        "matrix_flops_per_s": 1e11,
+    }
+    run = make_run([make_record(make_point(candidates=n), [0.01], **fields) for n in (5, 9)])
+    (axes,) = draw_stages(find_setups([run]), styles_of([run])).axes
+    assert [(bar.get_x(), bar.get_width()) for bar in axes.patches] == [(0, 75), (75, 25)]
+    for quantity, expected in ((WITHOUT_FEATURES, 2.5), (MATRIX_SHARE, 10)):
+        curve = lines(curves(quantity, run).axes[0])["dca tuned"]
+        assert list(curve.get_ydata()) == pytest.approx([expected] * 2)
+
+
+def test_training_is_labelled_and_kept_apart():
+    assert curves(TIME, small(phase="train")).axes[0].get_title() == "training"
+    mixed = make_run(small().records + small(phase="train").records)
+    assert [a.get_title() for a in curves(TIME, mixed).axes] == ["(1) inference", "(2) training"]
+
+
+def test_the_map_shows_who_wins_on_each_backend():
+    def seconds(point):
+        if point.method == "decentralized" and point.backend == "tuned":
+            return point.candidates * point.mentions / 100
+        return {"pairwise": 0.01, "centralized": 1, "decentralized": 9}[point.method]
+
+    run = make_lawful(
+        seconds,
+        methods=("pairwise", "centralized", "decentralized"),
+        candidates=(5, 30),
+        mentions=(10, 40),
+        fails=lambda p: "oom" if seconds(p) == 12 else None,
+    )
+    reference, tuned = draw_winners(find_setups([run]), SPEED, styles_of([run])).axes
+    blue, orange = "#0072b2", "#e69f00"
+    assert [to_hex(cell.get_facecolor()) for cell in reference.patches] == [blue] * 4
+    assert [to_hex(cell.get_facecolor()) for cell in tuned.patches] == [orange, blue, blue, blue]
+    assert texts(tuned)[-1] == "*"
+    assert draw_winners(find_setups([make_lawful()]), SPEED, styles_of([make_lawful()])) is None
+
+
+def test_a_studys_figures():
+    (orders,), (history,) = (draw([make_study()]).axes for draw in (draw_orders, draw_history))
+    assert list(lines(orders)["dca-rl"].get_ydata()) == pytest.approx([92.5, 93, 92], abs=0.1)
+    assert [label.get_text() for label in history.get_xticklabels()] == ["2", "10", "all"]
+    assert list(lines(history)["dca-sl"].get_ydata()) == pytest.approx([91, 92.6, 93], abs=0.1)
+    assert "dca-rl" not in lines(history)
+    assert draw_orders([make_study({("dca-sl", ""): 90})]) is None

@@ -66,7 +66,7 @@ def _draw(
     entries = {}
     caption = ["Means over seeds with 95% intervals; each faint dot is one seed."]
     for axes, title, (study, ticks, series) in zip(sheet.panels, titles, shown, strict=True):
-        axes.set_xticks(range(len(ticks)), [tick.replace(" ", "\n", 1) for tick in ticks])
+        axes.set_xticks(range(len(ticks)), ticks)
         axes.set_xlim(-0.5, len(ticks) - 0.5)
         axes.ticklabel_format(axis="y", useOffset=False)
         for index, found in enumerate(series):

@@ -1,5 +1,6 @@
 """Accuracy against time or memory, with the frontier marked."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -99,10 +100,13 @@ def _places(records: Sequence[Record], cost: Cost) -> tuple[list[float], list[fl
 def _mark(axes: Axes, front: Sequence[Record], cost: Cost) -> None:
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
-    for index, (record, x, y) in enumerate(zip(front, xs, ys, strict=True)):
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    last = math.inf, math.inf
+    for record, x, y in reversed(list(zip(front, xs, ys, strict=True))):
         if interval := record.accuracy_interval:
             axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.7", lw=0.7, zorder=1.7)
         # Of points that nearly coincide, only the most accurate gets its number.
-        if index + 1 == len(front) or xs[index + 1] > 1.25 * x or ys[index + 1] > y + 0.8:
+        if last[0] / x > (right / left) ** 0.06 or last[1] - y > 0.06 * (top - bottom):
+            last = x, y
             count = str(record.point.candidates)
             axes.annotate(count, (x, y), (-4, 5), textcoords="offset points", ha="right", size=7)

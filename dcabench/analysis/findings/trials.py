@@ -8,7 +8,7 @@ from dcabench.analysis.wording import one_line
 from dcabench.core.studies import Study, Trial
 
 LEARNERS = ("dca-sl", "dca-rl")
-ORDERS = {"": "text order", "order=size": "fewest candidates first", "order=random": "random"}
+ORDERS = {"": "text order", "order=size": "fewest candidates", "order=random": "random"}
 _HISTORY = "history_limit="
 
 

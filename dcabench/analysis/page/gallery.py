@@ -43,7 +43,10 @@ def plates(pictures: Sequence[Picture]) -> list[Plate]:
     found = []
     for picture in pictures:
         image, small = Image.open(io.BytesIO(picture.png)).convert("RGB"), io.BytesIO()
-        image.quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(small, "png")
+        image = image.quantize(_COLOURS, Image.Quantize.FASTOCTREE)
+        # Averaging leaves the background a shade off the page's white.
+        image.putpalette([255 if level > 250 else level for level in image.getpalette() or []])
+        image.save(small, "png")
         address = f"data:image/png;base64,{b64encode(small.getvalue()).decode()}"
         found.append(Plate(picture.title, address, image.width / DPI))
     return found

@@ -1,0 +1,207 @@
+import json
+import subprocess
+import sys
+from base64 import b64decode
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dcabench.analysis.figures import Drawn
+from dcabench.analysis.findings.choices import Budget
+from dcabench.analysis.page import write_report
+from dcabench.analysis.page.contents import compose
+from dcabench.analysis.page.tables import Table, number
+from dcabench.core.records import Labels
+from dcabench.core.studies import save_study
+from dcabench.plot import plot_runs
+from dcabench.report import main, report_runs
+from made_up_runs import (
+    make_energy,
+    make_lawful,
+    make_point,
+    make_record,
+    make_run,
+    make_study,
+    store_run,
+)
+
+NO_FIGURES = Drawn([], [], [])
+NAME = r"<b id=x>&amp;{{7*7}}\input{y}|$_%"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.tags if name in attributes]
+
+
+def rows(contents, name):
+    (table,) = (table for table in contents.tables + contents.problems if table.name == name)
+    return [dict(zip(table.columns, (c.text for c in row), strict=True)) for row in table.rows]
+
+
+def scored_run():
+    energy = make_energy(passes=10, cpu=("rapl", 144.0, None))  # 7.2 J for each of 20 documents
+    cheap = make_record(make_point(workload="aida"), [0.0036], accuracy=0.9, energy=energy)
+    dear = make_record(make_point(workload="aida", candidates=35), [0.036], accuracy=0.92)
+    return make_run([cheap, dear])
+
+
+def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
+    store_run(tmp_path / "run", scored_run())
+    save_study(tmp_path / "study", make_study())
+    flags = ["--time-budget", "10", "ms", "--memory-budget", "1GiB"]
+    assert main([str(tmp_path), *flags, "--tables", str(tmp_path / "tables")]) == 0
+    said = capsys.readouterr().out
+    assert "A1   supported" in said
+    assert "within 10 ms per document and 1024 MiB is 90.00%, from dca tuned with 5 cand" in said
+    assert "1.00 hours and 2.00 kWh for a million" in said
+
+    page = Page(tmp_path / "report.html")
+    sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
+    assert sections == ["verdicts", "choose", "figures", "tables", "problems", "origins"]
+    assert len(page.values("src")) == 8
+    assert all(link.startswith(("data:", "#")) for link in page.values("src") + page.values("href"))
+    for words in ("not comparable", "gold candidate first", "recall is 100%", "documents' links"):
+        assert words in page.text
+    for words in ("dcabench sweep", "dcabench ablate", "Made-up Xeon"):
+        assert words in page.text
+    offered = {
+        attributes["download"]: b64decode(attributes["href"].partition(",")[2])
+        for _, attributes in page.tags
+        if "download" in attributes
+    }
+    assert offered == {path.name: path.read_bytes() for path in (tmp_path / "tables").iterdir()}
+    assert {"verdicts.md", "accuracy.tex", "evidence-A1.md"} <= offered.keys()
+
+
+def test_budgets_that_nothing_meets_and_runs_without_accuracy():
+    assert compose([scored_run()], [], Budget(1e-6)).answers == [
+        "No measured point is within 0.001 ms per document."
+    ]
+    untrained = compose([make_lawful(candidates=[5], workload="aida")], [], Budget())
+    assert untrained.answers[0].startswith("No accuracy was measured")
+    assert not untrained.cautions
+    assert not any("accuracy" in c or "kWh" in c for c in rows(untrained, "choices")[0])
+
+
+def test_a_studys_tables():
+    contents = compose([], [make_study()], Budget())
+    systems = {row["System"]: row for row in rows(contents, "accuracy")}
+    assert list(systems) == ["prior", "local", "deep-ed", "ment-norm", "dca-sl", "dca-rl"]
+    mean, low, _, high = systems["dca-sl"]["35 candidates"].replace("(", "").strip(")").split()
+    # Five seeds 0.4 apart: 2.776 × 0.632 / √5.
+    assert [float(n) for n in (mean, low, high)] == pytest.approx([93.27, 92.48, 94.06], abs=0.12)
+    (one_hop,) = (row for row in rows(contents, "ablations") if row["Variant"] == "hops=1")
+    assert float(one_hop["Change (points)"].split()[0]) == pytest.approx(-1, abs=0.1)
+
+
+def test_both_tasks_side_by_side(tmp_path):
+    small = {"backends": ["tuned"], "candidates": (5, 35), "batch_size": 2}
+    coref = make_lawful(methods=("centralized", "decentralized"), task="coref", **small)
+    labels = Labels(task="Coreference", candidates="Antecedents", accuracy="CoNLL F1")
+    coref = replace(coref, manifest=replace(coref.manifest, labels=labels))
+    folders = store_run(tmp_path / "a", make_lawful(**small)), store_run(tmp_path / "b", coref)
+    text = Page(report_runs(*folders, out=tmp_path / "both.html")).text
+    for words in ("Coreference, synthetic, by candidates", "Entity linking: crossovers"):
+        assert words in text
+    files = plot_runs(*folders, out=tmp_path / "plots")
+    assert {path.parent.name for path in files} == {"linking", "coref"}
+
+
+def test_users_names_stay_text(tmp_path):
+    run = make_lawful(
+        methods=("dca", NAME),
+        backends=[NAME],
+        candidates=(5, 10, 35),
+        workload=NAME,
+        name=NAME,
+        extra=lambda point: {"warnings": [NAME], "accuracy": 0.5, "implementation": NAME},
+        fails=lambda point: "error" if point.candidates == 10 else None,
+    )
+    manifest = replace(run.manifest, command=NAME, labels=Labels(task=NAME, accuracy=NAME))
+    path = tmp_path / "report.html"
+    contents = write_report([replace(run, manifest=manifest)], path, drawn=NO_FIGURES)
+    page = Page(path)
+    assert NAME in page.text
+    assert "x" not in page.values("id")
+    assert rows(contents, "warnings")[0]["Warning"] == NAME
+    assert [row["Outcome"] for row in rows(contents, "failures")] == ["error", "error"]
+    assert not any(r"\input{" in text for n, text in contents.exports().items() if ".tex" in n)
+
+
+def test_markdown_and_latex():
+    table = Table.of("t", "A & B", [{"Name": "[a]|b_\n--$\\", "ms": number(1.5), "Empty": ""}])
+    assert table.markdown().splitlines() == [
+        r"**A \& B**",
+        "",
+        "| Name | ms |",
+        "|---|---:|",
+        r"| \[a\]\|b\_ --\$\\ | 1.50 |",
+    ]
+    assert r"\begin{longtable}{lr}" in table.latex()
+    assert r"{[}a{]}\textbar{}b\_ -{}-\$\textbackslash{} & 1.50 \\" in table.latex()
+
+
+@given(st.text("\\{}&%|\n a", min_size=1))
+def test_no_name_adds_a_row_or_a_column(name):
+    table = Table.of("t", "T", [{"A": f"x{name}", "B": "y"}])
+    row = table.markdown().splitlines()[4]
+    assert row.replace("\\\\", "").replace("\\|", "").count("|") == 3
+    row = table.latex().splitlines()[7].removesuffix(r" \\")
+    for escaped in (r"\textbackslash{}", r"\textbar{}", r"\{", r"\}", r"\&", r"\%"):
+        row = row.replace(escaped, "")
+    assert [letter for letter in row if letter in "\\{}&%"] == ["&"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--time-budget", "fast"], "bad --time-budget 'fast'"),
+        (["--time-budget", "0"], "bad --time-budget"),
+        (["--memory-budget", "lots"], "bad --memory-budget"),
+        (["--out", "run/run.json"], "ends in .html"),
+        (["nowhere"], "nowhere: not a run folder"),
+        (["study"], "study.json: damaged"),
+    ],
+)
+def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, arguments, words):
+    monkeypatch.chdir(tmp_path)
+    store_run(tmp_path / "run", scored_run())
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study" / "study.json").write_text(json.dumps({"trials": 3}))
+    assert main(["run", *arguments]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line
+    assert not list(tmp_path.rglob("*.html"))
+
+
+def test_empty_and_failed_runs_still_get_a_page(tmp_path):
+    runs = [make_run([], "new"), make_lawful(fails=lambda point: "timeout")]
+    contents = write_report(runs, tmp_path / "report.html")
+    assert {verdict.outcome for verdict, _ in contents.verdicts} == {"not measured"}
+    assert "new: no point has finished." in Page(tmp_path / "report.html").text
+
+
+def test_a_report_needs_no_torch_or_task_code(tmp_path):
+    code = """
+import sys
+from dcabench.report import report_runs
+report_runs(sys.argv[1])
+print(*{"torch", "numba", "dcabench.linking", "dcabench.coref"} & set(sys.modules))
+"""
+    command = [sys.executable, "-c", code, str(store_run(tmp_path, make_run([])))]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
