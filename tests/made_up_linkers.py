@@ -30,7 +30,7 @@ class Honest(LinkerBackend):
 class Misbehaving(Honest):
     def __init__(self, model, kb, runtime):
         super().__init__(model, kb, runtime)
-        self._kept = None
+        self._kept, self._budget = None, runtime.memory_budget_bytes
         if "MADE_UP_LOG" in os.environ:
             with Path(os.environ["MADE_UP_LOG"]).open("a") as log:
                 print(self.settings.fault, os.getpid(), file=log)
@@ -55,6 +55,8 @@ class Misbehaving(Honest):
                 np.ones(2**60, np.uint8)
             case "swells":
                 np.ones(600 * 2**20, np.uint8)
+            case "spends":
+                np.ones(self._budget, np.uint8)
             case "hoards" if self._kept is None:
                 print("chatter")
                 self._kept = np.ones(30 * 2**20, np.uint8)

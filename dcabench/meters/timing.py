@@ -20,6 +20,7 @@ class Effort:
 
 NORMAL = Effort(warmup_s=0.05, sample_s=0.04, samples=3, budget_s=0.12)
 QUICK = Effort(warmup_s=0.02, sample_s=0.02, samples=1, budget_s=0)
+_LONG_CALL_S = 2
 
 
 def measure_time(
@@ -39,8 +40,9 @@ def measure_time(
         synchronize()
         return clock() - start
 
-    # Twice, because the allocator only starts to reuse large blocks after it has freed one.
-    warmup_s = timed(calls[largest]) + timed(calls[largest])
+    warmup_s = timed(calls[largest])
+    if warmup_s < _LONG_CALL_S:  # the allocator only reuses large blocks after it has freed one
+        warmup_s += timed(calls[largest])
     loops, deadline = 1, warmup_s + effort.warmup_s
     while warmup_s < deadline:
         pass_s = 0.0

@@ -155,7 +155,9 @@ def memory_pass(job: Job) -> Memory:
     # Warm up on a backend that is then dropped: the libraries' one-off costs are paid, but a
     # workspace that a backend keeps between calls still counts.
     calls = subject.calls()
-    _run([calls[subject.largest], calls[subject.smallest]])
+    ends = {subject.sizes[at]: calls[at] for at in (subject.largest, subject.smallest)}
+    _run(list(ends.values()))
+    del ends
     calls = subject.calls()
     return measure_memory(partial(_run, calls), calls[subject.largest], job.point.device)
 

@@ -78,7 +78,6 @@ class Cluster:
         self._name = f"dcabench-{uuid.uuid4().hex[:12]}"
         self._unlike: list[str] = []
         self._asked: Manifest
-        write_atomically(folder / _SCRATCH / _NAME, self._name.encode())
 
     def describe(self) -> Manifest:
         if self._progress:
@@ -166,9 +165,12 @@ class Cluster:
             use_srun=False,  # it would pin the task to some of the node's cores
             stderr_to_stdout=True,
         )
+        note = self._folder / _SCRATCH / _NAME
+        write_atomically(note, self._name.encode())  # first, so that no job can go unnoted
         try:
             jobs = executor.map_array(_in_job, [function] * len(arguments), arguments)
         except submitit.core.utils.FailedJobError as error:
+            note.unlink()  # nothing to cancel, and Slurm may not be there to ask
             said = " ".join(str(error).split())
             raise UsageError(f"Slurm refused the job: {said}") from None
         ended: dict[str, str] = {}

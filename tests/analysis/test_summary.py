@@ -73,3 +73,12 @@ def test_the_table_stays_under_100_columns(methods, variant, status):
         fails=lambda point: status if point.candidates == 5 else None,
     )
     assert max(map(len, closing_table(run).splitlines())) < 100
+
+
+def test_the_limit_accuracy_and_warnings():
+    extra = {"flops_per_doc": 2e8, "matrix_flops_per_s": 8e10, "accuracy": 0.9}
+    record = replace(timed("dca", "tuned", 0.01), warnings=["busy machine: 50%"], **extra)
+    table = closing_table(make_run([record]))
+    assert row(table, "dca tuned").endswith("25.0% 0.900")
+    assert "80.0 GFLOP/s on cpu" in table
+    assert "Warning: busy machine at 1 point" in table

@@ -61,6 +61,14 @@ def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     assert [fault for fault, _ in workers].count("hangs") == 1
 
 
+def test_a_backend_that_spends_its_whole_budget_stays_within_the_limit(sweeps):
+    flags = "--methods made_up_linkers:Faulty --backends tuned --set fault=spends --candidates 2"
+    sweeps.run(f"{flags} --memory-limit 400MiB --documents 1 --processes 1 --quick --device cpu")
+    (row,) = sweeps.rows().itertuples()
+    assert row.status == "ok"
+    assert 50 < row.peak_memory_bytes / 2**20 < 280
+
+
 def test_hitting_a_limit_is_a_finding_and_more_time_gives_another_try(sweeps, undisturbed):
     sweeps.flag.touch()
     done = sweeps.finish(sweeps.start_paused("--timeout 2")[0])

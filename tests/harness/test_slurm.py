@@ -186,3 +186,10 @@ def test_without_slurm_one_line_says_so(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert sweep.main(["--executor", "slurm", "--out", str(tmp_path / "run")]) == 2
     assert "sbatch is not on the PATH" in capsys.readouterr().err
+
+
+def test_a_refusal_by_slurm_is_passed_on(cluster, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("SBATCH_PARTITION", "elsewhere")
+    assert sweep.main(["--executor", "slurm", "--out", str(tmp_path / "run")]) == 2
+    assert "invalid partition specified: elsewhere" in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "run").exists()

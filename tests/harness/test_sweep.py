@@ -96,7 +96,7 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--candidates 5-35", "5..35"),
         ("--mentions 1..1000000000", "1 to 100,000"),
         ("--candidates 1..200:1 --mentions 1..200:1", "up to 10,000"),
-        ("--methods dac", "dca, deep-ed"),
+        ("--methods dac", "deep-ed, local"),
         ("--backends fast", "reference, tuned"),
         ("--device gpu", "auto, cpu, cuda"),
         ("--device cuda:99", "valid: auto, cpu"),
@@ -138,13 +138,6 @@ def test_a_dry_run_lists_the_points_and_writes_nothing(tmp_path, capsys):
     assert 0.49 < float(small.split()[-1]) < 100  # the pair table alone is 350² × 4 bytes
     assert large.endswith("over the limit")
     assert not list(tmp_path.iterdir())
-
-
-def test_a_backend_that_can_keeps_within_the_memory_limit(sweeps):
-    flags = "--methods deep-ed --backends tuned --mentions 110 --candidates 100 --documents 1"
-    done = sweeps.run(f"{flags} --set iterations=1 --memory-limit 550MiB --quick --processes 1")
-    assert done.returncode == 0, done.stderr
-    assert sweeps.rows().status.tolist() == ["ok"]
 
 
 def test_a_used_folder_is_left_alone(tmp_path, capsys):
