@@ -121,6 +121,8 @@ def _print(report: Report) -> None:
     for wide in sorted({one.wide for one in report.verdicts}):
         label, bounds = ("Wide bounds", WIDE) if wide else ("Bounds", TIGHT)
         print(f"{label:28}{bounds.time:7.2f}x{bounds.memory:7.2f}x{OPERATIONS_BOUND:11.2f}x")
+    if gains := [one.name for one in report.verdicts if one.improved]:
+        print(f"Better than the baseline, which will not guard the gain: {', '.join(gains)}")
     print("Passed." if report.passed else f"FAILED. If the change is intended, run: {_REFRESH}")
 
 

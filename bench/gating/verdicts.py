@@ -35,6 +35,11 @@ class Verdict:
     attempts: int = 1
     wide: bool = False
 
+    @property
+    def improved(self) -> bool:
+        """By clearly more than noise."""
+        return not self.wide and ((self.time or 1) < 2 / 3 or (self.memory or 1) < 0.9)
+
 
 def judge(
     recorded: Results, today: Results, rerun: Results, remeasure: Remeasure, *, alike: bool
