@@ -133,6 +133,7 @@ def collect(
             new = (tl.load(raw + places, real, _ABSENT) - top) - tl.log(total) + log_new
             old = tl.load(messages + places, real, 0) + log_old
             mixed = tl.maximum(new, old) + tl.log(1 + tl.exp(-tl.abs(new - old)))
+            tl.debug_barrier()  # in place, and several threads may read one value
             tl.store(messages + places, mixed, real)
             sums += tl.where(real, mixed - centre, 0.0)
         unary = tl.load(local + origin + a, (a < count) & (origin >= 0), 0)

@@ -123,13 +123,13 @@ def fill_table(
         theirs = mixture + (place(rows, others, MIXTURE) + node - first) * RELATIONS
         weights, scale = (ours, theirs), 1.0
     ids += place(rows, node, SLOT)
-    out = table + place(rows, node, STRIP) + shift + lines.to(tl.int64)[:, None] * count
+    table += place(rows, node, STRIP) + shift + tile.to(tl.int64) * TILE * count
     for at in range(0, count, GROUP):
         scores = products(
             vectors, entities, ids + at, count - at, diagonals, weights, WIDTH, RELATIONS
         )
         for part in tl.static_range(3):
             columns = at + part * LANES + tl.arange(0, LANES)[None, :]
-            tl.store(
-                out + columns, scores[part] * scale, (lines[:, None] < height) & (columns < count)
-            )
+            places = tl.arange(0, TILE)[:, None] * count + columns
+            real = (lines[:, None] < height) & (columns < count)
+            tl.store(table + places, scores[part] * scale, real)

@@ -1,6 +1,6 @@
 """The backend: the features that no decision changes, then one of the two mention loops."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from dcabench.linking.batched.batch import Batch
 from dcabench.linking.documents import TYPES, Document, KnowledgeBase
 from dcabench.linking.linker import Prediction
 from dcabench.linking.ragged import Floats
+
+if TYPE_CHECKING:
+    from dcabench.dca.batched.fused import FusedLoop
 
 
 class DcaBatched(BatchedBackend):

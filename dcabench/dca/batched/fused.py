@@ -7,7 +7,6 @@ writes the other.
 """
 
 import numpy as np
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor

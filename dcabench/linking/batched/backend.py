@@ -1,4 +1,4 @@
-"""The base class of the tuned GPU linkers: forming batches, and the stages that all of them have."""
+"""The base class of the tuned GPU linkers: forming batches, and the stages that they share."""
 
 import importlib.util
 import os

@@ -1,5 +1,6 @@
 """Repeats a step of many small operations as a CUDA graph, at one launch each time."""
 
+import gc
 from collections.abc import Callable
 
 import torch
@@ -29,14 +30,21 @@ class Repeater:
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
             step()  # the warm-up: cuBLAS sets up its workspace for this stream
-            # Not `torch.cuda.graph`, which would synchronise and empty the allocator's cache.
-            pool = None if self._latest is None else self._latest.pool()
-            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-            try:
-                step()  # recorded, not run
-            finally:
-                graph.capture_end()
-        self._latest = graph
+            self._capture(graph, step)
         main.wait_stream(self._stream)
         for _ in range(times - 1):
             graph.replay()
+        self._latest = graph  # only now: dropping a graph may free that stream's workspace
+
+    def _capture(self, graph: torch.cuda.CUDAGraph, step: Callable[[], None]) -> None:
+        """Record `step` without running it. `torch.cuda.graph` would wait, and empty the cache."""
+        pool = None if self._latest is None else self._latest.pool()
+        collecting = gc.isenabled()
+        graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+        gc.disable()  # destroying some other graph would spoil the capture
+        try:
+            step()
+        finally:
+            if collecting:
+                gc.enable()
+            graph.capture_end()

@@ -56,8 +56,7 @@ def _products(
     a = tl.full((rows.shape[0], LANES), 0, tl.float32)
     b, c = a, a
     for start in range(0, WIDTH, LANES):
-        dims = start + lanes
-        across, down, inside = dims[None, :], dims[:, None], dims[:, None] < WIDTH
+        across = start + lanes[None, :]
         if RELATIONS == 0:
             scale = tl.load(diagonals + across, across < WIDTH, 0)
         else:
@@ -68,9 +67,18 @@ def _products(
                     diagonals + r * WIDTH + across, across < WIDTH, 0
                 )
         left = tl.load(rows[:, None] + across, across < WIDTH, 0) * scale  # [r, LANES]
-        a = tl.dot(left, tl.load(first[None, :] + down, inside, 0), a, input_precision="ieee")
+        a = tl.dot(left, _columns(first, start, WIDTH), a, input_precision="ieee")
         if PARTS > 1:
-            b = tl.dot(left, tl.load(second[None, :] + down, inside, 0), b, input_precision="ieee")
+            b = tl.dot(left, _columns(second, start, WIDTH), b, input_precision="ieee")
         if PARTS > 2:
-            c = tl.dot(left, tl.load(third[None, :] + down, inside, 0), c, input_precision="ieee")
+            c = tl.dot(left, _columns(third, start, WIDTH), c, input_precision="ieee")
     return a, b if PARTS > 1 else a, c if PARTS > 2 else a
+
+
+@triton.jit
+def _columns(vectors: tl.tensor, start: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
+    """LANES numbers of each vector, from `start`: [LANES, vectors]."""
+    # Shared memory takes the order in which a tile was read, and `tl.dot` meets bank conflicts
+    # unless the vectors are its fast axis. So hide that each vector is contiguous.
+    dims = tl.max_contiguous(start + tl.arange(0, LANES)[None, :], [1, 1])
+    return tl.trans(tl.load(vectors[:, None] + dims, dims < WIDTH, 0))

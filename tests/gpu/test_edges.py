@@ -1,0 +1,90 @@
+"""Inputs chosen to reach each branch and loop of the kernels, small enough for the interpreter."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dcabench.core import stages
+from dcabench.linking.ragged import Ragged
+from gpu.support import NAMES, check_batch, corpus, loaded
+
+RAGGED = [[3, 0, 17], [], [50, 1, 33, 70], [2]]
+PROPAGATING = ["deep-ed", "ment-norm", "rel-norm"]
+
+
+def with_lists(data, **lists):
+    changes = {name: Ragged.from_lists(rows) for name, rows in lists.items()}
+    return replace(data, documents=[replace(data.documents[0], **changes)])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_ragged_batch(name, device):
+    values = {"iterations": 2} if name in PROPAGATING else {}
+    check_batch(name, corpus(RAGGED), device, **values)
+
+
+@pytest.mark.parametrize("limit", [None, 2])
+def test_sets_larger_than_a_block(limit, device, monkeypatch):
+    if loaded("prior", corpus([[1]]), device).fused:
+        monkeypatch.setattr("dcabench.dca.batched.fused._BLOCK", 32)
+        monkeypatch.setattr("dcabench.dca.batched.fused._MOST_TILES", 1)
+    data = corpus([[2] * 6], seed=3)
+    data.documents[0].candidates.ids[8:10] = data.documents[0].candidates.ids[:2]  # a recurrence
+    check_batch("dca", data, device, history_limit=limit, history_top_k=2)
+
+
+def test_contexts_that_are_long_empty_or_tied(device):
+    contexts = [list(range(1, 300)), [], [7] * 30, [7, 8] * 20, [5, 6]]
+    data = with_lists(corpus([[3] * 5]), context=contexts)
+    check_batch("local", data, device, context_top_k=5)
+    check_batch("deep-ed", data, device, iterations=0)
+
+
+@pytest.mark.parametrize("name", ["dca", "ment-norm"])
+def test_a_batch_without_any_word(name, device):
+    none = [[], []]
+    data = with_lists(corpus([[2, 3]]), context=none, left=none, inside=none, right=none)
+    check_batch(
+        name, data, device, **({"local_model": "cnn"} if name == "dca" else {"iterations": 1})
+    )
+
+
+def test_the_ties_that_an_unknown_candidate_makes(device):
+    data = corpus([[2] * 3])
+    data.documents[0].candidates.ids[::2] = 0
+    check_batch("dca", data, device, context_top_k=40, neighbour_top_k=60)
+
+
+@pytest.mark.parametrize("budget", [1, 30_000])
+def test_a_table_that_does_not_fit_is_recomputed(budget, device):
+    data, values = corpus([[30, 40, 35, 45]]), {"iterations": 2, "context_top_k": 99}
+    check_batch("rel-norm", data, device, budget, **values)
+
+
+def test_one_mention_alone_keeps_its_local_scores_for_probabilities(device):
+    data = corpus([[4], [2, 3]])
+    check_batch("ment-norm", data, device, pad_entity=False, beliefs="probability", iterations=1)
+
+
+def test_pruning_pieces_and_orders(device):
+    check_batch("dca", corpus([[9, 2, 7], [8]]), device, prune=5, piece_length=2, order="size")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "names"),
+    [
+        ("dca", {}, {"local scores", "history", "scorer"}),
+        ("deep-ed", {"iterations": 1}, {"local scores", "pair table", "messages", "scorer"}),
+    ],
+)
+def test_a_call_marks_its_stages_and_leaves_nothing_behind(name, values, names, device):
+    data = corpus([[2, 3], [4, 1]])
+    backend = loaded(name, data, device, **values)
+    with stages.recording() as seconds:
+        first = backend.link(data.documents[0])
+    assert set(seconds) == names
+    scores = first.scores.copy()
+    backend.link(data.documents[1])
+    np.testing.assert_array_equal(first.scores, scores)
+    np.testing.assert_array_equal(backend.link(data.documents[0]).scores, scores)
