@@ -6,13 +6,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench import sweep
 from dcabench.core.errors import InputError, UsageError
+from dcabench.core.interfaces import Runtime
+from dcabench.core.scoring import metrics
 from dcabench.linking.documents import MISSED, NO_CHOICE, TYPES
 from dcabench.linking.readers.jsonl import open_jsonl
 from dcabench.linking.stored import MentionLabel
@@ -52,9 +53,10 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
         MentionLabel("Florence", ["Florence"], None),
     ]
     assert load(workload).documents[0].context.row(0).tolist() == [2, 3, 4]
-    briefly = shlex.split("--methods dca --backends reference --device cpu --out run")
-    assert sweep.main([*shlex.split(command)[2:], *briefly]) == 0
-    assert pd.read_csv("run/results.csv").status.tolist() == ["ok"]
+    assert sweep.main([*shlex.split(command)[2:], "--device", "cpu", "--dry-run"]) == 0
+    data, method = load(workload), load_method("dca")
+    model = method.build(data, method.settings(), 0)
+    assert metrics(method.score(model, data, Runtime(backend="reference")))["gold_recall"] == 1
 
 
 def test_candidates_gold_and_types(tmp_path, capsys):
