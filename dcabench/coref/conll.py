@@ -134,13 +134,18 @@ def _is_label(cell: str) -> bool:
     return cell in _NO_MENTION or bool(_BRACKETS.fullmatch(cell))
 
 
+def _has_brackets(cell: str) -> bool:
+    """Those of parses and named entities come with a star."""
+    return ("(" in cell or ")" in cell) and "*" not in cell
+
+
 def _cells(line: str) -> tuple[str, str | None]:
     """The word, and the coreference column if there is one."""
     cells = line.strip().split("\t") if "\t" in line else line.split()
     word, last = cells[_WORD if len(cells) > _WORD else 0].strip(), cells[-1].strip()
     follows_word = len(cells) == 2 or len(cells) > _WORD + 1
     # LitBank leaves the column empty, so the line ends in a tab. Other files have a spare one.
-    if line.rstrip(" ").endswith("\t") and not (follows_word and re.search(r"\(\d|\d\)", last)):
+    if line.rstrip(" ").endswith("\t") and not (follows_word and _has_brackets(last)):
         return word, "-"
     return word, last if follows_word and word else None
 

@@ -164,7 +164,7 @@ def _cut(
 
 @kernel(
     "i8(i4[::1], u4[:, ::1], u8[::1], f4[:, :, ::1], f4[:, :, :, ::1], f4[:, :, ::1],"
-    " i8, i8, f4, i8, i8[::1], u4[::1], f4[::1], f4[::1])"
+    " i8, i8, f4, i8, f4[:, ::1], i8[::1], u4[::1], f4[::1], f4[::1])"
 )
 def score_links(
     words: Array,
@@ -177,14 +177,14 @@ def score_links(
     same_head: int,
     gamma: np.float32,
     most: int,
+    as_antecedent: Array,  # scratch: [n, 2 * HALF]
     offsets: Array,  # out: [n + 1]
     antecedents: Array,  # out: [L] and one to spare
     scores: Array,  # out: likewise
     new: Array,  # out: [n]
 ) -> int:
     """Both passes at once, since they read the same features. Returns the first's link count."""
-    n = len(facts)
-    as_antecedent, own = np.empty((n, 2 * HALF), np.float32), np.empty(2 * HALF, np.float32)
+    n, own = len(facts), np.empty(2 * HALF, np.float32)
     listed = np.empty(window + same_head, np.uint32)
     coarse, fine = np.empty(len(listed), np.float32), np.empty(len(listed), np.float32)
     offsets[0] = kept = first_pass = 0

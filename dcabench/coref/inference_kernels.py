@@ -11,7 +11,7 @@ from dcabench.kernels.jit import helper, kernel, wide
 
 Array = NDArray[Any]
 
-_BLOCK = 128  # links that are updated together, one to a vector lane
+BLOCK = 128  # links that are updated together, one to a vector lane
 _FLOOR, _LEAST_BELIEF = np.float32(1e-30), np.float32(1e-37)
 _LEAST_PRODUCT = 1e-250
 
@@ -27,7 +27,10 @@ def choose(offsets: Array, antecedents: Array, scores: Array, new: Array, choice
         choices[i] = choice
 
 
-@kernel("void(i8[::1], u4[::1], f4[::1], f4[::1], u1[::1], i1[:, ::1], f4[:, :, :, ::1], i4[::1])")
+@kernel(
+    "void(i8[::1], u4[::1], f4[::1], f4[::1], u1[::1], i1[:, ::1], f4[:, :, :, ::1],"
+    " i4[:, :, ::1], i4[::1])"
+)
 def commit(
     offsets: Array,
     antecedents: Array,
@@ -36,11 +39,11 @@ def commit(
     classes: Array,
     values: Array,  # [n, m]
     shares: Array,  # [m, k, class, bucket]
+    counts: Array,  # scratch: [n, m, k + 1], by entity; the last of each row is its total
     choices: Array,
 ) -> None:
     n, m, k = len(new), shares.shape[0], shares.shape[1]
     entities, started = np.empty(n, np.uint32), 0
-    counts = np.empty((n, m, k + 1), np.int32)  # by entity; the last of each row is its total
     for i in range(n):
         first, last, own = np.uint64(offsets[i]), np.uint64(offsets[i + 1]), classes[i]
         for p in range(m):
@@ -107,7 +110,7 @@ def _multiply_logs(phi: Array, ends: Array, messages: Array, products: Array) ->
                 products[p, x, i] = math.log(phi[p, x, i])
             for link in range(ends.shape[1]):
                 for side in range(2):
-                    message = messages[link // _BLOCK, p, side * k + x, link % _BLOCK]
+                    message = messages[link // BLOCK, p, side * k + x, link % BLOCK]
                     products[p, x, ends[side, link]] += math.log(message)
         for i in range(n):
             top = -np.inf
@@ -117,7 +120,10 @@ def _multiply_logs(phi: Array, ends: Array, messages: Array, products: Array) ->
                 products[p, x, i] = math.exp(products[p, x, i] - top)
 
 
-@kernel("void(i8[::1], u4[::1], f4[::1], f4[::1], f4[:, :, ::1], f8, i8, b1, f4[:, :, :, ::1])")
+@kernel(
+    "void(i8[::1], u4[::1], f4[::1], f4[::1], f4[:, :, ::1], f8, i8, b1,"
+    " f4[:, :, :, ::1], u4[:, ::1], f8[::1], f8[::1], f4[:, :, ::1], f8[:, :, ::1])"
+)
 def propagate(
     offsets: Array,
     antecedents: Array,
@@ -127,13 +133,18 @@ def propagate(
     boost: float,  # for every link's score
     rounds: int,
     damped: bool,
-    messages: Array,  # from `message_store`
+    messages: Array,  # scratch, like the rest: [blocks, m, 2k + 1, BLOCK]
+    ends: Array,  # [2, blocks * BLOCK]: mention i, and antecedent j
+    priors: Array,  # [blocks * BLOCK]: exp s
+    weights: Array,  # likewise: that times every r
+    beliefs: Array,  # [m, k, n]
+    products: Array,  # likewise, before normalising
 ) -> None:
     """The reference's updates without its logarithms: products are taken in float64 instead."""
     (m, k, n), blocks = phi.shape, len(messages)
     # The links that pad the last block have no weight, so they send mention 0 nothing but ones.
-    ends = np.zeros((2, blocks * _BLOCK), np.uint32)  # mention i, and antecedent j
-    priors, weights = np.zeros(blocks * _BLOCK), np.zeros(blocks * _BLOCK)  # exp s; times every r
+    for link in range(offsets[n], blocks * BLOCK):
+        ends[0, link] = ends[1, link] = priors[link] = weights[link] = 0
     alone, totals = np.empty(n), np.empty(n)
     for i in range(n):
         first, last, top = np.uint64(offsets[i]), np.uint64(offsets[i + 1]), new[i]
@@ -144,9 +155,8 @@ def propagate(
             ends[0, link], ends[1, link] = i, antecedents[link]
             priors[link] = weights[link] = math.exp(np.float64(scores[link]) - top)
 
-    beliefs, products = np.empty((m, k, n), np.float32), np.empty((m, k, n))
-    u, v = np.empty((k, _BLOCK), np.float32), np.empty((k, _BLOCK), np.float32)
-    lanes = np.empty((7, _BLOCK), np.float32)
+    u, v = np.empty((k, BLOCK), np.float32), np.empty((k, BLOCK), np.float32)
+    lanes = np.empty((7, BLOCK), np.float32)
     here, elsewhere, scale_u, scale_v, alpha, rest, dot = 0, 1, 2, 3, 4, 5, 6
     flat_phi, flat_products = phi.reshape(-1), products.reshape(-1)
     for at in range(len(flat_phi)):
@@ -167,54 +177,57 @@ def propagate(
             flat_products[at] = flat_phi[at]
 
         for block in range(blocks):
-            low, high = block * _BLOCK, (block + 1) * _BLOCK
+            low, high = block * BLOCK, (block + 1) * BLOCK
             own, other = ends[0, low:high], ends[1, low:high]
             weight, prior = weights[low:high], priors[low:high]
-            for at in range(_BLOCK):
+            for at in range(BLOCK):
                 total = totals[own[at]]
                 share = weight[at] / total
                 lanes[here, at], lanes[elsewhere, at] = share, 1 - share
                 weight[at] = prior[at]
             for p in range(m):
                 sent = messages[block, p]  # k rows to P_i, k rows to P_j, and r
-                for at in range(_BLOCK):
+                for row in range(2 * k + 1 if done == 0 else 0):
+                    for at in range(BLOCK):
+                        sent[row, at] = 1
+                for at in range(BLOCK):
                     lanes[scale_u, at] = lanes[scale_v, at] = lanes[dot, at] = 0
                 for x in range(k):
                     belief = beliefs[p, x]
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         u[x, at], v[x, at] = belief[own[at]], belief[other[at]]
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         u[x, at] /= sent[x, at]
                         lanes[scale_u, at] += u[x, at]
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         v[x, at] /= sent[k + x, at]
                         lanes[scale_v, at] += v[x, at]
-                for at in range(_BLOCK):
+                for at in range(BLOCK):
                     lanes[scale_u, at] = np.float32(1) / lanes[scale_u, at]
                     lanes[scale_v, at] = np.float32(1) / lanes[scale_v, at]
                     away = sent[2 * k, at] * lanes[elsewhere, at]
                     scale = np.float32(1) / (lanes[here, at] + away)
                     lanes[alpha, at], lanes[rest, at] = lanes[here, at] * scale, away * scale
                 for x in range(k):
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         u[x, at] *= lanes[scale_u, at]
                         v[x, at] *= lanes[scale_v, at]
                         lanes[dot, at] += u[x, at] * v[x, at]
                     if done == rounds - 1:
                         continue  # decoding needs no beliefs about properties
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         message = lanes[rest, at] + lanes[alpha, at] * v[x, at]
                         sent[x, at] = _update(sent[x, at], message, damped)
-                    for at in range(_BLOCK):
+                    for at in range(BLOCK):
                         message = lanes[rest, at] + lanes[alpha, at] * u[x, at]
                         sent[k + x, at] = _update(sent[k + x, at], message, damped)
                     product = products[p, x]
                     # Neighbouring links share a mention, and would wait for each other's store.
                     for step in range(16):
-                        for at in range(step, _BLOCK, 16):
+                        for at in range(step, BLOCK, 16):
                             product[own[at]] *= sent[x, at]
                             product[other[at]] *= sent[k + x, at]
-                for at in range(_BLOCK):
+                for at in range(BLOCK):
                     sent[2 * k, at] = _update(sent[2 * k, at], lanes[dot, at], damped)
                     weight[at] *= sent[2 * k, at]
 
@@ -223,7 +236,3 @@ def propagate(
         new[i] = alone[i] * scale
         for link in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
             scores[link] = weights[link] * scale
-
-
-def message_store(links: int, m: int, k: int) -> Array:
-    return np.ones((-(-links // _BLOCK), m, 2 * k + 1, _BLOCK), np.float32)

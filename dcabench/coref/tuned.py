@@ -1,4 +1,4 @@
-"""The compiled backends. Each folds its weights once, on loading, and keeps nothing else."""
+"""The compiled backends. Each folds its weights once, on loading."""
 
 import math
 from abc import abstractmethod
@@ -18,6 +18,7 @@ from dcabench.coref.layout import CLASSES
 from dcabench.coref.lexicon import PRONOUN_TRAITS, Bytes, Lexicon
 from dcabench.coref.properties import evidence, likeliest
 from dcabench.coref.resolver import TABLES, Explanation, Resolver, rounded_weights
+from dcabench.coref.workspace import Workspace
 from dcabench.kernels.team import Team
 
 
@@ -39,7 +40,7 @@ class Tuned(Resolver):
         self.weights = rounded_weights(model)
         self._tables = _fold(np.stack([self.weights.pop(name) for name in TABLES], axis=-1))
         self._lexicon = np.stack(lexicon[:-1])
-        self._team = Team(runtime.threads)
+        self._team, self.scratch = Team(runtime.threads), Workspace()
 
     def observe(self, document: Document, graph: Graph) -> Any:
         return None
@@ -49,18 +50,19 @@ class Tuned(Resolver):
         """Fill `choices`, and leave the values that decided them in the graph's scores."""
 
     def graph(self, document: Document) -> Graph:
-        n, words = document.mentions, document.words
-        facts, sketches = np.empty((n, FACTS), np.uint32), np.empty(n, np.uint64)
+        """Valid until the next call."""
+        n, words, scratch = document.mentions, document.words, self.scratch
+        facts, sketches = scratch("facts", np.uint32, n, FACTS), np.empty(n, np.uint64)
         traits, classes = np.empty((n, layout.TRAITS), np.uint8), np.empty(n, np.uint8)
         text = (words, document.capitalised, document.sentences, document.starts, document.stops)
         known = (self._lexicon, PRONOUN_TRAITS, self.word_rows)
         describe(*text, *known, facts, sketches, traits, classes)
         room = document.total_candidates + 1
         offsets, new = np.empty(n + 1, np.int64), np.empty(n, np.float32)
-        antecedents, scores = np.empty(room, np.uint32), np.empty(room, np.float32)
+        antecedents, scores = scratch("links", np.uint32, room), scratch("scores", np.float32, room)
         first = (self.window(document), min(self.settings.same_head, n))
         second = (self.settings.gamma, document.candidates)
-        found = (offsets, antecedents, scores, new)
+        found = (scratch("sums", np.float32, n, 2 * HALF), offsets, antecedents, scores, new)
         scored = score_links(words, facts, sketches, *self._tables, *first, *second, *found)
         links = offsets[n]
         return Graph(offsets, antecedents[:links], scores[:links], new, classes, traits, scored)
@@ -72,7 +74,7 @@ class Tuned(Resolver):
         choices, graph = self._run(document)
         owners = np.repeat(np.arange(len(choices), dtype=np.int32), np.diff(graph.offsets))
         antecedents = graph.antecedents.astype(np.int32)
-        return Explanation(choices, owners, antecedents, graph.scores, graph.new)
+        return Explanation(choices, owners, antecedents, graph.scores.copy(), graph.new)
 
     def __call__(self, documents: Sequence[Document]) -> list[Ids]:
         """Threads share out a batch's documents; one document is too little work to split."""
@@ -100,7 +102,9 @@ class CentralizedTuned(Tuned):
         return likeliest(self.settings, document, graph.traits)
 
     def infer(self, graph: Graph, observed: NDArray[np.int8], choices: Ids) -> None:
-        inference.commit(*graph[:4], graph.classes, observed, self.weights["shares"], choices)
+        shares = self.weights["shares"]
+        counts = self.scratch("counts", np.int32, *observed.shape, shares.shape[1] + 1)
+        inference.commit(*graph[:4], graph.classes, observed, shares, counts, choices)
 
 
 class DecentralizedTuned(Tuned):
@@ -116,8 +120,7 @@ class DecentralizedTuned(Tuned):
         real, beliefs = antecedents >= 0, np.zeros_like(scores)
         offsets, links, new = np.append(0, real.sum(1).cumsum()), scores[real], scores[:, 0].copy()
         graph = (offsets, antecedents[real].astype(np.uint32), links, new)
-        messages = inference.message_store(len(links), *phi.shape[:2])
-        inference.propagate(*graph, phi, 0, rounds, False, messages)
+        inference.propagate(*graph, phi, 0, rounds, False, *_room(Workspace(), len(links), phi))
         beliefs[real], beliefs[:, 0] = links, new
         return beliefs
 
@@ -127,10 +130,24 @@ class DecentralizedTuned(Tuned):
     def infer(self, graph: Graph, observed: Floats, choices: Ids) -> None:
         phi = np.ascontiguousarray(self._projection @ observed.transpose(1, 2, 0))  # [m, k, n]
         (m, k, _), settings = phi.shape, self.settings
-        messages = inference.message_store(len(graph.scores), m, k)
+        room = _room(self.scratch, len(graph.scores), phi)
         schedule = (settings.rounds, settings.damped)
-        inference.propagate(*graph[:4], phi, m * math.log(k), *schedule, messages)
+        inference.propagate(*graph[:4], phi, m * math.log(k), *schedule, *room)
         inference.choose(*graph[:4], choices)
+
+
+def _room(scratch: Workspace, links: int, phi: Floats) -> tuple[NDArray[Any], ...]:
+    """The scratch arrays of `propagate`."""
+    (m, k, n), blocks = phi.shape, -(-links // inference.BLOCK)
+    padded = blocks * inference.BLOCK
+    return (
+        scratch("messages", np.float32, blocks, m, 2 * k + 1, inference.BLOCK),
+        scratch("ends", np.uint32, 2, padded),
+        scratch("priors", np.float64, padded),
+        scratch("weights", np.float64, padded),
+        scratch("beliefs", np.float32, m, k, n),
+        scratch("products", np.float64, m, k, n),
+    )
 
 
 def _fold(tables: Floats) -> tuple[Floats, Floats, Floats]:

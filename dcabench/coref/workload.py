@@ -87,8 +87,8 @@ def _files(path: Path) -> list[Path]:
         return [path]
     files = {one for one in _visible(path) if one.suffix.lower().endswith("conll")}
     # OntoNotes has each document twice, with corrected parses and with automatic ones.
-    twins = {one.with_name(one.name.replace("_gold_conll", "_auto_conll")): one for one in files}
-    return sorted(files - {twin for twin, gold in twins.items() if twin != gold})
+    gold = [one for one in files if one.name.endswith("_gold_conll")]
+    return sorted(files - {one.with_name(one.name.replace("_gold_", "_auto_")) for one in gold})
 
 
 def _visible(folder: Path) -> Iterator[Path]:

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from dcabench import evaluate, train
+from dcabench.core.interfaces import Selection
+from dcabench.coref.conll import read_conll, write_conll
+from dcabench.coref.scoring import count, metrics
+from dcabench.coref.synthetic import Synthetic
+
+
+def test_train_then_evaluate_and_score_the_predictions(tmp_path):
+    for split in ("train", "dev", "test"):
+        texts = Synthetic().texts(Selection(candidates=1, mentions=60, documents=3, split=split))
+        content = "".join(write_conll(one, [span.entity for span in one.spans]) for one in texts)
+        (tmp_path / f"{split}.conll").write_text(content, "utf-8")
+    workload, out, answers = f"conll:{tmp_path}", tmp_path / "model", tmp_path / "answers.txt"
+    flags = ["--task", "coref", "--method", "decentralized", "--set", "epochs=4", "vocabulary=32"]
+    assert train.main([*flags, "--workload", workload, "--out", str(out)]) == 0
+    result = evaluate.evaluate_checkpoint(checkpoint=out, workload=workload, predictions=answers)
+
+    keys, responses = (
+        [{span[:2]: span.entity for span in text.spans} for _, text in read_conll(path)]
+        for path in (tmp_path / "test.conll", answers)
+    )
+    sums = np.sum([count(*pair) for pair in zip(keys, responses, strict=True)], axis=0)
+    assert result["conll_f1"] == pytest.approx(metrics(sums)["conll_f1"])
+    assert 0.5 < result["conll_f1_low"] < result["conll_f1"] < result["conll_f1_high"]

@@ -1,0 +1,215 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcabench.core.errors import InputError, UsageError
+from dcabench.core.interfaces import Selection
+from dcabench.coref.conll import read_conll, write_conll
+from dcabench.coref.synthetic import Synthetic
+from dcabench.coref.task import Coreference
+
+WORDS = ["Her", "brother", "#", '"', "Zoë"]
+CLEAN = (
+    "#begin document (tale); part 001\n"
+    "tale\t1\t0\tHer\t*\t(3|(4)\n"
+    "tale\t1\t1\tbrother\t*\t3)\n"
+    "tale\t1\t2\t#\t*\t-\n"
+    "\n"
+    'tale\t1\t0\t"\t*\t-\n'
+    "tale\t1\t1\tZoë\t*\t(4)\n"
+    "\n"
+    "#end document\n"
+)
+VARIANTS = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "aligned with spaces": CLEAN.replace("\t", "    "),
+    "empty last column": CLEAN.replace("\t-", "\t"),
+    "underscores": CLEAN.replace("\t-", "\t_"),
+    "tabs at line ends": CLEAN.replace("\n", "\t\n"),
+    "blank rows": "\n" + CLEAN.replace("\n\n", "\n \n\t\t\n\n").replace("001\n", "001\n\n"),
+    "comments": "# a title\n" + CLEAN.replace("\n\n", "\n\n# text = what follows\n"),
+    "letter case": CLEAN.replace("#begin document", "# Begin Document").replace("#end", "#END"),
+    "no bars": CLEAN.replace("|", ""),
+    "no final newline": CLEAN.rstrip(),
+}
+
+
+def save(folder, content, name="tale.conll"):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+def read(path):
+    return [text for _, text in read_conll(path)]
+
+
+def workload(path):
+    return Coreference().open(f"conll:{path}")
+
+
+def names(source, split):
+    return [text.name for text in source.texts(Selection(candidates=5, split=split))]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_files_as_people_save_them(variant, tmp_path):
+    (text,) = read(save(tmp_path, VARIANTS[variant]))
+    assert (text.name, text.part, text.words) == ("tale", "001", WORDS)
+    assert text.sentences == [0, 0, 0, 1, 1]
+    assert text.spans == [(0, 2, 3), (0, 1, 4), (4, 5, 4)]
+    (again,) = read(save(tmp_path, write_conll(text, [0, 1, 0])))
+    assert (again.words, again.spans) == (WORDS, [(0, 2, 0), (0, 1, 1), (4, 5, 0)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "problem"),
+    [
+        ("\t3)", "\t-", 2, "'(3' opens a mention that never closes"),
+        ("(3|", "", 3, "'3)' closes no open mention"),
+        ("\t3)", "\t3", 3, "bad coreference column '3'"),
+        ("\t(4)", "\t(four)", 7, "bad coreference column"),
+        ("\t(4)", "\t(four)\t", 7, "bad coreference column"),
+        ("\t(4)", "\t(" + "4" * 5000 + ")", 7, "bad coreference column"),
+        ("\t*\t(4)", "", 7, "expected document, part"),
+        ("\t", ";", 2, "tabs or spaces"),
+        ("#end document\n", "", 1, "no '#end document'"),
+        ("#end document\n", CLEAN, 9, "began on line 1"),
+        ("#begin", "A title\n#begin", 1, "expected '#begin document"),
+        ("brother", "x" * 70_000, 3, "longer than the limit"),
+        ("\t3)\n", "\t-\n" + "t 1 0 w -\n" * 1000 + "t 1 0 w 3)\n", 2, "over 1,000 words"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_faults_name_the_file_and_line(old, new, line, problem, tmp_path):
+    path = save(tmp_path, CLEAN.replace(old, new))
+    with pytest.raises(InputError) as raised:
+        workload(tmp_path)
+    assert str(raised.value).startswith(f"{path}:{line}: ")
+    assert problem in str(raised.value)
+
+
+def test_other_encodings_and_missing_data_are_refused(tmp_path):
+    with pytest.raises(InputError, match="no documents"):
+        workload(tmp_path)
+    with pytest.raises(InputError, match="No such file"):
+        workload(tmp_path / "absent")
+    with pytest.raises(InputError, match=":7: not UTF-8"):
+        workload(save(tmp_path, CLEAN.encode("latin-1")))
+    save(tmp_path, CLEAN)
+    save(tmp_path, CLEAN, "copy.conll")
+    with pytest.raises(InputError, match=r"already at .*copy\.conll:1"):
+        workload(tmp_path)
+
+
+def test_a_repeated_span_stays_in_the_entity_that_appears_first(tmp_path):
+    (text,) = read(save(tmp_path, "#begin document (a);\nx (8)\ny (2)|(8)|(8)\n#end document"))
+    assert text.spans == [(0, 1, 8), (1, 2, 8)]
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 40), st.integers(0, 1000))
+def test_what_is_written_reads_back(tmp_path_factory, mentions, seed):
+    (text,) = Synthetic().texts(Selection(candidates=1, mentions=mentions, documents=1, seed=seed))
+    entities = np.random.default_rng(seed).integers(3, size=mentions).tolist()
+    (found,) = read(save(tmp_path_factory.getbasetemp(), write_conll(text, entities)))
+    spans = [span._replace(entity=one) for span, one in zip(text.spans, entities, strict=True)]
+    assert replace(found, rows=None) == replace(text, spans=spans)
+
+
+def test_predictions_change_only_the_last_column(tmp_path):
+    source, selection = workload(save(tmp_path, CLEAN)), Selection(candidates=5)
+    content = Coreference().predictions(source, selection, None, [np.array([-1, -1, 0])])
+    expected = CLEAN.replace("(3|(4)", "(0|(1)").replace("3)", "0)").replace("(4)", "(0)")
+    assert content.decode() == expected
+
+
+@pytest.fixture
+def three(tmp_path):
+    for name in "abc":
+        save(tmp_path, CLEAN.replace("tale", name), f"conll/file-{name}.conll")
+    return tmp_path
+
+
+def test_split_json_names_documents_or_files(three):
+    before = workload(three).content_hash
+    listing = {"Train": ["a"], "development": ["file-b"], "test": ["file-c.conll "]}
+    save(three, "\ufeff" + json.dumps(listing), "split.json")
+    source = pickle.loads(pickle.dumps(workload(three)))
+    assert [names(source, one) for one in ("train", "dev", "TEST")] == [["a"], ["b"], ["c"]]
+    assert names(source, "all") == ["a", "b", "c"]
+    assert source.content_hash != before
+    with pytest.raises(UsageError, match="valid: all, train, dev, test"):
+        names(source, "testb")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ('{"train": ["a"],\n"test": ["z"]}', "split.json:2: test lists 'z'"),
+        ('{"train": ["a"],\n"test": ["a"]}', "split.json:2: 'a' is in both train and test"),
+        ('{"train": ["a"],\n}', "split.json:2: not JSON"),
+        ('["a"]', "expected UTF-8 text like"),
+        ("{}", "lists no document"),
+    ],
+)
+def test_faults_in_split_json(three, content, problem):
+    save(three, content, "split.json")
+    with pytest.raises(InputError, match=problem):
+        workload(three)
+
+
+def test_without_splits_test_is_everything_and_the_user_is_told(three, caplog):
+    source = workload(three)
+    assert [names(source, one) for one in ("train", "dev")] == [["a", "b"], ["c"]]
+    assert names(source, "test") == ["a", "b", "c"]
+    assert "no split.json" in caplog.text
+
+
+def test_the_layout_of_ontonotes(tmp_path):
+    for split in ("train", "development", "test"):
+        one = CLEAN.replace("tale", f"bc/{split}").replace("\t", "   ")
+        for kind in ("gold", "auto"):
+            parts = one + one.replace("part 001", "part 002")
+            save(tmp_path, parts, f"data/{split}/english/x.v4_{kind}_conll")
+    save(tmp_path, b"\xff", "data/test/._x.v4_gold_conll")
+    assert names(workload(tmp_path), "dev") == ["bc/development"] * 2
+
+
+def test_mentions_cuts_the_joined_split_afresh(three):
+    source = workload(three)
+    first, second = source.load(Selection(candidates=5, mentions=4)).documents
+    assert (first.gold.tolist(), second.gold.tolist()) == ([0, 1, 1, 2], [0, 0, 1, 2])
+    assert (second.starts.tolist(), second.stops.tolist()) == ([0, 4, 5, 5], [1, 5, 7, 6])
+    with pytest.raises(UsageError, match="valid: 1 to 9"):
+        source.validate(Selection(candidates=5, mentions=10))
+
+
+def test_synthetic_documents_follow_the_seed():
+    def texts(**others):
+        return Synthetic().texts(Selection(candidates=5, mentions=33, documents=2, **others))
+
+    assert [len(text.spans) for text in texts()] == [33, 33]
+    assert texts() == texts()
+    assert len({tuple(one[0].words) for one in (texts(), texts(seed=1), texts(split="dev"))}) == 3
+
+
+def test_litbank(litbank):
+    source = workload(litbank)
+    sizes = {name: sum(entry.mentions for entry in one) for name, one in source.splits.items()}
+    assert sizes == {"all": 29_103, "train": 23_218, "dev": 3_053, "test": 2_832}
+    texts = source.texts(Selection(candidates=5, split="all"))
+    assert sum(len(text.words) for text in texts) == 210_532
+    assert sum(len({span.entity for span in text.spans}) for text in texts) == 7_927
+    for text in texts:  # LitBank has the spans in a second format too
+        lines = (litbank / "tsv" / f"{text.name}.ann").read_text().splitlines()
+        rows = [map(int, line.split("\t")[2:6]) for line in lines if line.startswith("MENTION")]
+        first = text.sentences.index
+        expected = {(first(s) + start, first(t) + end + 1) for s, start, t, end in rows}
+        assert {span[:2] for span in text.spans} == expected
