@@ -86,6 +86,10 @@ def with_interval(estimate: Estimate, decimals: int | None = None) -> str:
     return f"{value} ({' to '.join(ends)})" if ends else value
 
 
+def mean_size(size: float) -> str:
+    return f"{size:.0f}" if size % 1 == 0 else rounded(size)
+
+
 def mebibytes(size: int) -> str:
     return "<0.1" if size < MIB / 10 else f"{size / MIB:.1f}"
 

@@ -134,7 +134,13 @@ def test_runs_that_disagree_are_not_pooled():
     found = verdicts(make_lawful(name="a"), make_lawful(lambda p: 1, name="b"))["C5"]
     assert found.outcome == OPEN
     assert "depends on the case" in found.reason
+    assert found.split["tuned on cpu"] == "1 for, 1 against"
     assert {(e.source, e.outcome) for e in found.evidence} == {("(1) a", YES), ("(2) b", NO)}
+
+
+def test_evidence_says_when_its_points_are_doubtful():
+    run = make_lawful(extra=lambda p: {"warnings": ["busy machine"] * (p.candidates == 5)})
+    assert verdicts(run)["C1"].evidence[0].text.endswith("Points with warnings: 1 of 7.")
 
 
 def test_changed_settings_are_shown_and_do_not_count():

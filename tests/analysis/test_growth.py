@@ -70,7 +70,8 @@ def test_a_cache_cliff_or_heavy_noise_is_not_called_exponential():
     for seed in range(20):
         cliff = series(lambda x: (30 + x**2) * (1.6 if x > 25 else 1), seed=seed)
         assert fit_growth(cliff).law != "exponential"
-    assert fit_growth(series(lambda x: 300 + x**2, noise=0.4, processes=2)).law == "undecided"
+    noisy = fit_growth(series(lambda x: 3000 + x**2, noise=0.4, processes=2))
+    assert (noisy.law, noisy.exponent) == ("undecided", None)
 
 
 @pytest.mark.parametrize("sizes", [(), (5,), (5, 20, 80), (30, 31, 32, 33, 34)])

@@ -49,7 +49,8 @@ class Page(HTMLParser):
 
 
 def rows(contents, name):
-    (table,) = (table for table in contents.tables + contents.problems if table.name == name)
+    tables = contents.guides + contents.tables + contents.problems
+    (table,) = (table for table in tables if table.name == name)
     return [dict(zip(table.columns, (c.text for c in row), strict=True)) for row in table.rows]
 
 

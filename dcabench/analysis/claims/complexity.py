@@ -65,6 +65,8 @@ def _words(scaling: Scaling) -> str:
     growth, curve = scaling.growth, scaling.curve
     law = "polynomial or exponential" if growth.law == "undecided" else growth.law
     exponent = f"exponent {with_interval(growth.exponent, 2)}, " if growth.exponent else ""
+    if not growth.exponent and growth.law in ("polynomial", "undecided"):
+        exponent = "noise hides the exponent, "
     return f"{curve.series.model}: {exponent}{law}; {curve.axis} {scaling.span}, at {curve.held}."
 
 

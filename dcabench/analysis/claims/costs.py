@@ -16,6 +16,7 @@ from dcabench.analysis.wording import (
     MIB,
     Series,
     counted,
+    mean_size,
     mebibytes,
     rounded,
     size_label,
@@ -37,8 +38,9 @@ def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
         first, last = (real_size(pair[0], "candidates") for pair in (both[0], both[-1]))
         mine, other = ([peak_bytes(both[end][side]) or 0 for end in (0, -1)] for side in (0, 1))
         text = (
-            f"from {rounded(first)} to {rounded(last)} candidates, at {curve.held}, dca goes from "
-            f"{mebibytes(mine[0])} to {mebibytes(mine[1])} MiB, and it from "
+            f"From {mean_size(first)} to {mean_size(last)} candidates, at {curve.held}, "
+            "dca goes from "
+            f"{mebibytes(mine[0])} to {mebibytes(mine[1])} MiB, and {theirs.model} from "
             f"{mebibytes(other[0])} to {mebibytes(other[1])} MiB."
         )
         if last < 2 * first or not first:
@@ -48,7 +50,7 @@ def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
         if any(a.status == "oom" and b.status == "ok" for a, b in pairs):
             return "not supported", f"{text} Only dca ran out of memory at some size."
         if any(a.status == "ok" and b.status == "oom" for a, b in pairs):
-            return "supported", f"{text} It ran out of memory where dca did not."
+            return "supported", f"{text} Only {theirs.model} ran out of memory at some size."
         slope = _slope(other, last / first)
         if slope >= _STEEPLY:
             return "supported", text
@@ -72,13 +74,14 @@ def _speed(setup: Setup, factor: float, ours: Series, theirs: Series) -> Finding
         return None
     mine, other = known[-1]
     if mine.status != "ok":
-        return "not supported", f"only dca failed at {_failure(mine)}."
-    failure = f" Only it failed at {_failure(other)}." if other.status != "ok" else ""
+        return "not supported", f"{theirs.model} finished where dca failed: {_failure(mine)}."
+    failure = f" Only {theirs.model} failed at {_failure(other)}." if other.status != "ok" else ""
     if not gains:
-        return "inconclusive", f"no size gives a ratio.{failure}"
+        return "inconclusive", f"No size gives a ratio.{failure}"
     record, gain = gains[-1]
     outcome = above(gain, factor)
-    text = f"it takes {with_interval(gain)} times as long as dca at {size_label(record.point)}."
+    size = size_label(record.point)
+    text = f"{theirs.model} takes {with_interval(gain)} times as long as dca at {size}."
     if len(gains) > 1:
         holds = sum(above(gain, factor) == "supported" for _, gain in gains)
         text += f" The rule is met at {holds} of {counted(len(gains), 'size')}."
@@ -95,7 +98,7 @@ def _operations(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
     for mine, other in reversed(setup.matched(setup.of(ours), theirs)):
         if (below := operations(mine)) and (count := operations(other)):
             times, size = count / below, size_label(mine.point)
-            text = f"it needs {rounded(times)} times the operations of dca at {size}."
+            text = f"{theirs.model} needs {rounded(times)} times the operations of dca at {size}."
             return "supported" if times > _MUCH_FASTER else "not supported", text
     return None
 
@@ -110,8 +113,8 @@ def _energy(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
         return None
     saving, pair = max(savings, key=lambda item: item[0])
     text = (
-        f"at best dca uses {abs(saving):.0f}% {'less' if saving >= 0 else 'more'} energy, at "
-        f"{size_label(pair[0].point)} ({total_joules(pair[0]).source})."
+        f"At best dca uses {abs(saving):.0f}% {'less' if saving >= 0 else 'more'} energy than "
+        f"{theirs.model}, at {size_label(pair[0].point)} ({total_joules(pair[0]).source})."
     )
     if any(record.energy and record.energy.gpu_sharing == "shared" for record in pair):
         return "inconclusive", f"{text} Other processes were on the card."

@@ -18,7 +18,7 @@ def against(
 ) -> list[Seen]:
     """What `look` finds for DCA and each of these rivals, backend by backend."""
     return [
-        ((ours, theirs), (found[0], f"Against {theirs.model}: {found[1]}"))
+        ((ours, theirs), found)
         for ours, theirs in pairings(setup)
         if ours.method == DCA and theirs.method in rivals and (found := look(ours, theirs))
     ]
@@ -42,8 +42,15 @@ def evidence(
             default = not any(one.variant for one in series)
             covered |= {series[-1].method} if default else set()
             prefix = f"{series[0].model}. " if len(series) > 1 and series[0].variant else ""
-            yield Evidence(setup.label, basis, outcome, prefix + text, backend, default)
+            doubts = "" if counted else _doubts(setup, series)
+            yield Evidence(setup.label, basis, outcome, prefix + text + doubts, backend, default)
         for method in methods:
             if covered and method not in covered:
                 text = f"Nothing usable for {method}."
                 yield Evidence(setup.label, basis, "inconclusive", text, backend)
+
+
+def _doubts(setup: Setup, series: Sequence[Series]) -> str:
+    records = [record for one in series for record in setup.of(one)]
+    warned = sum(bool(record.warnings) for record in records)
+    return f" Points with warnings: {warned} of {len(records)}." if warned else ""

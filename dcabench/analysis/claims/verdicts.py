@@ -1,6 +1,6 @@
 """From pieces of evidence to one verdict, and to whether the algorithm or the code explains it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -57,6 +57,7 @@ class Verdict:
     reason: str
     by_basis: dict[str, Outcome]
     evidence: list[Evidence]
+    split: dict[str, str]  # for a basis whose cases disagree, how many fall on each side
 
 
 def above(estimate: Estimate, threshold: float) -> Outcome:
@@ -77,11 +78,19 @@ def judge(claim: Claim, facts: Facts) -> Verdict:
     trials = [_Trial(*key, _all_of(outcomes)) for key, outcomes in parts.items()]
     bases = sorted({trial.basis for trial in trials}, key=lambda basis: (basis != COUNTS, basis))
     by_basis = {b: _agreed(t for t in trials if t.basis == b) for b in bases}
+    votes = {b: Counter(t.outcome for t in trials if t.basis == b) for b in bases}
+    split = {
+        basis: f"{count['supported']} for, {count['not supported']} against"
+        for basis, count in votes.items()
+        if count["supported"] and count["not supported"]
+    }
     measured = [trial for trial in trials if trial.basis != COUNTS]
     if not measured:
         changed = "Only series with changed settings were run. " if evidence else ""
-        return Verdict(claim, "not measured", f"{changed}Needs {claim.needs}.", by_basis, evidence)
-    return Verdict(claim, _agreed(measured), _reason(measured, by_basis), by_basis, evidence)
+        return Verdict(
+            claim, "not measured", f"{changed}Needs {claim.needs}.", by_basis, evidence, split
+        )
+    return Verdict(claim, _agreed(measured), _reason(measured, by_basis), by_basis, evidence, split)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,4 +149,4 @@ def _cause(decided: Sequence[_Trial], counts: Outcome) -> str:
         return f"Due to the implementation: by operation counts it is {counts}."
     if rivals:
         return "Likely due to the algorithm: the backends agree."
-    return "Only one backend decides it, so algorithm and implementation cannot be told apart."
+    return "No setup decides it on two backends: algorithm and code cannot be told apart."

@@ -26,7 +26,8 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
     )
     if not panels:
         return None
-    stages = dict.fromkeys(stage for p in panels for r in p.records for stage in r.stage_shares)
+    found = dict.fromkeys(stage for p in panels for r in p.records for stage in r.stage_shares)
+    stages = sorted(found, key=lambda stage: stage == "other")
     colours = {stage: _COLOURS[index % len(_COLOURS)] for index, stage in enumerate(stages)}
     rows = max(len(panel.records) for panel in panels)
     sheet = Sheet([p.title for p in panels], "Share of the time (%)", "", height=0.45 * rows)

@@ -89,7 +89,8 @@ class Crossover:
         ours = f"{better} only at {', '.join(map(str, wins))}" if wins else "never"
         if lost := self._last(-1):
             return f"{ours}; {rival} is {better} from {min(lost)}"
-        return f"{ours}; no clear difference at {sizes[-1]}"
+        theirs = f"{rival} is {better} at {', '.join(map(str, losses))}; " if losses else ""
+        return f"{ours}; {theirs}no clear difference at {sizes[-1]}"
 
     def _last(self, outcome: int) -> list[int]:
         return list(takewhile(lambda size: self.outcomes[size] == outcome, reversed(self.outcomes)))

@@ -24,13 +24,14 @@ _EXPONENTS = np.arange(1, 301) / 50
 _RATES = np.geomspace(0.01, 40, 3000)  # the exponential term's log growth over the whole range
 _LEAST_NOISE = 0.005  # the grids alone leave misfits of nearly this size
 _DRAWS = 400
+_WIDEST = 3  # an exponent with a wider interval would be a guess
 
 
 @dataclass(frozen=True, slots=True)
 class Growth:
     law: Law
     points: int
-    exponent: Estimate | None = None  # none for a flat or an exponential series
+    exponent: Estimate | None = None  # none if flat or exponential, or if noise hides it
     overhead: float | None = None  # its share of the cost at the largest size
 
 
@@ -59,6 +60,8 @@ def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
     errors = np.minimum(levels, 3) * random.standard_normal((_DRAWS, count))  # [draws, n]
     indices, _, factors, _ = _best((overhead + factor * powers[:, index]) * np.exp(errors), powers)
     low, high = np.percentile(np.where(factors > 0, _EXPONENTS[indices], 0), [2.5, 97.5])
+    if high - low > _WIDEST:
+        return Growth(law, count)
     value = float(_EXPONENTS[index]) if factor > 0 else 0.0
     exponent = Estimate(value, min(float(low), value), max(float(high), value))
     return Growth(law, count, exponent, float(overhead / (overhead + factor)))

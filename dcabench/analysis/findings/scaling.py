@@ -8,7 +8,7 @@ from dcabench.analysis.findings.growth import Growth, fit_growth
 from dcabench.analysis.quantities import FEATURES, RESOLVED_BYTES, operations, peak_bytes
 from dcabench.analysis.setups import AXES, Curve, Setup
 from dcabench.analysis.statistics import documents, process_values, seconds_per_call
-from dcabench.analysis.wording import Series, ordered_series, rounded
+from dcabench.analysis.wording import Series, mean_size, ordered_series
 from dcabench.core.records import Record
 
 TIME, MEMORY, OPERATIONS = "time", "memory", "operations"
@@ -24,7 +24,7 @@ class Scaling:
     @property
     def span(self) -> str:
         ends = dict.fromkeys(self.sizes[:1] + self.sizes[-1:])
-        words = " to ".join(f"{size:.0f}" if size % 1 == 0 else rounded(size) for size in ends)
+        words = " to ".join(map(mean_size, ends))
         return f"{words} (by document)" if len(self.curve.records) == 1 else words
 
 

@@ -43,7 +43,7 @@ def _along(curve: Curve) -> dict[str, Cell | str]:
         "Method": curve.series.model,
         "Backend": curve.series.backend,
         "Along": curve.axis,
-        "At": Cell(curve.held, curve.fixed or 0),
+        "At": curve.held,
     }
 
 
@@ -82,6 +82,7 @@ def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
     note = (
         "The fit is overhead + factor × size to the exponent, with a 95% bootstrap interval. "
         'Overhead is its share at the largest size. "Undecided": an exponential fits as well. '
+        "An exponent that noise hides is left out. "
         "Sizes are the means of what was run, not caps. Peaks under 1 MiB are left out."
     )
     return Table.of(name, f"{task}: growth", rows.values(), [note])

@@ -36,6 +36,7 @@ class Contents:
     summary: Table  # of the verdicts
     answers: list[str]
     cautions: list[str]
+    guides: list[Table]  # the choices and the crossovers
     tables: list[Table]
     problems: list[Table]
     notes: list[str]
@@ -44,7 +45,7 @@ class Contents:
     def exports(self) -> dict[str, str]:
         """Every table's Markdown and LaTeX, by file name."""
         evidence = (table for _, table in self.verdicts)
-        tables = _filled([self.summary, *evidence, *self.tables, *self.problems])
+        tables = _filled([self.summary, *evidence, *self.guides, *self.tables, *self.problems])
         return {name: text for table in tables for name, text in table.exports().items()}
 
 
@@ -56,6 +57,7 @@ def compose(runs: Sequence[Run], studies: Sequence[Study], budget: Budget) -> Co
     cautions = list(dict.fromkeys(cautions))
     advice = [one for setup in setups if not setup.training for one in advise(setup, budget)]
 
+    guides: list[Table] = []
     tables: list[Table] = []
     for suffix, study in zip(_suffixes(studies), studies, strict=True):
         tables += study_tables(study, studies, suffix)
@@ -63,11 +65,11 @@ def compose(runs: Sequence[Run], studies: Sequence[Study], budget: Budget) -> Co
     for suffix, (task, label) in zip(_suffixes(list(tasks)), tasks.items(), strict=True):
         own = [setup for setup in setups if setup.point.task == task]
         scalings = (scaling for scaling in facts.scalings if scaling.curve.setup in own)
-        tables += [
+        guides += [
             choices_table(f"choices{suffix}", label, [a for a in advice if a.setup in own], budget),
             conclusions.crossovers_table(f"crossovers{suffix}", label, own),
-            conclusions.growth_table(f"growth{suffix}", label, scalings),
         ]
+        tables.append(conclusions.growth_table(f"growth{suffix}", label, scalings))
     for suffix, setup in zip(_suffixes(setups), setups, strict=True):
         tables.append(points_table(f"measurements{suffix}", setup))
 
@@ -79,6 +81,7 @@ def compose(runs: Sequence[Run], studies: Sequence[Study], budget: Budget) -> Co
         summary=conclusions.verdicts_table(verdicts, cautions),
         answers=answers(advice, budget),
         cautions=cautions,
+        guides=_filled(guides),
         tables=_filled(tables),
         problems=_filled(problem_tables(setups)),
         notes=[*_unfinished(runs), *missing(runs)],
