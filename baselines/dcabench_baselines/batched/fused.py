@@ -17,8 +17,9 @@ from dcabench_baselines.batched.layout import Layout, Span
 
 def working_bytes(mentions: Sizes, slots: Sizes, relations: int, width: int) -> Sizes:
     nodes, slots = mentions + 1, slots + 1  # there may be an extra one
-    table = slots * (slots + slots // mentions) // 2
-    return 4 * (table + 2 * nodes * slots + relations * nodes**2 + 8 * nodes * width)
+    table: Sizes = slots * (slots + slots // mentions) // 2
+    others: Sizes = nodes * (2 * slots + relations * nodes + 8 * width)
+    return 4 * (table + others)
 
 
 def propagate(

@@ -31,9 +31,9 @@ class DcaBatched(BatchedBackend):
         self._type_scores = self.upload((types @ types.T).ravel())
         self._loop: FusedLoop | EagerLoop
         if self.fused:
-            from dcabench.dca.batched.fused import FusedLoop
+            from dcabench.dca.batched import fused
 
-            self._loop = FusedLoop(self.resident, self._memory)
+            self._loop = fused.FusedLoop(self.resident, self._memory)
         else:
             self._loop = EagerLoop(self.resident, self._memory)
             if self._memory.hops and self._loop.repeat.captures:

@@ -47,5 +47,5 @@ def _neighbour_lists(model: Resident, most: int) -> tuple[Tensor, Tensor]:
     """The pairs of an entity and one of its first `most` neighbours, sorted."""
     lists = model.kb.neighbours.select(np.arange(model.extra_row), most)[0]
     keys = torch.as_tensor(lists.owners() * len(model.words) + lists.ids, device=model.device)
-    keys = keys[keys % len(model.words) != 0].unique()
+    keys = torch.unique(keys[keys % len(model.words) != 0])
     return keys // len(model.words), keys % len(model.words)

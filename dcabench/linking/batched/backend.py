@@ -16,7 +16,7 @@ from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.attention import TOP_K
 from dcabench.linking.batched import eager
-from dcabench.linking.batched.batch import Batch, Rows, joined, upload
+from dcabench.linking.batched.batch import Batch, Rows, joined, joined_lengths, upload
 from dcabench.linking.batched.convolution import convolution_scores
 from dcabench.linking.batched.resident import Resident
 from dcabench.linking.documents import Document, KnowledgeBase
@@ -73,6 +73,10 @@ class BatchedBackend(LinkerBackend):
         return self([document])[0]
 
     def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
+        whole = len(documents) > 1 and not self._arrangement.rearranges
+        whole = whole and all(document.mentions for document in documents)
+        if whole and joined_lengths([document.candidates for document in documents]).all():
+            return self._infer_all(documents)  # each is its own only piece
         cut = [self.pieces(document) for document in documents]
         linked = iter(self._infer_all([piece.document for pieces in cut for piece in pieces]))
         return [

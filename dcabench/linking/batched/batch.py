@@ -36,8 +36,17 @@ def upload(device: torch.device, *arrays: NDArray[Any]) -> list[Tensor]:
 
 
 def joined(lists: Sequence[Ragged]) -> Ragged:
-    lengths = np.concatenate([one.lengths for one in lists])
-    return Ragged.from_lengths(lengths, np.concatenate([one.ids for one in lists]))
+    return Ragged.from_lengths(joined_lengths(lists), np.concatenate([one.ids for one in lists]))
+
+
+def joined_lengths(lists: Sequence[Ragged]) -> Offsets:
+    # The device idles until this is done, so no array operation is made once for each.
+    offsets = [one.offsets for one in lists]
+    seams = np.cumsum([len(one) for one in offsets])[:-1] - 1
+    ends = np.concatenate(offsets)
+    real = np.ones(len(ends) - 1, bool)
+    real[seams] = False
+    return (ends[1:] - ends[:-1])[real]
 
 
 def running_total(sizes: NDArray[np.integer]) -> Offsets:

@@ -36,7 +36,7 @@ def _encode(model: Resident, ids: Tensor, starts: Offsets, ends: Offsets) -> Ten
         some = slice(at, at + max(1, 4 * model.scratch_bytes // (longest * token_bytes)))
         tokens, real = spread(first[some], last[some], longest)  # [texts, l]
         tokens = ids[tokens] * real if len(ids) else tokens  # word 0 fills up a short text
-        words, tokens = tokens.unique(return_inverse=True)  # waits for the device
+        words, tokens = torch.unique(tokens, return_inverse=True)  # waits for the device
         responses = functional.embedding(words, model.words) @ filters  # [span, words, filters]
         windows = longest - SPAN + 1
         sums = functional.embedding(tokens[:, :windows], responses[0])  # [texts, windows, filters]
