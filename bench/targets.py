@@ -1,35 +1,36 @@
-"""Check the speed and memory targets on this machine: `python bench/targets.py`.
+"""Check the linkers' speed and memory targets on this machine: `python bench/targets.py`.
 
-Calls and a large matrix product take turns in one process, so a machine whose speed drifts
-changes both sides of each ratio. Exits with 1 if a target is missed.
+The two sides of each ratio take turns in one process, so a machine whose speed drifts changes
+both. Exits with 1 if a target is missed. Name groups, such as `floors`, to run only those.
 """
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from dcabench import run_sweep
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.core.records import Point
 from dcabench.linking.documents import Corpus
 from dcabench.linking.ragged import Ragged
 from dcabench.linking.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
 from dcabench.meters.machine import describe_machine
 from dcabench.registry import load_method
-from dcabench.runner.passes import Job, memory_pass
-from dcabench.runner.server import Failure
-from dcabench.runner.workers import Workers
 
 ROUNDS, MATRIX = 9, 1024
-FLOORS = {(100, 35): {"local": 5, "dca": 5, "deep-ed": 5, "ment-norm": 5}}
+METHODS = ("dca", "deep-ed", "ment-norm")
+FLOORS = {
+    (100, 35): {"local": 5, "dca": 2, "deep-ed": 3, "ment-norm": 3},
+    (20, 35): {"dca": 2.5, "deep-ed": 4, "ment-norm": 4},
+}
 
 # The authors' code on one thread that multiplies matrices at 82 GFLOP/s, in ms per document, by
 # mentions and candidates. DCA's is without the CNN whose result that code discards.
@@ -42,16 +43,19 @@ AUTHORS_MS = {
     (100, 35): {"dca": 1017, "ment-norm": 8658},
 }
 
+Call = Callable[[], object]
+
 
 class Row(NamedTuple):
     what: str
     value: float
-    limit: float
     unit: str
+    at_most: float | None = None
+    at_least: float | None = None
     note: str = ""
 
 
-def corpus(mentions: int, candidates: int, documents: int) -> Corpus:
+def corpus(mentions: int | None, candidates: int, documents: int) -> Corpus:
     selection = Selection(candidates=candidates, mentions=mentions, documents=documents)
     return open_synthetic().load(selection)
 
@@ -65,27 +69,33 @@ def worst_case(mentions: int, candidates: int) -> Corpus:
     return Corpus(replace(data.kb, neighbours=Ragged.from_padded(words)), [document])
 
 
-def load(name: str, backend: str, data: Corpus) -> tuple[Callable[[], object], float]:
-    """One pass over the documents, and its operations."""
+def load(name: str, backend: str, data: Corpus, threads: int = 0, **settings: object) -> Call:
+    """One pass: a document a call or, with `threads`, all of them in one call."""
     method = load_method(name)
-    model = method.build(data, method.settings(), 0)
-    call = partial(method.load(model, data, Runtime(backend=backend)), data.documents)
-    return call, method.flops(model, data) or 0
+    model = method.build(data, method.settings(**settings), 0)
+    link = method.load(model, data, Runtime(backend=backend, threads=threads or 1))
+    if threads:
+        return partial(link, data.documents)
+    return lambda: [link([document]) for document in data.documents]
 
 
-def seconds(call: Callable[[], object]) -> float:
+def seconds(call: Call) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
 
 
-def race(call: Callable[[], object], rounds: int = ROUNDS) -> tuple[float, float]:
-    """The call's median seconds, and the matrix rate meanwhile: the better of two libraries'."""
+def race(*calls: Call, rounds: int = ROUNDS) -> list[float]:
+    """Each call's median seconds, after a warm-up."""
+    samples = [[seconds(one) for one in calls] for _ in range(1 + rounds)][1:]
+    return [statistics.median(own) for own in zip(*samples, strict=True)]
+
+
+def race_matrix(call: Call, rounds: int = ROUNDS) -> tuple[float, float]:
+    """The call's seconds, and the matrix rate meanwhile: the better of two libraries'."""
     array = np.ones((MATRIX, MATRIX), np.float32)
     tensor = torch.from_numpy(array)
-    calls = (call, lambda: array @ array, lambda: tensor @ tensor)
-    samples = [[seconds(one) for one in calls] for _ in range(1 + rounds)][1:]
-    own, *products = map(statistics.median, zip(*samples, strict=True))
+    own, *products = race(call, lambda: array @ array, lambda: tensor @ tensor, rounds=rounds)
     return own, 2 * MATRIX**3 / min(products)
 
 
@@ -93,63 +103,113 @@ def floors() -> Iterator[Row]:
     for (mentions, candidates), limits in FLOORS.items():
         data = corpus(mentions, candidates, 200 // mentions)
         for name, limit in limits.items():
-            call, flops = load(name, "tuned", data)
-            taken, rate = race(call)
+            method = load_method(name)
+            flops = method.flops(method.build(data, method.settings(), 0), data) or 0
+            taken, rate = race_matrix(load(name, "tuned", data))
             note = f"{taken / len(data.documents) * 1e3:.1f} ms; {rate / 1e9:.0f} GFLOP/s"
             what = f"{name} tuned, {mentions} × {candidates}"
-            yield Row(what, taken * rate / flops, limit, "× floor", note)
+            yield Row(what, taken * rate / flops, "× floor", at_most=limit, note=note)
 
 
 def references() -> Iterator[Row]:
     for (mentions, candidates), timings in AUTHORS_MS.items():
         data = worst_case(mentions, candidates)
         for name, theirs in timings.items():
-            taken, rate = race(load(name, "reference", data)[0], rounds=3)
+            taken, rate = race_matrix(load(name, "reference", data), rounds=3)
             scaled = theirs * AUTHORS_RATE / rate
             what = f"{name} reference, {mentions} × {candidates}"
             note = f"{taken * 1e3:.0f} ms against {scaled:.0f}"
-            yield Row(what, taken * 1e3 / scaled, 1, "× authors'", note)
+            yield Row(what, taken * 1e3 / scaled, "× authors'", at_most=1, note=note)
+
+
+def overhead() -> Iterator[Row]:
+    data = corpus(20, 8, 10)
+    for name in METHODS:
+        tuned, reference = race(load(name, "tuned", data), load(name, "reference", data))
+        note = f"{tuned * 100:.2f} ms against {reference * 100:.2f}"
+        yield Row(f"{name} tuned, 20 × 8", reference / tuned, "× as fast", at_least=4, note=note)
+
+
+def threads() -> Iterator[Row]:
+    data = corpus(None, 35, 64)
+    for name in METHODS:
+        one, two = race(load(name, "tuned", data, 1), load(name, "tuned", data, 2))
+        yield Row(f"{name}, 2 threads, 64 documents", one / two, "× as fast", at_least=1.6)
+
+
+def smoothness() -> Iterator[Row]:
+    """A step would stand out from the parabola that the operation counts follow."""
+    counts = np.arange(5, 36)
+    corpora = [corpus(20, int(count), 10) for count in counts]
+    for name in METHODS:
+        taken = np.array(race(*(load(name, "tuned", data) for data in corpora)))
+        misfit = np.abs(taken / np.polyval(np.polyfit(counts, taken, 2, w=1 / taken), counts) - 1)
+        note = f"at {counts[misfit.argmax()]} candidates"
+        yield Row(f"{name}, 20 × 5..35:1", 100 * misfit.max(), "% off curve", at_most=10, note=note)
+
+
+def length() -> Iterator[Row]:
+    short, long = corpus(1000, 8, 10), corpus(10_000, 8, 1)
+    ten, one = race(*(load("dca", "tuned", d, history_limit=20) for d in (short, long)), rounds=5)
+    what = "dca, history_limit=20, 10,000 × 8"
+    yield Row(what, 10 * one / ten, "× 1,000's", at_most=12, note=f"{one:.2f} s")
+    yield Row("dca, no limit, 10,000 × 8", seconds(load("dca", "tuned", long)), "s")
 
 
 def memory() -> Iterator[Row]:
-    point = Point(
-        task="linking",
-        method="ment-norm",
-        backend="tuned",
-        device="cpu",
-        threads=1,
-        batch_size=1,
-        workload="synthetic",
-        candidates=35,
-        mentions=100,
-    )
-    job = Job(
-        point=point,
-        settings=load_method(point.method).settings(),
-        workload=open_synthetic(),
-        selection=Selection(candidates=35, mentions=100),
-    )
-    with closing(Workers(threads=1)) as workers:
-        peak = workers.run(memory_pass, job)
-    if isinstance(peak, Failure):
-        raise RuntimeError(peak.detail)
-    yield Row("ment-norm tuned, 100 × 35", peak.host_peak_bytes / 2**20, 100, "MiB")
+    """Through the sweep, whose limit stops a worker that passes it."""
+    cases: list[tuple[str, int, int, dict[str, Any]]] = [
+        ("ment-norm", 100, 100, {}),
+        ("ment-norm", 1000, 1024, {"memory_limit": "1GiB"}),
+        ("deep-ed", 1000, 1024, {"memory_limit": "1GiB"}),
+    ]
+    for name, mentions, limit, flags in cases:
+        with tempfile.TemporaryDirectory() as out:
+            (row,) = run_sweep(
+                methods=name,
+                backends="tuned",
+                candidates=35,
+                mentions=mentions,
+                documents=1,
+                device="cpu",
+                quick=True,
+                processes=1,
+                out=out,
+                progress=False,
+                **flags,
+            ).to_dict("records")
+        ok = row["status"] == "ok"
+        peak = row["peak_memory_bytes"] / 2**20 if ok else np.inf
+        note = f"{row['seconds_per_doc']:.2f} s" if ok else row["detail"]
+        yield Row(f"{name} tuned, {mentions:,} × 35", peak, "MiB", at_most=limit, note=note)
 
 
-def main() -> int:
+GROUPS = (floors, references, overhead, threads, smoothness, length, memory)
+
+
+def main(names: list[str]) -> int:
+    groups = {group.__name__: group for group in GROUPS}
+    if set(names) - set(groups):
+        print(f"usage: targets.py [{' | '.join(groups)} ...]", file=sys.stderr)
+        return 2
     threadpool_limits(1)
     torch.set_num_threads(1)
     print(f"{describe_machine(None).cpu}; sizes are mentions × candidates")
-    missed = 0
-    for group in (floors, references, memory):
-        for what, value, limit, unit, note in group():
-            missed += value > limit
-            verdict = "MISSED" if value > limit else "met"
-            print(
-                f"{verdict:7}{what:38}{value:8.2f} {unit:11} at most {limit:<6g}{note}", flush=True
-            )
-    return int(missed > 0)
+    missed = False
+    for name in names or groups:
+        for row in groups[name]():
+            verdict, target = "", ""
+            if row.at_most is not None:
+                verdict = "met" if row.value <= row.at_most else "MISSED"
+                target = f"at most {row.at_most:g}"
+            if row.at_least is not None:
+                verdict = "met" if row.value >= row.at_least else "MISSED"
+                target = f"at least {row.at_least:g}"
+            missed |= verdict == "MISSED"
+            line = f"{verdict:7}{row.what:36}{row.value:8.2f} {row.unit:12}{target:14}{row.note}"
+            print(line.rstrip(), flush=True)
+    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -279,14 +279,3 @@ def echo(plan: Plan, pairs: Floats, beliefs: Floats, damping: float, echoes: Flo
             mass += x[a]
         for a in range(count):
             echoes[first + a] = damping * x[a] / mass + (1 - damping) * echoes[first + a]
-
-
-@kernel("void(f4[:, ::1], i8[::1], i4[::1], i8, f4[:, :, ::1])")
-def window_means(table: Floats, offsets: Offsets, ids: Ids, window: int, out: Floats) -> None:
-    """Add each mention's mean word vector to out[:, window], [n, 3, d]."""
-    for t in range(len(offsets) - 1):
-        share = np.float32(1 / (offsets[t + 1] - offsets[t] + 1e-5))
-        for at in range(offsets[t], offsets[t + 1]):
-            word, mean = table[ids[at]], out[t, window]
-            for k in range(len(word)):
-                mean[k] += share * word[k]

@@ -1,4 +1,4 @@
-"""The baselines on compiled kernels, with BLAS for the mention encoder and the relations."""
+"""The baselines on compiled kernels."""
 
 import math
 from abc import abstractmethod
@@ -12,7 +12,7 @@ from dcabench.linking.documents import Document, KnowledgeBase
 from dcabench.linking.linker import Prediction
 from dcabench.linking.ragged import Floats
 from dcabench.linking.tuned import LocalAttention, Scorer, TunedBackend
-from dcabench_baselines.kernels import window_means
+from dcabench_baselines.mention_kernels import multiply, window_means
 from dcabench_baselines.propagation import Graph
 
 
@@ -66,7 +66,7 @@ class MentNormTuned(_Propagating):
 
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
-        self.uses_blas = True
+        self._encoder = np.ascontiguousarray(model.weights["encoder_w"])
         self._diagonals = whole_vectors(model.weights["w_relation_pair"])
         self._select = model.weights["w_relation_select"][:, None] / math.sqrt(kb.width)
 
@@ -81,7 +81,7 @@ class MentNormTuned(_Propagating):
         if padded:
             mentions = np.concatenate([self.weights["pad_mention_vector"][None], mentions])
         n, d = mentions.shape
-        logits = ((mentions * self._select).reshape(-1, d) @ mentions.T).reshape(-1, n, n)
+        logits = multiply((mentions * self._select).reshape(-1, d), mentions).reshape(-1, n, n)
         mixture = self._mixture(logits)
         return self._propagate(graph, local, self._diagonals, mixture, cavity=True, echo=self.echo)
 
@@ -89,7 +89,7 @@ class MentNormTuned(_Propagating):
         means = np.zeros((document.mentions, 3, self.kb.window_vectors.shape[1]), np.float32)
         for place, window in enumerate((document.left, document.inside, document.right)):
             window_means(self.kb.window_vectors, *window, place, means)
-        encoded: Floats = means.reshape(len(means), -1) @ self.weights["encoder_w"].T  # [n, d]
+        encoded = multiply(means.reshape(len(means), -1), self._encoder)  # [n, d]
         encoded += self.weights["encoder_b"]
         return np.tanh(encoded, out=encoded)
 

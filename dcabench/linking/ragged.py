@@ -53,7 +53,9 @@ class Ragged(NamedTuple):
         self, rows: NDArray[np.integer], limit: int | None = None
     ) -> tuple["Ragged", Offsets]:
         """The first `limit` ids of each given list, and where in `ids` they came from."""
-        lengths = self.lengths[rows] if limit is None else np.minimum(self.lengths[rows], limit)
+        lengths = self.offsets[rows + 1] - self.offsets[rows]
+        if limit is not None:
+            lengths = np.minimum(lengths, limit)
         shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
         places = np.repeat(shifts, lengths) + np.arange(lengths.sum())
         return Ragged.from_lengths(lengths, self.ids[places]), places

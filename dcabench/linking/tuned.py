@@ -29,7 +29,7 @@ class TunedBackend(LinkerBackend):
         super().__init__(model, kb, runtime)
         self.team = Team(runtime.threads)
         self.budget_bytes = runtime.memory_budget_bytes
-        self.uses_blas = "conv_w" in model.weights
+        self._uses_blas = "conv_w" in model.weights
 
     def affinity(self, document: Document, words: Ragged) -> Floats:
         fit = np.empty(document.total_candidates, np.float32)
@@ -39,7 +39,7 @@ class TunedBackend(LinkerBackend):
 
     def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
         # BLAS's own threads spin when idle, and would take cores from the team's.
-        with _BLAS.limit(limits=1) if self.uses_blas else nullcontext():
+        with _BLAS.limit(limits=1) if self._uses_blas else nullcontext():
             return self._link_all(documents)
 
     def _link_all(self, documents: Sequence[Document]) -> list[Prediction]:
