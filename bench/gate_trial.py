@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from gating.history import recorded_code
 from gating.suite import describe_platform
 
 from dcabench.cli import DONE, FAILED, Parser
@@ -95,6 +96,7 @@ def _command(arguments: argparse.Namespace) -> int:
     results = {
         "command": f"python bench/gate_trial.py --runs {runs} --out FILE",
         "platform": describe_platform(),
+        "git_has_baseline_commit": recorded_code(ROOT) is not None,
         "counts": {label: {"right": right[label], "runs": len(groups[label])} for label in groups},
         "attempts": groups,
     }

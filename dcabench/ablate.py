@@ -26,6 +26,7 @@ def run_ablations(
     seeds: int = 5,
     documents: int | None = None,
     epochs: int | None = None,
+    processes: int = 1,
     progress: bool = True,
 ) -> "DataFrame":
     """Write a study into the folder `out`, and return one row per model and candidate count.
@@ -34,6 +35,7 @@ def run_ablations(
     """
     check_range("--seeds", seeds, 1, 1000)
     check_range("--documents", documents, 1, MOST_DOCUMENTS)
+    check_range("--processes", processes, 1, 1000)
     check_range("--epochs", epochs, 1, 10**6)
     counts, split = parse_sizes(candidates, "--candidates", MOST_CANDIDATES), split.strip().lower()
 
@@ -63,7 +65,7 @@ def run_ablations(
         epochs=epochs,
         command=" ".join(["python -m dcabench.ablate", *words]),
         out=folder,
-    ).run(progress)
+    ).run(processes, progress)
     frame = pd.DataFrame(map(asdict, study.trials))
     write_atomically(folder / "trials.csv", frame.to_csv(index=False, lineterminator="\n").encode())
     return frame
@@ -92,6 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--seeds", type=int, metavar="N", help="default: 5")
     add("--documents", type=int, metavar="N", help="train on this many (default: all)")
     add("--epochs", type=int, metavar="N", help="for every training (default: each method's own)")
+    add("--processes", type=int, metavar="N", help="trainings at a time (default: 1)")
     return parser.run(_command, argv)
 
 

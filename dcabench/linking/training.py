@@ -18,7 +18,7 @@ class Training(Schedule):
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     norm_limit: Positive | None = None  # on each of the scorer's tensors
     rate: Positive = 2e-3
-    diagonal_boost: Positive = 10.0  # diagonals scale small cosines, so they need larger steps
+    diagonal_boost: Positive = 30.0  # diagonals scale small cosines, so they need larger steps
     # "linear" falls to 0 by the last step; "threshold" drops to `late_rate` once the development
     # accuracy has passed `late_accuracy`.
     schedule: Literal["linear", "threshold", "constant"] = "linear"

@@ -1,11 +1,15 @@
 """The paper's accuracy table and ablations, as a list of trainings."""
 
+import signal
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from multiprocessing import get_context
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint
@@ -35,7 +39,7 @@ _REINFORCE = {"loss": "reinforce", "epochs": 1, "rate": 5e-4}
 _EXPERIMENTS = [
     *((system, "") for system in ("prior", "local", "deep-ed", "ment-norm", "rel-norm")),
     ("local", _CNN),
-    *((system, variant) for variant in _DCA_VARIANTS for system in (_SL, _RL)),
+    *((_SL, variant) for variant in _DCA_VARIANTS),  # each is followed by DCA-RL
 ]
 
 
@@ -50,22 +54,35 @@ class Ablations:
     command: str
     out: Path
 
-    def run(self, progress: bool) -> Study:
+    def run(self, processes: int, progress: bool) -> Study:
         """Stores the study after every training, and goes on from what `out` already has."""
         study = self._stored()
+        for split in ("train", "dev", self.split):
+            self.workload.validate(Selection(candidates=self.candidates[-1], split=split))
+        done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
+        plan = [(*experiment, seed) for seed in range(self.seeds) for experiment in _EXPERIMENTS]
+        interval = 0.2 if sys.stderr.isatty() else 15
+        left = [step for step in plan if step not in done]
+        with ExitStack() as stack:
+            results: Iterator[list[Trial]] = map(self._experiment, left)
+            if processes > 1:
+                pool = stack.enter_context(get_context("spawn").Pool(processes, _ignore_ctrl_c))
+                results = pool.imap(self._experiment, left)
+            for new in tqdm(results, total=len(left), mininterval=interval, disable=not progress):
+                study = replace(study, command=self.command, trials=study.trials + new)
+                save_study(self.out, study)
+        return study
+
+    def _experiment(self, step: tuple[str, str, int]) -> list[Trial]:
+        first, variant, seed = step
         tests = {
             count: self.workload.load(Selection(candidates=count, split=self.split))
             for count in self.candidates
         }
         dev = self.workload.load(Selection(candidates=self.selection.candidates, split="dev"))
-        done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
-        plan = [(*experiment, seed) for seed in range(self.seeds) for experiment in _EXPERIMENTS]
-        interval = 0.2 if sys.stderr.isatty() else 15
-        left = [step for step in plan if step not in done]
-        for step in tqdm(left, unit="model", mininterval=interval, disable=not progress):
-            trials = [*study.trials, *self._trials(*step, dev, tests)]
-            save_study(self.out, study := replace(study, command=self.command, trials=trials))
-        return study
+        systems = (_SL, _RL) if first == _SL else (first,)
+        with threadpool_limits(1):
+            return [t for system in systems for t in self._trials(system, variant, seed, dev, tests)]
 
     def _stored(self) -> Study:
         fresh = Study(
@@ -133,3 +150,7 @@ class Ablations:
         name = "-".join(filter(None, [system, key, value]))
         folder = self.out / "checkpoints" / f"seed-{seed}" / name
         return train(recipe, self.workload, replace(self.selection, seed=seed), folder)
+
+
+def _ignore_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool

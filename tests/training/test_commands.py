@@ -158,19 +158,19 @@ def test_format_1_checkpoints_open(tmp_path):
 
 
 def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
-    experiments = [("prior", ""), ("dca-sl", "hops=0"), ("dca-rl", "hops=0"), ("dca-sl", "")]
+    experiments = [("prior", ""), ("dca-sl", "hops=0"), ("dca-sl", "")]
     monkeypatch.setattr(ablations, "_EXPERIMENTS", experiments)
     monkeypatch.setattr(ablations, "_HISTORY_LIMITS", (0,))
     flags = {"out": tmp_path, "documents": 2, "epochs": 1, "candidates": "2,3", "progress": False}
     first = run_ablations(seeds=1, **flags)
-    assert list(first["variant"][::2]) == ["", "hops=0", "hops=0", "", "history_limit=0"]
+    assert list(first["variant"][::2]) == ["", "hops=0", "hops=0", *["", "history_limit=0"] * 2]
     assert first["accuracy"].iloc[-1] < first["accuracy"].iloc[-3]
     rl = load_checkpoint(tmp_path / "checkpoints/seed-0/dca-rl-hops-0").origin
     assert (rl.training["loss"], rl.settings["hops"]) == ("reinforce", 0)
     monkeypatch.setattr(ablations, "_EXPERIMENTS", experiments[:2])
-    second = run_ablations(seeds=2, **flags)
+    second = run_ablations(seeds=2, processes=2, **flags)
     assert second[: len(first)].equals(first)
-    assert list(second["seed"][len(first) :]) == [1] * 4
+    assert list(second["seed"][len(first) :]) == [1] * 6
     assert len(load_study(tmp_path).trials) == len(second)
     with pytest.raises(UsageError, match="holds another study"):
         run_ablations(seeds=2, **flags | {"epochs": 2})

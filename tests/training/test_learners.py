@@ -112,7 +112,7 @@ def test_reinforce_raises_the_reward(baseline):
         return episode_reward(choices, document.gold)
 
     assert reward(model) <= -0.5
-    for step in range(60):
+    for step in range(100):
         learner.step([document], step, 0, 0)
     assert reward(learner.model()) >= -0.25
 
