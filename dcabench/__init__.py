@@ -8,17 +8,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dcabench.ablate import run_ablations
+    from dcabench.compare import compare_runs
     from dcabench.core.errors import UsageError
+    from dcabench.core.interfaces import Backend
     from dcabench.evaluate import evaluate_checkpoint
+    from dcabench.linking.linker import LinkerBackend, Prediction
+    from dcabench.linking.method import Linker
     from dcabench.plot import plot_runs
+    from dcabench.report import report_runs
     from dcabench.sweep import run_sweep
     from dcabench.train import train_method
     from dcabench.verify import verify_methods
 
 __all__ = [
+    "Backend",
+    "Linker",
+    "LinkerBackend",
+    "Prediction",
     "UsageError",
+    "compare_runs",
     "evaluate_checkpoint",
     "plot_runs",
+    "report_runs",
     "run_ablations",
     "run_sweep",
     "train_method",
@@ -27,12 +38,18 @@ __all__ = [
 
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
+    "Backend": "core.interfaces",
+    "Linker": "linking.method",
+    "LinkerBackend": "linking.linker",
+    "Prediction": "linking.linker",
     "UsageError": "core.errors",
+    "compare_runs": "compare",
     "evaluate_checkpoint": "evaluate",
     "plot_runs": "plot",
+    "report_runs": "report",
     "run_ablations": "ablate",
-    "train_method": "train",
     "run_sweep": "sweep",
+    "train_method": "train",
     "verify_methods": "verify",
 }
 

@@ -82,7 +82,7 @@ def test_too_few_points(sizes):
 
 def test_flat_and_falling_series():
     assert fit_growth(series(lambda x: 7, noise=0.01)).law == "flat"
-    assert fit_growth(series(lambda x: 1 / x)).exponent.value == 0
+    assert fit_growth(series(lambda x: 1 / x)).law == "flat"
 
 
 @hypothesis_settings(max_examples=40)

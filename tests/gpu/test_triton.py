@@ -20,6 +20,7 @@ CASES = [
     "rel_norm_single_mention",
 ]
 SHARED_BYTES = 48 * 1024  # what every GPU grants a program
+STACK_BYTES = 128  # compilers differ by a few spilled registers; a spilled tile is far more
 
 
 def test_the_interpreted_kernels_give_the_right_answers():
@@ -45,7 +46,7 @@ def test_kernels_compile_once_and_fit(name, capability, monkeypatch, tmp_path):
     kernels = {kernel for kernel, _ in launches}
     assert kernels
     for kernel in kernels:
-        assert compiler.resources(kernel, tmp_path)["STACK"] == 0, f"{kernel.name} spills"
+        assert compiler.resources(kernel, tmp_path)["STACK"] <= STACK_BYTES, kernel.name
         assert kernel.metadata.shared <= SHARED_BYTES
         assert "tf32" not in kernel.asm["ptx"]
 

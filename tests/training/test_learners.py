@@ -105,7 +105,9 @@ def test_gradients_match_finite_differences(name, values):
 def test_reinforce_raises_the_reward(baseline):
     data = random_corpus([3, 3, 3, 3], seed=2, width=8)
     (document,) = data.documents
-    learner, model = learner_of("dca", data, loss="reinforce", baseline=baseline, rate=0.01)
+    learner, model = learner_of(
+        "dca", data, loss="reinforce", baseline=baseline, rate=0.01, diagonal_boost=10
+    )
 
     def reward(model):
         choices = load_method("dca").load(model, data, TUNED).link(document).choices

@@ -30,7 +30,7 @@ def start(rows: tl.tensor, local: tl.tensor, fields: tl.tensor) -> None:
     count, origin = number(rows, node, COUNT), place(rows, node, ORIGIN)
     for at in range(0, count, _SLOTS):
         a = at + tl.arange(0, _SLOTS)
-        unary = tl.load(local + origin + a, (a < count) & (origin >= 0), 0)
+        unary = tl.load(local + origin + a, a < tl.where(origin >= 0, count, 0), 0)
         tl.store(fields + place(rows, node, SLOT) + a, unary, a < count)
 
 
@@ -119,7 +119,7 @@ def collect(
         sums = tl.full((_SENDERS, _SLOTS), 0, tl.float32)
         for first in range(0, size, _SENDERS):
             senders = first + tl.arange(0, _SENDERS)[:, None]
-            heard = (senders < size) & ((senders != rank) | (echoing != 0))
+            heard = (senders < size) & (senders != tl.where(echoing != 0, -1, rank))
             boxes = place(rows, node, INBOX) + senders.to(tl.int64) * count
             top = tl.full((_SENDERS, 1), _ABSENT, tl.float32)
             total = tl.full((_SENDERS, 1), 0, tl.float32)
@@ -136,7 +136,7 @@ def collect(
             tl.debug_barrier()  # in place, and several threads may read one value
             tl.store(messages + places, mixed, real)
             sums += tl.where(real, mixed - centre, 0.0)
-        unary = tl.load(local + origin + a, (a < count) & (origin >= 0), 0)
+        unary = tl.load(local + origin + a, a < tl.where(origin >= 0, count, 0), 0)
         tl.store(fields + place(rows, node, SLOT) + a, unary + tl.sum(sums, 0), a < count)
 
 
@@ -167,4 +167,4 @@ def finish(
             beliefs = tl.exp(beliefs)
         if SKIP_LONE:
             beliefs = tl.where(number(rows, node, NODES) == 1, field, beliefs)
-        tl.store(out + origin + a, beliefs, (a < count) & (origin >= 0))
+        tl.store(out + origin + a, beliefs, a < tl.where(origin >= 0, count, 0))

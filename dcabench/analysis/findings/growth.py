@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 
 FEWEST_POINTS = 4  # one more than the model has parameters
 _LEAST_SPAN = 2  # of the largest size over the smallest
-_FLAT = 1.1  # of the largest cost over the smallest
+_FLAT = 1.1  # of the largest cost over that of the smallest size
 _EXPONENTS = np.arange(1, 301) / 50
 _RATES = np.geomspace(0.01, 40, 3000)  # the exponential term's log growth over the whole range
 _LEAST_NOISE = 0.005  # the grids alone leave misfits of nearly this size
@@ -44,7 +44,7 @@ def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
     logs = [np.log(costs[size]) for size in sorted(costs)]
     means = np.exp([values.mean() for values in logs])  # [n]
     means /= means.max()
-    if means.min() * _FLAT >= 1:
+    if means[0] * _FLAT >= 1:
         return Growth("flat", count)
 
     powers = sizes[:, None] ** _EXPONENTS  # [n, k]

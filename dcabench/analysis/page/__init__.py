@@ -39,7 +39,7 @@ def write_report(
     )
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
     script = _asset("report.js")
-    page = environment.from_string(_asset("report.html")).render(
+    page = environment.from_string(_asset("template.html")).render(
         report=contents,
         gallery=[(title, found) for title, found in groups if found],
         policy=POLICY,

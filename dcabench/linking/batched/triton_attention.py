@@ -152,7 +152,7 @@ def put_scores(
     INPUTS: tl.constexpr,
     HIDDEN: tl.constexpr,
 ) -> tl.tensor:
-    """Score `count` candidates, and return the best one after adding `bias` if `biased`."""
+    """Score `count` candidates, and return the best one after adding `bias` if `biased` is 1."""
     lanes = tl.arange(0, _SCORED)
     best, places = tl.full((_SCORED,), float("-inf"), tl.float32), lanes * 0
     for first in range(0, count, _SCORED):
@@ -172,7 +172,7 @@ def put_scores(
                 sums += tl.maximum(hidden, 0.0, propagate_nan=tl.PropagateNan.ALL) * second
             scores = tl.sum(sums, 1) + tl.load(scorer + (INPUTS + 2) * HIDDEN)
         tl.store(out + slots, scores, real)
-        scores += tl.load(bias + slots, real & (biased != 0), 0)
+        scores += tl.load(bias + slots, slots < count * biased, 0)
         better = real & (scores > best)
         best, places = tl.where(better, scores, best), tl.where(better, slots, places)
     return tl.min(tl.where(best == tl.max(best), places, count - 1))
