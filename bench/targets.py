@@ -27,7 +27,7 @@ from dcabench.registry import load_method
 
 ROUNDS, MATRIX = 9, 1024
 METHODS = ("dca", "deep-ed", "ment-norm")
-FLOORS = {
+FLOORS: dict[tuple[int, int], dict[str, float]] = {
     (100, 35): {"local": 5, "dca": 2, "deep-ed": 3, "ment-norm": 3},
     (20, 35): {"dca": 2.5, "deep-ed": 4, "ment-norm": 4},
 }

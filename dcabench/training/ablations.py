@@ -82,7 +82,7 @@ class Ablations:
         dev = self.workload.load(Selection(candidates=self.selection.candidates, split="dev"))
         systems = (_SL, _RL) if first == _SL else (first,)
         with threadpool_limits(1):
-            return [t for system in systems for t in self._trials(system, variant, seed, dev, tests)]
+            return [t for one in systems for t in self._trials(one, variant, seed, dev, tests)]
 
     def _stored(self) -> Study:
         fresh = Study(

@@ -8,7 +8,9 @@ import made_up_linkers
 from dcabench import sweep
 
 PAGE = Path(__file__).parents[2] / "docs" / "plugins.md"
-EXAMPLE = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]
+EXAMPLE = re.search(
+    r"```python my_linker.py\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL
+)[1]
 SMALL = "--candidates 3 --documents 2 --processes 1 --quick --device cpu"
 BROKEN = {
     "raises": ("raise KeyError('planted')", "KeyError: 'planted'"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import filelock
@@ -155,6 +156,13 @@ def test_format_1_checkpoints_open(tmp_path):
     out = shutil.copytree(folder / "interrupted", tmp_path / "out")
     resumed = train_method(method="dca", out=out, settings=QUICK, **SMALL)["accuracy"]
     assert resumed == pytest.approx(stored, abs=0.01)
+
+
+def test_format_1_studies_open():
+    folder = FIXTURES / "study-format-1"
+    stored = json.loads((folder / "study.json").read_text())["trials"]
+    assert len(stored) == 20
+    assert [asdict(trial) for trial in load_study(folder).trials] == stored
 
 
 def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
