@@ -15,11 +15,11 @@ import msgspec
 from scipy.special import stdtr, stdtrit
 
 from dcabench import run_sweep
-from dcabench.analysis.statistics import Estimate, seconds_per_doc
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Record
+from dcabench.core.statistics import Estimate, seconds_per_doc
 from dcabench.meters.machine import describe_machine
 from dcabench.store import load_run
 

@@ -4,17 +4,16 @@ The two sides of each ratio take turns in one process, so a machine whose speed 
 both. Exits with 1 if a target is missed. Name groups, such as `floors`, to run only those.
 """
 
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from scoreboard import Call, Row, race, seconds, show
 from threadpoolctl import threadpool_limits
 
 from dcabench import run_sweep
@@ -22,7 +21,6 @@ from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.documents import Corpus
 from dcabench.linking.ragged import Ragged
 from dcabench.linking.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
-from dcabench.meters.machine import describe_machine
 from dcabench.registry import load_method
 
 ROUNDS, MATRIX = 9, 1024
@@ -42,17 +40,6 @@ AUTHORS_MS = {
     (100, 8): {"dca": 575, "ment-norm": 872},
     (100, 35): {"dca": 1017, "ment-norm": 8658},
 }
-
-Call = Callable[[], object]
-
-
-class Row(NamedTuple):
-    what: str
-    value: float
-    unit: str
-    at_most: float | None = None
-    at_least: float | None = None
-    note: str = ""
 
 
 def corpus(mentions: int | None, candidates: int, documents: int) -> Corpus:
@@ -77,18 +64,6 @@ def load(name: str, backend: str, data: Corpus, threads: int = 0, **settings: ob
     if threads:
         return partial(link, data.documents)
     return lambda: [link([document]) for document in data.documents]
-
-
-def seconds(call: Call) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def race(*calls: Call, rounds: int = ROUNDS) -> list[float]:
-    """Each call's median seconds, after a warm-up."""
-    samples = [[seconds(one) for one in calls] for _ in range(1 + rounds)][1:]
-    return [statistics.median(own) for own in zip(*samples, strict=True)]
 
 
 def race_matrix(call: Call, rounds: int = ROUNDS) -> tuple[float, float]:
@@ -194,21 +169,8 @@ def main(names: list[str]) -> int:
         return 2
     threadpool_limits(1)
     torch.set_num_threads(1)
-    print(f"{describe_machine(None).cpu}; sizes are mentions × candidates")
-    missed = False
-    for name in names or groups:
-        for row in groups[name]():
-            verdict, target = "", ""
-            if row.at_most is not None:
-                verdict = "met" if row.value <= row.at_most else "MISSED"
-                target = f"at most {row.at_most:g}"
-            if row.at_least is not None:
-                verdict = "met" if row.value >= row.at_least else "MISSED"
-                target = f"at least {row.at_least:g}"
-            missed |= verdict == "MISSED"
-            line = f"{verdict:7}{row.what:36}{row.value:8.2f} {row.unit:12}{target:14}{row.note}"
-            print(line.rstrip(), flush=True)
-    return int(missed)
+    rows = (row for name in names or groups for row in groups[name]())
+    return show("sizes are mentions × candidates", rows)
 
 
 if __name__ == "__main__":

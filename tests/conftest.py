@@ -1,3 +1,4 @@
+import os
 import tarfile
 import tempfile
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import Phase, settings
 
-AIDA_ARCHIVE = Path(__file__).resolve().parents[2] / "shared" / "data" / "aida-pprforned.tar.xz"
+_BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("DCABENCH_TEST_DATA", _BESIDE_THE_CHECKOUT))
 
 # Shrinking a failure that involves kernels takes minutes.
 _PHASES = [Phase.explicit, Phase.generate]
@@ -28,12 +30,27 @@ def pytest_configure(config):
     config.add_cleanup(patch.undo)
 
 
+def _unpacked(name, tmp_path_factory):
+    """Real data, which tests must not change."""
+    archive = DATA / f"{name}.tar.xz"
+    if not archive.is_file():
+        pytest.skip(f"the real data is not at {archive}")
+    folder = tmp_path_factory.mktemp(name)
+    with tarfile.open(archive) as file:
+        file.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def aida_path(tmp_path_factory):
-    """The real PPRforNED data, unpacked. Tests must not change it."""
-    if not AIDA_ARCHIVE.is_file():
-        pytest.skip(f"the PPRforNED data is not at {AIDA_ARCHIVE}")
-    folder = tmp_path_factory.mktemp("pprforned")
-    with tarfile.open(AIDA_ARCHIVE) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+    return _unpacked("aida-pprforned", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def litbank(tmp_path_factory):
+    return _unpacked("litbank-coref", tmp_path_factory) / "litbank-coref"
+
+
+@pytest.fixture(scope="session")
+def scorer_cases(tmp_path_factory):
+    return _unpacked("scorer-cases", tmp_path_factory) / "scorer-cases"

@@ -24,6 +24,8 @@ class Fault:
 
 class Honest(LinkerBackend):
     def infer(self, document):
+        if self.settings.fault == "heavy-judge" and type(self) is Honest:
+            np.ones(600 * 2**20, np.uint8)
         return Prediction(np.zeros(document.mentions, np.int32), np.log(document.priors))
 
 

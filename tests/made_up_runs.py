@@ -222,6 +222,8 @@ def make_lawful(
         record = Record(
             point=point,
             status="ok",
+            settings={"x": int(variant == "x=1")},
+            changed_settings=["x"] * (variant == "x=1"),
             calls=[Call(documents=1, mentions=length, candidates=length * count)],
             timings=[
                 Timing(load_s=1, warmup_s=1, loops=1, samples_s=[[t]]) for t in times.tolist()

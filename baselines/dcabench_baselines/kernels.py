@@ -26,7 +26,7 @@ from dcabench.kernels.simd import (
     store,
     total,
 )
-from dcabench.linking.ragged import Floats, Ids, Offsets
+from dcabench.linking.ragged import Floats, Offsets
 
 ABSENT = -1e30
 _AHEAD = 1024  # floats; the hardware does not foresee a walk along two lines at once

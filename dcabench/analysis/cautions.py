@@ -18,7 +18,7 @@ _BY_WORKLOAD = {
     ],
     "synthetic": ["Accuracy on synthetic documents says nothing about real text."],
 }
-_ORACLE = "Oracle settings read the gold labels: their accuracy is a diagnostic, not a result."
+_ORACLE = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
 
 
 def workload_cautions(workload: str) -> list[str]:
@@ -31,5 +31,5 @@ def accuracy_cautions(records: Iterable[Record], *, brief: bool = False) -> list
     for record in records:
         if record.accuracy is not None:
             found += workload_cautions(record.point.workload)[: 1 if brief else None]
-            found += [_ORACLE] * ("oracle" in record.settings.values())
+            found += [_ORACLE] * record.diagnostic
     return list(dict.fromkeys(found))

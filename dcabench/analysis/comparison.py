@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
-from dcabench.analysis.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
 from dcabench.analysis.wording import FAILURES, MIB, Series, counted, distinct, one_line, size_label
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point, Record, Run, hardware_differences
+from dcabench.core.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
 
 TIME, MEMORY, GPU_MEMORY = "seconds_per_doc", "peak_memory_bytes", "gpu_peak_bytes"
 OPERATIONS, ACCURACY, STATUS = "flops_per_doc", "accuracy", "status"
@@ -132,6 +132,10 @@ def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[s
         f"{name} {a[name]} to {b[name]}" for name in a if b.get(name, a[name]) != a[name]
     ]:
         yield f"Versions changed: {distinct(changed)}."
+    before, now = old.manifest.conditions, new.manifest.conditions
+    for flag in ("--memory-limit", "--quick", "--processes"):
+        if flag in before.keys() & now.keys() and before[flag] != now[flag]:
+            yield f"{flag} changed from {before[flag]} to {now[flag]}."
     ran = [(one, other) for one, other in pairs if one.status == other.status == "ok"]
     if methods := [one.point.method for one, other in ran if one.checkpoint != other.checkpoint]:
         yield f"The weights differ: {distinct(methods)}."

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dcabench.analysis.statistics import documents
 from dcabench.core.records import Record
+from dcabench.core.statistics import documents
 
 DOMAINS = ("gpu", "cpu", "dram", "psys")
 

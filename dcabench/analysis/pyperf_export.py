@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyperf
 
-from dcabench.analysis.statistics import documents, samples_per_doc
 from dcabench.analysis.wording import one_line
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Manifest, Point, Run, Scalar
+from dcabench.core.statistics import documents, samples_per_doc
 
 
 def export_pyperf(run: Run, path: Path) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu, total_joules
-from dcabench.analysis.statistics import Estimate, seconds_per_doc
 from dcabench.analysis.wording import MIB
 from dcabench.core.records import Record
+from dcabench.core.statistics import Estimate, seconds_per_doc
 
-HOST_RESOLUTION = 128 * 1024  # bytes: the kernel counts resident pages in batches
 RESOLVED_BYTES = MIB  # from here on, the resolution is a small part of a peak
 FEATURES = "features"  # a stage that every method of a task shares
 
@@ -33,6 +32,11 @@ def peak_bytes(record: Record) -> int | None:
     return record.memory.gpu_peak_bytes if on_gpu(record) else record.memory.host_peak_bytes
 
 
+def resolution(record: Record) -> int:
+    """In bytes. Smaller differences between peaks mean nothing."""
+    return record.memory.host_resolution_bytes if record.memory else 0
+
+
 def operations(record: Record) -> float | None:
     """Per document. Methods count those of inference only."""
     return record.flops_per_doc if record.point.phase == "infer" else None
@@ -43,20 +47,31 @@ def _time(record: Record) -> Estimate | None:
     return time.scaled(1e3) if time else None
 
 
+def share_without_features(record: Record) -> float:
+    """0 where no such stage was marked."""
+    return 1 - record.stage_shares.get(FEATURES, 1)
+
+
 def _time_without_features(record: Record) -> Estimate | None:
-    time, rest = _time(record), 1 - record.stage_shares.get(FEATURES, 1)
+    time, rest = _time(record), share_without_features(record)
     return time.scaled(rest) if time and rest > 0 else None
 
 
+def floor_seconds(record: Record) -> float | None:
+    """Per document, if all its operations ran at the device's matrix rate."""
+    count, rate = operations(record), record.matrix_flops_per_s
+    return count / rate if count is not None and rate else None
+
+
+def share_of_limit(record: Record) -> float | None:
+    floor, time = floor_seconds(record), seconds_per_doc(record)
+    return None if floor is None or time is None else floor / time.value
+
+
 def matrix_share(record: Record) -> Estimate | None:
-    """In percent: the operations' time at the device's matrix rate, over the measured time."""
-    time, count = seconds_per_doc(record), operations(record)
-    if not (time and count and record.matrix_flops_per_s):
-        return None
-    floor = 100 * count / record.matrix_flops_per_s
-    if time.low is None or time.high is None:
-        return Estimate(floor / time.value)
-    return Estimate(floor / time.value, floor / time.high, floor / time.low)
+    """In percent. The time's interval is symmetric in its logarithm, so it serves its inverse."""
+    share, time = share_of_limit(record), seconds_per_doc(record)
+    return time.scaled(100 * share / time.value) if share and time else None
 
 
 def _host_memory(record: Record) -> Estimate | None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.statistics import documents
 from dcabench.analysis.wording import Series, counted, one_line, size_of
-from dcabench.core.records import Labels, Point, Record, Run
+from dcabench.core.records import Labels, Point, Record, Run, Scalar
+from dcabench.core.statistics import documents
 
 AXES = ("candidates", "mentions")
 OTHER_AXIS = {"candidates": "mentions", "mentions": "candidates"}
@@ -74,6 +74,11 @@ class Setup:
         """By rising size."""
         members = (record for record in self.records if Series.of(record.point) == series)
         return sorted(members, key=lambda record: size_of(record.point))
+
+    def changes(self, series: Series) -> dict[str, Scalar]:
+        """Its settings that are not at their defaults, whether by `--set` or by a checkpoint."""
+        record = self.of(series)[0]
+        return {name: record.settings.get(name) for name in record.changed_settings}
 
     def matched(self, records: Iterable[Record], rival: Series) -> list[tuple[Record, Record]]:
         """Each record with the rival's of the same size, where there is one."""

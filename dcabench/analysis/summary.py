@@ -10,8 +10,7 @@ from statistics import median
 import pandas as pd
 
 from dcabench.analysis.energy import total_joules
-from dcabench.analysis.statistics import process_values, ratio, seconds_per_doc
-from dcabench.analysis.table import share_of_limit
+from dcabench.analysis.quantities import share_of_limit
 from dcabench.analysis.wording import (
     FAILURES,
     MIB,
@@ -26,6 +25,7 @@ from dcabench.analysis.wording import (
 )
 from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Point, Record, Run
+from dcabench.core.statistics import process_values, ratio, seconds_per_doc
 
 _WIDTH = 99
 _TIME, _INTERVAL, _VS_REFERENCE = "ms/doc", "95% interval", f"vs {REFERENCE}"

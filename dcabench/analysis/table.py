@@ -8,10 +8,11 @@ from statistics import median
 import pandas as pd
 
 from dcabench.analysis.energy import DOMAINS, joules, total_joules
-from dcabench.analysis.statistics import documents, process_values, seconds_per_doc
+from dcabench.analysis.quantities import floor_seconds, share_of_limit
 from dcabench.analysis.wording import one_line
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Point, Record, Run
+from dcabench.core.statistics import documents, process_values, seconds_per_doc
 
 _TEXT, _WHOLE, _REAL = "str", "Int64", "float64"  # Int64 keeps integers whole beside gaps
 _POINT = {
@@ -58,18 +59,6 @@ def forecast_frame(estimates: Mapping[Point, int | None]) -> pd.DataFrame:
     """One row per point of a dry run."""
     rows = [asdict(point) | {"estimated_memory_bytes": size} for point, size in estimates.items()]
     return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE})
-
-
-def floor_seconds(record: Record) -> float | None:
-    """Per document, if all its operations ran at the device's matrix rate."""
-    if record.flops_per_doc is None or not record.matrix_flops_per_s:
-        return None
-    return record.flops_per_doc / record.matrix_flops_per_s
-
-
-def share_of_limit(record: Record) -> float | None:
-    floor, time = floor_seconds(record), seconds_per_doc(record)
-    return None if floor is None or time is None else floor / time.value
 
 
 def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> pd.DataFrame:

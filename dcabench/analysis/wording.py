@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dcabench.analysis.statistics import Estimate
 from dcabench.core.records import Point
+from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
 MIB = 2**20

@@ -1,5 +1,7 @@
-"""Atomic writes and the per-user cache."""
+"""Atomic writes, the per-user cache, and digests of code."""
 
+import hashlib
+import importlib.util
 import os
 import tempfile
 from collections.abc import Callable
@@ -46,3 +48,18 @@ def cached_folder(name: str, build: Callable[[Path], None]) -> Path:
                 if not folder.is_dir():  # otherwise another process finished first
                     raise
     return folder
+
+
+def code_digest(package: str) -> str:
+    """Of the Python files of a top-level package or module, less the figures and the report."""
+    spec = importlib.util.find_spec(package)
+    if spec is None:
+        return "absent"
+    places = spec.submodule_search_locations
+    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
+    presenting = Path(__file__).parents[1] / "analysis"
+    digest = hashlib.sha256()
+    for file in files or [Path(spec.origin or "")]:
+        if file.is_file() and not file.is_relative_to(presenting):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]

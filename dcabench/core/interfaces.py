@@ -167,6 +167,10 @@ class Method(ABC, Generic[Data]):
     def score(self, model: Model, data: Data, runtime: Runtime) -> Tally:
         """Answer every document, and count against the gold labels."""
 
+    def sees_gold(self, settings: Any) -> bool:
+        """Whether its answers draw on the gold labels, so that its accuracy is a diagnostic."""
+        return False
+
     def flops(self, model: Model, data: Data) -> float | None:
         """The operations that the algorithm needs for all the documents, on any backend."""
         return None

@@ -56,6 +56,7 @@ class Memory:
 
     host_peak_bytes: int
     host_source: Literal["VmHWM", "memory-profiler"]
+    host_resolution_bytes: int = 128 * 1024  # the kernel counts resident pages in batches
     trace: list[tuple[float, int]] = field(default_factory=list)  # seconds, bytes above baseline
     gpu_peak_bytes: int | None = None  # live tensors
     gpu_reserved_bytes: int | None = None  # the allocator's cache too
@@ -95,6 +96,8 @@ class Record:
     status: Status
     detail: str = ""
     settings: dict[str, Scalar] = field(default_factory=dict)
+    changed_settings: list[str] = field(default_factory=list)  # those not at their defaults
+    diagnostic: bool = False  # the method saw the gold labels
     calls: list[Call] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     memory: Memory | None = None
@@ -163,6 +166,7 @@ class Manifest:
     conditions: dict[str, str] = field(default_factory=dict)
     extensions: list[str] = field(default_factory=list)  # later commands that added points
     timeout_s: float | None = None
+    memory_limit_bytes: int | None = None  # the latest sweep's, given or by default
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,6 +17,13 @@ def setting_names(kind: type) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
 
 
+def changed_names(settings: Any) -> list[str]:
+    """The settings that are not at their defaults."""
+    usual = type(settings)()
+    names = setting_names(type(settings))
+    return [name for name in names if getattr(settings, name) != getattr(usual, name)]
+
+
 def make_settings(kind: type, values: Mapping[str, object]) -> Any:
     """An instance of the dataclass `kind`, with `values` converted to its fields' types."""
     hints = typing.get_type_hints(kind, include_extras=True)

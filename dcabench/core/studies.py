@@ -22,7 +22,7 @@ class Trial:
     candidates: int
     accuracy: float  # on the study's split
     dev_accuracy: float  # at the candidate count of training
-    train_seconds: float  # CPU time; 0 where nothing was trained
+    train_seconds: float | None  # CPU time; 0 if nothing was trained, None if it was resumed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +34,7 @@ class Study:
     split: str
     trained_candidates: int
     trials: list[Trial]
+    code: str = ""  # a digest; seeds are added only by the same code
 
 
 def save_study(folder: Path, study: Study) -> None:

@@ -19,7 +19,7 @@ from dcabench.core.interfaces import (
 from dcabench.coref.agreement import check_agreement, probe_document, shaken
 from dcabench.coref.documents import Corpus, entities_of
 from dcabench.coref.layout import CLASSES, COLUMNS, RECIPE, SHARES, rows_for
-from dcabench.coref.resolver import TABLES, Resolver
+from dcabench.coref.resolver import TABLES, Resolver, sees_gold
 from dcabench.coref.scoring import count, metrics
 from dcabench.coref.settings import (
     CentralizedSettings,
@@ -48,6 +48,9 @@ class CoreferenceMethod(Method[Corpus]):
 
     def entity_weights(self, settings: Any) -> Weights:
         return {}
+
+    def sees_gold(self, settings: Any) -> bool:
+        return sees_gold(settings)
 
     def inference_flops(self, settings: Any, mentions: int, links: int) -> int:
         return links

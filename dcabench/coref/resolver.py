@@ -30,7 +30,7 @@ class Resolver(ABC):
     def __init__(self, model: Model, lexicon: Lexicon, runtime: Runtime) -> None:
         self.settings, self.lexicon = model.settings, lexicon
         self.word_rows = word_rows(model.weights["vocabulary"], lexicon)
-        if sees_gold(model):
+        if sees_gold(model.settings):
             self.implementation = ORACLE_NOTICE
 
     @abstractmethod
@@ -51,8 +51,8 @@ class Resolver(ABC):
         return [self.answer(document) for document in documents]
 
 
-def sees_gold(model: Model) -> bool:
-    return getattr(model.settings, "evidence", None) == "oracle"
+def sees_gold(settings: object) -> bool:
+    return getattr(settings, "evidence", None) == "oracle"
 
 
 def learnt_weights(model: Model) -> Weights:

@@ -30,13 +30,6 @@ class _Found:
     card: "Card | None" = None
 
 
-def probe_energy(device: str, *, powercap: Path = rapl.POWERCAP) -> Energy | None:
-    """Return the reasons if nothing can be measured, else None. A CUDA device starts CUDA."""
-    with ExitStack() as stack:
-        found = _find_sensors(device, powercap, Clock(), stack)
-    return None if found.sensors else Energy(missing=found.missing)
-
-
 def measure_energy(
     run_pass: Callable[[], object],
     device: str,

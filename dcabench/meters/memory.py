@@ -10,7 +10,7 @@ from pathlib import Path
 from dcabench.core.records import Memory
 from dcabench.meters.clock import Clock
 from dcabench.meters.device import is_cuda, synchronizer
-from dcabench.meters.resident import PROC, resident_peak
+from dcabench.meters.resident import BATCH_BYTES, PROC, resident_peak
 from dcabench.meters.trace import trace_memory
 
 MMAP_THRESHOLD_BYTES = 64 * 1024
@@ -49,7 +49,7 @@ def _measure_host(run_pass: Callable[[], object], device: str, proc: Path) -> Me
     _release_free_memory()
     peak = resident_peak(run, proc)
     if peak is not None:
-        return Memory(host_peak_bytes=peak, host_source="VmHWM")
+        return Memory(host_peak_bytes=peak, host_source="VmHWM", host_resolution_bytes=BATCH_BYTES)
     peak = max(size for _, size in trace_memory(run, Clock()))
     return Memory(host_peak_bytes=peak, host_source="memory-profiler")
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PROC = Path("/proc/self")
+BATCH_BYTES = max(32, 2 * (os.cpu_count() or 1)) * mmap.PAGESIZE  # in which a CPU reports pages
 
 _MADV_POPULATE_READ = 22  # from <linux/mman.h>; the mmap module lacks both
 _MADV_POPULATE_WRITE = 23
@@ -44,8 +45,7 @@ def _flush_counters(proc: Path) -> None:
     library = _largest_mapped_file(proc)
     if library is None:
         return
-    batch_bytes = max(32, 2 * (os.cpu_count() or 1)) * mmap.PAGESIZE
-    size = min(2 * batch_bytes, _PAGE_TABLE_BYTES)
+    size = min(2 * BATCH_BYTES, _PAGE_TABLE_BYTES)
     allowed = os.sched_getaffinity(0)
     with (
         library.open("rb") as file,

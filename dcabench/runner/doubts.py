@@ -1,10 +1,9 @@
 """When a measurement is doubtful. Each warning is its kind, a colon, and the particulars."""
 
-import math
 from collections.abc import Iterator, Sequence
-from statistics import median, stdev
 
-from dcabench.core.records import Energy, Record, Timing
+from dcabench.core.records import Energy, Record
+from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters.load import Load
 
 _BUSY_SHARE = 0.25
@@ -19,20 +18,11 @@ def doubts(record: Record, loads: Sequence[Load]) -> Iterator[str]:
     capacity = sum(load.capacity_s for load in loads)
     if others > max(_LEAST_BUSY_S, _BUSY_SHARE * capacity):
         yield f"busy machine: other programs took {others / capacity:.0%} of the processors"
-    if (reach := _reach(record.timings)) > _WIDEST:
+    time = seconds_per_doc(record)
+    if time and time.high and (reach := time.high / time.value) > _WIDEST:
         yield f"wide interval: the time is known only to a factor of {reach:.3g}"
     if record.energy is not None:
         yield from _energy_doubts(record.energy)
-
-
-def _reach(timings: Sequence[Timing]) -> float:
-    """As in `analysis.statistics`, which the runner may not import."""
-    from scipy.special import stdtrit
-
-    logs = [math.log(median(map(sum, timing.samples_s))) for timing in timings]
-    if len(logs) < 2:
-        return 1
-    return math.exp(stdtrit(len(logs) - 1, 0.975) * stdev(logs) / math.sqrt(len(logs)))
 
 
 def _energy_doubts(energy: Energy) -> Iterator[str]:

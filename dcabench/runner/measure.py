@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 from dcabench.core.records import Point, Record
+from dcabench.core.settings import changed_names
 from dcabench.meters.load import Load
 from dcabench.runner import passes
 from dcabench.runner.doubts import doubts
@@ -33,7 +34,15 @@ def steps_per_point(processes: int) -> int:
 def blank_record(series: Series, point: Point, failure: Failure | None = None) -> Record:
     settings = asdict(series.settings) | (asdict(series.training) if series.training else {})
     checkpoint = series.checkpoint.digest if series.checkpoint else None
-    record = Record(point=point, status="ok", settings=settings, checkpoint=checkpoint)
+    parts = [one for one in (series.settings, series.training) if one is not None]
+    record = Record(
+        point=point,
+        status="ok",
+        settings=settings,
+        changed_settings=[name for part in parts for name in changed_names(part)],
+        diagnostic=series.diagnostic,
+        checkpoint=checkpoint,
+    )
     return _failed(record, failure) if failure else record
 
 
@@ -106,12 +115,22 @@ class Bench:
         one.loads.append(found.load)
         one.steps_left -= 1
         self._bar.update()
-        return None
+        return self._judge(one) if visit.first and passes.needs_judging(one.job) else None
+
+    def _judge(self, one: _Measurement) -> Failure | None:
+        """Outside the user's limits, since the reference's needs are not this backend's."""
+        found = self._run(one, passes.judge_pass, one.job, self._pool.lenient_limits())
+        if not isinstance(found, Failure):
+            one.add(**found)
+            return None
+        if found.status in _LIMITS_HIT:
+            return Failure("error", f"its answers could not be checked: {found.detail}")
+        return found
 
     def _complete(
         self, one: _Measurement, counts: dict[tuple[str, str], float | Failure | None]
     ) -> Failure | None:
-        """`counts` lets a method's backends share one count of operations."""
+        """Add memory, operations and the matrix rate. A method's backends share `counts`."""
         memory = self._run(one, passes.memory_pass, one.job)
         if isinstance(memory, Failure):
             return memory
@@ -145,14 +164,18 @@ class Bench:
         return known[1]
 
     def _run(
-        self, one: _Measurement, function: Callable[[Any], Result], argument: object
+        self,
+        one: _Measurement,
+        function: Callable[[Any], Result],
+        argument: object,
+        limits: Limits | None = None,
     ) -> Result | Failure:
         point = one.job.point
         self._bar.set_postfix_str(_label(point), refresh=False)
         return self._pool.of(point.method).run(
             function,
             argument,
-            self._limits,
+            limits or self._limits,
             cuda=point.device != "cpu",
             modules=one.series.modules(point.device),
         )

@@ -22,6 +22,7 @@ from dcabench.registry import load_method
 METER_MODULES = ("dcabench.meters.memory", "dcabench.meters.energy", "dcabench.meters.matrix")
 _BUDGET_SHARE = 0.7  # the rest is for what a backend needs whatever its budget
 _OTHER = "other"
+_LATE = 0.99  # of a training: its early part may fit something else, such as a pruner
 
 Calls = list[Callable[[], object]]
 
@@ -87,7 +88,7 @@ class _Subject:
         if self.job.point.phase == "train":
             learner = self.method.learner(self.model, self.data, self.runtime, self.job.training)
             seed = self.job.selection.seed
-            return [partial(learner.step, batch, seed, 0.0, 0.0) for batch in self.batches]
+            return [partial(learner.step, batch, seed, _LATE, 0.0) for batch in self.batches]
         answer = self.method.load(self.model, self.data, self.runtime)
         self.implementation = str(getattr(answer, "implementation", ""))
         return [partial(answer, batch) for batch in self.batches]
@@ -142,8 +143,6 @@ def time_pass(visit: Visit) -> Findings:
         fields |= {"calls": subject.sizes, "implementation": subject.implementation}
         if job.point.phase == "infer":
             fields["stage_shares"] = _stage_shares(job.point, calls)
-            del calls  # or two backends' memory would count against the limit
-            fields |= _judge(subject)
     return Findings(timing=times, load=load, fields=fields)
 
 
@@ -179,16 +178,25 @@ def _stage_shares(point: Point, calls: Calls) -> dict[str, float]:
     return {stage: spent / sum(seconds.values()) for stage, spent in seconds.items()}
 
 
-def _judge(subject: _Subject) -> dict[str, Any]:
-    """Check the answers, and score them if the weights mean anything."""
-    job, given = subject.job, (subject.model, subject.data, subject.runtime)
-    if (job.point.backend, job.point.device) != (REFERENCE, "cpu"):  # that one is the judge
+def needs_judging(job: Job) -> bool:
+    return job.point.phase == "infer" and (job.scored or not _is_judge(job.point))
+
+
+def judge_pass(job: Job) -> dict[str, Any]:
+    """Check the answers, and score them if the weights mean anything. Gives Record fields."""
+    subject = _Subject(job)
+    given = subject.model, subject.data, subject.runtime
+    if not _is_judge(job.point):
         subject.method.check(*given)
     trained = job.checkpoint is not None or not subject.model.weights
     if job.scored and trained and (scores := bootstrap(subject.method.score(*given))):
         value, low, high = next(iter(scores.values()))
         return {"accuracy": value, "accuracy_interval": (low, high)}
     return {}
+
+
+def _is_judge(point: Point) -> bool:
+    return (point.backend, point.device) == (REFERENCE, "cpu")
 
 
 def _run(calls: Calls) -> None:

@@ -3,7 +3,7 @@
 from dcabench.core.errors import UsageError
 from dcabench.registry import is_bundled, load_method
 from dcabench.runner.failures import Failure, raised
-from dcabench.runner.limits import Limits
+from dcabench.runner.limits import Limits, default_memory_limit
 from dcabench.runner.workers import Workers
 
 _LEAST_IMPORT_S = 120  # an import may compile, so a short --timeout does not bind it
@@ -22,6 +22,10 @@ class Pool:
         if is_bundled(method):
             return self.shared
         return self._own.setdefault(method, Workers(self._threads))
+
+    def lenient_limits(self) -> Limits:
+        """For the harness's own checks, which the user's limits must not cut short."""
+        return Limits(seconds=self.import_limits.seconds, memory_bytes=default_memory_limit())
 
     def try_import(self, method: str) -> Failure | None:
         """Why a plug-in cannot be imported, found out where a crash does no harm."""

@@ -1,14 +1,13 @@
 """Whether a sweep may add to a run that exists, and what it then keeps."""
 
-import hashlib
-import importlib.util
 import math
 from dataclasses import replace
 from pathlib import Path
 
 from dcabench import store
 from dcabench.core.errors import InputError
-from dcabench.core.records import Manifest, Record, hardware_differences
+from dcabench.core.files import code_digest
+from dcabench.core.records import Manifest, hardware_differences
 from dcabench.registry import load_method
 from dcabench.runner.plan import Plan
 from dcabench.runner.series import NO_BACKEND
@@ -41,7 +40,7 @@ def conditions(plan: Plan) -> dict[str, str]:
             found[f"the weights of {model}"] = checkpoint.digest if checkpoint else "untrained"
             modules += [type(load_method(series.method)).__module__, *series.own_modules("cpu")]
     for package in dict.fromkeys(module.partition(".")[0] for module in modules):
-        found[f"the code of {package}"] = _code_digest(package)
+        found[f"the code of {package}"] = code_digest(package)
     return {name: str(value) for name, value in found.items()}
 
 
@@ -74,13 +73,12 @@ def reconcile(folder: Path, new: Manifest) -> Manifest:
             "Valid: the same again, or another --out",
         )
     more_time = (new.timeout_s or math.inf) > (old.timeout_s or math.inf)
+    # The default limit follows what is free, and so wavers a little.
+    more_memory = (new.memory_limit_bytes or 0) > 1.1 * (old.memory_limit_bytes or math.inf)
+    again = {"ok": False, "error": True, "timeout": more_time, "oom": more_memory}
     methods = {point.method for point in new.points}
-
-    def again(record: Record) -> bool:
-        return record.status == "error" or (record.status == "timeout" and more_time)
-
     for record in run.records:
-        if record.point in planned and again(record):
+        if record.point in planned and again[record.status]:
             store.remove_record(folder, record.point)
     kept = [p for p in old.points if p.backend != NO_BACKEND or p.method not in methods]
     points = list(dict.fromkeys([*kept, *new.points]))
@@ -94,6 +92,7 @@ def reconcile(folder: Path, new: Manifest) -> Manifest:
         points=new.points if planned.issuperset(kept) else points,
         conditions=old.conditions | new.conditions,
         timeout_s=new.timeout_s,
+        memory_limit_bytes=new.memory_limit_bytes,
     )
 
 
@@ -113,16 +112,3 @@ def _variants(manifest: Manifest) -> dict[str, dict[str, None]]:
         if point.backend != NO_BACKEND:
             variants.setdefault(point.method, {})[point.variant or _DEFAULTS] = None
     return variants
-
-
-def _code_digest(package: str) -> str:
-    """Of the Python files of a top-level package or module."""
-    spec = importlib.util.find_spec(package)
-    if spec is None:
-        return "absent"
-    places = spec.submodule_search_locations
-    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
-    digest = hashlib.sha256()
-    for file in files or [Path(spec.origin or "")]:
-        digest.update(file.read_bytes() if file.is_file() else b"")
-    return digest.hexdigest()[:12]

@@ -28,6 +28,7 @@ class Series:
     settings: Any = field(default_factory=NoSettings)
     training: Any = None
     checkpoint: Checkpoint | None = None
+    diagnostic: bool = False
     code: Backend | None = None
     helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
     broken: Failure | None = None
@@ -83,6 +84,7 @@ def plan_series(
                 settings=settings,
                 training=training,
                 checkpoint=start,
+                diagnostic=method.sees_gold(settings),
                 code=method.backends[backend],
                 helpers=tuple(helpers),
             )

@@ -6,7 +6,6 @@ after torch has started threads or CUDA can hang.
 A request gets two replies: the id of the process that serves it, then an answer or an exit code.
 """
 
-import ctypes
 import faulthandler
 import gc
 import importlib
@@ -17,14 +16,12 @@ import sys
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
+from dcabench.core.processes import die_with
 from dcabench.runner.failures import Failure, raised
 from dcabench.runner.limits import peak_resident_bytes
 
 __all__ = ["Failure", "kill_group", "preload", "serve"]
-
-_PR_SET_PDEATHSIG = 1
 
 
 def preload(module: str) -> float:
@@ -61,7 +58,7 @@ def _answer_in_child(request: bytes, parent: Connection) -> bytes | int:
             try:
                 parent.close()
                 os.setpgid(0, 0)
-                _die_with(server)
+                die_with(server)
                 file.write(_answer(request))
                 file.flush()
                 code = 0
@@ -76,17 +73,8 @@ def _answer_in_child(request: bytes, parent: Connection) -> bytes | int:
         return (file.read() if code == 0 else b"") or code
 
 
-def _die_with(parent: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        with suppress(OSError):  # if memory runs out, the kernel takes us before anything else
-            Path("/proc/self/oom_score_adj").write_text("1000")
-    if os.getppid() != parent:
-        os._exit(1)
-
-
 def serve(parent_id: int, connection: int, last_words: int) -> None:
-    _die_with(parent_id)
+    die_with(parent_id)
     faulthandler.enable(last_words, all_threads=False)
     os.set_inheritable(connection, False)
     with Connection(connection) as parent, suppress(EOFError, ConnectionError):

@@ -55,6 +55,7 @@ class Site:
             labels=load_task(options.task).labels,
             conditions=conditions(plan) | {"--device": self._device},
             timeout_s=options.timeout,
+            memory_limit_bytes=self._limits.memory_bytes,
         )
 
     def admit(self) -> None:
@@ -67,11 +68,7 @@ class Site:
                 workers.preload(module)
             workers.prepare(import_method, method, limits)
         for (method, _), job in models.items():
-            # Unchecked weights must not be measured, so the user's limits do not cut this short.
-            limits = Limits(
-                seconds=self._pool.import_limits.seconds, memory_bytes=default_memory_limit()
-            )
-            failure = self._pool.of(method).run(passes.admit, job, limits)
+            failure = self._pool.of(method).run(passes.admit, job, self._pool.lenient_limits())
             if isinstance(failure, Failure) and failure.refusal:
                 raise UsageError(failure.refusal)
 

@@ -1,10 +1,12 @@
 """The paper's accuracy table and ablations, as a list of trainings."""
 
+import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,11 +15,14 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint
-from dcabench.core.errors import InputError
+from dcabench.core.errors import InputError, UsageError
+from dcabench.core.files import code_digest
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
+from dcabench.core.processes import die_with
 from dcabench.core.scoring import metrics
 from dcabench.core.studies import STUDY_FILE, Study, Trial, load_study, save_study
 from dcabench.registry import load_method
+from dcabench.training.folder import sole_writer
 from dcabench.training.session import make_recipe, train
 
 _SL, _RL = "dca-sl", "dca-rl"
@@ -56,21 +61,21 @@ class Ablations:
 
     def run(self, processes: int, progress: bool) -> Study:
         """Stores the study after every training, and goes on from what `out` already has."""
-        study = self._stored()
         for split in ("train", "dev", self.split):
             self.workload.validate(Selection(candidates=self.candidates[-1], split=split))
-        done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
-        plan = [(*experiment, seed) for seed in range(self.seeds) for experiment in _EXPERIMENTS]
-        interval = 0.2 if sys.stderr.isatty() else 15
-        left = [step for step in plan if step not in done]
-        with ExitStack() as stack:
-            results: Iterator[list[Trial]] = map(self._experiment, left)
-            if processes > 1:
-                pool = stack.enter_context(get_context("spawn").Pool(processes, _ignore_ctrl_c))
-                results = pool.imap(self._experiment, left)
-            for new in tqdm(results, total=len(left), mininterval=interval, disable=not progress):
-                study = replace(study, command=self.command, trials=study.trials + new)
-                save_study(self.out, study)
+        with sole_writer(self.out):
+            study = self._stored()
+            done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
+            plan = [(*one, seed) for seed in range(self.seeds) for one in _EXPERIMENTS]
+            left = [step for step in plan if step not in done]
+            interval = 0.2 if sys.stderr.isatty() else 15
+            with _mapper(processes) as each:
+                results = each(self._experiment, left)
+                for new in tqdm(
+                    results, total=len(left), mininterval=interval, disable=not progress
+                ):
+                    study = replace(study, command=self.command, trials=study.trials + new)
+                    save_study(self.out, study)
         return study
 
     def _experiment(self, step: tuple[str, str, int]) -> list[Trial]:
@@ -92,21 +97,26 @@ class Ablations:
             split=self.split,
             trained_candidates=self.selection.candidates,
             trials=[],
+            code=code_digest("dcabench"),
         )
         if not (self.out / STUDY_FILE).exists():
             return fresh
         stored = load_study(self.out)
         # The command ends with the seeds, of which there may now be more.
         same_flags = stored.command.rpartition(" ")[0] == self.command.rpartition(" ")[0]
-        if not same_flags or stored.workload_hash != fresh.workload_hash:
-            what = "other data" if same_flags else stored.command
-            raise InputError(self.out, f"holds another study ({what}); valid: a new --out")
+        for same, what in (
+            (same_flags, stored.command),
+            (stored.workload_hash == fresh.workload_hash, "other data"),
+            (stored.code in ("", fresh.code), "other code"),
+        ):
+            if not same:
+                raise InputError(self.out, f"holds another study ({what}); valid: a new --out")
         return stored
 
     def _trials(
         self, system: str, variant: str, seed: int, dev: Dataset, tests: Mapping[int, Dataset]
     ) -> Iterator[Trial]:
-        start = time.process_time()
+        start, resumed = time.process_time(), any(self._folder(system, variant, seed).glob("[!.]*"))
         stored = None if system == "prior" else self._train(system, variant, seed)
         seconds = 0.0 if stored is None else round(time.process_time() - start, 1)
         method = load_method(stored.origin.method if stored else system)
@@ -133,7 +143,7 @@ class Ablations:
                     candidates=count,
                     accuracy=accuracy(model, data),
                     dev_accuracy=on_dev,
-                    train_seconds=0.0 if changes else seconds,
+                    train_seconds=0.0 if changes else None if resumed else seconds,
                 )
 
     def _train(self, system: str, variant: str, seed: int) -> Checkpoint:
@@ -147,10 +157,28 @@ class Ablations:
         if self.epochs is not None:
             values["epochs"] = self.epochs
         recipe = make_recipe("dca" if system in (_SL, _RL) else system, values, None, start)
-        name = "-".join(filter(None, [system, key, value]))
-        folder = self.out / "checkpoints" / f"seed-{seed}" / name
+        folder = self._folder(system, variant, seed)
         return train(recipe, self.workload, replace(self.selection, seed=seed), folder)
 
+    def _folder(self, system: str, variant: str, seed: int) -> Path:
+        name = "-".join(filter(None, [system, *variant.split("=")]))
+        return self.out / "checkpoints" / f"seed-{seed}" / name
 
-def _ignore_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
+
+@contextmanager
+def _mapper(processes: int) -> Iterator[Callable[..., Iterator[list[Trial]]]]:
+    if processes == 1:
+        yield map
+        return
+    pool = ProcessPoolExecutor(processes, get_context("spawn"), _start_worker, (os.getpid(),))
+    try:
+        yield pool.map
+    except BrokenProcessPool:
+        raise UsageError("a training was killed; valid: the same command, to resume") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent alone reports Ctrl-C
+    die_with(parent)

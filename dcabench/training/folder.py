@@ -19,6 +19,15 @@ _STATE_FILE, _LOG_FILE, _LOCK_FILE = "resume.safetensors", "log.jsonl", ".lock"
 _PARTS = ("weights", "moments", "best_weights")
 
 
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    try:
+        with filelock.FileLock(folder / _LOCK_FILE, blocking=False):
+            yield
+    except filelock.Timeout:
+        raise InputError(folder, "another process is training here") from None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Header:
     format_version: int = checkpoints.FORMAT_VERSION
@@ -36,11 +45,8 @@ class TrainingFolder:
         names = {path.name for path in self.path.glob("[!.]*")}
         if self.path.is_file() or (names and not names & {_STATE_FILE, MODEL_FILE}):
             raise InputError(self.path, "holds other files; valid for --out: an empty folder")
-        try:
-            with filelock.FileLock(self.path / _LOCK_FILE, blocking=False):
-                yield
-        except filelock.Timeout:
-            raise InputError(self.path, "another process is training here") from None
+        with sole_writer(self.path):
+            yield
 
     def finished(self) -> bool:
         if not (self.path / MODEL_FILE).exists():

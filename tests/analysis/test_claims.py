@@ -151,6 +151,11 @@ def test_changed_settings_are_shown_and_do_not_count():
     assert outcome("C5", make_lawful(variants=["x=1"])) == UNMEASURED
 
 
+def test_settings_decide_what_counts_and_not_a_checkpoints_name():
+    assert outcome("C5", make_lawful(variants=["dca-sl", "dca-rl"])) == YES
+    assert outcome("C5", make_lawful(extra=lambda _: {"changed_settings": ["x"]})) == UNMEASURED
+
+
 @pytest.mark.parametrize(
     ("key", "arm", "percent"),
     [

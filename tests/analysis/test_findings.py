@@ -126,6 +126,26 @@ def test_the_frontier_is_what_nothing_dominates(points):
     assert [(record.flops_per_doc, record.accuracy) for record in found] == sorted(best)
 
 
+def test_an_oracle_is_never_recommended():
+    run = make_lawful(
+        extra=lambda p: {"accuracy": p.candidates / 50, "diagnostic": p.candidates > 9}
+    )
+    (advice,) = advise(only_setup(run), Budget())
+    assert advice.best.point.candidates == 5
+
+
+def test_series_meet_those_with_the_same_shared_settings():
+    def named(record):
+        oracle = record.point.variant == "x=1"
+        name = record.point.method + "-oracle" * oracle
+        return replace(record, point=replace(record.point, variant=name))
+
+    run = make_lawful(**PAIR, variants=["", "x=1"])
+    pairs = pairings(only_setup(replace(run, records=list(map(named, run.records)))))
+    expected = [("dca", "deep-ed"), ("dca-oracle", "deep-ed-oracle")]
+    assert [(a.variant, b.variant) for a, b in pairs] == expected
+
+
 def test_the_budget_changes_the_choice():
     def option(method, candidates, seconds, mebibytes, accuracy):
         record = make_record(make_point(method=method, candidates=candidates), [seconds])

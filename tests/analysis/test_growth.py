@@ -82,7 +82,8 @@ def test_too_few_points(sizes):
 
 def test_flat_and_falling_series():
     assert fit_growth(series(lambda x: 7, noise=0.01)).law == "flat"
-    assert fit_growth(series(lambda x: 1 / x)).law == "flat"
+    assert fit_growth(series(lambda x: 1 / x)).law == "undecided"
+    assert fit_growth({1: [10], 2: [1], 4: [4], 6: [9]}).law != "flat"
 
 
 @hypothesis_settings(max_examples=40)

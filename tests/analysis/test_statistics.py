@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dcabench.analysis.statistics import (
+from dcabench.core.statistics import (
     Estimate,
     estimate,
     ratio,

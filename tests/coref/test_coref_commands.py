@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from dcabench import evaluate, train
+from dcabench import evaluate, run_sweep, train
 from dcabench.core.interfaces import Selection
 from dcabench.coref.conll import read_conll, write_conll
 from dcabench.coref.scoring import count, metrics
 from dcabench.coref.synthetic import Synthetic
+from dcabench.store import load_run
 
 
 def test_train_then_evaluate_and_score_the_predictions(tmp_path):
@@ -25,3 +26,15 @@ def test_train_then_evaluate_and_score_the_predictions(tmp_path):
     sums = np.sum([count(*pair) for pair in zip(keys, responses, strict=True)], axis=0)
     assert result["conll_f1"] == pytest.approx(metrics(sums)["conll_f1"])
     assert 0.5 < result["conll_f1_low"] < result["conll_f1"] < result["conll_f1_high"]
+
+
+def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path):
+    flags = {"candidates": 10, "mentions": 200, "documents": 1, "quick": True, "processes": 1}
+    settings = {"evidence": "oracle", "properties": 16, "values": 32}
+    methods = "pairwise,decentralized"
+    rows = run_sweep(
+        task="coref", methods=methods, phase="train", settings=settings, out=tmp_path, **flags
+    )
+    pairwise, decentralized = rows.peak_memory_bytes
+    assert decentralized > pairwise + 2 * 2000 * 16 * 32 * 4  # its messages
+    assert [record.diagnostic for record in load_run(tmp_path).records] == [False, True]

@@ -4,7 +4,7 @@ from calibrate import LIBRARIES, count_coverage, expected_coverage, memory_error
 from gating.allocations import allocated_peak
 from known_costs import Size, allocate
 
-from dcabench.analysis.statistics import estimate
+from dcabench.core.statistics import estimate
 from dcabench.meters.resident import resident_peak
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from dcabench.analysis.statistics import seconds_per_doc
+from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters.load import Load, with_load
 from dcabench.runner.doubts import doubts
 from made_up_runs import make_energy, make_record

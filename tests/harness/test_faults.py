@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -21,7 +22,7 @@ FAULTS = {
     "exits": ("error", "SystemExit: 3"),
     "killed": ("error", "signal 9 (SIGKILL)"),
     "segfaults": ("error", "signal 11 (SIGSEGV)"),
-    "hangs": ("timeout", "--timeout 4 s"),
+    "hangs": ("timeout", "--timeout 8 s"),
     "greedy": ("oom", "MemoryError"),
     "swells": ("oom", "memory limit of 500 MiB"),
     "hoards": ("ok", ""),
@@ -34,7 +35,7 @@ def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     sweeps.environment["MADE_UP_LOG"] = str(log := sweeps.folder / "log")
     done = sweeps.run(
         f"--methods faulty --backends tuned --candidates 3,4 --set fault={','.join(FAULTS)} "
-        "--timeout 4 --memory-limit 500MiB --processes 2 --quick --device cpu",
+        "--timeout 8 --memory-limit 500MiB --processes 2 --quick --device cpu",
         drawn=True,
     )
     assert done.returncode == 1, done.stderr
@@ -57,7 +58,8 @@ def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     assert str(Path(__file__).parents[2]).encode() not in b"".join(sweeps.records().values())
 
     workers = list(dict.fromkeys(tuple(line.split()) for line in log.read_text().splitlines()))
-    assert [fault for fault, _ in workers[:12]] == [*FAULTS, "hoards", "none"]  # in turns
+    turns = [fault for fault, _ in itertools.groupby(fault for fault, _ in workers)]
+    assert turns[:12] == [*FAULTS, "hoards", "none"]
     assert [fault for fault, _ in workers].count("hangs") == 1
 
 
@@ -69,12 +71,19 @@ def test_a_backend_that_spends_its_whole_budget_stays_within_the_limit(sweeps):
     assert 50 < row.peak_memory_bytes / 2**20 < 280
 
 
+def test_the_check_against_the_reference_is_outside_the_limit(sweeps):
+    flags = "--methods made_up_linkers:Faulty --backends tuned --set fault=heavy-judge"
+    small = "--candidates 2 --documents 1 --processes 1 --quick --device cpu"
+    sweeps.run(f"{flags} --memory-limit 500MiB {small}")
+    assert sweeps.rows().status.tolist() == ["ok"]
+
+
 def test_hitting_a_limit_is_a_finding_and_more_time_gives_another_try(sweeps, undisturbed):
     sweeps.flag.touch()
-    done = sweeps.finish(sweeps.start_paused("--timeout 2")[0])
+    done = sweeps.finish(sweeps.start_paused("--timeout 6")[0])
     assert done.returncode == 0
     assert sweeps.rows().status.tolist() == ["ok", "timeout", "timeout"]
-    assert "3 of 3 points are done" in sweeps.resume("--timeout 2").stderr
+    assert "3 of 3 points are done" in sweeps.resume("--timeout 6").stderr
     assert sweeps.resume().returncode == 0
     assert sweeps.fixed_rows() == undisturbed.fixed_rows()
 

@@ -61,6 +61,7 @@ def test_checkpoints_give_weights_settings_and_accuracy(sweeps, data):
         assert row.accuracy_low <= row.accuracy == scores["accuracy"] <= row.accuracy_high
         assert row.checkpoint == trained.digest
         assert (record.settings["hops"], record.settings["attention"]) == (1, "soft")
+        assert record.changed_settings == ["hops", "attention"]
     assert rows.accuracy[0] > rows.accuracy[1]
     assert rows.accuracy.notna().tolist() == [True, True, True, False]  # `local` is untrained
     assert "accuracy" in done.stdout

@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -111,6 +112,15 @@ def test_other_settings_are_refused_by_name(sweeps, run, change, named):
     with pytest.raises(UsageError, match=named):
         sweep.run_sweep(**SAME | change, out=run)
     assert (sweeps.records(), (run / "run.json").read_bytes()) == before
+
+
+@pytest.mark.parametrize(("earlier_limit", "status"), [(2**20, "ok"), (2**60, "oom")])
+def test_more_free_memory_gives_another_try(sweeps, run, earlier_limit, status):
+    stored = store.load_run(run)
+    store.save_record(run, replace(stored.records[-1], status="oom"))
+    store.save_manifest(run, replace(stored.manifest, memory_limit_bytes=earlier_limit))
+    assert sweeps.resume().returncode == 0
+    assert sweeps.rows().status.tolist() == ["ok", "ok", status]
 
 
 def test_other_code_and_hardware_are_refused_by_name(sweeps, run):

@@ -31,7 +31,7 @@ def test_on_the_cpu_no_meter_imports_torch_or_nvml():
 import sys
 from dcabench.meters import device, energy, machine, memory
 device.synchronizer("cpu")()
-energy.probe_energy("cpu")
+energy.measure_energy(list, "cpu", quick=True)
 machine.describe_machine(None)
 memory.measure_memory(list, list, "cpu")
 print(sorted({"torch", "pynvml"} & set(sys.modules)))

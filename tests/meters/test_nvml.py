@@ -4,7 +4,7 @@ import pynvml
 import pytest
 
 from dcabench.core.records import Reading
-from dcabench.meters.energy import measure_energy, probe_energy
+from dcabench.meters.energy import measure_energy
 from dcabench.meters.nvml import PowerIntegral
 
 COUNTER = "nvmlDeviceGetTotalEnergyConsumption"
@@ -27,7 +27,6 @@ def measure(clock, powercap, cuda, driver):
 
 @pytest.mark.parametrize(("quick", "passes"), [(False, 7), (True, 3)])
 def test_the_counter_covers_whole_finished_passes(measure, powercap, quick, passes):
-    assert probe_energy("cuda:1", powercap=powercap.root) is None
     energy = measure(quick=quick)
     assert (energy.passes, energy.window_s) == (passes, passes * 0.75)
     assert energy.readings == {
@@ -95,7 +94,6 @@ def test_reasons(measure, driver, powercap, calls, code, kind):
     for name in calls:
         driver.fail(name, code)
     energy = measure()
-    assert energy == probe_energy("cuda:1", powercap=powercap.root)
     assert list(energy.missing) == ["gpu", "cpu", "dram", "psys"]
     assert energy.missing["gpu"].startswith(f"{kind}: ")
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.core.records import Reading
-from dcabench.meters.energy import measure_energy, probe_energy
+from dcabench.meters.energy import measure_energy
 from dcabench.meters.rapl import RaplSensor, open_sensor
 from dcabench.meters.window import Schedule, measure_window
 
@@ -25,7 +25,6 @@ def joules(energy):
 
 def test_whole_passes_fill_the_window_after_a_short_idle_reading(measure, powercap, clock):
     powercap.add("intel-rapl:0", "package-0")
-    assert probe_energy("cpu", powercap=powercap.root) is None
     energy = measure()
     assert (energy.passes, energy.window_s) == (3, pytest.approx(1.2))
     assert energy.readings == {"cpu": Reading(source="rapl", gross_j=60, idle_w=pytest.approx(10))}
@@ -101,7 +100,6 @@ def test_a_sensor_that_fails_once_in_the_window_loses_only_its_reading(measure, 
 
 def test_without_a_sensor_nothing_runs(measure, powercap, clock):
     energy = measure()
-    assert energy == probe_energy("cpu", powercap=powercap.root)
     assert (energy.readings, energy.window_s, energy.passes, clock.now()) == ({}, None, 0, 0)
     assert list(energy.missing) == ["cpu", "dram", "psys"]
     assert all(why.startswith("absent") and "/" not in why for why in energy.missing.values())
@@ -117,7 +115,7 @@ def test_denied(powercap, monkeypatch):
         return read_text(path)
 
     monkeypatch.setattr(Path, "read_text", guarded)
-    reason = probe_energy("cpu", powercap=powercap.root).missing["cpu"]
+    reason = measure_energy(list, "cpu", quick=True, powercap=powercap.root).missing["cpu"]
     assert reason.startswith("denied")
     assert "/" not in reason
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dcabench.meters.device import synchronizer
-from dcabench.meters.energy import measure_energy, probe_energy
+from dcabench.meters.energy import measure_energy
 from dcabench.meters.memory import measure_memory
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -38,7 +38,7 @@ def test_a_known_allocation():
 
 
 def test_the_card_draws_a_plausible_power(multiply):
-    energy = probe_energy(DEVICE) or measure_energy(multiply, DEVICE, quick=True)
+    energy = measure_energy(multiply, DEVICE, quick=True)
     if energy.missing.get("gpu", "").startswith("unsupported"):
         pytest.skip(energy.missing["gpu"])
     assert energy.window_s >= 2

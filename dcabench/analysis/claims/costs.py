@@ -9,7 +9,7 @@ from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Finding, O
 from dcabench.analysis.energy import total_joules
 from dcabench.analysis.findings.contests import SPEED, speed_up
 from dcabench.analysis.findings.scaling import real_size
-from dcabench.analysis.quantities import HOST_RESOLUTION, RESOLVED_BYTES, operations, peak_bytes
+from dcabench.analysis.quantities import RESOLVED_BYTES, operations, peak_bytes, resolution
 from dcabench.analysis.setups import Setup
 from dcabench.analysis.wording import (
     FAILURES,
@@ -43,15 +43,16 @@ def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
             f"{mebibytes(mine[0])} to {mebibytes(mine[1])} MiB, and {theirs.model} from "
             f"{mebibytes(other[0])} to {mebibytes(other[1])} MiB."
         )
+        step = resolution(both[0][0])
         if last < 2 * first or not first:
             return "inconclusive", f"{text} The range is too narrow."
-        if _slope(mine, last / first) >= _HARDLY:
+        if _slope(mine, last / first, step) >= _HARDLY:
             return "not supported", text
         if any(a.status == "oom" and b.status == "ok" for a, b in pairs):
             return "not supported", f"{text} Only dca ran out of memory at some size."
         if any(a.status == "ok" and b.status == "oom" for a, b in pairs):
             return "supported", f"{text} Only {theirs.model} ran out of memory at some size."
-        slope = _slope(other, last / first)
+        slope = _slope(other, last / first, step)
         if slope >= _STEEPLY:
             return "supported", text
         flat = slope < _HARDLY and other[1] >= RESOLVED_BYTES
@@ -59,11 +60,11 @@ def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
     return None
 
 
-def _slope(peaks: list[int], span: float) -> float:
+def _slope(peaks: list[int], span: float, step: int) -> float:
     """A rise that the meter barely resolves counts as none."""
-    if peaks[1] - peaks[0] < RESOLVED_BYTES:
+    if peaks[1] - peaks[0] < max(RESOLVED_BYTES, 2 * step):
         return 0
-    return math.log(peaks[1] / max(peaks[0], HOST_RESOLUTION), span)
+    return math.log(peaks[1] / max(peaks[0], step), span)
 
 
 def _speed(setup: Setup, factor: float, ours: Series, theirs: Series) -> Finding | None:

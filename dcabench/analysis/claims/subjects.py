@@ -39,7 +39,7 @@ def evidence(
         basis = COUNTS if counted else one_line(f"{backend} on {setup.point.device}")
         covered = set()
         for series, (outcome, text) in group.values():
-            default = not any(one.variant for one in series)
+            default = not any(map(setup.changes, series))
             covered |= {series[-1].method} if default else set()
             prefix = f"{series[0].model}. " if len(series) > 1 and series[0].variant else ""
             doubts = "" if counted else _doubts(setup, series)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from dcabench.analysis.findings.scaling import Scaling
 from dcabench.analysis.setups import Setup
-from dcabench.analysis.statistics import Estimate
+from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
 Outcome = Literal["supported", "not supported", "inconclusive", "not measured"]

@@ -10,9 +10,9 @@ from dcabench.analysis.figures.scales import log_limits, log_ticks, log_x, log_y
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.setups import Setup, descriptions
-from dcabench.analysis.statistics import seconds_per_call
 from dcabench.analysis.wording import FAILURES, MIB, Series, counted, one_line, size_label, size_of
 from dcabench.core.records import Record
+from dcabench.core.statistics import seconds_per_call
 
 
 @dataclass(frozen=True, slots=True)

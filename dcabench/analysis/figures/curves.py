@@ -13,9 +13,9 @@ from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.quantities import Quantity
 from dcabench.analysis.setups import OTHER_AXIS, Setup, descriptions
-from dcabench.analysis.statistics import Estimate
 from dcabench.analysis.wording import FAILURES, Series, counted
 from dcabench.core.records import Point, Record
+from dcabench.core.statistics import Estimate
 
 
 @dataclass(frozen=True, slots=True)

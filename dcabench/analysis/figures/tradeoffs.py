@@ -14,7 +14,7 @@ from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.choices import frontier
 from dcabench.analysis.findings.contests import SPEED
-from dcabench.analysis.quantities import HOST_RESOLUTION, peak_bytes
+from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import Setup, descriptions
 from dcabench.analysis.wording import FAILURES, MIB, Series, counted, one_line
 from dcabench.core.records import Record
@@ -43,7 +43,7 @@ def _milliseconds(record: Record) -> float | None:
 
 def _mebibytes(record: Record) -> float | None:
     peak = peak_bytes(record)
-    return None if peak is None else max(peak, HOST_RESOLUTION) / MIB
+    return None if peak is None else max(peak, resolution(record)) / MIB
 
 
 COSTS = (
@@ -52,7 +52,7 @@ COSTS = (
         "memory",
         "Peak memory of the device (MiB)",
         _mebibytes,
-        " Peaks under 128 KiB, the meter's resolution, are drawn at 128 KiB.",
+        " Peaks under the meter's resolution are drawn at it.",
     ),
 )
 

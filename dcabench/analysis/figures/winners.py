@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.contests import SIZE, Measure, contenders, winner
-from dcabench.analysis.quantities import HOST_RESOLUTION
+from dcabench.analysis.quantities import resolution
 from dcabench.analysis.setups import AXES, Setup, descriptions
 from dcabench.analysis.wording import Series, one_line, size_of
 from dcabench.core.records import Record
@@ -78,6 +78,7 @@ def _margin(records: Sequence[Record], measure: Measure) -> str:
     least, *others = sorted(c for record in records if (c := measure.cost(record)) is not None)
     if not others:
         return ""
-    unresolved = measure is SIZE and least < HOST_RESOLUTION
-    times = others[0] / (HOST_RESOLUTION if unresolved else least)
+    step = max(map(resolution, records))
+    unresolved = measure is SIZE and least < step
+    times = others[0] / (step if unresolved else least)
     return ">" * unresolved + (f"{times:.1f}" if times < 9.95 else f"{times:.0f}")

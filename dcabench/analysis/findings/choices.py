@@ -34,8 +34,8 @@ class Advice:
 
 
 def frontier(records: Sequence[Record], cost: Callable[[Record], float | None]) -> list[Record]:
-    """By rising cost, the points that are more accurate than every cheaper one."""
-    rated = [(c, r.accuracy, r) for r in records if (c := cost(r)) is not None]
+    """By rising cost, the points that are more accurate than every cheaper one, oracles apart."""
+    rated = [(c, r.accuracy, r) for r in records if (c := cost(r)) is not None and not r.diagnostic]
     scored = [(c, accuracy, r) for c, accuracy, r in rated if accuracy is not None]
     found, best = [], -1.0
     for _, accuracy, record in sorted(scored, key=lambda item: (item[0], -item[1])):

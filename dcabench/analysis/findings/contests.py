@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from statistics import geometric_mean
 
-from dcabench.analysis.quantities import HOST_RESOLUTION, peak_bytes
+from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import AXES, Curve, Setup
-from dcabench.analysis.statistics import Estimate, process_values, ratio
 from dcabench.analysis.wording import Series, ordered_series
 from dcabench.core.records import Record
+from dcabench.core.statistics import Estimate, process_values, ratio
 
 ONE_PASS = ("dca", "centralized")  # each is set against the other collective methods
 ANCHORS = ("prior", "local", "pairwise")  # not collective, so they would win by doing less
@@ -51,7 +51,7 @@ def _times_differ(ours: Record, theirs: Record) -> bool:
 
 def _peaks_differ(ours: Record, theirs: Record) -> bool:
     low, high = sorted(peak_bytes(record) or 0 for record in (ours, theirs))
-    return high - low > max(2 * HOST_RESOLUTION, _MEMORY_MARGIN * high)
+    return high - low > max(2 * resolution(ours), _MEMORY_MARGIN * high)
 
 
 SPEED = Measure("time", "faster", _seconds, _times_differ, ("oom", "timeout"))
@@ -109,8 +109,17 @@ def pairings(setup: Setup) -> Iterator[tuple[Series, Series]]:
     for ours in (series for series in found if series.method == leader):
         for method in dict.fromkeys(method for method in methods if method != leader):
             rivals = [s for s in found if (s.method, s.backend) == (method, ours.backend)]
-            alike = [series for series in rivals if series.variant == ours.variant]
+            alike = [series for series in rivals if _set_alike(setup, ours, series)]
             yield from ((ours, rival) for rival in alike or rivals)
+
+
+def _set_alike(setup: Setup, ours: Series, theirs: Series) -> bool:
+    """Whether they changed the settings that both have in the same way."""
+    shared = setup.of(ours)[0].settings.keys() & setup.of(theirs)[0].settings.keys()
+    mine, other = (
+        {k: v for k, v in setup.changes(s).items() if k in shared} for s in (ours, theirs)
+    )
+    return mine == other
 
 
 def crossovers(setup: Setup) -> Iterator[Crossover]:

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from dcabench.analysis.statistics import Estimate
+from dcabench.core.statistics import Estimate
 
 Law = Literal["too few points", "flat", "polynomial", "exponential", "undecided"]
 Floats = NDArray[np.float64]
 
 FEWEST_POINTS = 4  # one more than the model has parameters
 _LEAST_SPAN = 2  # of the largest size over the smallest
-_FLAT = 1.1  # of the largest cost over that of the smallest size
+_FLAT = 1.1  # of the largest cost over the smallest
 _EXPONENTS = np.arange(1, 301) / 50
 _RATES = np.geomspace(0.01, 40, 3000)  # the exponential term's log growth over the whole range
 _LEAST_NOISE = 0.005  # the grids alone leave misfits of nearly this size
@@ -44,11 +44,13 @@ def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
     logs = [np.log(costs[size]) for size in sorted(costs)]
     means = np.exp([values.mean() for values in logs])  # [n]
     means /= means.max()
-    if means[0] * _FLAT >= 1:
+    if means.min() * _FLAT >= 1:
         return Growth("flat", count)
 
     powers = sizes[:, None] ** _EXPONENTS  # [n, k]
     (index,), (overhead,), (factor,), (misfit,) = _best(means[None], powers)
+    if factor == 0:  # it falls
+        return Growth("undecided", count)
     law = _law(sizes, means, misfit, logs)
     if law == "exponential":
         return Growth(law, count)
@@ -62,7 +64,7 @@ def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
     low, high = np.percentile(np.where(factors > 0, _EXPONENTS[indices], 0), [2.5, 97.5])
     if high - low > _WIDEST:
         return Growth(law, count)
-    value = float(_EXPONENTS[index]) if factor > 0 else 0.0
+    value = float(_EXPONENTS[index])
     exponent = Estimate(value, min(float(low), value), max(float(high), value))
     return Growth(law, count, exponent, float(overhead / (overhead + factor)))
 

@@ -5,11 +5,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from dcabench.analysis.findings.growth import Growth, fit_growth
-from dcabench.analysis.quantities import FEATURES, RESOLVED_BYTES, operations, peak_bytes
+from dcabench.analysis.quantities import (
+    FEATURES,
+    RESOLVED_BYTES,
+    operations,
+    peak_bytes,
+    share_without_features,
+)
 from dcabench.analysis.setups import AXES, Curve, Setup
-from dcabench.analysis.statistics import documents, process_values, seconds_per_call
 from dcabench.analysis.wording import Series, mean_size, ordered_series
 from dcabench.core.records import Record
+from dcabench.core.statistics import documents, process_values, seconds_per_call
 
 TIME, MEMORY, OPERATIONS = "time", "memory", "operations"
 
@@ -37,7 +43,7 @@ def real_size(record: Record, axis: str) -> float:
 
 
 def _time_without_features(record: Record) -> list[float]:
-    rest = 1 - record.stage_shares.get(FEATURES, 1)
+    rest = share_without_features(record)
     return [seconds * rest for seconds in process_values(record) if rest > 0]
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dcabench.analysis.statistics import Estimate, mean
 from dcabench.analysis.wording import one_line
+from dcabench.core.statistics import Estimate, mean
 from dcabench.core.studies import Study, Trial
 
 LEARNERS = ("dca-sl", "dca-rl")

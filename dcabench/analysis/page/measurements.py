@@ -7,9 +7,9 @@ from dcabench.analysis.energy import total_joules
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
 from dcabench.analysis.setups import Setup
-from dcabench.analysis.statistics import Estimate, seconds_per_doc
 from dcabench.analysis.wording import FAILURES, Series, distinct, mebibytes
 from dcabench.core.records import Record
+from dcabench.core.statistics import Estimate, seconds_per_doc
 
 COST_NOTE = (
     "Brackets hold 95% intervals. Peak memory is above the loaded model and data: the GPU's for "

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dcabench.analysis.cautions import workload_cautions
 from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed, leads
 from dcabench.analysis.page.tables import Row, Table, number
-from dcabench.analysis.statistics import mean
 from dcabench.analysis.wording import counted, describe_study, study_label
 from dcabench.core.records import Labels
+from dcabench.core.statistics import mean
 from dcabench.core.studies import Study
 
 
@@ -29,12 +29,13 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
 
 def _system(study: Study, arm: Arm) -> Row:
     counts = sorted({trial.candidates for trial in study.trials})
-    seconds = list(by_seed(study, arm, read=lambda trial: trial.train_seconds).values())
+    seconds = list(by_seed(study, arm, read=lambda trial: trial.train_seconds or 0).values())
+    timed = [one for one in seconds if one]
     return {
         "System": arm.system,
         **{counted(n, "candidate"): number(accuracy(study, arm, n), 2) for n in counts},
         "Seeds": number(len(seconds), 0),
-        "Training (CPU s)": number(mean(seconds).value if any(seconds) else None),
+        "Training (CPU s)": number(mean(timed).value if timed else None),
     }
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dcabench.analysis.statistics import Estimate
 from dcabench.analysis.wording import one_line, rounded, with_interval
+from dcabench.core.statistics import Estimate
 
 _LONG = 32  # letters; a column with a longer text wraps
 _LATEX = str.maketrans(

@@ -1,0 +1,49 @@
+"""What the scripts that check targets share: fair races, and the table of outcomes."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from dcabench.meters.machine import describe_machine
+
+Call = Callable[[], object]
+
+
+class Row(NamedTuple):
+    what: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+    note: str = ""
+
+
+def seconds(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def race(*calls: Call, rounds: int = 9) -> list[float]:
+    """Each call's median seconds, after a warm-up. They take turns, so drift reaches them all."""
+    samples = [[seconds(one) for one in calls] for _ in range(1 + rounds)][1:]
+    return [statistics.median(own) for own in zip(*samples, strict=True)]
+
+
+def show(remark: str, rows: Iterable[Row]) -> int:
+    """Print each row as it comes, and return the exit code: 1 if a target was missed."""
+    print(f"{describe_machine(None).cpu}; {remark}")
+    missed = False
+    for row in rows:
+        verdict, target = "", ""
+        if row.at_most is not None:
+            verdict = "met" if row.value <= row.at_most else "MISSED"
+            target = f"at most {row.at_most:g}"
+        if row.at_least is not None:
+            verdict = "met" if row.value >= row.at_least else "MISSED"
+            target = f"at least {row.at_least:g}"
+        missed |= verdict == "MISSED"
+        line = f"{verdict:7}{row.what:40}{row.value:8.2f} {row.unit:12}{target:14}{row.note}"
+        print(line.rstrip(), flush=True)
+    return int(missed)
