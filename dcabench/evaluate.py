@@ -10,6 +10,7 @@ from typing import Any
 
 from dcabench.cli import DONE, Parser, parse_assignments
 from dcabench.core.errors import UsageError, unknown
+from dcabench.core.records import DIAGNOSTIC
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
 from dcabench.words import find_device, method_key
 
@@ -45,6 +46,9 @@ def evaluate_checkpoint(
     stored = load_checkpoint(Path(checkpoint).expanduser())
     if method is not None and method_key(method) != stored.origin.method:
         raise unknown("method for this checkpoint", method, [stored.origin.method])
+    if predictions is not None:
+        predictions = Path(predictions).expanduser()
+        _protect(predictions, Path(checkpoint), workload.partition(":")[2].strip())
     owner = load_method(stored.method_name([method_key(method)] if method else []))
     task, chosen, device = (
         load_task(owner.task),
@@ -68,7 +72,7 @@ def evaluate_checkpoint(
     if predictions is not None:
         answers = owner.load(model, data, runtime)(data.documents)
         content = task.predictions(source, selection, data, answers)
-        write_atomically(Path(predictions).expanduser(), content)
+        write_atomically(predictions, content)
     elif not scores:
         raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
     result: dict[str, Any] = {
@@ -77,10 +81,20 @@ def evaluate_checkpoint(
         "split": selection.split,
         "candidates": selection.candidates,
         "documents": len(data.documents),
+        "diagnostic": owner.sees_gold(chosen),
     }
     for name, score in scores.items():
         result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
     return result
+
+
+def _protect(file: Path, *inputs: str | Path) -> None:
+    """Predictions must neither replace an input nor be read as one later."""
+    target = file.resolve()
+    for given in (Path(one).expanduser().resolve() for one in inputs if one):
+        alike = (one for one in given.rglob("*") if one.suffix == target.suffix)
+        if target.is_relative_to(given) and (target.exists() or any(alike)):
+            raise UsageError(f"--predictions {file} is among the inputs; valid: outside {given}")
 
 
 def _command(arguments: argparse.Namespace) -> int:
@@ -90,12 +104,15 @@ def _command(arguments: argparse.Namespace) -> int:
     if as_json:
         print(json.dumps(result))
         return DONE
-    title = "{method} on {workload}, {split}: {documents} documents, {candidates} candidates"
+    title = "{method} on {workload}, {split}; documents: {documents}, candidates: {candidates}"
     print(title.format_map(result))
     for name, value in result.items():
         if f"{name}_low" in result:
             low, high = result[f"{name}_low"], result[f"{name}_high"]
-            print(f"{name:18}{value:8.2%}   95% interval {low:.2%} to {high:.2%}")
+            interval = "" if low is None else f"   95% interval {low:.2%} to {high:.2%}"
+            print(f"{name:18}{value:8.2%}{interval}")
+    if result["diagnostic"]:
+        print(DIAGNOSTIC)
     return DONE
 
 

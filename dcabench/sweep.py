@@ -36,7 +36,7 @@ def run_sweep(
     batch_size: int = 1,
     workload: str = "synthetic",
     split: str = "test",
-    settings: Mapping[str, object] | None = None,
+    settings: Mapping[str, object] | str | None = None,
     checkpoint: _Folder | Iterable[_Folder] = (),
     phase: str = "infer",
     device: str = "auto",
@@ -61,6 +61,8 @@ def run_sweep(
     from dcabench.checkpoints import load_checkpoint
     from dcabench.registry import load_task
 
+    if isinstance(settings, str):
+        settings = parse_assignments(settings)
     given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint
     paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in given))
     trained = [load_checkpoint(path) for path in paths]
@@ -82,7 +84,7 @@ def run_sweep(
         mentions=None if mentions is None else parse_sizes(mentions, "--mentions", MOST_MENTIONS),
         documents=documents,
         batch_size=batch_size,
-        workload=workload,
+        workload=str(workload),
         split=split.strip().lower(),
         settings={key: parse_list(value, key) for key, value in (settings or {}).items()},
         checkpoints=paths,
@@ -139,8 +141,7 @@ def _publish(folder: Path, progress: bool) -> "DataFrame":
 
 def _command(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    settings = parse_assignments(given.pop("set", None))
-    frame = run_sweep(settings=settings, **given)
+    frame = run_sweep(settings=given.pop("set", None), **given)
 
     from dcabench.analysis.summary import closing_table, forecast_table
     from dcabench.store import load_run

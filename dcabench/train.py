@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dcabench.cli import DONE, Parser, parse_assignments
 from dcabench.core.errors import UsageError
+from dcabench.core.records import DIAGNOSTIC
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
 from dcabench.words import find_device, method_key
 
@@ -47,6 +48,8 @@ def train_method(
     recipe = make_recipe(name, settings or {}, preset and preset.strip().lower(), start)
     if task is not None and task.strip().lower() != recipe.method.task:
         raise UsageError(f"method {name!r} is for --task {recipe.method.task}, not {task}")
+    if progress and recipe.method.sees_gold(recipe.settings):
+        print(DIAGNOSTIC, file=sys.stderr)
     device, kind = find_device(device), load_task(recipe.method.task)
     checkpoint = train(
         recipe,

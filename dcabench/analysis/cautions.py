@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dcabench.core.records import Record
+from dcabench.core.records import DIAGNOSTIC, Record
 
 NOT_COMPARABLE = (
     "Accuracy on AIDA through PPRforNED ranks these methods against each other. "
@@ -16,9 +16,11 @@ _BY_WORKLOAD = {
         "The entity vectors come from a link graph that includes the test documents' links, "
         "though none of their labels.",
     ],
-    "synthetic": ["Accuracy on synthetic documents says nothing about real text."],
+    "synthetic": [
+        "Accuracy on synthetic documents says nothing about real text. In linking their gold is "
+        "always a candidate, so fewer candidates make an easier task, not a better choice."
+    ],
 }
-_ORACLE = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
 
 
 def workload_cautions(workload: str) -> list[str]:
@@ -31,5 +33,5 @@ def accuracy_cautions(records: Iterable[Record], *, brief: bool = False) -> list
     for record in records:
         if record.accuracy is not None:
             found += workload_cautions(record.point.workload)[: 1 if brief else None]
-            found += [_ORACLE] * record.diagnostic
+            found += [DIAGNOSTIC] * record.diagnostic
     return list(dict.fromkeys(found))

@@ -9,6 +9,7 @@ from statistics import median
 
 import pandas as pd
 
+from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
 from dcabench.analysis.quantities import share_of_limit
 from dcabench.analysis.wording import (
@@ -33,6 +34,7 @@ _OF_LIMIT, _ACCURACY = "of limit", "accuracy"
 _REMEDIES = {
     "busy machine": "stop other programs",
     "wide interval": "raise --processes",
+    "small batch": "raise --documents",
     "shared GPU": "its times and energy include others' work",
     "short energy window": "leave out --quick",
 }
@@ -66,6 +68,7 @@ def closing_table(run: Run) -> str:
         notes.append("?: one process gives no interval, so the difference may be noise.")
     if any(row[_ACCURACY] for row in cells.values()):
         notes.append(f"{_ACCURACY}: {one_line(run.manifest.labels.accuracy)}.")
+        notes += accuracy_cautions(run.records, brief=True)
     notes += [*_limit_notes(run.records), *_energy_notes(run.records), *_warnings(run.records)]
     if waiting := len(run.manifest.points) - len(run.records):
         notes.append(f"Not finished: {waiting} of {counted(len(run.manifest.points), 'point')}.")

@@ -10,6 +10,8 @@ from typing import Literal
 
 FORMAT_VERSION = 1
 
+DIAGNOSTIC = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
+
 Status = Literal["ok", "oom", "timeout", "error"]
 Scalar = bool | int | float | str | None
 

@@ -11,8 +11,8 @@ _RESAMPLES = 2000
 
 class Score(NamedTuple):
     value: float
-    low: float
-    high: float
+    low: float | None = None  # one document gives no interval
+    high: float | None = None
 
 
 def metrics(tally: Tally) -> dict[str, float]:
@@ -24,9 +24,10 @@ def metrics(tally: Tally) -> dict[str, float]:
 
 def bootstrap(tally: Tally) -> dict[str, Score]:
     """`metrics` with 95% percentile intervals. Whole documents are drawn: their errors cluster."""
-    if not (values := metrics(tally)):
-        return {}
-    rng, count = np.random.default_rng(0), len(tally.counts)
+    values, count = metrics(tally), len(tally.counts)
+    if not values or count < 2:
+        return {name: Score(value) for name, value in values.items()}
+    rng = np.random.default_rng(0)
     sums = [tally.counts[rng.integers(count, size=count)].sum(axis=0) for _ in range(_RESAMPLES)]
     with np.errstate(invalid="ignore", divide="ignore"):
         draws = tally.metrics(np.array(sums))

@@ -154,6 +154,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open("rb") as file:
             for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+                if b"\r" in raw.rstrip(b"\r\n"):
+                    raise InputError(path, "lines end in CR alone; save with LF or CRLF", number)
                 if len(raw) > MAX_LINE_BYTES:
                     problem = f"line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
                     raise InputError(path, problem, number)

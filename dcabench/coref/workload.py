@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from dcabench.core.interfaces import Selection
 from dcabench.coref.conll import read_conll
 from dcabench.coref.documents import Corpus, Span, Text, encode
 
-_SPLITS = {"train": "train", "dev": "dev", "development": "dev", "test": "test"}
+_DEV_NAMES = ("dev", "development", "val", "valid", "validation")
+_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(_DEV_NAMES, "dev")
 _DEV_EVERY = 10  # where nothing names the splits
 
 
@@ -114,6 +116,9 @@ def _splits(path: Path, entries: list[Entry]) -> dict[str, list[Entry]]:
             names = map(_split_name, [*folders, file.partition(".")[0]])
             if name := next((one for one in names if one in _SPLITS), None):
                 splits.setdefault(name, []).append(entry)
+        if splits and (left := len(entries) - sum(map(len, splits.values()))):
+            message = "%s: %d documents are in no file or folder named train, dev or test"
+            logging.getLogger(__name__).warning(message, path, left)
     if not splits:
         dev = entries[::-_DEV_EVERY][::-1]
         train = sorted(set(entries) - set(dev)) or dev
@@ -125,7 +130,7 @@ def _splits(path: Path, entries: list[Entry]) -> dict[str, list[Entry]]:
 
 
 def _listed_splits(listing: Path, entries: list[Entry]) -> dict[str, list[Entry]]:
-    """A name stands for all the parts of a document, or for all the documents of a file."""
+    """A name stands for all the parts of a document, or else for a file's documents."""
     try:
         listed = msgspec.convert(json.loads(listing.read_bytes()), dict[str, list[str]])
     except json.JSONDecodeError as error:
@@ -133,14 +138,17 @@ def _listed_splits(listing: Path, entries: list[Entry]) -> dict[str, list[Entry]
     except (ValueError, RecursionError, msgspec.ValidationError):
         example = '{"train": [NAMES], "dev": [NAMES], "test": [NAMES]}'
         raise InputError(listing, f"expected UTF-8 text like {example}") from None
-    named: dict[str, list[Entry]] = {}
+    documents: dict[str, list[Entry]] = {}
+    files: dict[str, list[Entry]] = {}
     for entry in entries:
-        for name in {entry.name, entry.file.name, entry.file.stem}:
-            named.setdefault(name, []).append(entry)
+        documents.setdefault(_composed(entry.name), []).append(entry)
+        for name in {entry.file.name, entry.file.stem}:
+            files.setdefault(_composed(name), []).append(entry)
+    named = files | documents
     placed: dict[Entry, str] = {}
     for key, names in listed.items():
         split = _split_name(key)
-        for name in map(str.strip, names):
+        for name in map(_composed, names):
             if name not in named:
                 problem = f"{key} lists {name!r}, which is no document's name and no file's"
                 raise InputError(listing, problem, _last_line(listing, name))
@@ -154,6 +162,10 @@ def _listed_splits(listing: Path, entries: list[Entry]) -> dict[str, list[Entry]
         split: [entry for entry in entries if placed.get(entry) == split]
         for split in dict.fromkeys(placed.values())
     }
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def _last_line(listing: Path, name: str) -> int | None:

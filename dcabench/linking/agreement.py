@@ -35,7 +35,7 @@ def check_agreement(
     model: Model,
     reference: Callable[[Model], LinkerBackend],
 ) -> None:
-    _check_choices(prediction, document)
+    check_form(prediction, document)
     scores = _comparable(prediction)
     expected = low = high = _comparable(reference(model).link(document))
     slack = _ABSOLUTE + _RELATIVE * np.abs(expected)
@@ -57,8 +57,10 @@ def _comparable(prediction: Prediction) -> Floats:
     return np.nan_to_num(prediction.scores, neginf=-1e30)  # pruned candidates
 
 
-def _check_choices(prediction: Prediction, document: Document) -> None:
-    choices, scores, _ = prediction
+def check_form(prediction: object, document: Document) -> None:
+    if not isinstance(prediction, Prediction):
+        raise WrongAnswerError(f"expected a Prediction, not {type(prediction).__name__}")
+    choices, scores = np.asarray(prediction.choices), np.asarray(prediction.scores)
     if (choices.shape, scores.shape) != ((document.mentions,), (document.total_candidates,)):
         raise WrongAnswerError("expected one choice per mention and one score per candidate")
     if not (scores < np.inf).all():

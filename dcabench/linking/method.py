@@ -16,7 +16,7 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
-from dcabench.linking.agreement import check_agreement, probe_document
+from dcabench.linking.agreement import check_agreement, check_form, probe_document
 from dcabench.linking.convolution import descriptions
 from dcabench.linking.documents import Corpus, Document
 from dcabench.linking.linker import LinkerBackend
@@ -60,11 +60,16 @@ class Linker(Method[Corpus]):
         return backend
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        """Compare a backend with the reference on the CPU."""
-        if REFERENCE in self.backends:
-            document = probe_document(data.documents)
+        """Check the answer's form and, if there is a reference on the CPU, compare with it."""
+        document = probe_document(data.documents)
+        (prediction,) = self.load(model, data, runtime)([document])
+        if REFERENCE not in self.backends or (runtime.backend, runtime.device) == (
+            REFERENCE,
+            "cpu",
+        ):
+            check_form(prediction, document)
+        else:
             judge = Runtime(backend=REFERENCE, threads=runtime.threads)
-            (prediction,) = self.load(model, data, runtime)([document])
             check_agreement(prediction, document, model, lambda one: self.load(one, data, judge))
 
     def flops(self, model: Model, data: Corpus) -> float | None:

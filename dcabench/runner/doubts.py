@@ -21,6 +21,8 @@ def doubts(record: Record, loads: Sequence[Load]) -> Iterator[str]:
     time = seconds_per_doc(record)
     if time and time.high and (reach := time.high / time.value) > _WIDEST:
         yield f"wide interval: the time is known only to a factor of {reach:.3g}"
+    if (most := max(call.documents for call in record.calls)) < record.point.batch_size:
+        yield f"small batch: no call had over {most} of {record.point.batch_size} documents"
     if record.energy is not None:
         yield from _energy_doubts(record.energy)
 

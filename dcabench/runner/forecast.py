@@ -26,11 +26,14 @@ def forecast(options: Options) -> Forecast:
             device, _ = find_device(options.device, pool.shared)
         else:  # only a node could say
             device = {"auto": "cpu", "cuda": "cuda:0"}.get(options.device, options.device)
-    longest = 0
-    if options.mentions is None:
-        documents = plan.workload.load(replace(plan.selections[0], candidates=1)).documents
-        longest = max(document.mentions for document in documents)
     methods = {one.method: load_method(one.method) for one in plan.series if not one.broken}
+    longest = 0
+    if options.mentions is None or options.checkpoints:
+        data = plan.workload.load(replace(plan.selections[0], candidates=1))
+        longest = max(document.mentions for document in data.documents)
+        for series in plan.series:
+            if series.checkpoint:  # refuses what the sweep would
+                series.checkpoint.model(methods[series.method], data, series.settings)
     estimates: dict[Point, int | None] = {}
     for _, job in plan.all_jobs(device):
         point, estimate = job.point, None

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 
 from dcabench.core.errors import UsageError, unknown
@@ -87,8 +88,9 @@ class Options:
 
 
 def check_range(flag: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise UsageError(f"bad {flag} {value}; valid: {low:,} to {high:,}")
+    kind = Integral if isinstance(low, int) else Real
+    if value is not None and not (isinstance(value, kind) and low <= float(value) <= high):
+        raise UsageError(f"bad {flag} {value!r}; valid: {low:,} to {high:,}")
 
 
 def check_points(count: int) -> None:

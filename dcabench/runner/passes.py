@@ -16,7 +16,7 @@ from dcabench.core.scoring import bootstrap
 from dcabench.meters import timing
 from dcabench.meters.device import synchronizer
 from dcabench.meters.load import Load, with_load
-from dcabench.registry import load_method
+from dcabench.registry import is_bundled, load_method
 
 # The passes import these when they run, which keeps them out of the parent process.
 METER_MODULES = ("dcabench.meters.memory", "dcabench.meters.energy", "dcabench.meters.matrix")
@@ -179,24 +179,25 @@ def _stage_shares(point: Point, calls: Calls) -> dict[str, float]:
 
 
 def needs_judging(job: Job) -> bool:
-    return job.point.phase == "infer" and (job.scored or not _is_judge(job.point))
+    return job.point.phase == "infer" and (job.scored or not _is_trusted(job.point))
 
 
 def judge_pass(job: Job) -> dict[str, Any]:
     """Check the answers, and score them if the weights mean anything. Gives Record fields."""
     subject = _Subject(job)
     given = subject.model, subject.data, subject.runtime
-    if not _is_judge(job.point):
+    if not _is_trusted(job.point):
         subject.method.check(*given)
     trained = job.checkpoint is not None or not subject.model.weights
     if job.scored and trained and (scores := bootstrap(subject.method.score(*given))):
         value, low, high = next(iter(scores.values()))
-        return {"accuracy": value, "accuracy_interval": (low, high)}
+        return {"accuracy": value, "accuracy_interval": None if low is None else (low, high)}
     return {}
 
 
-def _is_judge(point: Point) -> bool:
-    return (point.backend, point.device) == (REFERENCE, "cpu")
+def _is_trusted(point: Point) -> bool:
+    """Our own references, which `verify` checks against the conformance cases."""
+    return is_bundled(point.method) and (point.backend, point.device) == (REFERENCE, "cpu")
 
 
 def _run(calls: Calls) -> None:

@@ -16,6 +16,7 @@ from dcabench.runner.options import Options, check_points
 from dcabench.runner.passes import METER_MODULES
 
 NO_BACKEND = "none"  # that of a plug-in which does not load
+_ORACLE = "oracle"  # in the name of every series that sees gold labels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,7 +80,7 @@ def plan_series(
         series += [
             Series(
                 method=name,
-                variant=" ".join(filter(None, [label, changes])),
+                variant=_variant(label, changes, method.sees_gold(settings)),
                 backend=backend,
                 settings=settings,
                 training=training,
@@ -93,6 +94,11 @@ def plan_series(
             for backend in backends
         ]
     return series
+
+
+def _variant(label: str, changes: str, diagnostic: bool) -> str:
+    unmarked = diagnostic and _ORACLE not in f"{label} {changes}"
+    return " ".join(filter(None, [label, changes, _ORACLE * unmarked]))
 
 
 def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: bool) -> None:

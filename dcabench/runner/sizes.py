@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from numbers import Integral
 
 from dcabench.core.errors import UsageError
 
@@ -38,7 +37,11 @@ def bytes_in_words(size: int) -> str:
 
 def parse_sizes(spec: Spec, flag: str, most: int) -> list[int]:
     """The distinct values, rising, each from 1 to `most`."""
-    text = str(spec) if isinstance(spec, str | int | Integral) else ",".join(map(str, spec))
+    text = (
+        ",".join(map(str, spec))
+        if isinstance(spec, Iterable) and not isinstance(spec, str)
+        else str(spec)
+    )
     sizes: set[int] = set()
     for part in text.strip().removesuffix(",").split(","):
         try:

@@ -43,7 +43,10 @@ def test_crossovers_in_time(rival, start, summary):
 
 def test_one_process_and_unresolved_memory_decide_nothing():
     run = make_lawful(memory=lambda p: 0 if p.method == "dca" else 2**17, processes=1, **PAIR)
-    assert {crossover(run, m).summary for m in (SPEED, SIZE)} == {"no clear difference"}
+    assert {crossover(run, m).summary for m in (SPEED, SIZE)} == {
+        "no clear difference",
+        "untested: needs 2 or more processes",
+    }
 
 
 @pytest.mark.parametrize(

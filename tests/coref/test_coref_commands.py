@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dcabench import evaluate, run_sweep, train
+from dcabench import UsageError, evaluate, run_sweep, train
 from dcabench.core.interfaces import Selection
 from dcabench.coref.conll import read_conll, write_conll
 from dcabench.coref.scoring import count, metrics
@@ -26,6 +26,14 @@ def test_train_then_evaluate_and_score_the_predictions(tmp_path):
     sums = np.sum([count(*pair) for pair in zip(keys, responses, strict=True)], axis=0)
     assert result["conll_f1"] == pytest.approx(metrics(sums)["conll_f1"])
     assert 0.5 < result["conll_f1_low"] < result["conll_f1"] < result["conll_f1_high"]
+
+    for file in ("test.conll", "new.conll", "model/model.safetensors"):
+        with pytest.raises(UsageError, match="among the inputs"):
+            evaluate.evaluate_checkpoint(
+                checkpoint=out, workload=workload, predictions=tmp_path / file
+            )
+    single = evaluate.evaluate_checkpoint(checkpoint=out, workload=workload, documents=1)
+    assert (single["conll_f1_low"], single["diagnostic"]) == (None, False)
 
 
 def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path):

@@ -12,6 +12,7 @@ from dcabench.core.interfaces import Selection
 from dcabench.coref.conll import read_conll, write_conll
 from dcabench.coref.synthetic import Synthetic
 from dcabench.coref.task import Coreference
+from dcabench.coref.workload import open_conll
 
 WORDS = ["Her", "brother", "#", '"', "Zoë"]
 CLEAN = (
@@ -213,3 +214,20 @@ def test_litbank(litbank):
         first = text.sentences.index
         expected = {(first(s) + start, first(t) + end + 1) for s, start, t, end in rows}
         assert {span[:2] for span in text.spans} == expected
+
+
+def _document(name):
+    return f"#begin document ({name}); part 000\n{name}\t0\t0\tShe\t(1)\n#end document\n"
+
+
+def test_a_documents_name_wins_over_a_files_however_it_is_composed(tmp_path):
+    (tmp_path / "a.conll").write_text("".join(map(_document, ["a", "b", "caf\xe9"])), "utf-8")
+    (tmp_path / "split.json").write_text('{"train": ["a"], "valid": ["cafe\\u0301"]}')
+    splits = open_conll(tmp_path).splits
+    assert [[one.name for one in splits[name]] for name in ("train", "dev")] == [["a"], ["caf\xe9"]]
+
+
+def test_old_mac_line_ends_are_named(tmp_path):
+    (tmp_path / "a.conll").write_bytes(_document("a").replace("\n", "\r").encode())
+    with pytest.raises(InputError, match="CR alone"):
+        open_conll(tmp_path)

@@ -8,7 +8,7 @@ import pytest
 from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters.load import Load, with_load
 from dcabench.runner.doubts import doubts
-from made_up_runs import make_energy, make_record
+from made_up_runs import make_energy, make_point, make_record
 
 GPU, QUIET = ("nvml-counter", 100.0, 60.0), [Load(0.02, 1.0)]
 
@@ -23,6 +23,7 @@ def test_a_sound_measurement_has_no_warning():
 
 
 def test_each_doubt():
+    assert kinds(point=make_point(batch_size=64)) == ["small batch"]
     assert kinds([Load(0.1, 1.0), Load(0.9, 1.0)]) == ["busy machine"]
     assert kinds(energy=make_energy(2.0, gpu=GPU)) == ["short energy window"]
     refused = make_energy(0.5, missing={"cpu": "window too short: 0.5 s"})

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from dcabench import sweep
+from dcabench import UsageError, sweep
 from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
@@ -90,6 +90,17 @@ def test_an_unfit_checkpoint_is_refused(tmp_path, data, changes, flags, message,
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_refuses_an_unfit_checkpoint_too(tmp_path, data):
+    with pytest.raises(UsageError, match="other vectors"):
+        sweep.run_sweep(checkpoint=checkpoint(tmp_path, data, fingerprint=[1.0]), dry_run=True)
+
+
+@pytest.mark.parametrize("given", [{"documents": "2"}, {"threads": 1.5}, {"candidates": 2.5}])
+def test_arguments_of_the_wrong_type_are_usage_errors(given):
+    with pytest.raises(UsageError, match="valid"):
+        sweep.run_sweep(**given)
 
 
 def test_the_train_phase_times_updates(sweeps):

@@ -18,6 +18,10 @@ BROKEN = {
     "exits": ("import sys; sys.exit(0)", "SystemExit"),
     "crashes": ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
     "stranger": ("class MyLinker: pass", "does not derive"),
+    "mute": (
+        EXAMPLE.replace("return Prediction", "Prediction").replace("my_linker", "mute"),
+        "not NoneType",
+    ),
     "unfinished": (EXAMPLE.replace("initial_weights", "weights"), "initial_weights"),
 }
 

@@ -17,7 +17,7 @@ from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
-from dcabench.analysis.findings.contests import SIZE, SPEED
+from dcabench.analysis.findings.contests import SIZE, SPEED, has_intervals
 from dcabench.analysis.quantities import QUANTITIES
 from dcabench.analysis.setups import AXES, Setup, find_setups
 from dcabench.analysis.wording import FAILURES, counted, distinct, one_line
@@ -74,6 +74,8 @@ def _notes(setup: Setup, any_curve: bool) -> Iterator[str]:
             where = f" at {len(lacking)} of {counted(len(done), 'point')}" if some else ""
             reasons = distinct(map(quantity.reason, lacking))
             yield f"{quantity.name} was not measured{where}: {reasons}"
+    if all(map(setup.sweeps, AXES)) and not has_intervals(setup):
+        yield "No time_winners: it needs 2 or more processes."
     if not any_curve:
         yield "No curves: they need more than one value of candidates or of mentions."
     if (batch_size := done[0].point.batch_size) != 1:

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
-from dcabench.analysis.findings.contests import SIZE, Measure, contenders, winner
+from dcabench.analysis.findings.contests import SIZE, Measure, contenders, has_intervals, winner
 from dcabench.analysis.quantities import resolution
 from dcabench.analysis.setups import AXES, Setup, descriptions
 from dcabench.analysis.wording import Series, one_line, size_of
@@ -29,7 +29,8 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> F
             for record in setup.of(series):
                 backends[series.backend][size_of(record.point)].append(record)
         for backend, cells in backends.items():
-            if any(winner(records, measure) for records in cells.values()):
+            testable = measure is SIZE or has_intervals(setup)
+            if testable and any(winner(records, measure) for records in cells.values()):
                 panels.append((setup, setup.title(one_line(backend)), cells))
     if not panels:
         return None

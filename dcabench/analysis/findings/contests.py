@@ -74,6 +74,8 @@ class Crossover:
     def summary(self) -> str:
         sizes, found = list(self.outcomes), set(self.outcomes.values())
         better, rival = self.measure.better, self.rival.model
+        if found == {0} and self.measure is SPEED and not has_intervals(self.curve.setup):
+            return "untested: needs 2 or more processes"
         if found == {0}:
             return "no clear difference"
         if found == {1}:
@@ -94,6 +96,11 @@ class Crossover:
 
     def _last(self, outcome: int) -> list[int]:
         return list(takewhile(lambda size: self.outcomes[size] == outcome, reversed(self.outcomes)))
+
+
+def has_intervals(setup: Setup) -> bool:
+    """Without them, no method can be called faster."""
+    return any(len(process_values(record)) > 1 for record in setup.records)
 
 
 def contenders(setup: Setup) -> list[Series]:

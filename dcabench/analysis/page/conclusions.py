@@ -58,7 +58,8 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
         row["In time" if found.measure is SPEED else "In memory"] = found.summary
     note = (
         '"From N" means at N and at every larger size measured; nothing is interpolated. Faster: '
-        "the 95% interval of the ratio excludes 1. Smaller: by over 10% and 256 KiB. A point that "
+        "the 95% interval of the ratio excludes 1. Smaller: by over 10%, and by more than the "
+        "meter's rounding. A point that "
         "ran out of memory loses to one that finished, and so does a time-out, in time only."
     )
     return Table.of(name, f"{task}: crossovers", rows.values(), [note])
