@@ -19,7 +19,8 @@ from dcabench.kernels.jit import helper
 from dcabench.kernels.simd import LANES, load, load_first, operation, prefetch, store
 
 Floats = NDArray[np.float32]
-COLUMNS = 4  # with 3 rows: 12 sums and 4 operands, which fill AVX2's 16 registers
+COLUMNS = 4
+_TALLEST = 6 if LANES == 16 else 3  # rows whose sums and operands fill the 32 or 16 registers
 
 
 def _sum_each(builder: Any, vectors: list[Any]) -> Any:
@@ -39,42 +40,53 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
     return value
 
 
-def _tile(height: int) -> Callable[..., Any]:
-    @operation(types.void, None, types.intp, None, types.UniTuple(types.intp, COLUMNS), None)
-    def tile(builder: Any, rows: Any, first: Any, table: Any, picks: Any, out: Any) -> None:
-        index = first.type
-        stride, width = (builder.extract_value(array.shape, 1) for array in (rows, table))
-        row_starts = [builder.mul(builder.add(first, index(r)), stride) for r in range(height)]
-        pick_starts = [builder.mul(pick, width) for pick in cgutils.unpack_tuple(builder, picks)]
-        sums = [
-            [cgutils.alloca_once_value(builder, simd.FLOATS(None)) for _ in pick_starts]
-            for _ in row_starts
-        ]
+def _emit_tile(
+    builder: Any, height: int, rows: Any, first: Any, table: Any, picks: Any, out: Any
+) -> None:
+    index = first.type
+    stride, width = (builder.extract_value(array.shape, 1) for array in (rows, table))
+    row_starts = [builder.mul(builder.add(first, index(r)), stride) for r in range(height)]
+    pick_starts = [builder.mul(pick, width) for pick in cgutils.unpack_tuple(builder, picks)]
+    sums = [
+        [cgutils.alloca_once_value(builder, simd.FLOATS(None)) for _ in pick_starts]
+        for _ in row_starts
+    ]
 
-        def accumulate(k: Any, read: Callable[[Any], Any]) -> None:
-            lefts = [simd.emit_load(builder, rows, builder.add(start, k)) for start in row_starts]
-            for column, start in enumerate(pick_starts):
-                right = read(builder.add(start, k))
-                for left, row in zip(lefts, sums, strict=True):
-                    so_far = builder.load(row[column])
-                    builder.store(simd.emit_fma(builder, left, right, so_far), row[column])
+    def accumulate(k: Any, read: Callable[[Any], Any]) -> None:
+        lefts = [simd.emit_load(builder, rows, builder.add(start, k)) for start in row_starts]
+        for column, start in enumerate(pick_starts):
+            right = read(builder.add(start, k))
+            for left, row in zip(lefts, sums, strict=True):
+                so_far = builder.load(row[column])
+                builder.store(simd.emit_fma(builder, left, right, so_far), row[column])
 
-        rest = builder.urem(width, index(LANES))
-        whole = builder.sub(width, rest)
-        with cgutils.for_range_slice(builder, index(0), whole, index(LANES)) as (k, _):
-            accumulate(k, lambda at: simd.emit_load(builder, table, at))
-        with builder.if_then(builder.icmp_signed(">", rest, index(0))):
-            accumulate(whole, lambda at: simd.emit_load_first(builder, table, at, rest))
-        for r, row in enumerate(sums):
-            at = builder.mul(builder.add(first, index(r)), index(COLUMNS))
-            quad = ir.VectorType(simd.FLOAT, COLUMNS).as_pointer()
-            value = _sum_each(builder, [builder.load(one) for one in row])
-            builder.store(value, builder.bitcast(builder.gep(out.data, [at]), quad), align=4)
-
-    return tile
+    rest = builder.urem(width, index(LANES))
+    whole = builder.sub(width, rest)
+    with cgutils.for_range_slice(builder, index(0), whole, index(LANES)) as (k, _):
+        accumulate(k, lambda at: simd.emit_load(builder, table, at))
+    with builder.if_then(builder.icmp_signed(">", rest, index(0))):
+        accumulate(whole, lambda at: simd.emit_load_first(builder, table, at, rest))
+    for r, row in enumerate(sums):
+        at = builder.mul(builder.add(first, index(r)), index(COLUMNS))
+        quad = ir.VectorType(simd.FLOAT, COLUMNS).as_pointer()
+        value = _sum_each(builder, [builder.load(one) for one in row])
+        builder.store(value, builder.bitcast(builder.gep(out.data, [at]), quad), align=4)
 
 
-_one_row, _two_rows, _three_rows = _tile(1), _tile(2), _tile(3)
+@operation(
+    types.void, types.intp, None, types.intp, None, types.UniTuple(types.intp, COLUMNS), None
+)
+def _tile(
+    builder: Any, height: Any, rows: Any, first: Any, table: Any, picks: Any, out: Any
+) -> None:
+    done = builder.append_basic_block()
+    cases = builder.switch(height, done)
+    for known in range(1, _TALLEST + 1):
+        cases.add_case(known, block := builder.append_basic_block())
+        builder.position_at_end(block)
+        _emit_tile(builder, known, rows, first, table, picks, out)
+        builder.branch(done)
+    builder.position_at_end(done)
 
 
 @helper
@@ -82,14 +94,12 @@ def products(
     rows: Floats, first: int, last: int, table: Floats, picks: tuple[int, ...], out: Floats
 ) -> None:
     """out[r, q] = rows[r] . table[picks[q]] for r in [first, last). `rows` is from `scratch`."""
-    while last - first > 4 or last - first == 3:  # 4 goes as 2 + 2: one row alone stalls
-        _three_rows(rows, first, table, picks, out)
-        first += 3
-    while last - first >= 2:
-        _two_rows(rows, first, table, picks, out)
-        first += 2
-    if first < last:
-        _one_row(rows, first, table, picks, out)
+    while first < last:
+        left = last - first
+        # The last two tiles share their rows evenly: one row alone stalls.
+        height = left if left <= _TALLEST else min(_TALLEST, (left + 1) // 2)
+        _tile(height, rows, first, table, picks, out)
+        first += height
 
 
 @helper
