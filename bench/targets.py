@@ -100,7 +100,7 @@ def references() -> Iterator[Row]:
 def overhead() -> Iterator[Row]:
     data = corpus(20, 8, 10)
     for name in METHODS:
-        tuned, reference = race(load(name, "tuned", data), load(name, "reference", data))
+        tuned, reference = race(*(load(name, b, data) for b in ("tuned", "reference")), rounds=41)
         note = f"{tuned * 100:.2f} ms against {reference * 100:.2f}"
         yield Row(f"{name} tuned, 20 × 8", reference / tuned, "× as fast", at_least=4, note=note)
 
@@ -117,7 +117,7 @@ def smoothness() -> Iterator[Row]:
     counts = np.arange(5, 36)
     corpora = [corpus(20, int(count), 10) for count in counts]
     for name in METHODS:
-        taken = np.array(race(*(load(name, "tuned", data) for data in corpora)))
+        taken = np.array(race(*(load(name, "tuned", data) for data in corpora), rounds=21))
         misfit = np.abs(taken / np.polyval(np.polyfit(counts, taken, 2, w=1 / taken), counts) - 1)
         note = f"at {counts[misfit.argmax()]} candidates"
         yield Row(f"{name}, 20 × 5..35:1", 100 * misfit.max(), "% off curve", at_most=10, note=note)

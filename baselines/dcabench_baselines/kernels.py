@@ -155,9 +155,27 @@ def _send(
         store(sums, (to + a) * LANES, load(sums, (to + a) * LANES) + counted * log(message * unit))
 
 
+@kernel("void(i8[:, ::1], f4[::1], f4[:, :, ::1], f4[:, :, ::1], f4[::1])")
+def collect(plan: Plan, unary: Floats, incoming: Floats, fields: Floats, beliefs: Floats) -> None:
+    """Turn unary scores [s] and a round's messages into log beliefs [s] and the next `fields`."""
+    for i in range(plan.shape[1] - 1):
+        slot, line, lane, count = plan[SLOT, i], plan[LINE, i], i % LANES, plan[COUNT, i]
+        top = np.float32(ABSENT)
+        for a in range(count):
+            belief = np.float32(0)
+            for part in range(len(incoming)):
+                belief += incoming[part, line + a, lane]
+                incoming[part, line + a, lane] = 0
+            beliefs[slot + a] = belief + unary[slot + a]
+            top = max(top, beliefs[slot + a])
+        for a in range(count):
+            beliefs[slot + a] -= top  # small numbers round less in the next round
+            fields[0, line + a, lane], fields[1, line + a, lane] = beliefs[slot + a], 0
+
+
 @kernel(
     "void(i8, i8, i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1], f4[::1], i8, b1, f4, b1,"
-    " f4[:, :, ::1], f4[::1], f4[::1], f4[:, :, ::1])"
+    " f4[:, :, ::1], f4[::1], f4[::1], f4[:, :, ::1], i8, f4[::1], f4[::1])"
 )
 def exchange(
     part: int,
@@ -175,12 +193,16 @@ def exchange(
     inbox: Floats,
     outbox: Floats,
     incoming: Floats,
+    rounds: int,
+    unary: Floats,
+    beliefs: Floats,
 ) -> None:
-    """One round, for every `parts`-th node's pairs. Messages are kept as probabilities.
+    """A round, for every `parts`-th node's pairs. Messages are kept as probabilities.
 
     `table` holds the strips of the first `stored` nodes; the others are computed every round.
     `fields` [2, lines, lanes] has each candidate's belief so far, then 0 where a candidate exists.
-    The new log messages are added to `incoming[part]` [lines, lanes].
+    The new log messages are added to `incoming[part]` [lines, lanes]. A single part may run several
+    `rounds` after the first, with `collect` between them.
     """
     n = plan.shape[1] - 1
     field, padding, sums = fields[0], fields[1], incoming[part]
@@ -190,52 +212,37 @@ def exchange(
     x, y, received = scratch(widest, lanes), scratch(widest, lanes), scratch(widest, lanes)
     largest = plan[STRIP, n] - plan[STRIP, n - 1]
     spare = np.zeros(largest * LANES if stored < n else 0, np.float32)
-    for i in range(1 + part, n, parts):
-        count, home, lane = plan[COUNT, i], plan[LINE, i], i % LANES
-        strip = table[plan[STRIP, i] * LANES :] if i < stored else spare
-        if first_round or i >= stored:
-            _fill_strip(plan, i, vectors, diagonals, mixture, strip)
-        for a in range(count):
-            store(received, a * LANES, splat(0))
-        for j in range(0, i, LANES):
-            live = min(LANES, i - j)
-            line, lines = plan[LINE, j], plan[COUNT, j + live - 1]
-            mail, sent = plan[INBOX, i] + j // LANES * count, plan[OUTBOX, i] + line
+    for done in range(rounds):
+        if done:
+            collect(plan, unary, incoming, fields, beliefs)
+        for i in range(1 + part, n, parts):
+            count, home, lane = plan[COUNT, i], plan[LINE, i], i % LANES
+            strip = table[plan[STRIP, i] * LANES :] if i < stored else spare
+            if first_round or i >= stored:
+                _fill_strip(plan, i, vectors, diagonals, mixture, strip)
             for a in range(count):
-                value = splat(field[home + a, lane])
-                if cavity:
-                    value -= log(load(inbox, (mail + a) * LANES))
-                store(own, a * LANES, value)
-            for b in range(lines):
-                value = load(field, (line + b) * LANES)
-                if cavity:
-                    value -= log(load(outbox, (sent + b) * LANES))
-                store(theirs, b * LANES, value)
-            _maximise(strip, line * count, count, lines, own, theirs, x, y)
-            for b in range(lines):
-                store(y, b * LANES, load(y, b * LANES) + load(padding, (line + b) * LANES))
-            _send(x, count, damping, inbox, mail, live, received, wide(0))
-            _send(y, lines, damping, outbox, sent, live, sums, line)
-        for a in range(count):
-            sums[home + a, lane] += total(load(received, a * LANES))
-
-
-@kernel("void(i8[:, ::1], f4[::1], f4[:, :, ::1], f4[:, :, ::1], f4[::1])")
-def collect(plan: Plan, unary: Floats, incoming: Floats, fields: Floats, beliefs: Floats) -> None:
-    """Turn unary scores [s] and a round's messages into log beliefs [s] and the next `fields`."""
-    for i in range(plan.shape[1] - 1):
-        slot, line, lane, count = plan[SLOT, i], plan[LINE, i], i % LANES, plan[COUNT, i]
-        top = np.float32(ABSENT)
-        for a in range(count):
-            belief = np.float32(0)
-            for part in range(len(incoming)):
-                belief += incoming[part, line + a, lane]
-                incoming[part, line + a, lane] = 0
-            beliefs[slot + a] = belief + unary[slot + a]
-            top = max(top, beliefs[slot + a])
-        for a in range(count):
-            beliefs[slot + a] -= top  # small numbers round less in the next round
-            fields[0, line + a, lane], fields[1, line + a, lane] = beliefs[slot + a], 0
+                store(received, a * LANES, splat(0))
+            for j in range(0, i, LANES):
+                live = min(LANES, i - j)
+                line, lines = plan[LINE, j], plan[COUNT, j + live - 1]
+                mail, sent = plan[INBOX, i] + j // LANES * count, plan[OUTBOX, i] + line
+                for a in range(count):
+                    value = splat(field[home + a, lane])
+                    if cavity:
+                        value -= log(load(inbox, (mail + a) * LANES))
+                    store(own, a * LANES, value)
+                for b in range(lines):
+                    value = load(field, (line + b) * LANES)
+                    if cavity:
+                        value -= log(load(outbox, (sent + b) * LANES))
+                    store(theirs, b * LANES, value)
+                _maximise(strip, line * count, count, lines, own, theirs, x, y)
+                for b in range(lines):
+                    store(y, b * LANES, load(y, b * LANES) + load(padding, (line + b) * LANES))
+                _send(x, count, damping, inbox, mail, live, received, wide(0))
+                _send(y, lines, damping, outbox, sent, live, sums, line)
+            for a in range(count):
+                sums[home + a, lane] += total(load(received, a * LANES))
 
 
 @kernel("f4[:, ::1](i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1])")

@@ -62,17 +62,21 @@ class Graph:
         if echo:
             own_pairs = kernels.own_pairs(plan, self._vectors, diagonals, mixture)
             echoes = np.ones_like(unary)
-        for done in range(iterations):
+        done = 0
+        while done < iterations:
             computing = done == 0 or stored < len(self._counts)
             cost = self._vectors.shape[1] if computing else _ROUND_COST
+            parts = team.parts(sizes[STRIP] * LANES * cost)
+            # On a small document, a call costs as much as a round.
+            rounds = 1 if computing or echo or parts > 1 else iterations - done
             team.split(
-                team.parts(sizes[STRIP] * LANES * cost),
+                parts,
                 kernels.exchange,
                 *(plan, self._vectors, diagonals, mixture, table, stored, done == 0),
-                *(damping, cavity, fields, inbox, outbox, incoming),
+                *(damping, cavity, fields, inbox, outbox, incoming, rounds, unary, beliefs),
             )
-            heard = unary
-            if echo and done < iterations - 1:  # the final beliefs leave it out
+            done, heard = done + rounds, unary
+            if echo and done < iterations:  # the final beliefs leave it out
                 kernels.echo(plan, own_pairs, beliefs, damping, echoes)
                 heard = unary + np.log(echoes)
             kernels.collect(plan, heard, incoming, fields, beliefs)
