@@ -22,8 +22,8 @@ publish() { # the records only: figures and the report are drawn from them
     for name; do cp -r "$work/$step/$name" "$root/results/$step/"; done
 }
 
-sweep() {
-    python -m dcabench.sweep --device cpu "$@" --out "$work/$step"
+sweep() { # more processes than the default, for narrow intervals on a noisy machine
+    python -m dcabench.sweep --device cpu --processes 10 "$@" --out "$work/$step"
     publish run.json points results.csv
 }
 
@@ -34,7 +34,8 @@ check() { # a missed target is a result too, and must not stop the other steps
 step-linking-candidates() { sweep --candidates 5..35; }
 step-linking-mentions() { sweep --mentions 10..320:x2 --candidates 8; }
 step-linking-map() {
-    sweep --candidates 5..80:x2 --mentions 10..160:x2 --documents 2 --memory-limit 2GiB
+    sweep --candidates 5..80:x2 --mentions 10..160:x2 --documents 2 --memory-limit 2GiB \
+        --processes 5
 }
 step-linking-history() {
     sweep --methods dca --backends tuned --set history_limit=none,20 \
@@ -52,10 +53,10 @@ step-aida() {
         flags+=(--checkpoint "$work/ablations/checkpoints/seed-0/$name")
     done
     sweep --workload "aida:$aida" --methods prior,local,dca,deep-ed,ment-norm --backends tuned \
-        --candidates 5..35 "${flags[@]}"
+        --candidates 5..35 --processes 6 "${flags[@]}"
 }
 step-aida-reference() {
-    sweep --workload "aida:$aida" --backends reference --candidates 5..35:10 --processes 3
+    sweep --workload "aida:$aida" --backends reference --candidates 5..35:10 --processes 4
 }
 
 step-coref-mentions() { sweep --task coref --mentions 50..800:x2; }
