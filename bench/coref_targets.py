@@ -1,16 +1,15 @@
 """Check coreference's speed and memory targets on this machine: `python bench/coref_targets.py`.
 
-The two sides of each ratio take turns in one process, on one thread.
-Memory comes from the sweep's own meter. Exits with 1 if a target is missed.
+The two sides of each ratio take turns in one process, on one thread. Memory is counted
+allocations: at 1,000 mentions it is too small for the sweep's meter. Exits with 1 on a miss.
 """
 
-import math
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
+from gating.allocations import allocated_peak
 from scoreboard import Row, race, show
 from threadpoolctl import threadpool_limits
 
@@ -18,7 +17,6 @@ from dcabench.core.interfaces import REFERENCE, TUNED, Runtime, Selection
 from dcabench.coref.synthetic import Synthetic
 from dcabench.coref.task import Coreference
 from dcabench.registry import load_method
-from dcabench.sweep import run_sweep
 
 METHODS, CANDIDATES = Coreference.default_methods, Coreference.usual_candidates
 USUAL, SHORT, LONG = 300, 1000, 10_000  # mentions
@@ -55,24 +53,11 @@ def time_growth() -> Iterator[Row]:
 
 
 def memory_growth() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as out:
-        frame = run_sweep(
-            task="coref",
-            backends=TUNED,
-            candidates=CANDIDATES,
-            mentions=[SHORT, LONG],
-            documents=1,
-            device="cpu",
-            quick=True,
-            processes=1,
-            out=out,
-            progress=False,
-        )
-    peaks = frame.set_index(["method", "mentions"])["peak_memory_bytes"].astype(float)
     for name in METHODS:
-        short, long = peaks[name, SHORT], peaks[name, LONG]
+        one_pass(name, TUNED, SHORT, 1)()  # pays the libraries' one-off costs
+        short, long = (allocated_peak(one_pass(name, TUNED, n, 1)) for n in (SHORT, LONG))
         note = f"{long / 2**20:.2f} against {short / 2**20:.2f} MiB"
-        yield growth(name, "memory", long / short if short else math.inf, note)
+        yield growth(name, "memory", long / short, note)
 
 
 def main() -> int:

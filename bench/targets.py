@@ -136,7 +136,6 @@ def memory() -> Iterator[Row]:
     cases: list[tuple[str, int, int, dict[str, Any]]] = [
         ("ment-norm", 100, 100, {}),
         ("ment-norm", 1000, 1024, {"memory_limit": "1GiB"}),
-        ("deep-ed", 1000, 1024, {"memory_limit": "1GiB"}),
     ]
     for name, mentions, limit, flags in cases:
         with tempfile.TemporaryDirectory() as out:

@@ -12,7 +12,7 @@ the nodes before it: its *strip* of the table is [lines of those nodes, i's cand
 import numpy as np
 
 from dcabench.kernels.jit import helper, kernel, wide
-from dcabench.kernels.products import COLUMNS, chunk, products, scale_row, scratch
+from dcabench.kernels.products import COLUMNS, chunk, prefetch_row, products, scale_row, scratch
 from dcabench.kernels.simd import (
     EXP_FLOOR,
     LANES,
@@ -26,7 +26,7 @@ from dcabench.kernels.simd import (
     store,
     total,
 )
-from dcabench.linking.ragged import Floats, Offsets
+from dcabench.linking.ragged import Floats, Ids, Offsets
 
 ABSENT = -1e30
 _AHEAD = 1024  # floats; the hardware does not foresee a walk along two lines at once
@@ -36,8 +36,8 @@ COUNT, LINE, SLOT, STRIP, INBOX, OUTBOX = range(6)
 Plan = Offsets
 
 
-@kernel("i8[:, ::1](i8[::1])")
-def make_plan(counts: Offsets) -> Plan:
+@helper
+def _make_plan(counts: Offsets) -> Plan:
     """Where everything lives, for nodes with these rising candidate counts."""
     n = len(counts)
     plan = np.zeros((6, n + 1), np.int64)
@@ -51,6 +51,42 @@ def make_plan(counts: Offsets) -> Plan:
         plan[INBOX, i + 1] = plan[INBOX, i] + (i + LANES - 1) // LANES * counts[i]
         plan[OUTBOX, i + 1] = plan[OUTBOX, i] + lines
     return plan
+
+
+@kernel("Tuple((i8[:, ::1], i8[::1], f4[:, ::1]))(i8[::1], i4[::1], i8[::1], i8, f4[:, ::1])")
+def arrange(
+    offsets: Offsets, ids: Ids, order: Offsets, extra: int, entities: Floats
+) -> tuple[Plan, Offsets, Floats]:
+    """The plan, each slot's place in the document, and its vector, after `extra` blank nodes."""
+    counts, places = np.empty(extra + len(order), np.int64), np.empty(len(ids), np.int64)
+    vectors, slot = np.empty((extra + len(ids), entities.shape[1]), np.float32), 0
+    for i in range(extra):
+        counts[i] = 1
+    for place in range(len(ids)):
+        prefetch_row(entities, wide(ids[place]))
+    for i in range(len(order)):
+        counts[extra + i] = offsets[order[i] + 1] - offsets[order[i]]
+        for place in range(offsets[order[i]], offsets[order[i] + 1]):
+            source, target = entities[ids[place]], vectors[extra + slot]
+            for k in range(len(source)):
+                target[k] = source[k]
+            places[slot] = place
+            slot += 1
+    return _make_plan(counts), places, vectors
+
+
+@kernel("f4[::1](i8[:, ::1], i8[::1], f4[::1])")
+def restore(plan: Plan, places: Offsets, beliefs: Floats) -> Floats:
+    """Normalise each node's log beliefs, whose best is 0, and put them in the document's order."""
+    out, extra = np.empty(len(places), np.float32), len(beliefs) - len(places)
+    for i in range(extra, plan.shape[1] - 1):
+        mass = np.float32(0)
+        for slot in range(plan[SLOT, i], plan[SLOT, i + 1]):
+            mass += np.exp(beliefs[slot])
+        shift = np.log(mass)
+        for slot in range(plan[SLOT, i], plan[SLOT, i + 1]):
+            out[places[slot - extra]] = beliefs[slot] - shift
+    return out
 
 
 @helper

@@ -18,12 +18,10 @@ class Graph:
 
     def __init__(self, candidates: Ragged, entities: Floats, extra: Floats | None = None) -> None:
         """`extra` is the only candidate of one more node, which comes first, with unary score 0."""
-        self.order = np.argsort(candidates.lengths, kind="stable")
-        nodes, self._slots = candidates.select(self.order)
+        self.order = candidates.lengths.argsort(kind="stable")
         self._extra = 0 if extra is None else 1
-        self._counts = np.concatenate([np.ones(self._extra, np.int64), nodes.lengths])
-        self._plan = kernels.make_plan(self._counts)
-        self._vectors = entities[np.concatenate([np.zeros(self._extra, np.int32), nodes.ids])]
+        arranged = kernels.arrange(*candidates, self.order, self._extra, entities)
+        self._plan, self._slots, self._vectors = arranged
         if extra is not None:
             self._vectors[0] = extra
 
@@ -52,7 +50,7 @@ class Graph:
         beliefs = np.empty_like(unary)
         fields = np.full((2, sizes[LINE], LANES), ABSENT, np.float32)
         inbox, outbox = (np.ones(sizes[box] * LANES, np.float32) for box in (INBOX, OUTBOX))
-        stored = len(self._counts)
+        stored = nodes = plan.shape[1] - 1
         if budget_bytes is not None:
             room = max(0, budget_bytes - inbox.nbytes - outbox.nbytes) // (4 * LANES)
             stored = int(np.searchsorted(plan[STRIP], room, side="right")) - 1
@@ -64,7 +62,7 @@ class Graph:
             echoes = np.ones_like(unary)
         done = 0
         while done < iterations:
-            computing = done == 0 or stored < len(self._counts)
+            computing = done == 0 or stored < nodes
             cost = self._vectors.shape[1] if computing else _ROUND_COST
             parts = team.parts(sizes[STRIP] * LANES * cost)
             # On a small document, a call costs as much as a round.
@@ -81,7 +79,4 @@ class Graph:
                 heard = unary + np.log(echoes)
             kernels.collect(plan, heard, incoming, fields, beliefs)
             lap("pair table" if computing else "messages")  # its round is fused with filling it
-        beliefs -= np.log(np.add.reduceat(np.exp(beliefs), plan[SLOT, :-1])).repeat(self._counts)
-        restored = np.empty_like(local)
-        restored[self._slots] = beliefs[self._extra :]
-        return restored
+        return kernels.restore(plan, self._slots, beliefs)

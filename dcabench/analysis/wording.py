@@ -25,6 +25,8 @@ class Series(NamedTuple):
 
     @property
     def model(self) -> str:
+        if f"{self.variant}-".startswith(f"{self.method}-"):  # a checkpoint named after its method
+            return one_line(self.variant)
         return one_line(f"{self.method} [{self.variant}]" if self.variant else self.method)
 
     @property
