@@ -1,9 +1,10 @@
 """What the scripts that check targets share: fair races, and the table of outcomes."""
 
-import statistics
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from dcabench.meters.machine import describe_machine
 
@@ -26,9 +27,14 @@ def seconds(call: Call) -> float:
 
 
 def race(*calls: Call, rounds: int = 9) -> list[float]:
-    """Each call's median seconds, after a warm-up. They take turns, so drift reaches them all."""
-    samples = [[seconds(one) for one in calls] for _ in range(1 + rounds)][1:]
-    return [statistics.median(own) for own in zip(*samples, strict=True)]
+    """Each call's median seconds, after a warm-up.
+
+    The calls take turns, and every round is rescaled to the median round's pace, so that the
+    medians of two calls cannot come from a fast and a slow spell of the machine.
+    """
+    samples = np.array([[seconds(one) for one in calls] for _ in range(1 + rounds)][1:])
+    pace = np.exp(np.log(samples).mean(axis=1, keepdims=True))  # [rounds, 1]
+    return list(np.median(samples / pace, axis=0) * np.median(pace))
 
 
 def show(remark: str, rows: Iterable[Row]) -> int:
