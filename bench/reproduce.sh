@@ -28,7 +28,7 @@ sweep() { # more processes than the default, for narrow intervals on a noisy mac
 }
 
 check() { # a missed target is a result too, and must not stop the other steps
-    python "$root/bench/$1.py" "${@:2}" | tee "$root/results/$1.txt" || missed=1
+    python "$root/bench/$1.py" "${@:2}" | tee "$root/results/$1${suffix:-}.txt" || missed=1
 }
 
 step-linking-candidates() { sweep --candidates 5..35; }
@@ -80,7 +80,11 @@ step-litbank() {
     cp "$times" "$root/results/litbank/training.csv"
 }
 
-step-targets() { check targets; check coref_targets; check overhead; }
+step-targets() { # the kernels differ by instruction set, so each set keeps its own files
+    local suffix
+    suffix=-$(python -c 'import torch; print(torch.backends.cpu.get_cpu_capability().lower())')
+    check targets; check coref_targets; check overhead
+}
 step-calibration() { check calibrate --out "$root/results/calibration.json"; }
 step-gate() { check gate_trial --out "$root/results/gate_trial.json"; }
 
