@@ -7,11 +7,12 @@ import sys
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
+
+from dcabench.meters.machine import processor_info, processor_name
 
 _SETTLED = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -57,28 +58,17 @@ class _Report(msgspec.Struct):
     benchmarks: list[_Benchmark]
 
 
-@cache
-def _processor() -> dict[str, str]:
-    """What Linux says of the first processor; nothing elsewhere."""
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []
-    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-
-
 def _pins() -> dict[str, str]:
     """The user's own values win, which lets one machine stand in for another."""
-    able = {"avx2", "fma"} <= set(_processor().get("flags", "").split())
+    able = {"avx2", "fma"} <= set(processor_info().get("flags", "").split())
     return {name: os.environ.get(name, value) for name, value in _AVX2.items()} if able else {}
 
 
 def describe_platform() -> dict[str, str]:
     """All that recorded figures depend on, other than the code."""
-    # Virtual machines give several generations of processor one name, hence the numbers.
-    keys = [key for key in ("model name", "cpu family", "model") if key in _processor()]
-    cpu = ", ".join(f"{key} {_processor()[key]}" for key in keys).removeprefix("model name ")
     packages = {name: version(name) for name in ("torch", "numpy", "numba")}
     python = ".".join(platform.python_version_tuple()[:2])
-    return {"cpu": cpu or platform.machine(), "python": python, **packages, **_pins()}
+    return {"cpu": processor_name(), "python": python, **packages, **_pins()}
 
 
 def run_suite(root: Path, names: Collection[str] = (), flags: Sequence[str] = ()) -> Outcome:

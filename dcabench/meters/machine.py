@@ -3,6 +3,7 @@
 import platform
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import psutil
 import pyperf
@@ -34,6 +35,22 @@ METADATA_KEYS = (
 )
 
 
+def processor_info() -> dict[str, str]:
+    """What Linux says of the first processor; nothing elsewhere."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+
+
+def processor_name() -> str:
+    """With its generation, since virtual machines give one name to processors of many speeds."""
+    info = processor_info()
+    name = info.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in info and "model" in info:
+        return f"{name} (family {info['cpu family']}, model {info['model']})"
+    return name
+
+
 def describe_machine(gpu: str | None) -> Machine:
     """`gpu` is the card's name. The caller finds it, so that this needs no torch."""
     collected = pyperf.Run([1.0], collect_metadata=True).get_metadata()  # its public way in
@@ -42,7 +59,7 @@ def describe_machine(gpu: str | None) -> Machine:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return Machine(
-        cpu=collected.get("cpu_model_name") or platform.processor() or platform.machine(),
+        cpu=processor_name(),
         cores=collected.get("cpu_count", 1),
         memory_bytes=psutil.virtual_memory().total,
         gpu=gpu,

@@ -179,3 +179,29 @@ def test_without_accuracy_each_method_gets_its_most_candidates_that_fit():
         ("dca", 30),
         ("deep-ed", 15),
     ]
+
+
+def time_growth(seconds, speed):
+    def rate(point):
+        return {"matrix_flops_per_s": speed(point)}
+
+    run = make_lawful(seconds, methods=["deep-ed"], backends=["tuned"], extra=rate)
+    return next(s.growth for s in scalings(only_setup(run)) if s.quantity == "time")
+
+
+def test_a_machine_that_slows_down_does_not_make_a_parabola_exponential():
+    def speed(point):
+        return [171, 180, 198, 182, 191, 176, 164][point.candidates // 5 - 1]
+
+    def seconds(point):
+        return (0.3 + point.candidates / 35 + 2 * (point.candidates / 35) ** 2) / speed(point)
+
+    assert time_growth(seconds, lambda _: None).law == "exponential"
+    growth = time_growth(seconds, speed)
+    assert growth.law == "undecided"
+    assert growth.exponent.low < 1.7 < growth.exponent.high
+
+
+def test_exponential_growth_survives_a_small_drift():
+    growth = time_growth(lambda p: 1.2**p.candidates, lambda p: 1 - p.candidates / 300)
+    assert (growth.law, growth.exponent) == ("exponential", None)

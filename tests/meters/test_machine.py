@@ -18,6 +18,16 @@ def test_the_description_is_filled_in():
     assert machine.metadata["perf_version"] == version("pyperf")
 
 
+def test_generations_that_share_a_name_differ(monkeypatch):
+    def named(family):
+        info = {"model name": "AMD EPYC", "cpu family": family, "model": "1"}
+        monkeypatch.setattr("dcabench.meters.machine.processor_info", lambda: info)
+        return describe_machine(None).cpu
+
+    assert named("25") == "AMD EPYC (family 25, model 1)"
+    assert named("26") != named("25")
+
+
 def test_the_description_holds_no_name_or_path(monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "private-host")
     monkeypatch.setattr(sys, "executable", "/home/private-user/python")

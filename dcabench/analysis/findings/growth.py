@@ -5,7 +5,7 @@ given exponent the model is linear, so it is solved exactly for each one on a gr
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -35,8 +35,34 @@ class Growth:
     overhead: float | None = None  # its share of the cost at the largest size
 
 
-def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
-    """From positive costs by size, with a value for each independent measurement."""
+def fit_growth(
+    costs: Mapping[float, Sequence[float]], speeds: Mapping[float, float] | None = None
+) -> Growth:
+    """From positive costs by size, with a value for each independent measurement.
+
+    Sizes are timed one after another, so a drift in the machine's `speeds` bends a curve in a way
+    that repeats cannot reveal. The speeds are noisy too, so a finding must hold both ways.
+    """
+    growth = _fit(costs)
+    if speeds:
+        steady = _fit({size: [v * speeds[size] for v in costs[size]] for size in costs})
+        growth = _common(growth, steady)
+    return Growth(growth.law, growth.points) if growth.law == "exponential" else growth
+
+
+def _common(first: Growth, second: Growth) -> Growth:
+    """The first, with no more certainty than both allow."""
+    law = first.law if first.law == second.law else "undecided"
+    if not first.exponent or not second.exponent:
+        return Growth(law, first.points)
+    ends = [end for one in (first.exponent, second.exponent) for end in (one.low, one.high)]
+    low, *_, high = sorted(end for end in ends if end is not None)
+    if high - low > _WIDEST:
+        return Growth(law, first.points)
+    return replace(first, law=law, exponent=Estimate(first.exponent.value, low, high))
+
+
+def _fit(costs: Mapping[float, Sequence[float]]) -> Growth:
     count = len(costs)
     if count < FEWEST_POINTS or max(costs) < _LEAST_SPAN * min(costs):
         return Growth("too few points", count)
@@ -52,8 +78,6 @@ def fit_growth(costs: Mapping[float, Sequence[float]]) -> Growth:
     if factor == 0:  # it falls
         return Growth("undecided", count)
     law = _law(sizes, means, misfit, logs)
-    if law == "exponential":
-        return Growth(law, count)
 
     # A parametric bootstrap. Each draw has its own noise level, since that is an estimate too.
     variance, freedom = _noise(misfit, logs)

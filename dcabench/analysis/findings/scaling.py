@@ -70,12 +70,19 @@ def scalings(setup: Setup) -> Iterator[Scaling]:
             for curve in setup.curves(axis, series):
                 for quantity, read in _READERS.items():
                     # Caps above every mention's count repeat a size; the last one stands.
-                    costs = {real_size(r, axis): v for r in curve.records if (v := read(r))}
-                    costs.pop(0, None)
-                    if costs:
-                        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs))
+                    records = {real_size(r, axis): r for r in curve.records if read(r)}
+                    records.pop(0, None)
+                    if records:
+                        costs = {size: read(record) for size, record in records.items()}
+                        speeds = _speeds(records) if quantity.startswith(TIME) else None
+                        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs, speeds))
         if not setup.sweeps("mentions"):
             yield from _by_document(setup, series)
+
+
+def _speeds(records: dict[float, Record]) -> dict[float, float] | None:
+    rates = {size: rate for size, r in records.items() if (rate := r.matrix_flops_per_s)}
+    return rates if len(rates) == len(records) else None
 
 
 def _by_document(setup: Setup, series: Series) -> Iterator[Scaling]:
