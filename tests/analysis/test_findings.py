@@ -181,27 +181,11 @@ def test_without_accuracy_each_method_gets_its_most_candidates_that_fit():
     ]
 
 
-def time_growth(seconds, speed):
-    def rate(point):
-        return {"matrix_flops_per_s": speed(point)}
+def test_growth_allows_for_the_speed_of_the_machine():
+    def exponent(extra):
+        run = make_lawful(lambda p: p.candidates**1.5, **PAIR, extra=extra)
+        return next(s.growth.exponent for s in scalings(only_setup(run)) if s.quantity == "time")
 
-    run = make_lawful(seconds, methods=["deep-ed"], backends=["tuned"], extra=rate)
-    return next(s.growth for s in scalings(only_setup(run)) if s.quantity == "time")
-
-
-def test_a_machine_that_slows_down_does_not_make_a_parabola_exponential():
-    def speed(point):
-        return [171, 180, 198, 182, 191, 176, 164][point.candidates // 5 - 1]
-
-    def seconds(point):
-        return (0.3 + point.candidates / 35 + 2 * (point.candidates / 35) ** 2) / speed(point)
-
-    assert time_growth(seconds, lambda _: None).law == "exponential"
-    growth = time_growth(seconds, speed)
-    assert growth.law == "undecided"
-    assert growth.exponent.low < 1.7 < growth.exponent.high
-
-
-def test_exponential_growth_survives_a_small_drift():
-    growth = time_growth(lambda p: 1.2**p.candidates, lambda p: 1 - p.candidates / 300)
-    assert (growth.law, growth.exponent) == ("exponential", None)
+    assert exponent(lambda p: {}).low > 1.3
+    slowing = exponent(lambda p: {"matrix_flops_per_s": 1e11 / p.candidates**0.5})
+    assert slowing.low <= 1 < 1.5 <= slowing.high

@@ -94,3 +94,20 @@ def test_any_series_gets_an_ordered_interval_whatever_its_units(costs):
         assert 0 <= fit.exponent.low <= fit.exponent.value <= fit.exponent.high
         assert 0 <= fit.overhead <= 1
     assert fit_growth({2 * size: [1024 * cost] for size, cost in costs.items()}).law == fit.law
+
+
+def test_a_machine_that_slows_down_does_not_make_a_parabola_exponential():
+    sizes = range(5, 36, 5)
+    times = [0.45, 0.8, 1.03, 1.49, 1.97, 3.11, 4.27]  # Deep-ED's, measured at these speeds
+    speeds = dict(zip(sizes, [171, 180, 198, 182, 191, 176, 164], strict=True))
+    costs = {size: [time * 0.87, time / 0.87] * 5 for size, time in zip(sizes, times, strict=True)}
+    assert fit_growth(costs).law == "exponential"
+    growth = fit_growth(costs, speeds)
+    assert growth.law == "undecided"
+    assert growth.exponent.low < 1.8 < growth.exponent.high
+
+
+def test_exponential_growth_survives_a_small_drift():
+    sizes = range(5, 36, 5)
+    growth = fit_growth({s: [1.2**s] for s in sizes}, {s: 1 - s / 300 for s in sizes})
+    assert (growth.law, growth.exponent) == ("exponential", None)
