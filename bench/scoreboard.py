@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcabench.meters.machine import describe_machine
+from dcabench.meters.machine import processor_name
 
 Call = Callable[[], object]
 
@@ -39,7 +39,7 @@ def race(*calls: Call, rounds: int = 9) -> list[float]:
 
 def show(remark: str, rows: Iterable[Row]) -> int:
     """Print each row as it comes, and return the exit code: 1 if a target was missed."""
-    print(f"{describe_machine(None).cpu}; {remark}")
+    print(f"{processor_name()}; {remark}")
     missed = False
     for row in rows:
         verdict, target = "", ""

@@ -69,20 +69,20 @@ def scalings(setup: Setup) -> Iterator[Scaling]:
         for axis in AXES:
             for curve in setup.curves(axis, series):
                 for quantity, read in _READERS.items():
-                    # Caps above every mention's count repeat a size; the last one stands.
-                    records = {real_size(r, axis): r for r in curve.records if read(r)}
-                    records.pop(0, None)
-                    if records:
-                        costs = {size: read(record) for size, record in records.items()}
-                        speeds = _speeds(records) if quantity.startswith(TIME) else None
-                        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs, speeds))
+                    yield from _along(curve, quantity, read)
         if not setup.sweeps("mentions"):
             yield from _by_document(setup, series)
 
 
-def _speeds(records: dict[float, Record]) -> dict[float, float] | None:
-    rates = {size: rate for size, r in records.items() if (rate := r.matrix_flops_per_s)}
-    return rates if len(rates) == len(records) else None
+def _along(curve: Curve, quantity: str, read: Callable[[Record], list[float]]) -> Iterator[Scaling]:
+    costs, speeds = {}, {}
+    # Caps above every mention's count repeat a size; the last one stands.
+    for record in curve.records:
+        if (values := read(record)) and (size := real_size(record, curve.axis)):
+            costs[size], speeds[size] = values, record.matrix_flops_per_s or 0.0
+    if costs:
+        drifts = quantity.startswith(TIME) and all(speeds.values())
+        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs, speeds if drifts else None))
 
 
 def _by_document(setup: Setup, series: Series) -> Iterator[Scaling]:
