@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from gating.history import BASELINE, recorded_code
 from gating.suite import Outcome, Result, describe_platform, run_suite
-from gating.verdicts import OPERATIONS_BOUND, TIGHT, WIDE, Results, Verdict, judge
+from gating.verdicts import OPERATIONS_BOUND, TIGHT, WIDE, GateResult, Results, judge
 
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import InputError, UsageError, unknown
@@ -39,7 +39,7 @@ class Baseline:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     passed: bool
-    verdicts: list[Verdict]
+    verdicts: list[GateResult]
 
 
 def load_baseline() -> Baseline:

@@ -67,7 +67,7 @@ _TRITON_TESTS = {
 _TESTS = _TRITON_TESTS | {"torch": "cuda-torch", "reference": "test_the_reference_passes"}
 _REHEARSAL_TESTS = {"torch": "cpu-torch and test_edges"}
 # Operations are counted on the tuned CPU backends, so they compile while the tests run.
-_COMPILED = ["dcabench.dca.tuned", "dcabench_baselines.tuned"]
+_COMPILED = ["dcabench.dca.tuned", "dcabench_baselines.lbp.tuned"]
 
 
 class Job:

@@ -24,7 +24,7 @@ Timer = Callable[[int], float]  # from loops to seconds
 
 def products() -> Timer:
     """The dot products that every tuned linker shares, with their operands in the cache."""
-    from dcabench_baselines.mention_kernels import multiply
+    from dcabench_baselines.lbp.mention_kernels import multiply
 
     left, right = np.ones((24, _WIDTH), np.float32), np.ones((400, _WIDTH), np.float32)
 

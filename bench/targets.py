@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from dcabench import run_sweep
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.linking.documents import Corpus
-from dcabench.linking.ragged import Ragged
-from dcabench.linking.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
+from dcabench.linking.features.documents import Corpus
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
 from dcabench.registry import load_method
 
 ROUNDS, MATRIX = 9, 1024

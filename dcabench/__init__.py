@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from dcabench.core.errors import UsageError
     from dcabench.core.interfaces import Backend
     from dcabench.evaluate import evaluate_checkpoint
-    from dcabench.linking.linker import LinkerBackend, Prediction
-    from dcabench.linking.method import Linker
+    from dcabench.linking.backend import LinkerBackend, Prediction
+    from dcabench.linking.linker import Linker
     from dcabench.plot import plot_runs
     from dcabench.report import report_runs
     from dcabench.sweep import run_sweep
@@ -39,9 +39,9 @@ __all__ = [
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
     "Backend": "core.interfaces",
-    "Linker": "linking.method",
-    "LinkerBackend": "linking.linker",
-    "Prediction": "linking.linker",
+    "Linker": "linking.linker",
+    "LinkerBackend": "linking.backend",
+    "Prediction": "linking.backend",
     "UsageError": "core.errors",
     "compare_runs": "compare",
     "evaluate_checkpoint": "evaluate",

@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dcabench.arguments import find_device, method_key
 from dcabench.cli import DONE, Parser, parse_assignments
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.records import DIAGNOSTIC
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
-from dcabench.words import find_device, method_key
 
 
 def evaluate_checkpoint(

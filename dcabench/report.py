@@ -54,7 +54,7 @@ def _write(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"bad --out {str(path)!r}; valid: a file that ends in .html")
 
-    from dcabench.analysis.findings.choices import Budget
+    from dcabench.analysis.findings.frontier import Budget
     from dcabench.analysis.page import write_report
 
     budget = Budget(seconds, size)

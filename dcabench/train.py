@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
+from dcabench.arguments import find_device, method_key
 from dcabench.cli import DONE, Parser, parse_assignments
 from dcabench.core.errors import UsageError
 from dcabench.core.records import DIAGNOSTIC
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
-from dcabench.words import find_device, method_key
 
 
 def train_method(

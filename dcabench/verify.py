@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from dcabench.arguments import find_device
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import Verdict
-from dcabench.words import find_device
+from dcabench.core.interfaces import CheckResult
 
 
 def verify_methods(
@@ -19,7 +19,7 @@ def verify_methods(
     device: str = "cpu",
     dump: str | PathLike[str] | None = None,
     task: str = "linking",
-) -> list[Verdict]:
+) -> list[CheckResult]:
     """Run these `.npz` cases or, without any, the bundled ones and generated documents.
 
     With `dump`, each case's scores and choices from the last backend to run it go to that folder.
@@ -34,7 +34,7 @@ def verify_methods(
                 methods[name] = method
         except UsageError as error:
             broken.append(
-                Verdict(case="", method=name, backend="", status="fail", detail=str(error))
+                CheckResult(case="", method=name, backend="", status="fail", detail=str(error))
             )
     checker = load_task(task)
     backends = dict.fromkeys(name for method in methods.values() for name in method.backends)

@@ -12,9 +12,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from dcabench.anchors import Prior
 from dcabench.core.interfaces import Backend
-from dcabench.linking.linker import LinkerBackend, Prediction
+from dcabench.linking.backend import LinkerBackend, Prediction
+from dcabench_baselines.independent import Prior
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ WIDE = Bounds(time=2.5, memory=1.15, slack_bytes=16 * 1024)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Verdict:
+class GateResult:
     name: str
     faults: list[str]  # of "time", "memory", "operations", "missing" and "new"
     time: float | None = None  # today's figure over the baseline's
@@ -43,14 +43,14 @@ class Verdict:
 
 def judge(
     recorded: Results, today: Results, rerun: Results, remeasure: Remeasure, *, alike: bool
-) -> list[Verdict]:
+) -> list[GateResult]:
     """`rerun` is what the recorded code gave in this job; `alike`, whether platforms match."""
-    verdicts = {name: Verdict(name=name, faults=["missing"]) for name in recorded}
+    verdicts = {name: GateResult(name=name, faults=["missing"]) for name in recorded}
     for name, result in today.items():
         if name in recorded:
             verdicts[name] = _compare(name, rerun, recorded, result, alike=alike)
         else:
-            verdicts[name] = Verdict(name=name, faults=["new"])
+            verdicts[name] = GateResult(name=name, faults=["new"])
     # Noise strikes one attempt; a regression is there in all of them.
     for attempt in range(2, 2 + RETRIES):
         suspects = [name for name, verdict in verdicts.items() if verdict.faults == ["time"]]
@@ -66,7 +66,9 @@ def judge(
     return sorted(verdicts.values(), key=lambda verdict: verdict.name)
 
 
-def _compare(name: str, rerun: Results, recorded: Results, new: Result, *, alike: bool) -> Verdict:
+def _compare(
+    name: str, rerun: Results, recorded: Results, new: Result, *, alike: bool
+) -> GateResult:
     old = rerun.get(name, recorded[name])
     bounds = TIGHT if alike or name in rerun else WIDE
     time = new.time_ratio / old.time_ratio
@@ -80,7 +82,7 @@ def _compare(name: str, rerun: Results, recorded: Results, new: Result, *, alike
         operations = new.operations / old.operations
     if old.operations and (operations is None or operations > OPERATIONS_BOUND):
         faults.append("operations")
-    return Verdict(
+    return GateResult(
         name=name,
         faults=faults,
         time=time,

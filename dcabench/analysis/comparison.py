@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
-from dcabench.analysis.wording import FAILURES, MIB, Series, counted, distinct, one_line, size_label
+from dcabench.analysis.formatting import (
+    FAILURES,
+    MIB,
+    SeriesKey,
+    counted,
+    distinct,
+    one_line,
+    size_label,
+)
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point, Record, Run, hardware_differences
 from dcabench.core.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
@@ -146,7 +154,7 @@ def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[s
             point = doubtful[0].point
             yield (
                 f"{run.name} has warnings at {counted(len(doubtful), 'point')}, such as "
-                f"{Series.of(point).label}, {size_label(point)}: {doubtful[0].warnings[0]}"
+                f"{SeriesKey.of(point).label}, {size_label(point)}: {doubtful[0].warnings[0]}"
             )
 
 

@@ -18,7 +18,7 @@ from dcabench.analysis.comparison import (
     Comparison,
     Finding,
 )
-from dcabench.analysis.wording import MIB, Series, one_line, rounded, size_label
+from dcabench.analysis.formatting import MIB, SeriesKey, one_line, rounded, size_label
 from dcabench.core.records import FORMAT_VERSION, Point
 
 _WIDTH = 99
@@ -107,7 +107,7 @@ def _labeller(comparison: Comparison) -> Callable[[Point], str]:
 
     def label(point: Point) -> str:
         setup = [f"{name.replace('_', ' ')} {getattr(point, name)}" for name in varying]
-        return one_line(", ".join([Series.of(point).label, size_label(point), *setup]))
+        return one_line(", ".join([SeriesKey.of(point).label, size_label(point), *setup]))
 
     return label
 

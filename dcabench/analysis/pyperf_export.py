@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyperf
 
-from dcabench.analysis.wording import one_line
+from dcabench.analysis.formatting import one_line
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Manifest, Point, Run, Scalar
 from dcabench.core.statistics import documents, samples_per_doc

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu, total_joules
-from dcabench.analysis.wording import MIB
+from dcabench.analysis.formatting import MIB
 from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate, seconds_per_doc
 

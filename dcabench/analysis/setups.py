@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.wording import Series, counted, one_line, size_of
+from dcabench.analysis.formatting import SeriesKey, counted, one_line, size_of
 from dcabench.core.records import Labels, Point, Record, Run, Scalar
 from dcabench.core.statistics import documents
 
@@ -70,22 +70,22 @@ class Setup:
     def sweeps(self, axis: str) -> bool:
         return len({getattr(record.point, axis) for record in self.records} - {None}) > 1
 
-    def of(self, series: Series) -> list[Record]:
+    def of(self, series: SeriesKey) -> list[Record]:
         """By rising size."""
-        members = (record for record in self.records if Series.of(record.point) == series)
+        members = (record for record in self.records if SeriesKey.of(record.point) == series)
         return sorted(members, key=lambda record: size_of(record.point))
 
-    def changes(self, series: Series) -> dict[str, Scalar]:
+    def changes(self, series: SeriesKey) -> dict[str, Scalar]:
         """Its settings that are not at their defaults, whether by `--set` or by a checkpoint."""
         record = self.of(series)[0]
         return {name: record.settings.get(name) for name in record.changed_settings}
 
-    def matched(self, records: Iterable[Record], rival: Series) -> list[tuple[Record, Record]]:
+    def matched(self, records: Iterable[Record], rival: SeriesKey) -> list[tuple[Record, Record]]:
         """Each record with the rival's of the same size, where there is one."""
         others = {size_of(record.point): record for record in self.of(rival)}
         return [(r, others[size]) for r in records if (size := size_of(r.point)) in others]
 
-    def curves(self, axis: str, series: Series) -> list["Curve"]:
+    def curves(self, axis: str, series: SeriesKey) -> list["Curve"]:
         """One for each value of the other axis, rising."""
         groups: dict[int | None, list[Record]] = defaultdict(list)
         for record in self.of(series):
@@ -100,7 +100,7 @@ class Curve:
     """A series along one axis."""
 
     setup: Setup
-    series: Series
+    series: SeriesKey
     axis: str
     fixed: int | None  # the other axis; None where documents keep their own lengths
     records: list[Record]  # by rising size

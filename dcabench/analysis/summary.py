@@ -11,11 +11,10 @@ import pandas as pd
 
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
-from dcabench.analysis.quantities import share_of_limit
-from dcabench.analysis.wording import (
+from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
-    Series,
+    SeriesKey,
     counted,
     distinct,
     one_line,
@@ -24,6 +23,7 @@ from dcabench.analysis.wording import (
     size_label,
     size_of,
 )
+from dcabench.analysis.quantities import share_of_limit
 from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Point, Record, Run
 from dcabench.core.statistics import process_values, ratio, seconds_per_doc
@@ -44,7 +44,7 @@ def closing_table(run: Run) -> str:
     """Time, memory, energy and speed-ups by size and series, in under 100 columns."""
     if not run.records:
         return "No point has finished."
-    first = Series.of(run.manifest.points[0])
+    first = SeriesKey.of(run.manifest.points[0])
     vs_first = f"vs {first.model}" if len(first.model) <= 11 else "vs first"
     times = {record.point: process_values(record) for record in run.records}
     cells = {}
@@ -150,13 +150,13 @@ def _lay_out(records: Sequence[Record], cells: Mapping[Point, Mapping[str, str]]
         return size_of(record.point), _heading(record.point)
 
     lines = []
-    ordered = sorted(records, key=lambda r: (block(r), order.index(Series.of(r.point))))
+    ordered = sorted(records, key=lambda r: (block(r), order.index(SeriesKey.of(r.point))))
     for (_, heading), members in groupby(ordered, key=block):
         lines += ["", *textwrap.wrap(heading, _WIDTH)]
         if widths:
             lines.append(line("", {name: name for name in widths}))
         for record in members:
-            label = Series.of(record.point).label
+            label = SeriesKey.of(record.point).label
             if record.status == "ok":
                 if len(label) > room:
                     lines += textwrap.wrap(f"  {label}", _WIDTH, subsequent_indent="  ")

@@ -8,8 +8,8 @@ from statistics import median
 import pandas as pd
 
 from dcabench.analysis.energy import DOMAINS, joules, total_joules
+from dcabench.analysis.formatting import one_line
 from dcabench.analysis.quantities import floor_seconds, share_of_limit
-from dcabench.analysis.wording import one_line
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Point, Record, Run
 from dcabench.core.statistics import documents, process_values, seconds_per_doc

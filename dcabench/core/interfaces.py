@@ -191,7 +191,7 @@ class Method(ABC, Generic[Data]):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Verdict:
+class CheckResult:
     """The outcome of one check of `verify`."""
 
     case: str
@@ -222,5 +222,5 @@ class Task(Protocol):
         backend: str | None,
         device: str,
         dump: Path | None,
-    ) -> list[Verdict]:
+    ) -> list[CheckResult]:
         """Run the given cases or, without any, the bundled ones and generated documents."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.interfaces import REFERENCE, Method, Runtime, Selection, Verdict
+from dcabench.core.interfaces import REFERENCE, CheckResult, Method, Runtime, Selection
 from dcabench.core.settings import make_settings, setting_names
 from dcabench.coref.methods import Decentralized
 from dcabench.coref.synthetic import Synthetic
@@ -29,7 +29,7 @@ _GENERATED: dict[str, tuple[int, int, dict[str, object]]] = {  # mentions, candi
 }
 
 
-def verify(methods: Mapping[str, Method[Any]], only: str | None, device: str) -> list[Verdict]:
+def verify(methods: Mapping[str, Method[Any]], only: str | None, device: str) -> list[CheckResult]:
     verdicts = []
     for name, method in methods.items():
         for backend, target in method.backends.items():
@@ -45,7 +45,9 @@ def verify(methods: Mapping[str, Method[Any]], only: str | None, device: str) ->
                     except WrongAnswerError as error:
                         status, detail = "fail", str(error)
                 verdicts.append(
-                    Verdict(case=case, method=name, backend=backend, status=status, detail=detail)
+                    CheckResult(
+                        case=case, method=name, backend=backend, status=status, detail=detail
+                    )
                 )
     return verdicts
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import Method, Selection, Verdict, Workload
+from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
 from dcabench.coref.checks import verify
 from dcabench.coref.conll import write_conll
@@ -42,7 +42,7 @@ class Coreference:
         backend: str | None,
         device: str,
         dump: Path | None,
-    ) -> list[Verdict]:
+    ) -> list[CheckResult]:
         if cases or dump:
             raise UsageError("coreference has no case files; valid: no CASE.npz and no --dump")
         return verify(methods, backend, device)

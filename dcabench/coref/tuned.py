@@ -19,7 +19,7 @@ from dcabench.coref.lexicon import PRONOUN_TRAITS, Bytes, Lexicon
 from dcabench.coref.properties import evidence, likeliest
 from dcabench.coref.resolver import TABLES, Explanation, Resolver, rounded_weights
 from dcabench.coref.workspace import Workspace
-from dcabench.kernels.team import Team
+from dcabench.kernels.thread_pool import ThreadPool
 
 
 class Graph(NamedTuple):
@@ -40,7 +40,7 @@ class Tuned(Resolver):
         self.weights = rounded_weights(model)
         self._tables = _fold(np.stack([self.weights.pop(name) for name in TABLES], axis=-1))
         self._lexicon = np.stack(lexicon[:-1])
-        self._team, self.scratch = Team(runtime.threads), Workspace()
+        self._team, self.scratch = ThreadPool(runtime.threads), Workspace()
 
     def observe(self, document: Document, graph: Graph) -> Any:
         return None

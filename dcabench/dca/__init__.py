@@ -7,13 +7,13 @@ import numpy as np
 from dcabench.core.interfaces import Backend, Model, Runtime, Weights
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings, DcaTraining
-from dcabench.linking.documents import TYPES, Document
-from dcabench.linking.flops import attention_flops, local_flops, scorer_flops
-from dcabench.linking.footprint import VOCABULARY, WIDTH, is_compact, local_floats
-from dcabench.linking.linker import LinkerBackend
-from dcabench.linking.method import Linker
-from dcabench.linking.training import PAPER
-from dcabench.linking.weights import (
+from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.features.documents import TYPES, Document
+from dcabench.linking.linker import Linker
+from dcabench.linking.nn.flops import attention_flops, local_flops, scorer_flops
+from dcabench.linking.nn.footprint import VOCABULARY, WIDTH, is_compact, local_floats
+from dcabench.linking.nn.training import PAPER
+from dcabench.linking.nn.weights import (
     PRIOR_SLOPE,
     attention_weights,
     local_weights,
@@ -41,7 +41,7 @@ class Dca(Linker):
         "tuned": Backend(
             "dcabench.dca.tuned:DcaTuned",
             ("cpu", "cuda"),
-            "dcabench.dca.batched.backend:DcaBatched",
+            "dcabench.dca.gpu.backend:DcaBatched",
         ),
     }
 

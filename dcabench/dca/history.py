@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from dcabench.dca.settings import DcaSettings
-from dcabench.linking.documents import KnowledgeBase
-from dcabench.linking.ragged import Ids
+from dcabench.linking.features.documents import KnowledgeBase
+from dcabench.linking.features.ragged import Ids
 
 
 class History:

@@ -11,13 +11,13 @@ import numpy as np
 
 from dcabench.kernels.jit import helper, kernel, wide
 from dcabench.kernels.products import COLUMNS, scale_row, scratch
-from dcabench.linking.kernels import SELECT, attend, attention_scratch, relevance, score_slots
-from dcabench.linking.ragged import Floats, Ids, Offsets
+from dcabench.linking.features.ragged import Floats, Ids, Offsets
+from dcabench.linking.nn.kernels import SELECT, attend, attention_scratch, relevance, score_slots
 
 LOCAL, LOG_PRIOR, LINKED, TYPE, NEIGHBOURS = range(5)  # the scorer's inputs
 
 
-class Memory(NamedTuple):
+class HistorySet(NamedTuple):
     """One of DCA's two sets, with what is needed to attend to it."""
 
     table: Floats  # [ids, d]
@@ -35,7 +35,7 @@ _MEMORY = "Tuple((f4[:, ::1], f4[:, ::1], i8, i8[::1], i4[::1], i4[::1], f4[:, :
 
 
 @helper
-def _add(memory: Memory, item: int, stamp: int) -> bool:
+def _add(memory: HistorySet, item: int, stamp: int) -> bool:
     """Note that decision number `stamp` brought up `item`. True if it was not a member."""
     _, _, _, size, ids, lookup, _, stamps = memory
     if item == 0:
@@ -52,7 +52,7 @@ def _add(memory: Memory, item: int, stamp: int) -> bool:
 
 
 @helper
-def _forget(memory: Memory, oldest: int) -> None:
+def _forget(memory: HistorySet, oldest: int) -> None:
     """Drop the members that no decision from `oldest` on has brought up."""
     _, _, _, size, ids, lookup, _, stamps = memory
     count, size[0] = size[0], 1
@@ -63,7 +63,7 @@ def _forget(memory: Memory, oldest: int) -> None:
 
 
 @helper
-def _selectors(memory: Memory, entities: Floats, candidates: Ids) -> Floats:
+def _selectors(memory: HistorySet, entities: Floats, candidates: Ids) -> Floats:
     """The block's candidates times the set's selecting diagonal: [slots, d]."""
     diagonals, size = memory[1], memory[3]
     rows = scratch(len(candidates) if size[0] else 0, entities.shape[1])
@@ -74,7 +74,13 @@ def _selectors(memory: Memory, entities: Floats, candidates: Ids) -> Floats:
 
 @helper
 def _recall(
-    memory: Memory, rows: Floats, bounds: Offsets, first: int, start: int, stop: int, pairs: Floats
+    memory: HistorySet,
+    rows: Floats,
+    bounds: Offsets,
+    first: int,
+    start: int,
+    stop: int,
+    pairs: Floats,
 ) -> None:
     """The relevance of members [start, stop) to the block's mentions from `first` on."""
     table, _, _, _, ids, _, values, _ = memory
@@ -84,7 +90,7 @@ def _recall(
 
 @kernel(f"void(i8, i8, {_MEMORY}, f4[:, ::1], i8[::1], i4[::1])")
 def recall(
-    part: int, parts: int, memory: Memory, entities: Floats, bounds: Offsets, candidates: Ids
+    part: int, parts: int, memory: HistorySet, entities: Floats, bounds: Offsets, candidates: Ids
 ) -> None:
     """One thread's share of the product that opens a block."""
     size = memory[3][0]

@@ -7,9 +7,9 @@ from dcabench.core.interfaces import Runtime
 from dcabench.dca.reference import DcaReference
 from dcabench.dca.settings import DcaTraining
 from dcabench.dca.tuned import DcaTuned
-from dcabench.linking.documents import Document
-from dcabench.linking.learner import LinkerLearner
-from dcabench.linking.losses import episode_reward, reinforce_loss
+from dcabench.linking.features.documents import Document
+from dcabench.linking.nn.learner import LinkerLearner
+from dcabench.linking.nn.losses import episode_reward, reinforce_loss
 
 
 class DcaLearner(LinkerLearner):

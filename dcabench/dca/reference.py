@@ -9,11 +9,11 @@ from torch.nn.utils.rnn import pad_sequence
 from dcabench.core.stages import lap
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings
-from dcabench.linking.attention import AVERAGE, PER_ID
-from dcabench.linking.documents import Document
-from dcabench.linking.linker import Prediction
-from dcabench.linking.ragged import Floats, Ids, Ragged
-from dcabench.linking.reference import ABSENT, ReferenceBackend, Terms
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import Document
+from dcabench.linking.features.ragged import Floats, Ids, Ragged
+from dcabench.linking.nn.attention import AVERAGE, PER_ID
+from dcabench.linking.nn.reference import ABSENT, ReferenceBackend, Terms
 
 
 class DcaReference(ReferenceBackend):

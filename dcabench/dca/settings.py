@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from dcabench.core.settings import Count, CountFromZero
-from dcabench.linking.attention import AVERAGE, TOP_K
-from dcabench.linking.ragged import Offsets
+from dcabench.linking.features.ragged import Offsets
+from dcabench.linking.nn.attention import AVERAGE, TOP_K
+from dcabench.linking.nn.training import Share, Training
 from dcabench.linking.settings import LocalModelSettings
-from dcabench.linking.training import Share, Training
 
 _SOFT_TOP_K = 100  # even "soft" and "average" attention keep only this many items
 

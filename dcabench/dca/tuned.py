@@ -5,12 +5,12 @@ import numpy as np
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.dca import kernels
-from dcabench.dca.kernels import LOCAL, LOG_PRIOR, TYPE, Memory
+from dcabench.dca.kernels import LOCAL, LOG_PRIOR, TYPE, HistorySet
 from dcabench.dca.settings import DcaSettings
-from dcabench.linking.documents import Document, KnowledgeBase
-from dcabench.linking.linker import Prediction
-from dcabench.linking.ragged import Floats
-from dcabench.linking.tuned import Scorer, TunedBackend, diagonals, local_model
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.ragged import Floats
+from dcabench.linking.nn.tuned import Scorer, TunedBackend, diagonals, local_model
 
 _BLOCK_SLOTS = 96  # candidates a block: they stay in the second-level cache
 _BLOCK_MENTIONS = 12  # bounds the table of relevances
@@ -48,9 +48,9 @@ class DcaTuned(TunedBackend):
             start = int(bounds[0])
             own = (bounds - start, ids[start : bounds[-1]])
             size = int(neighbours.size[0])
-            parts = self.team.parts(size * len(own[1]) * self.kb.width)
+            parts = self.pool.parts(size * len(own[1]) * self.kb.width)
             if parts > 1:
-                self.team.split(parts, kernels.recall, memories[1], self.kb.entity_vectors, *own)
+                self.pool.split(parts, kernels.recall, memories[1], self.kb.entity_vectors, *own)
             kernels.decide(
                 memories,
                 size if parts > 1 else 0,
@@ -76,16 +76,16 @@ class DcaTuned(TunedBackend):
     def _static_features(self, document: Document) -> Floats:
         """The scorer's inputs [5, s], with those filled in that no decision affects."""
         features = np.zeros((5, document.total_candidates), np.float32)
-        self._local(document, self.team, features[LOCAL])
+        self._local(document, self.pool, features[LOCAL])
         np.log(document.priors, out=features[LOG_PRIOR])
         mention_types = document.mention_types.repeat(document.candidates.lengths)
         features[TYPE] = self._type_scores[mention_types, document.candidate_types]
         return features
 
-    def _memory(self, hop: int, table: Floats, most_added: int, block: int) -> Memory:
+    def _memory(self, hop: int, table: Floats, most_added: int, block: int) -> HistorySet:
         used = hop < self.settings.hops
         capacity = min(1 + most_added, len(table)) if used else 1
-        return Memory(
+        return HistorySet(
             table=table,
             diagonals=self._diagonals[hop],
             top_k=self.settings.top_ks[hop],

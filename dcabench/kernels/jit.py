@@ -1,8 +1,9 @@
 """Numba's compiler, with a disk cache that notices edits to shared kernels."""
 
+import ast
 import hashlib
-import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -34,7 +35,7 @@ def kernel(signature: str) -> Callable[[Function], Function]:
         # Numba only watches the kernel's own file, not the helpers that it takes from others.
         # It reads this setting when decorating, so other code's caches stay where they are.
         theirs = numba.config.CACHE_DIR
-        digest = _digest(Path(inspect.getfile(function)).parent)
+        digest = _digest(function.__module__)
         numba.config.CACHE_DIR = str(cache_root() / "numba" / digest)
         try:
             compiler = numba.njit(signature, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
@@ -46,9 +47,28 @@ def kernel(signature: str) -> Callable[[Function], Function]:
 
 
 @cache
-def _digest(package: Path) -> str:
-    """Covers all that a kernel may call: this package, files named `*kernels.py`, and constants."""
-    here = Path(__file__).parent
-    sources = [*here.glob("*.py"), *here.parent.glob("*/*kernels.py"), *package.glob("*kernels.py")]
-    sources += here.parent.glob("*/attention.py")
-    return hashlib.sha256(b"".join(sorted(path.read_bytes() for path in sources))).hexdigest()[:16]
+def _digest(module: str) -> str:
+    """Of `module` and all that it imports from its own package or ours, directly or not.
+
+    A kernel compiles in the helpers and constants that it takes from any of them.
+    """
+    ours = {"dcabench", module.partition(".")[0]}
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and name not in sources and name.partition(".")[0] in ours:
+            sources[name] = Path(file).read_bytes()
+            waiting += _imports(sources[name])
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    """The names of what a module imports at its top level. Some are not modules."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)

@@ -12,9 +12,9 @@ import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model
-from dcabench.linking.documents import NO_CHOICE, Document
-from dcabench.linking.linker import LinkerBackend, Prediction
-from dcabench.linking.ragged import Floats
+from dcabench.linking.backend import LinkerBackend, Prediction
+from dcabench.linking.features.documents import NO_CHOICE, Document
+from dcabench.linking.features.ragged import Floats
 
 _ABSOLUTE, _RELATIVE = 2e-4, 1e-4  # twice the conformance bound or more: both sides round
 _NUDGE, _NUDGES = 1e-4, 4

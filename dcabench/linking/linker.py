@@ -1,70 +1,100 @@
-"""What a linker's backend implements."""
+"""The base class of every linker."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import pkgutil
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import Model, Runtime
-from dcabench.linking.arrangement import Piece, arrange
-from dcabench.linking.documents import NO_CHOICE, Document, KnowledgeBase
-from dcabench.linking.ragged import Floats, Ids, Ragged
-from dcabench.linking.settings import LinkerSettings
+from dcabench.core.interfaces import (
+    REFERENCE,
+    Backend,
+    Learner,
+    Method,
+    Model,
+    Runtime,
+    Tally,
+    Weights,
+)
+from dcabench.linking.agreement import check_agreement, check_form, probe_document
+from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.features.documents import Corpus, Document
+from dcabench.linking.nn.convolution import descriptions
+from dcabench.linking.scoring import tally
 
-PRUNED = -np.inf  # the score of a candidate that pruning removed
 
-
-class Prediction(NamedTuple):
-    choices: Ids  # [n]: the chosen slot, or NO_CHOICE for a mention without candidates
-    scores: Floats  # [s]
-    terms: Mapping[str, Floats] = {}  # intermediate values by slot, [s] or [s, f], for `verify`
-
-
-class LinkerBackend(ABC):
-    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
-        self.settings, self.kb = model.settings, kb
-        known = isinstance(model.settings, LinkerSettings)
-        self._arrangement = model.settings if known else LinkerSettings()
+class Linker(Method[Corpus]):
+    task = "linking"
+    learner_class: ClassVar[str] = "dcabench.linking.nn.learner:LinkerLearner"
+    conformance_model: ClassVar[str | None] = None  # the `model` of the cases that apply to it
+    conformance_settings: ClassVar[dict[str, Any]] = {}  # what those cases assume and do not say
 
     @abstractmethod
-    def infer(self, document: Document) -> Prediction:
-        """Link a document that has mentions, every one of them with candidates."""
+    def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights: ...
 
-    def affinity(self, document: Document, words: Ragged) -> Floats:
-        """What pruning ranks by; see `arrangement.Affinity`."""
-        sums = np.zeros((document.mentions, self.kb.width))
-        np.add.at(sums, words.owners(), self.kb.word_vectors[words.ids])
-        entities = self.kb.entity_vectors[document.candidates.ids]  # [s, d]
-        fit: Floats = (entities * sums[document.candidates.owners()]).sum(axis=1).astype(np.float32)
-        return fit
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int | None:
+        """The operations needed for one piece; see `LinkerBackend.pieces`."""
+        return None
 
-    def pieces(self, document: Document) -> list[Piece]:
-        """What `infer` gets to see. A mention without candidates takes no part in any score."""
-        n = document.mentions
-        if n and not self._arrangement.rearranges and document.candidates.lengths.all():
-            return [Piece(document, np.arange(n), np.arange(document.total_candidates))]
-        return arrange(document, self._arrangement, self.affinity)
+    def memory_estimate(
+        self, settings: Any, mentions: int, candidates: int, runtime: Runtime
+    ) -> int | None:
+        n = min(mentions, getattr(settings, "piece_length", None) or mentions)
+        c = min(candidates, getattr(settings, "prune", None) or candidates)
+        floats = self.working_floats(settings, n, c, runtime)
+        return None if floats is None else 4 * floats
 
-    def link(self, document: Document) -> Prediction:
-        """Link any document."""
-        pieces = self.pieces(document)
-        return assemble(document, pieces, [self.infer(piece.document) for piece in pieces])
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int | None:
+        """The peak count of 4-byte numbers for a piece; see `footprint`."""
+        return None
 
-    def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
-        return [self.link(document) for document in documents]
+    def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        weights = self.initial_weights(settings, data.kb.width, np.random.default_rng(seed))
+        if "conv_w" in weights:
+            descriptions(data.kb)  # refuses a workload that has none
+        return Model(settings, weights)
 
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
+        target: Backend = self.backends[runtime.backend]
+        backend: LinkerBackend = target.resolve(runtime.device)(model, data.kb, runtime)
+        return backend
 
-def assemble(
-    document: Document, pieces: Sequence[Piece], predictions: Sequence[Prediction]
-) -> Prediction:
-    """The whole document's prediction, from those of its pieces."""
-    if len(pieces) == 1 and pieces[0].document is document:
-        return predictions[0]
-    choices = np.full(document.mentions, NO_CHOICE, np.int32)
-    scores = np.full(document.total_candidates, PRUNED, np.float32)
-    for piece, prediction in zip(pieces, predictions, strict=True):
-        scores[piece.slots] = prediction.scores
-        chosen = piece.slots[piece.document.candidates.offsets[:-1] + prediction.choices]
-        choices[piece.mentions] = chosen - document.candidates.offsets[piece.mentions]
-    return Prediction(choices, scores)
+    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+        """Check the answer's form and, if there is a reference on the CPU, compare with it."""
+        document = probe_document(data.documents)
+        (prediction,) = self.load(model, data, runtime)([document])
+        if REFERENCE not in self.backends or (runtime.backend, runtime.device) == (
+            REFERENCE,
+            "cpu",
+        ):
+            check_form(prediction, document)
+        else:
+            judge = Runtime(backend=REFERENCE, threads=runtime.threads)
+            check_agreement(prediction, document, model, lambda one: self.load(one, data, judge))
+
+    def flops(self, model: Model, data: Corpus) -> float | None:
+        backend, total = self.load(model, data, Runtime(backend=self.fastest_backend)), 0
+        for document in data.documents:
+            for piece in backend.pieces(document):
+                if (flops := self.piece_flops(model, piece.document, backend)) is None:
+                    return None
+                total += flops
+                if len(piece.slots) < (read := document.candidates.lengths[piece.mentions].sum()):
+                    total += 2 * data.kb.width * int(read)  # pruning
+        return total
+
+    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
+        return tally(data.documents, self.load(model, data, runtime)(data.documents))
+
+    def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
+        backend = self.load(model, data, runtime)
+        learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
+        return learner
+
+    def fingerprint(self, data: Corpus) -> list[float]:
+        """Each table's shape, and sums that any change to a row, or to their order, would move."""
+        kb, numbers = data.kb, []
+        for table in (kb.word_vectors, kb.entity_vectors, kb.window_vectors):
+            rows, columns = (np.sin(np.arange(1.0, size + 1) ** 2) for size in table.shape)
+            numbers += [*table.shape, float(rows @ (table @ columns.astype(np.float32)))]
+        return numbers

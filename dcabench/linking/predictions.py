@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from dcabench.linking.documents import NO_CHOICE, Document
-from dcabench.linking.linker import Prediction
-from dcabench.linking.stored import MentionLabel
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import NO_CHOICE, Document
+from dcabench.linking.workloads.stored import MentionLabel
 
 
 class _Line(msgspec.Struct, kw_only=True):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core.interfaces import Tally
-from dcabench.linking.documents import NO_CHOICE, Document
-from dcabench.linking.linker import PRUNED, Prediction
+from dcabench.linking.backend import PRUNED, Prediction
+from dcabench.linking.features.documents import NO_CHOICE, Document
 
 
 def tally(documents: Sequence[Document], predictions: Sequence[Prediction]) -> Tally:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from dcabench.core.settings import Count, CountFromZero
-from dcabench.linking.ragged import Offsets
+from dcabench.linking.features.ragged import Offsets
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import unknown
-from dcabench.core.interfaces import Method, Selection, Verdict, Workload
+from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
-from dcabench.linking.documents import Corpus
-from dcabench.linking.linker import Prediction
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import Corpus
 from dcabench.linking.predictions import encode_predictions
-from dcabench.linking.readers.aida import open_aida
-from dcabench.linking.readers.deep_ed import open_deep_ed
-from dcabench.linking.readers.jsonl import open_jsonl
-from dcabench.linking.stored import StoredWorkload, labels_from_ids
-from dcabench.linking.synthetic import open_synthetic
+from dcabench.linking.workloads.aida import open_aida
+from dcabench.linking.workloads.deep_ed import open_deep_ed
+from dcabench.linking.workloads.jsonl import open_jsonl
+from dcabench.linking.workloads.stored import StoredWorkload, labels_from_ids
+from dcabench.linking.workloads.synthetic import open_synthetic
 
 _READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
 
@@ -50,7 +50,7 @@ class Linking:
         backend: str | None,
         device: str,
         dump: Path | None,
-    ) -> list[Verdict]:
+    ) -> list[CheckResult]:
         from dcabench.linking.conformance.checks import verify
 
         return verify(methods, cases, backend, device, dump)

@@ -12,15 +12,15 @@ from dcabench.meters import rapl
 from dcabench.meters.clock import Clock
 from dcabench.meters.device import is_cuda, synchronizer
 from dcabench.meters.sensor import Sensor, SensorError
-from dcabench.meters.window import Schedule, measure_window
+from dcabench.meters.window import WindowLengths, measure_window
 
 if TYPE_CHECKING:
     from dcabench.meters.nvml import Card
 
 # NVML's counter ticks about every 100 ms, and RAPL's every millisecond.
-GPU = Schedule(settle_s=1.0, idle_s=2.0, window_s=5.0)
-GPU_QUICK = Schedule(settle_s=0.5, idle_s=1.0, window_s=2.0)
-RAPL_ONLY = Schedule(settle_s=0.05, idle_s=0.15, window_s=1.05)
+GPU = WindowLengths(settle_s=1.0, idle_s=2.0, window_s=5.0)
+GPU_QUICK = WindowLengths(settle_s=0.5, idle_s=1.0, window_s=2.0)
+RAPL_ONLY = WindowLengths(settle_s=0.05, idle_s=0.15, window_s=1.05)
 
 
 @dataclass(slots=True)

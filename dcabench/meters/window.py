@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Schedule:
+class WindowLengths:
     settle_s: float  # for clocks to fall and thread pools to stop spinning
     idle_s: float
     window_s: float
@@ -54,7 +54,10 @@ class _Window:
 
 
 def measure_window(
-    run_pass: Callable[[], object], sensors: Mapping[str, Sensor], schedule: Schedule, clock: Clock
+    run_pass: Callable[[], object],
+    sensors: Mapping[str, Sensor],
+    schedule: WindowLengths,
+    clock: Clock,
 ) -> Energy:
     """Read one or more sensors, by domain. `run_pass` must wait for its device."""
     idle, busy = _Window(sensors, clock), _Window(sensors, clock)

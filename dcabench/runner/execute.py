@@ -12,11 +12,11 @@ from typing import Protocol, TypeVar
 from dcabench import store
 from dcabench.core.records import Manifest
 from dcabench.runner import slurm
+from dcabench.runner.local_sweep import LocalSweep
 from dcabench.runner.options import Options
 from dcabench.runner.plan import Plan, make_plan
 from dcabench.runner.pool import Pool
 from dcabench.runner.resume import reconcile
-from dcabench.runner.site import Site
 
 Result = TypeVar("Result")
 
@@ -34,20 +34,20 @@ class Executor(Protocol):
 
 class _Local:
     def __init__(self, plan: Plan, pool: Pool, folder: Path, progress: bool) -> None:
-        self._site, self._plan = Site(plan, pool), plan
+        self._sweep, self._plan = LocalSweep(plan, pool), plan
         self._folder, self._progress = folder, progress
 
     def describe(self) -> Manifest:
-        self._site.admit()
-        return self._site.describe()
+        self._sweep.admit()
+        return self._sweep.describe()
 
     def preload(self) -> dict[str, float]:
         if self._progress:
             print("Loading the backends; the first run also compiles them.", file=sys.stderr)
-        return self._site.preload()
+        return self._sweep.preload()
 
     def measure(self) -> None:
-        self._site.measure(self._folder, self._plan.selections, self._progress)
+        self._sweep.measure(self._folder, self._plan.selections, self._progress)
 
 
 def execute(

@@ -10,11 +10,11 @@ from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names
 from dcabench.meters.load import Load
 from dcabench.runner import passes
-from dcabench.runner.doubts import doubts
 from dcabench.runner.failures import Failure
 from dcabench.runner.limits import Limits
 from dcabench.runner.passes import Job, Visit
 from dcabench.runner.pool import Pool
+from dcabench.runner.quality_warnings import quality_warnings
 from dcabench.runner.series import Series
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class Bench:
         memory = self._run(one, passes.memory_pass, one.job)
         if isinstance(memory, Failure):
             return memory
-        point, warnings = one.job.point, list(doubts(one.record, one.loads))
+        point, warnings = one.job.point, list(quality_warnings(one.record, one.loads))
         key = (point.method, point.variant)
         if point.phase == "infer" and key not in counts:
             counts[key] = self._pool.of(point.method).run(

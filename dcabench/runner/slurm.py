@@ -25,12 +25,12 @@ from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Manifest, Record, hardware_differences
 from dcabench.runner.failures import Failure
+from dcabench.runner.local_sweep import LocalSweep, progress_bar
 from dcabench.runner.measure import blank_record
 from dcabench.runner.options import Options
 from dcabench.runner.plan import Plan, make_plan
 from dcabench.runner.pool import Pool
 from dcabench.runner.resume import differences
-from dcabench.runner.site import Site, progress_bar
 
 # Logs and scripts hold paths and host names, so this folder goes when the sweep ends.
 _SCRATCH, _NAME = ".slurm", "job-name"
@@ -230,20 +230,20 @@ def _in_job(function: Callable[..., object], arguments: tuple[Any, ...]) -> obje
 def _scout(options: Options) -> Manifest:
     """Describe this node. The imports also compile the kernels, once for all the tasks."""
     with closing(Pool(options.threads, options.timeout)) as pool:
-        site = Site(make_plan(options, pool), pool)
-        site.admit()
-        return replace(site.describe(), import_s=site.preload())
+        sweep = LocalSweep(make_plan(options, pool), pool)
+        sweep.admit()
+        return replace(sweep.describe(), import_s=sweep.preload())
 
 
 def _work(options: Options, folder: Path, sizes: Sequence[Selection]) -> _Unlike | None:
     with closing(Pool(options.threads, options.timeout)) as pool:
-        site = Site(make_plan(options, pool), pool)
-        run, here = store.load_run(folder).manifest, site.describe()
+        sweep = LocalSweep(make_plan(options, pool), pool)
+        run, here = store.load_run(folder).manifest, sweep.describe()
         if unlike := hardware_differences(run.machine, here.machine):
             return _Unlike(os.environ["SLURMD_NODENAME"], unlike)
         if changed := differences(run, here):
             raise UsageError(f"a job found the run changed in {'; '.join(changed)}")
-        site.admit()
-        site.preload()
-        site.measure(folder, sizes, progress=False)
+        sweep.admit()
+        sweep.preload()
+        sweep.measure(folder, sizes, progress=False)
     return None

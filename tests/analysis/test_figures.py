@@ -19,10 +19,10 @@ from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
-from dcabench.analysis.findings.contests import SPEED
+from dcabench.analysis.findings.crossovers import SPEED
+from dcabench.analysis.formatting import SeriesKey
 from dcabench.analysis.quantities import QUANTITIES
 from dcabench.analysis.setups import find_setups
-from dcabench.analysis.wording import Series
 from dcabench.core.records import Call
 from made_up_runs import (
     make_failure,
@@ -169,9 +169,9 @@ def test_styles_are_fixed_for_built_ins_and_distinct_for_the_rest():
     ]
     styles = Styles(points)
     for key in ("color", "linestyle", "marker"):
-        assert len({styles.line(Series.of(point))[key] for point in points}) == len(points)
-    assert styles.line(Series.of(points[-1]))["color"] == "#0072B2"
-    plug_in = Series.of(points[3])
+        assert len({styles.line(SeriesKey.of(point))[key] for point in points}) == len(points)
+    assert styles.line(SeriesKey.of(points[-1]))["color"] == "#0072B2"
+    plug_in = SeriesKey.of(points[3])
     alone, joined = Styles([points[3]]), Styles([points[-1], points[3]])
     assert alone.line(plug_in) == joined.line(plug_in)
 

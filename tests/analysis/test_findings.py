@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.analysis.findings.choices import Budget, advise, frontier
-from dcabench.analysis.findings.contests import SIZE, SPEED, crossovers, pairings, winner
+from dcabench.analysis.findings.crossovers import SIZE, SPEED, crossovers, pairings, winner
+from dcabench.analysis.findings.frontier import Budget, advise, frontier
 from dcabench.analysis.findings.scaling import scalings
 from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Call

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.analysis.figures import Drawn
-from dcabench.analysis.findings.choices import Budget
+from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page import write_report
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.page.tables import Table, number

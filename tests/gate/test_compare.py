@@ -257,6 +257,6 @@ def test_names_stay_text_in_markdown(name):
 
 
 def test_names_make_no_links_or_mentions():
-    run = make_run([make_record(make_point(method="@team https://a.example www.b.example"))])
+    run = make_run([make_record(make_point(method="@pool https://a.example www.b.example"))])
     text = as_markdown(compare(run, run, LIMITS, machine_independent=False))
-    assert not any(bare in text for bare in ("@team", "https://", "www."))
+    assert not any(bare in text for bare in ("@pool", "https://", "www."))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import triton
 from triton.backends.compiler import GPUTarget
 
-from dcabench.linking.batched import backend
+from dcabench.linking.nn.gpu import backend
 
 
 def install(patch, capability):

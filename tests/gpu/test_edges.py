@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dcabench.core import stages
-from dcabench.linking.ragged import Ragged
+from dcabench.linking.features.ragged import Ragged
 from gpu.support import NAMES, check_batch, corpus, loaded
 
 RAGGED = [[3, 0, 17], [], [50, 1, 33, 70], [2]]
@@ -27,8 +27,8 @@ def test_a_ragged_batch(name, device):
 @pytest.mark.parametrize("limit", [None, 2])
 def test_sets_larger_than_a_block(limit, device, monkeypatch):
     if loaded("prior", corpus([[1]]), device).fused:
-        monkeypatch.setattr("dcabench.dca.batched.fused._BLOCK", 32)
-        monkeypatch.setattr("dcabench.dca.batched.fused._MOST_TILES", 1)
+        monkeypatch.setattr("dcabench.dca.gpu.fused._BLOCK", 32)
+        monkeypatch.setattr("dcabench.dca.gpu.fused._MOST_TILES", 1)
     data = corpus([[2] * 6], seed=3)
     data.documents[0].candidates.ids[8:10] = data.documents[0].candidates.ids[:2]  # a recurrence
     check_batch("dca", data, device, history_limit=limit, history_top_k=2)

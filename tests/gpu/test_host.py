@@ -13,9 +13,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dcabench.linking.batched.batch import Batch
-from dcabench_baselines.batched.graph import Graph
-from dcabench_baselines.batched.layout import COLUMNS, STRIP, Layout
+from dcabench.linking.nn.gpu.batch import Batch
+from dcabench_baselines.lbp.gpu.graph import Graph
+from dcabench_baselines.lbp.gpu.layout import COLUMNS, STRIP, Layout
 from gpu.support import NAMES, check_batch, corpus, loaded
 
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ from dcabench import UsageError, sweep
 from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
-from dcabench.linking.synthetic import open_synthetic
+from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 from dcabench.store import load_run
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.kernels import team
+from dcabench.kernels import thread_pool
 from dcabench.linking.agreement import check_agreement, probe_document
 from dcabench.linking.conformance.generated import SHAPES, random_corpus
-from dcabench.linking.documents import NO_CHOICE
-from dcabench.linking.ragged import Ragged
-from dcabench.linking.synthetic import open_synthetic
+from dcabench.linking.features.documents import NO_CHOICE
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 
 TUNED, REFERENCE = Runtime(backend="tuned"), Runtime(backend="reference")
@@ -73,7 +73,7 @@ def test_tuned_matches_reference_on_ragged_input(name, draw, counts, width, seed
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_threads_and_batches_change_no_answer(name, monkeypatch):
-    monkeypatch.setattr(team, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(thread_pool, "_WORTH_A_THREAD", 1)
     data = open_synthetic().load(Selection(candidates=9, documents=5))
     method, model = built(name, data)
     alone = method.load(model, data, TUNED)(data.documents)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.kernels import simd
-from dcabench.linking.kernels import _kth_largest
+from dcabench.linking.nn.kernels import _kth_largest
 
 
 @numba.njit

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from dcabench.kernels.products import whole_vectors
-from dcabench.kernels.team import ALONE
-from dcabench.linking.ragged import Ragged
-from dcabench_baselines.propagation import Graph
-from dcabench_baselines.reference import max_product
+from dcabench.kernels.thread_pool import ALONE
+from dcabench.linking.features.ragged import Ragged
+from dcabench_baselines.lbp.propagation import Graph
+from dcabench_baselines.lbp.reference import max_product
 
 WIDTH = 5
 
@@ -51,7 +51,7 @@ class Tree:
         graph = Graph(self.nodes, self.vectors)
         mixture = self.edges[np.ix_(graph.order, graph.order)][:, :, None].copy()
         diagonal = whole_vectors(np.ones(WIDTH))
-        options = {"iterations": iterations, "damping": 1.0, "cavity": True, "team": ALONE}
+        options = {"iterations": iterations, "damping": 1.0, "cavity": True, "pool": ALONE}
         return graph.log_beliefs(self.unary, diagonal, mixture, **options, **more)
 
 

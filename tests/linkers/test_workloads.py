@@ -4,9 +4,9 @@ import pytest
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.conformance.generated import random_corpus
-from dcabench.linking.documents import MISSED
-from dcabench.linking.stored import StoredWorkload
-from dcabench.linking.synthetic import aida_b_lengths, open_synthetic
+from dcabench.linking.features.documents import MISSED
+from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.synthetic import aida_b_lengths, open_synthetic
 from dcabench.registry import load_method
 
 

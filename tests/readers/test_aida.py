@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.linking.documents import MISSED, TYPES
-from dcabench.linking.readers import aida
-from dcabench.linking.readers.aida import open_aida, split_words
-from dcabench.linking.readers.aida_files import MAX_FILE_BYTES
-from dcabench.linking.stored import MentionLabel
+from dcabench.linking.data.formats.pprforned_files import MAX_FILE_BYTES
+from dcabench.linking.features.documents import MISSED, TYPES
+from dcabench.linking.workloads import aida
+from dcabench.linking.workloads.aida import open_aida, split_words
+from dcabench.linking.workloads.stored import MentionLabel
 from made_up_aida import (
     candidate_line,
     document_path,
@@ -216,7 +216,7 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 def test_building_imports_neither_torch_nor_numba(tmp_path):
     script = (
-        "import pathlib, sys; from dcabench.linking.readers.aida import open_aida;"
+        "import pathlib, sys; from dcabench.linking.workloads.aida import open_aida;"
         "open_aida(pathlib.Path(sys.argv[1])); print({'torch', 'numba'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, write_made_up_aida(tmp_path, seed=404)]

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.documents import MISSED, NO_CHOICE, TYPES
-from dcabench.linking.readers import deep_ed, plain_pickle
-from dcabench.linking.readers.deep_ed import open_deep_ed
-from dcabench.linking.readers.deep_ed_lines import parse_line
-from dcabench.linking.readers.mentions import Mention
-from dcabench.linking.readers.persons import share_candidates
+from dcabench.linking.data.formats import plain_pickle
+from dcabench.linking.data.formats.deep_ed import parse_line
+from dcabench.linking.data.persons import share_candidates
+from dcabench.linking.features.documents import MISSED, NO_CHOICE, TYPES
+from dcabench.linking.features.encoding import Mention
+from dcabench.linking.workloads import deep_ed
+from dcabench.linking.workloads.deep_ed import open_deep_ed
 from made_up_data import (
     MENTIONS,
     TITLES,

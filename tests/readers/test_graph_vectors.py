@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcabench.linking.ragged import Ragged
-from dcabench.linking.readers.graph_vectors import SEED, WIDTH, build_kb
+from dcabench.linking.features.graph_vectors import SEED, WIDTH, build_kb
+from dcabench.linking.features.ragged import Ragged
 
 WORDS = 4
 

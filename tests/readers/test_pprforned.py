@@ -1,8 +1,8 @@
 import pytest
 
 from dcabench.core.errors import InputError
-from dcabench.linking.readers.lines import MAX_LINE_BYTES
-from dcabench.linking.readers.pprforned import read_collection
+from dcabench.linking.data.formats.lines import MAX_LINE_BYTES
+from dcabench.linking.data.formats.pprforned import read_collection
 from made_up_aida import candidate_line, document_path, mention_line, write_documents
 
 MENTION = mention_line("Arno", "Arno")

@@ -5,8 +5,8 @@ import pytest
 
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
-from dcabench.linking.documents import NO_CHOICE
-from dcabench.linking.linker import Prediction
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import NO_CHOICE
 from dcabench.linking.scoring import tally
 from dcabench.linking.task import Linking
 from dcabench.registry import load_method

@@ -11,8 +11,8 @@ from dcabench import run_sweep
 from dcabench.core.errors import InputError
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
-from dcabench.linking.documents import Document
-from dcabench.linking.readers.files import hash_files
+from dcabench.linking.data.formats.files import hash_files
+from dcabench.linking.features.documents import Document
 from dcabench.linking.task import Linking
 from dcabench.registry import load_method
 from made_up_aida import write_made_up_aida

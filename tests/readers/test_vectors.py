@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dcabench.core.errors import InputError
-from dcabench.linking.readers.vectors import Tokens, Vectors
+from dcabench.linking.features.vectors import Tokens, Vectors
 from made_up_data import unit, vectors, write_lines
 
 
@@ -26,7 +26,7 @@ def test_extreme_lengths_still_become_one(tmp_path):
 
 
 def test_an_array_is_converted_without_being_held(tmp_path, monkeypatch):
-    monkeypatch.setattr("dcabench.linking.readers.vectors._BLOCK_VALUES", 7000)
+    monkeypatch.setattr("dcabench.linking.features.vectors._BLOCK_VALUES", 7000)
     array = vectors(5000, 0, width=100)
     path = saved(tmp_path, array)
     tracemalloc.start()

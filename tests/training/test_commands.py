@@ -13,7 +13,7 @@ from dcabench.checkpoints import MODEL_FILE, load_checkpoint
 from dcabench.core.interfaces import Tally
 from dcabench.core.scoring import bootstrap
 from dcabench.core.studies import load_study
-from dcabench.linking.learner import LinkerLearner
+from dcabench.linking.nn.learner import LinkerLearner
 from dcabench.training import ablations
 from made_up_aida import write_made_up_aida
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
 from dcabench.linking.conformance.generated import random_corpus
-from dcabench.linking.losses import episode_reward
-from dcabench.linking.synthetic import open_synthetic
-from dcabench.linking.training import Training
+from dcabench.linking.nn.losses import episode_reward
+from dcabench.linking.nn.training import Training
+from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 from dcabench.training.session import make_recipe, train
 

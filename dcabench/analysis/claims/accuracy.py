@@ -6,7 +6,7 @@ from functools import partial
 from dcabench.analysis.claims.subjects import BASELINES
 from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, above
 from dcabench.analysis.findings.trials import LEARNERS, Arm, arms, history_limits, leads
-from dcabench.analysis.wording import counted, study_label, with_interval
+from dcabench.analysis.formatting import counted, study_label, with_interval
 from dcabench.core.statistics import mean
 from dcabench.core.studies import Study
 

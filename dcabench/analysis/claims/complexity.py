@@ -7,7 +7,7 @@ from dcabench.analysis.claims.subjects import BASELINES, DCA, Seen, evidence
 from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Outcome
 from dcabench.analysis.findings.growth import Growth
 from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
-from dcabench.analysis.wording import Series, with_interval
+from dcabench.analysis.formatting import SeriesKey, with_interval
 
 _LINEAR, _QUADRATIC = 1.25, 2.5  # the largest exponents that still pass for each
 
@@ -53,7 +53,7 @@ def _examine(
                 and s.curve.series.method in methods
             ]
             # The leading term shows best where the other axis is largest, which comes last.
-            chosen: dict[Series, Scaling] = {}
+            chosen: dict[SeriesKey, Scaling] = {}
             for scaling in found:
                 if scaling.growth.law != "too few points" or scaling.curve.series not in chosen:
                     chosen[scaling.curve.series] = scaling

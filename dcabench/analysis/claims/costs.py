@@ -7,14 +7,12 @@ from functools import partial
 from dcabench.analysis.claims.subjects import BASELINES, MENT_NORM, against, evidence
 from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Finding, Outcome, above
 from dcabench.analysis.energy import total_joules
-from dcabench.analysis.findings.contests import SPEED, speed_up
+from dcabench.analysis.findings.crossovers import SPEED, speed_up
 from dcabench.analysis.findings.scaling import real_size
-from dcabench.analysis.quantities import RESOLVED_BYTES, operations, peak_bytes, resolution
-from dcabench.analysis.setups import Setup
-from dcabench.analysis.wording import (
+from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
-    Series,
+    SeriesKey,
     counted,
     mean_size,
     mebibytes,
@@ -22,6 +20,8 @@ from dcabench.analysis.wording import (
     size_label,
     with_interval,
 )
+from dcabench.analysis.quantities import RESOLVED_BYTES, operations, peak_bytes, resolution
+from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record
 
 _MUCH_FASTER = 2
@@ -29,7 +29,7 @@ _HARDLY, _STEEPLY = 0.5, 1  # slopes of memory against candidates, on logarithmi
 _SAVES, _FALLS_SHORT = 75, 65  # percent. One window has no interval, so between them is doubt
 
 
-def _memory(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+def _memory(setup: Setup, ours: SeriesKey, theirs: SeriesKey) -> Finding | None:
     for curve in reversed(setup.curves("candidates", ours)):
         pairs = setup.matched(curve.records, theirs)
         both = [pair for pair in pairs if None not in map(peak_bytes, pair)]
@@ -67,7 +67,7 @@ def _slope(peaks: list[int], span: float, step: int) -> float:
     return math.log(peaks[1] / max(peaks[0], step), span)
 
 
-def _speed(setup: Setup, factor: float, ours: Series, theirs: Series) -> Finding | None:
+def _speed(setup: Setup, factor: float, ours: SeriesKey, theirs: SeriesKey) -> Finding | None:
     pairs = setup.matched(setup.of(ours), theirs)
     gains = [(mine, gain) for mine, other in pairs if (gain := speed_up(mine, other))]
     known = [(mine, other) for mine, other in pairs if SPEED.compare(mine, other) is not None]
@@ -95,7 +95,7 @@ def _failure(record: Record) -> str:
     return f"{size_label(record.point)} ({FAILURES[record.status]})"
 
 
-def _operations(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+def _operations(setup: Setup, ours: SeriesKey, theirs: SeriesKey) -> Finding | None:
     for mine, other in reversed(setup.matched(setup.of(ours), theirs)):
         if (below := operations(mine)) and (count := operations(other)):
             times, size = count / below, size_label(mine.point)
@@ -104,7 +104,7 @@ def _operations(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
     return None
 
 
-def _energy(setup: Setup, ours: Series, theirs: Series) -> Finding | None:
+def _energy(setup: Setup, ours: SeriesKey, theirs: SeriesKey) -> Finding | None:
     savings = []
     for pair in setup.matched(setup.of(ours), theirs):
         mine, other = map(total_joules, pair)

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from dcabench.analysis.claims.verdicts import COUNTS, Evidence, Finding
-from dcabench.analysis.findings.contests import pairings
+from dcabench.analysis.findings.crossovers import pairings
+from dcabench.analysis.formatting import SeriesKey, one_line
 from dcabench.analysis.setups import Setup
-from dcabench.analysis.wording import Series, one_line
 
 DCA, DEEP_ED, MENT_NORM = "dca", "deep-ed", "ment-norm"
 BASELINES = (DEEP_ED, MENT_NORM)
 
-Seen = tuple[Sequence[Series], Finding]  # the series concerned; the method in question comes last
+Seen = tuple[
+    Sequence[SeriesKey], Finding
+]  # the series concerned; the method in question comes last
 
 
 def against(
-    setup: Setup, rivals: Sequence[str], look: Callable[[Series, Series], Finding | None]
+    setup: Setup, rivals: Sequence[str], look: Callable[[SeriesKey, SeriesKey], Finding | None]
 ) -> list[Seen]:
     """What `look` finds for DCA and each of these rivals, backend by backend."""
     return [
@@ -50,7 +52,7 @@ def evidence(
                 yield Evidence(setup.label, basis, "inconclusive", text, backend)
 
 
-def _doubts(setup: Setup, series: Sequence[Series]) -> str:
+def _doubts(setup: Setup, series: Sequence[SeriesKey]) -> str:
     records = [record for one in series for record in setup.of(one)]
     warned = sum(bool(record.warnings) for record in records)
     return f" Points with warnings: {warned} of {len(records)}." if warned else ""

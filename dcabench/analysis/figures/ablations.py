@@ -16,7 +16,7 @@ from dcabench.analysis.findings.trials import (
     by_seed,
     history_limits,
 )
-from dcabench.analysis.wording import describe_study
+from dcabench.analysis.formatting import describe_study
 from dcabench.core.records import Labels
 from dcabench.core.studies import Study
 

@@ -17,10 +17,10 @@ from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
-from dcabench.analysis.findings.contests import SIZE, SPEED, has_intervals
+from dcabench.analysis.findings.crossovers import SIZE, SPEED, has_intervals
+from dcabench.analysis.formatting import FAILURES, counted, distinct, one_line
 from dcabench.analysis.quantities import QUANTITIES
 from dcabench.analysis.setups import AXES, Setup, find_setups
-from dcabench.analysis.wording import FAILURES, counted, distinct, one_line
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 

@@ -9,8 +9,16 @@ from matplotlib.figure import Figure
 from dcabench.analysis.figures.scales import log_limits, log_ticks, log_x, log_y
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.formatting import (
+    FAILURES,
+    MIB,
+    SeriesKey,
+    counted,
+    one_line,
+    size_label,
+    size_of,
+)
 from dcabench.analysis.setups import Setup, descriptions
-from dcabench.analysis.wording import FAILURES, MIB, Series, counted, one_line, size_label, size_of
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_call
 
@@ -52,7 +60,7 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Figure | 
         log_x(axes, (mentions for found in dots.values() for mentions, _ in found))
         log_y(axes, low, high, log_ticks(low, high))
         for record in panel.records:
-            series = Series.of(record.point)
+            series = SeriesKey.of(record.point)
             xs, ys = zip(*dots[panel.setup, record.point], strict=True)
             axes.plot(xs, ys, label=series.model, **styles.dots(series))
     remark = "One dot per document: the geometric mean of its time over worker processes."
@@ -72,7 +80,7 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Figure | N
     for axes, panel in zip(sheet.panels, panels, strict=True):
         # The longest first, so that it does not cover the short ones.
         for record in sorted(panel.records, key=lambda r: memory_trace(r)[-1], reverse=True):
-            series, trace = Series.of(record.point), memory_trace(record)
+            series, trace = SeriesKey.of(record.point), memory_trace(record)
             xs, ys = [time * 1e3 for time, _ in trace], [size / MIB for _, size in trace]
             axes.plot(xs, ys, label=series.label, markevery=[-1], **styles.line(series))
         axes.update_datalim([(0, 0), (0, 1)])  # so that a few KiB do not look like a surge
@@ -101,7 +109,7 @@ def at_largest(
         if largest is None:
             continue
         members = [record for record in setup.records if size(record) == size(largest)]
-        members.sort(key=lambda record: styles.order.index(Series.of(record.point)))
+        members.sort(key=lambda record: styles.order.index(SeriesKey.of(record.point)))
         drawn = [record for record in members if data(record)]
         for backend in dict.fromkeys(series.backend for series in styles.order):
             if records := [record for record in drawn if record.point.backend == backend]:
@@ -109,16 +117,16 @@ def at_largest(
                 panels.append(Panel(setup, title, records))
         for record in members:
             if record.status != "ok":
-                series = Series.of(record.point)
+                series = SeriesKey.of(record.point)
                 label = f"{series.label}: {FAILURES[record.status]}"
-                if any(Series.of(other.point) == series for other in drawn):
+                if any(SeriesKey.of(other.point) == series for other in drawn):
                     label += " at some lengths"
                 failures[setup.about(label)] = styles.failure(series, record.status)
     return panels, failures
 
 
-def _present(panels: Sequence[Panel], styles: Styles) -> list[Series]:
-    drawn = {Series.of(record.point) for panel in panels for record in panel.records}
+def _present(panels: Sequence[Panel], styles: Styles) -> list[SeriesKey]:
+    drawn = {SeriesKey.of(record.point) for panel in panels for record in panel.records}
     return [series for series in styles.order if series in drawn]
 
 

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from dcabench.analysis.figures.scales import log_limits, log_ticks, log_y, plain, size_x
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.formatting import FAILURES, SeriesKey, counted
 from dcabench.analysis.quantities import Quantity
 from dcabench.analysis.setups import OTHER_AXIS, Setup, descriptions
-from dcabench.analysis.wording import FAILURES, Series, counted
 from dcabench.core.records import Point, Record
 from dcabench.core.statistics import Estimate
 
@@ -42,7 +42,7 @@ def draw_curves(
     x_label = setups[0].axis_label(axis) + (" (at most)" if capped else "")
     sheet = Sheet([panel.title for panel in panels], x_label, quantity.label)
 
-    present = {Series.of(point) for panel in panels for point in panel.values}
+    present = {SeriesKey.of(point) for panel in panels for point in panel.values}
     entries = {series.label: styles.line(series) for series in styles.order if series in present}
     for axes, panel in zip(sheet.panels, panels, strict=True):
         size_x(axes, (getattr(record.point, axis) for record in records))
@@ -81,7 +81,7 @@ def _draw(
     small, failed = _lanes(axes, kin, floor, styles)
     entries = {}
     for series in styles.order:
-        members = [r for r in panel.records if Series.of(r.point) == series]
+        members = [r for r in panel.records if SeriesKey.of(r.point) == series]
         members.sort(key=lambda record: getattr(record.point, axis))
         xs = [getattr(record.point, axis) for record in members]
         # NaN breaks the curve at a gap, so that it never passes through an unmeasured point.
@@ -111,11 +111,13 @@ def _marked(ys: Sequence[float]) -> list[bool]:
 
 def _lanes(
     axes: Axes, kin: Sequence[_Panel], floor: float, styles: Styles
-) -> tuple[dict[Series, float], dict[Series, float]]:
+) -> tuple[dict[SeriesKey, float], dict[SeriesKey, float]]:
     """Set the y axis, with a lane per series below the data for tiny values, above for failures."""
-    values = [(Series.of(point), value) for panel in kin for point, value in panel.values.items()]
+    values = [
+        (SeriesKey.of(point), value) for panel in kin for point, value in panel.values.items()
+    ]
     tiny = {series for series, value in values if value.value < floor}
-    failures = {Series.of(r.point) for panel in kin for r in panel.records if r.status != "ok"}
+    failures = {SeriesKey.of(r.point) for panel in kin for r in panel.records if r.status != "ok"}
     # Two processes can give a huge interval, which should not flatten every curve.
     extent = [max(v.low or v.value, v.value / 3, floor) for _, v in values]
     extent += [max(min(v.high or v.value, v.value * 3), floor) for _, v in values]

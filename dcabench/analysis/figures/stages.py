@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from dcabench.analysis.figures.close_ups import at_largest
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
-from dcabench.analysis.findings.contests import SPEED
+from dcabench.analysis.findings.crossovers import SPEED
+from dcabench.analysis.formatting import SeriesKey, one_line, rounded, size_label, size_of
 from dcabench.analysis.setups import Setup, descriptions
-from dcabench.analysis.wording import Series, one_line, rounded, size_label, size_of
 from dcabench.core.records import Record
 
 # Paul Tol's light scheme: dark text reads on it, and no method has these colours.
@@ -37,7 +37,7 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
         axes.spines["left"].set_visible(False)
         for row, record in enumerate(panel.records):
             total = rounded(1e3 * (SPEED.cost(record) or 0))
-            axes.text(0, row - 0.29, f"{Series.of(record.point).model}: {total} ms", size=8)
+            axes.text(0, row - 0.29, f"{SeriesKey.of(record.point).model}: {total} ms", size=8)
             left = 0.0
             for stage, colour in colours.items():
                 if width := 100 * record.stage_shares.get(stage, 0):

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.colors import to_hex
 
-from dcabench.analysis.wording import Series, ordered_series
+from dcabench.analysis.formatting import SeriesKey, ordered_series
 from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Point
 
@@ -47,7 +47,7 @@ class Styles:
             for index, name in enumerate(variants)
         }
 
-    def line(self, series: Series) -> dict[str, Any]:
+    def line(self, series: SeriesKey) -> dict[str, Any]:
         colour = self._colours[series.method]
         return {
             "color": colour,
@@ -58,7 +58,7 @@ class Styles:
             "markerfacecolor": "white" if series.backend == REFERENCE else colour,
         }
 
-    def dots(self, series: Series) -> dict[str, Any]:
+    def dots(self, series: SeriesKey) -> dict[str, Any]:
         colour = self._colours[series.method]
         return self.line(series) | {
             "linestyle": "none",
@@ -67,7 +67,7 @@ class Styles:
             "alpha": 0.7,
         }
 
-    def failure(self, series: Series, status: str) -> dict[str, Any]:
+    def failure(self, series: SeriesKey, status: str) -> dict[str, Any]:
         marker = _FAILURE_MARKERS[status]
         return self.line(series) | {"linestyle": "none", "marker": marker, "markersize": 7}
 

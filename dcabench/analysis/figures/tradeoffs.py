@@ -12,11 +12,11 @@ from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.figures.scales import log_x
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.findings.choices import frontier
-from dcabench.analysis.findings.contests import SPEED
+from dcabench.analysis.findings.crossovers import SPEED
+from dcabench.analysis.findings.frontier import frontier
+from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, one_line
 from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import Setup, descriptions
-from dcabench.analysis.wording import FAILURES, MIB, Series, counted, one_line
 from dcabench.core.records import Record
 
 _FRONTIER: dict[str, Any] = {
@@ -66,7 +66,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure
             panels.append((setup, title, [r for r in scored if r.point.mentions == mentions]))
         for record in setup.records:
             if scored and record.status != "ok":
-                series = Series.of(record.point)
+                series = SeriesKey.of(record.point)
                 label = f"{series.label}: {FAILURES[record.status]} at some sizes, not drawn"
                 failures[setup.about(label)] = styles.failure(series, record.status)
     if not panels:
@@ -77,7 +77,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure
     for axes, (_, _, records) in zip(sheet.panels, panels, strict=True):
         log_x(axes, (cost.read(record) or 0 for record in records), whole=False)
         for series in styles.order:
-            members = [record for record in records if Series.of(record.point) == series]
+            members = [record for record in records if SeriesKey.of(record.point) == series]
             if members:
                 members.sort(key=lambda record: record.point.candidates)
                 entries[series.label] = styles.line(series) | {"linewidth": 0.9}

@@ -10,10 +10,10 @@ from matplotlib.patches import Rectangle
 
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
-from dcabench.analysis.findings.contests import SIZE, Measure, contenders, has_intervals, winner
+from dcabench.analysis.findings.crossovers import SIZE, Measure, contenders, has_intervals, winner
+from dcabench.analysis.formatting import SeriesKey, one_line, size_of
 from dcabench.analysis.quantities import resolution
 from dcabench.analysis.setups import AXES, Setup, descriptions
-from dcabench.analysis.wording import Series, one_line, size_of
 from dcabench.core.records import Record
 
 _Cells = dict[tuple[int, int], list[Record]]
@@ -48,7 +48,7 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> F
     return sheet.finish(entries | {"no clear winner": swatch(_UNCLEAR)}, caption)
 
 
-def _shade(series: Series, styles: Styles) -> tuple[float, float, float, float]:
+def _shade(series: SeriesKey, styles: Styles) -> tuple[float, float, float, float]:
     """The method's colour, light enough for black text, and lighter for each further variant."""
     variants = list(dict.fromkeys(s.variant for s in styles.order if s.method == series.method))
     strength = 0.65 * (1 - variants.index(series.variant) / (len(variants) + 0.5))
@@ -62,7 +62,7 @@ def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
         words = ""
         if found := winner(records, measure):
             best, clear = found
-            colour = _shade(Series.of(best.point), styles) if clear else _UNCLEAR
+            colour = _shade(SeriesKey.of(best.point), styles) if clear else _UNCLEAR
             axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
             if clear and max(len(columns), len(rows)) <= _MOST_TICKS:
                 words = _margin(records, measure)

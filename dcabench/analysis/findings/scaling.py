@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from dcabench.analysis.findings.growth import Growth, fit_growth
+from dcabench.analysis.formatting import SeriesKey, mean_size, ordered_series
 from dcabench.analysis.quantities import (
     FEATURES,
     RESOLVED_BYTES,
@@ -13,7 +14,6 @@ from dcabench.analysis.quantities import (
     share_without_features,
 )
 from dcabench.analysis.setups import AXES, Curve, Setup
-from dcabench.analysis.wording import Series, mean_size, ordered_series
 from dcabench.core.records import Record
 from dcabench.core.statistics import documents, process_values, seconds_per_call
 
@@ -85,7 +85,7 @@ def _along(curve: Curve, quantity: str, read: Callable[[Record], list[float]]) -
         yield Scaling(curve, quantity, sorted(costs), fit_growth(costs, speeds if drifts else None))
 
 
-def _by_document(setup: Setup, series: Series) -> Iterator[Scaling]:
+def _by_document(setup: Setup, series: SeriesKey) -> Iterator[Scaling]:
     """Growth in mentions from the documents' own lengths, at the most candidates."""
     timed = [r for r in setup.of(series) if r.point.batch_size == 1 and process_values(r)]
     if not timed:

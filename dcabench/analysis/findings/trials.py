@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dcabench.analysis.wording import one_line
+from dcabench.analysis.formatting import one_line
 from dcabench.core.statistics import Estimate, mean
 from dcabench.core.studies import Study, Trial
 

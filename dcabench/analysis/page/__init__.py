@@ -10,7 +10,7 @@ import jinja2
 
 from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
-from dcabench.analysis.findings.choices import Budget
+from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page.contents import Contents, compose
 from dcabench.analysis.page.gallery import gallery, plates
 from dcabench.core.files import write_atomically

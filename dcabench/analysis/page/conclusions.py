@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from dcabench.analysis.claims.verdicts import POLICY, Verdict
-from dcabench.analysis.findings.contests import SPEED, crossovers
+from dcabench.analysis.findings.crossovers import SPEED, crossovers
 from dcabench.analysis.findings.scaling import OPERATIONS, Scaling
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.setups import Curve, Setup

@@ -7,14 +7,14 @@ from dcabench.analysis.cautions import accuracy_cautions, workload_cautions
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.claims.verdicts import Verdict
 from dcabench.analysis.figures.catalogue import missing
-from dcabench.analysis.findings.choices import Budget, advise
+from dcabench.analysis.findings.frontier import Budget, advise
+from dcabench.analysis.formatting import counted, one_line, study_label
 from dcabench.analysis.page import conclusions
-from dcabench.analysis.page.choices import answers, choices_table
+from dcabench.analysis.page.budgets import answers, choices_table
 from dcabench.analysis.page.measurements import points_table, problem_tables
 from dcabench.analysis.page.studies import study_tables
 from dcabench.analysis.page.tables import Table
 from dcabench.analysis.setups import Setup
-from dcabench.analysis.wording import counted, one_line, study_label
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 

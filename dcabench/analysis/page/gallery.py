@@ -11,8 +11,8 @@ from PIL import Image
 from dcabench.analysis.figures import Picture, render
 from dcabench.analysis.figures.catalogue import run_figures, study_figures
 from dcabench.analysis.figures.sheet import DPI
+from dcabench.analysis.formatting import one_line
 from dcabench.analysis.setups import AXES, Setup
-from dcabench.analysis.wording import one_line
 from dcabench.core.studies import Study
 
 _COLOURS = 128  # a palette makes a figure about a quarter of the size

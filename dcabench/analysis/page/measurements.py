@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
+from dcabench.analysis.formatting import FAILURES, SeriesKey, distinct, mebibytes
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
 from dcabench.analysis.setups import Setup
-from dcabench.analysis.wording import FAILURES, Series, distinct, mebibytes
 from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate, seconds_per_doc
 
@@ -21,7 +21,7 @@ def identity(setup: Setup, record: Record) -> dict[str, Cell | str]:
     point = record.point
     return {
         "Setup": setup.name,
-        "Method": Series.of(point).model,
+        "Method": SeriesKey.of(point).model,
         "Backend": point.backend,
         "Candidates": number(point.candidates, 0),
         "Mentions": number(point.mentions, 0),

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from dcabench.analysis.cautions import workload_cautions
 from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed, leads
+from dcabench.analysis.formatting import counted, describe_study, study_label
 from dcabench.analysis.page.tables import Row, Table, number
-from dcabench.analysis.wording import counted, describe_study, study_label
 from dcabench.core.records import Labels
 from dcabench.core.statistics import mean
 from dcabench.core.studies import Study

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dcabench.analysis.wording import one_line, rounded, with_interval
+from dcabench.analysis.formatting import one_line, rounded, with_interval
 from dcabench.core.statistics import Estimate
 
 _LONG = 32  # letters; a column with a longer text wraps

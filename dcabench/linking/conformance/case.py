@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Model
 from dcabench.core.settings import make_settings, setting_names
-from dcabench.linking.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
-from dcabench.linking.method import Linker
-from dcabench.linking.ragged import Floats, Ids, Mask, Ragged
+from dcabench.linking.features.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
+from dcabench.linking.features.ragged import Floats, Ids, Mask, Ragged
+from dcabench.linking.linker import Linker
 
 BUNDLED = Path(__file__).parent / "cases"
 _MOST_BYTES = 2**31

@@ -10,11 +10,11 @@ import numpy as np
 
 from dcabench.core.errors import InputError, WrongAnswerError
 from dcabench.core.files import write_atomically
-from dcabench.core.interfaces import REFERENCE, Method, Runtime, Verdict
+from dcabench.core.interfaces import REFERENCE, CheckResult, Method, Runtime
+from dcabench.linking.backend import Prediction
 from dcabench.linking.conformance.case import BUNDLED, Case
 from dcabench.linking.conformance.generated import SHAPES, random_corpus
-from dcabench.linking.linker import Prediction
-from dcabench.linking.method import Linker
+from dcabench.linking.linker import Linker
 
 _ABSOLUTE, _RELATIVE = 1e-4, 1e-5
 _TERMS = ("local_scores", "features", "beliefs", "scores")  # in the order they are computed
@@ -26,7 +26,7 @@ def verify(
     backend: str | None,
     device: str,
     dump: Path | None,
-) -> list[Verdict]:
+) -> list[CheckResult]:
     linkers = {name: method for name, method in methods.items() if isinstance(method, Linker)}
     cases = [Case.read(path) for path in paths or sorted(BUNDLED.glob("*.npz"))]
     if dump is not None:
@@ -37,7 +37,7 @@ def verify(
         able = {name: one for name, one in linkers.items() if one.conformance_model == model}
         if reason := _unsupported(case, bool(able)):
             verdicts.append(
-                Verdict(case=case.name, method="", backend="", status="skip", detail=reason)
+                CheckResult(case=case.name, method="", backend="", status="skip", detail=reason)
             )
             continue
         for name, runtime in _runtimes(able, backend, device):
@@ -80,14 +80,16 @@ def _runtimes(
                 yield name, Runtime(backend=backend, device=device)
 
 
-def _verdict(case: str, method: str, runtime: Runtime, check: Callable[[], bool]) -> Verdict:
+def _verdict(case: str, method: str, runtime: Runtime, check: Callable[[], bool]) -> CheckResult:
     try:
         status, detail = "pass" if check() else "ran", ""
     except (InputError, OSError):
         raise
     except Exception as error:  # one broken backend must not hide the others' results
         status, detail = "fail", str(error) if isinstance(error, WrongAnswerError) else repr(error)
-    return Verdict(case=case, method=method, backend=runtime.backend, status=status, detail=detail)
+    return CheckResult(
+        case=case, method=method, backend=runtime.backend, status=status, detail=detail
+    )
 
 
 def _run_generated(counts: Sequence[int], linker: Linker, runtime: Runtime) -> bool:

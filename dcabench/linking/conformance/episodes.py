@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from dcabench.core.errors import InputError, WrongAnswerError
+from dcabench.linking.backend import Prediction
 from dcabench.linking.conformance.case import Case
-from dcabench.linking.documents import Document
-from dcabench.linking.linker import Prediction
-from dcabench.linking.losses import episode_reward, margin_loss, reinforce_loss
+from dcabench.linking.features.documents import Document
+from dcabench.linking.nn.losses import episode_reward, margin_loss, reinforce_loss
 
 _COMMITTED = {"teacher_forced": "gold", "episode": "actions"}
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dcabench.linking.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
-from dcabench.linking.ragged import Floats, Ragged
+from dcabench.linking.features.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
+from dcabench.linking.features.ragged import Floats, Ragged
 
 _WORDS, _ENTITIES = 400, 60  # few, so that ids repeat
 

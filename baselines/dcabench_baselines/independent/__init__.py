@@ -1,0 +1,78 @@
+"""Two linkers that decide each mention alone. They show what collective inference adds."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dcabench.core.interfaces import Backend, Model, Runtime, Weights
+from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.features.documents import Document
+from dcabench.linking.linker import Linker
+from dcabench.linking.nn.flops import local_flops, scorer_flops
+from dcabench.linking.nn.footprint import local_floats
+from dcabench.linking.nn.training import PAPER, Training
+from dcabench.linking.nn.weights import PRIOR_SLOPE, local_weights, scorer_weights
+from dcabench.linking.settings import LocalModelSettings
+
+
+class Prior(Linker):
+    """The score is the log prior."""
+
+    backends: ClassVar = {
+        "reference": Backend(
+            "dcabench_baselines.independent.reference:PriorReference", ("cpu", "cuda")
+        ),
+        "tuned": Backend(
+            "dcabench_baselines.independent.tuned:PriorTuned",
+            ("cpu", "cuda"),
+            "dcabench_baselines.independent.gpu:PriorBatched",
+        ),
+    }
+
+    def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights:
+        return {}
+
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        return piece.total_candidates
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int:
+        return 3 * n * c
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LocalSettings(LocalModelSettings):
+    use_prior: bool = True  # false: the score is the local model's alone, with no scorer
+
+
+class Local(Linker):
+    """ETHZ-Attn or Berkeley-CNN, combined with the prior by the scorer."""
+
+    settings = LocalSettings
+    training = Training
+    presets: ClassVar = {"paper": PAPER}
+    conformance_model = "local_attention"
+    conformance_settings: ClassVar = {"use_prior": False}
+    backends: ClassVar = {
+        "reference": Backend(
+            "dcabench_baselines.independent.reference:LocalReference", ("cpu", "cuda")
+        ),
+        "tuned": Backend(
+            "dcabench_baselines.independent.tuned:LocalTuned",
+            ("cpu", "cuda"),
+            "dcabench_baselines.independent.gpu:LocalBatched",
+        ),
+    }
+
+    def initial_weights(
+        self, settings: LocalSettings, width: int, rng: np.random.Generator
+    ) -> Weights:
+        weights = local_weights(rng, settings.local_model, width)
+        return weights | scorer_weights(rng, [5, PRIOR_SLOPE]) if settings.use_prior else weights
+
+    def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
+        scorer = scorer_flops(model, piece) if model.settings.use_prior else 0
+        return local_flops(model, piece, backend.kb) + scorer
+
+    def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int:
+        return local_floats(n, c, runtime)

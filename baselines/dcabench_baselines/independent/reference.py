@@ -1,0 +1,23 @@
+"""`prior` and `local` in eager PyTorch."""
+
+import torch
+
+from dcabench.core.stages import lap
+from dcabench.linking.features.documents import Document
+from dcabench.linking.nn.reference import ReferenceBackend, Terms
+
+
+class PriorReference(ReferenceBackend):
+    def forward(self, document: Document) -> Terms:
+        return {"scores": self.log_priors(document)}
+
+
+class LocalReference(ReferenceBackend):
+    def forward(self, document: Document) -> Terms:
+        local = self.local_scores(document, *self.embed(document.candidates, self.entities))
+        if not self.settings.use_prior:
+            return {"scores": local, "local_scores": local}
+        features = torch.stack([local, self.log_priors(document)], dim=-1)  # [n, c, 2]
+        scores = self.score(features)
+        lap("scorer")
+        return {"scores": scores, "local_scores": local}

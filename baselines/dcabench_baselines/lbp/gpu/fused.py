@@ -1,0 +1,92 @@
+"""Belief propagation in Triton: two launches a round, for all the pieces of a batch."""
+
+import math
+
+from torch import Tensor
+
+from dcabench.core.stages import lap
+from dcabench.linking.nn.gpu.backend import Sizes
+from dcabench.linking.nn.gpu.batch import upload
+from dcabench.linking.nn.gpu.eager import ABSENT
+from dcabench.linking.nn.gpu.fused import pooling_tile
+from dcabench.linking.nn.gpu.resident import Resident
+from dcabench_baselines.lbp.gpu import triton_messages, triton_table
+from dcabench_baselines.lbp.gpu.graph import Graph, Propagation
+from dcabench_baselines.lbp.gpu.layout import Layout, Span
+
+
+def working_bytes(mentions: Sizes, slots: Sizes, relations: int, width: int) -> Sizes:
+    nodes, slots = mentions + 1, slots + 1  # there may be an extra one
+    table: Sizes = slots * (slots + slots // mentions) // 2
+    others: Sizes = nodes * (2 * slots + relations * nodes + 8 * width)
+    return 4 * (table + others)
+
+
+def propagate(
+    model: Resident,
+    rules: Propagation,
+    graph: Graph,
+    mentions: Tensor | None,
+    local: Tensor,
+    out: Tensor,
+) -> None:
+    """Write the beliefs to `out` [s], from the scores in `local` [s]."""
+    layout = Layout(graph, rules.echo)
+    arrays = (layout.rows, layout.owners, layout.tile_nodes, layout.first_tiles)
+    *uploaded, ids = upload(model.device, *arrays, graph.candidates.ids)
+    plan, rows, everyone = tuple(uploaded), uploaded[0], (graph.nodes,)
+    fields = local.new_empty(len(ids))
+    triton_messages.start[everyone](rows, local, fields)
+    if rules.iterations:
+        relations = 0 if rules.select is None else len(rules.select)
+        mixture = local.new_empty(max(1, layout.pairs * relations))
+        if relations:
+            triton_table.weigh_relations[everyone](
+                *(rows, mentions, rules.select, mixture),
+                WIDTH=model.width,
+                RELATIONS=relations,
+                OVER_RELATIONS=rules.over_relations,
+                **pooling_tile(model.width, 4096),
+            )
+        messages, raw = local.new_zeros(layout.messages), local.new_empty(layout.messages)
+        others = [messages, raw, mixture, fields, ids, *plan] + [mentions] * bool(relations)
+        used = sum(one.nbytes for one in others if one is not None)
+        kept, recomputed, size = layout.spans(max(0, model.budget_bytes - used) // 4)
+        table = local.new_empty(max(1, size))
+
+        def fill(span: Span) -> None:
+            triton_table.fill_table[(span.tiles,)](
+                *(*plan, span.first_tile, span.shift, table, model.table, ids, rules.diagonals),
+                mixture,
+                WIDTH=model.width,
+                RELATIONS=relations,
+                ECHO=rules.echo,
+                num_stages=2,
+            )
+
+        def maximise(span: Span) -> None:
+            triton_messages.maximise[(span.tiles,)](
+                *(*plan, span.first_tile, span.shift, table, fields, messages, raw),
+                CAVITY=rules.cavity,
+                ECHO=rules.echo,
+            )
+
+        fill(kept)
+        lap("pair table")
+        fading = math.log1p(-rules.damping) if rules.damping < 1 else ABSENT
+        for done in range(1, rules.iterations + 1):
+            maximise(kept)
+            for span in recomputed:
+                fill(span)
+                lap("pair table")
+                maximise(span)
+                lap("messages")
+            echoing = int(rules.echo and done < rules.iterations)  # the beliefs leave it out
+            triton_messages.collect[everyone](
+                *(rows, local, raw, messages, fields),
+                *(math.log(rules.damping), fading, (1.0 - rules.damping) ** done, echoing),
+            )
+    triton_messages.finish[everyone](
+        *(rows, fields, out), PROBABILITIES=rules.probabilities, SKIP_LONE=rules.skips_lone_softmax
+    )
+    lap("messages")

@@ -1,0 +1,104 @@
+"""The words and numbers that tables and figures share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from dcabench.core.records import Point
+from dcabench.core.statistics import Estimate
+from dcabench.core.studies import Study
+
+MIB = 2**20
+FAILURES = {"oom": "out of memory", "timeout": "timed out", "error": "error"}
+
+
+class SeriesKey(NamedTuple):
+    """What stays the same along one curve."""
+
+    method: str
+    variant: str
+    backend: str
+
+    @classmethod
+    def of(cls, point: Point) -> "SeriesKey":
+        return cls(point.method, point.variant, point.backend)
+
+    @property
+    def model(self) -> str:
+        if f"{self.variant}-".startswith(f"{self.method}-"):  # a checkpoint named after its method
+            return one_line(self.variant)
+        return one_line(f"{self.method} [{self.variant}]" if self.variant else self.method)
+
+    @property
+    def label(self) -> str:
+        return one_line(f"{self.model} {self.backend}")
+
+
+def ordered_series(points: Iterable[Point]) -> list[SeriesKey]:
+    """The distinct series in the order of the plan, with each method's kept together."""
+    found = list(dict.fromkeys(map(SeriesKey.of, points)))
+    methods = [series.method for series in found]
+    models = [series.model for series in found]
+    return sorted(found, key=lambda s: (methods.index(s.method), models.index(s.model)))
+
+
+def size_of(point: Point) -> tuple[int, int]:
+    """A key that sorts points by size."""
+    return point.candidates, point.mentions or 0
+
+
+def size_label(point: Point) -> str:
+    candidates = counted(point.candidates, "candidate")
+    if point.mentions is None:
+        return candidates
+    return f"{candidates}, {counted(point.mentions, 'mention')}"
+
+
+def describe_study(study: Study) -> str:
+    seeds = counted(len({trial.seed for trial in study.trials}), "seed")
+    candidates = counted(study.trained_candidates, "candidate")
+    return one_line(
+        f"Workload: {study.workload} ({study.split}), {seeds}, trained at {candidates}."
+    )
+
+
+def study_label(study: Study, studies: Sequence[Study]) -> str:
+    number = next(index for index, other in enumerate(studies, start=1) if other is study)
+    return f"study {number}" if len(studies) > 1 else "study"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def rounded(value: float) -> str:
+    """Three significant digits, or all of the whole ones, and never an exponent."""
+    if value == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))
+    return f"{value:.{max(0, 2 - magnitude)}f}"
+
+
+def with_interval(estimate: Estimate, decimals: int | None = None) -> str:
+    value, *ends = (
+        rounded(number) if decimals is None else f"{number:z.{decimals}f}"
+        for number in (estimate.value, estimate.low, estimate.high)
+        if number is not None
+    )
+    return f"{value} ({' to '.join(ends)})" if ends else value
+
+
+def mean_size(size: float) -> str:
+    return f"{size:.0f}" if size % 1 == 0 else rounded(size)
+
+
+def mebibytes(size: int) -> str:
+    return "<0.1" if size < MIB / 10 else f"{size / MIB:.1f}"
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def distinct(texts: Iterable[str]) -> str:
+    return "; ".join(dict.fromkeys(map(one_line, texts)))

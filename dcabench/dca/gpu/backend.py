@@ -1,0 +1,67 @@
+"""The backend: the features that no decision changes, then one of the two mention loops."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.stages import lap
+from dcabench.dca.gpu.eager import EagerLoop
+from dcabench.dca.gpu.history import FEATURES, LOCAL, LOG_PRIOR, TYPE, HistorySpec
+from dcabench.linking.backend import Prediction
+from dcabench.linking.features.documents import TYPES, Document, KnowledgeBase
+from dcabench.linking.features.ragged import Floats
+from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
+from dcabench.linking.nn.gpu.batch import Batch
+
+if TYPE_CHECKING:
+    from dcabench.dca.gpu.fused import FusedLoop
+
+
+class DcaBatched(BatchedBackend):
+    features = FEATURES
+    terms: ClassVar = {"local_scores": LOCAL, "features": slice(None)}
+
+    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
+        super().__init__(model, kb, runtime)
+        self._memory = HistorySpec(self.resident)
+        types = model.weights["w_type"]
+        self._type_scores = self.upload((types @ types.T).ravel())
+        self._loop: FusedLoop | EagerLoop
+        if self.fused:
+            from dcabench.dca.gpu import fused
+
+            self._loop = fused.FusedLoop(self.resident, self._memory)
+        else:
+            self._loop = EagerLoop(self.resident, self._memory)
+            if self._memory.hops and self._loop.repeat.captures:
+                self.implementation += " + CUDA graphs"
+
+    def working_bytes(self, mentions: Sizes, slots: Sizes) -> Sizes:
+        members = sum(self._memory.capacity(hop, mentions) for hop in range(self._memory.hops))
+        return self._loop.working_bytes(members, -(-slots // mentions))
+
+    def forward(self, batch: Batch, bias: Tensor | None = None) -> None:
+        self.local_scores(batch, LOCAL)
+        batch.put_log_priors(LOG_PRIOR)
+        mention_types = np.concatenate([piece.mention_types for piece in batch.pieces])
+        pairs = np.concatenate([piece.candidate_types for piece in batch.pieces])
+        pairs += np.repeat(len(TYPES) * mention_types, batch.candidates.lengths)
+        out = batch.features[TYPE, : batch.slots]
+        torch.index_select(self._type_scores, 0, self.upload(pairs), out=out)
+        lap("scorer")
+        if self._memory.hops:
+            self._loop(batch, bias)
+            lap("history")
+        else:  # no decision depends on another
+            self.score(batch, bias)
+
+    @torch.inference_mode()
+    def steer(self, document: Document, bias: Floats) -> Prediction:
+        """As `infer`, but `bias` [s] is added to the scores for choosing."""
+        with self.on_device():
+            batch = Batch([document], self.features, self.device)
+            self.forward(batch, self.upload(bias))
+            return batch.predictions(self.terms)[0]

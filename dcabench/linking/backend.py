@@ -1,0 +1,70 @@
+"""What a linker's backend implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dcabench.core.interfaces import Model, Runtime
+from dcabench.linking.features.arrangement import Piece, arrange
+from dcabench.linking.features.documents import NO_CHOICE, Document, KnowledgeBase
+from dcabench.linking.features.ragged import Floats, Ids, Ragged
+from dcabench.linking.settings import LinkerSettings
+
+PRUNED = -np.inf  # the score of a candidate that pruning removed
+
+
+class Prediction(NamedTuple):
+    choices: Ids  # [n]: the chosen slot, or NO_CHOICE for a mention without candidates
+    scores: Floats  # [s]
+    terms: Mapping[str, Floats] = {}  # intermediate values by slot, [s] or [s, f], for `verify`
+
+
+class LinkerBackend(ABC):
+    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
+        self.settings, self.kb = model.settings, kb
+        known = isinstance(model.settings, LinkerSettings)
+        self._arrangement = model.settings if known else LinkerSettings()
+
+    @abstractmethod
+    def infer(self, document: Document) -> Prediction:
+        """Link a document that has mentions, every one of them with candidates."""
+
+    def affinity(self, document: Document, words: Ragged) -> Floats:
+        """What pruning ranks by; see `arrangement.Affinity`."""
+        sums = np.zeros((document.mentions, self.kb.width))
+        np.add.at(sums, words.owners(), self.kb.word_vectors[words.ids])
+        entities = self.kb.entity_vectors[document.candidates.ids]  # [s, d]
+        fit: Floats = (entities * sums[document.candidates.owners()]).sum(axis=1).astype(np.float32)
+        return fit
+
+    def pieces(self, document: Document) -> list[Piece]:
+        """What `infer` gets to see. A mention without candidates takes no part in any score."""
+        n = document.mentions
+        if n and not self._arrangement.rearranges and document.candidates.lengths.all():
+            return [Piece(document, np.arange(n), np.arange(document.total_candidates))]
+        return arrange(document, self._arrangement, self.affinity)
+
+    def link(self, document: Document) -> Prediction:
+        """Link any document."""
+        pieces = self.pieces(document)
+        return assemble(document, pieces, [self.infer(piece.document) for piece in pieces])
+
+    def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
+        return [self.link(document) for document in documents]
+
+
+def assemble(
+    document: Document, pieces: Sequence[Piece], predictions: Sequence[Prediction]
+) -> Prediction:
+    """The whole document's prediction, from those of its pieces."""
+    if len(pieces) == 1 and pieces[0].document is document:
+        return predictions[0]
+    choices = np.full(document.mentions, NO_CHOICE, np.int32)
+    scores = np.full(document.total_candidates, PRUNED, np.float32)
+    for piece, prediction in zip(pieces, predictions, strict=True):
+        scores[piece.slots] = prediction.scores
+        chosen = piece.slots[piece.document.candidates.offsets[:-1] + prediction.choices]
+        choices[piece.mentions] = chosen - document.candidates.offsets[piece.mentions]
+    return Prediction(choices, scores)

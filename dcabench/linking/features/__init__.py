@@ -1,0 +1,1 @@
+"""From text to the id arrays and vectors that word-vector linkers read."""

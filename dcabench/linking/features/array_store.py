@@ -1,0 +1,97 @@
+"""Knowledge bases and splits as folders of `.npy` files, which a worker maps in milliseconds."""
+
+import mmap
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.ragged import Ragged
+
+_BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document are by mention
+
+
+def save_kb(folder: Path, kb: KnowledgeBase) -> None:
+    arrays = {field.name: getattr(kb, field.name) for field in fields(kb)}
+    arrays = {name: value for name, value in arrays.items() if value is not None}
+    if kb.window_vectors is kb.word_vectors:
+        del arrays["window_vectors"]
+    _save(folder, arrays)
+
+
+def load_kb(folder: Path) -> KnowledgeBase:
+    arrays = _load(folder)
+    arrays.setdefault("window_vectors", arrays["word_vectors"])
+    return KnowledgeBase(**arrays)
+
+
+def save_split(folder: Path, documents: Sequence[Document]) -> None:
+    """Store one or more documents as a single long one, with their names and lengths."""
+    arrays: dict[str, Any] = {
+        "names": np.array([document.name for document in documents]),
+        "lengths": np.array([document.mentions for document in documents]),
+    }
+    for field in fields(Document):
+        parts = [getattr(document, field.name) for document in documents]
+        if isinstance(parts[0], Ragged):
+            lengths = np.concatenate([part.lengths for part in parts])
+            ids = np.concatenate([part.ids for part in parts])
+            arrays[field.name] = Ragged.from_lengths(lengths, ids)
+        elif field.name != "name":
+            arrays[field.name] = np.concatenate(parts)
+    _save(folder, arrays)
+
+
+class Split:
+    """A stored split."""
+
+    def __init__(self, folder: Path) -> None:
+        arrays = _load(folder)
+        self.names: list[str] = arrays.pop("names").tolist()
+        self.lengths: list[int] = arrays.pop("lengths").tolist()
+        self._joined = Document(name="", **arrays)
+
+    def piece(self, name: str, start: int, length: int, cap: int) -> Document:
+        """`length` mentions from the split's `start`-th on, with at most `cap` candidates."""
+        # Sliced first: `select` reads all the offsets, which would make a split quadratic to load.
+        joined, end = self._joined, start + length
+        slots = slice(*joined.candidates.offsets[[start, end]])
+        parts: dict[str, Any] = {}
+        for field in fields(joined):
+            whole = getattr(joined, field.name)
+            if isinstance(whole, Ragged):
+                offsets = whole.offsets[start : end + 1]
+                parts[field.name] = Ragged(
+                    offsets - offsets[0], whole.ids[offsets[0] : offsets[-1]]
+                )
+            elif field.name != "name":
+                parts[field.name] = whole[slots if field.name in _BY_SLOT else slice(start, end)]
+        return Document(name=name, **parts).select(np.arange(length), cap)
+
+
+def _save(folder: Path, arrays: Mapping[str, NDArray[Any] | Ragged]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, value in arrays.items():
+        if isinstance(value, Ragged):
+            np.save(folder / f"{name}.offsets.npy", value.offsets)
+            value = value.ids
+        np.save(folder / f"{name}.npy", value)
+
+
+def _load(folder: Path) -> dict[str, Any]:
+    arrays: dict[str, Any] = {path.stem: _map(path) for path in folder.glob("*.npy")}
+    for name in [name for name in arrays if f"{name}.offsets" in arrays]:
+        arrays[name] = Ragged(arrays.pop(f"{name}.offsets"), arrays[name])
+    return arrays
+
+
+def _map(path: Path) -> NDArray[Any]:
+    # Copy-on-write, because torch and the kernels' signatures want writable arrays.
+    array = np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+    # Touch every page now, so that no meter books the data's page faults to a method.
+    array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
+    return array

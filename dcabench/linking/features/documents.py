@@ -1,0 +1,91 @@
+"""Documents and the knowledge base, as arrays of ids.
+
+Axes, here and in every linker: `n` mentions, `c` candidates of one mention, `s` candidate slots of
+a whole document, `l` context words, `d` embedding width.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dcabench.linking.features.ragged import Floats, Ids, Ragged
+
+TYPES = ("PER", "ORG", "GPE", "UNK")
+UNKNOWN_TYPE = TYPES.index("UNK")
+NO_CHOICE = -1  # as a gold slot: the mention is NIL or unlabelled, and is not scored
+MISSED = -2  # the gold slot of a mention whose entity is not among its candidates
+
+_NOT_GIVEN: Ids = np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KnowledgeBase:
+    """Id 0 is the unknown word or entity: a zero row, with no neighbours."""
+
+    word_vectors: Floats  # [words, d], unit rows
+    entity_vectors: Floats  # [entities, d], unit rows
+    window_vectors: Floats  # [any, d]: the table of Ment-Norm's windows; may be `word_vectors`
+    neighbours: Ragged  # word ids, by entity
+    descriptions: Ragged | None = None  # word ids, by entity; only the CNN reads them
+
+    @property
+    def width(self) -> int:
+        return int(self.entity_vectors.shape[1])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    """Mentions in text order. Any of a mention's lists may be empty."""
+
+    name: str
+    candidates: Ragged  # entity ids; workloads list them by falling prior
+    priors: Floats  # [s], positive
+    candidate_types: Ids  # [s], into TYPES
+    mention_types: Ids  # [n]
+    context: Ragged  # word ids, in text order
+    # [n]: how many of them precede the mention; half, unless given
+    words_before: Ids = field(default_factory=lambda: _NOT_GIVEN)
+    left: Ragged  # window ids before the mention,
+    inside: Ragged  # in it,
+    right: Ragged  # and after it
+    gold: Ids  # [n]: the correct slot, MISSED or NO_CHOICE
+
+    def __post_init__(self) -> None:
+        if self.words_before is _NOT_GIVEN:
+            object.__setattr__(self, "words_before", (self.context.lengths // 2).astype(np.int32))
+
+    @property
+    def mentions(self) -> int:
+        return len(self.mention_types)
+
+    @property
+    def total_candidates(self) -> int:
+        return len(self.priors)
+
+    def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "Document":
+        """These mentions, in this order, each with its first `cap` candidates."""
+        candidates, slots = self.candidates.select(mentions, cap)
+        gold = self.gold[mentions]
+        return Document(
+            name=self.name,
+            candidates=candidates,
+            priors=self.priors[slots],
+            candidate_types=self.candidate_types[slots],
+            mention_types=self.mention_types[mentions],
+            context=self.context.select(mentions)[0],
+            words_before=self.words_before[mentions],
+            left=self.left.select(mentions)[0],
+            inside=self.inside.select(mentions)[0],
+            right=self.right.select(mentions)[0],
+            gold=np.where(gold < candidates.lengths, gold, MISSED).astype(np.int32),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    """The linking task's data set."""
+
+    kb: KnowledgeBase
+    documents: Sequence[Document]

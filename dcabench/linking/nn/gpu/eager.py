@@ -1,0 +1,105 @@
+"""The shared stages in batched PyTorch. Nothing here makes the host wait for the device."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE
+from dcabench.linking.nn.gpu.batch import Batch, upload
+from dcabench.linking.nn.gpu.resident import Resident
+
+ABSENT = -1e30  # the logit of padding
+
+
+def spread(starts: Tensor, ends: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """The places from each start to its end [..., width], and which are real.
+
+    Padding repeats the last place, or the one before an empty range, so it is safe to read.
+    """
+    places = starts[..., None] + torch.arange(width, device=starts.device)
+    return places.minimum(ends[..., None] - 1).clamp_(min=0), places < ends[..., None]
+
+
+def parts(count: int, each_bytes: int, room_bytes: int) -> Iterator[slice]:
+    step = max(1, room_bytes // each_bytes)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def attend(
+    candidates: Tensor,
+    table: Tensor,
+    ids: Tensor,
+    present: Tensor,
+    diagonals: Tensor,
+    k: int,
+    rule: int,
+) -> Tensor:
+    """Score candidates [n, c, d], padded with repeats, against the best of `ids` [n, l]."""
+    items = functional.embedding(ids, table)  # [n, l, d]
+    relevance = (items @ (candidates * diagonals[0]).mT).amax(dim=2)  # [n, l]
+    relevance.add_(ids, alpha=PER_ID).masked_fill_(~present, ABSENT)
+    logits, places = relevance.topk(min(k, items.shape[1]), sorted=False)  # [n, k]
+    kept = logits > ABSENT
+    if rule == ABOVE_KTH and items.shape[1] >= k:
+        kept = logits > logits.amin(dim=1, keepdim=True) + TIE
+    shares = kept.float() if rule == AVERAGE else logits.masked_fill(~kept, ABSENT).softmax(1)
+    weights = torch.zeros_like(relevance).scatter_(1, places, shares * kept)  # [n, l]
+    if rule == ABOVE_KTH:
+        weights = weights.where(kept.any(dim=1, keepdim=True), present.float())
+    weights /= weights.sum(dim=1, keepdim=True).clamp_(min=0.5)  # 0 if there are no items
+    pooled = weights[:, None] @ items  # [n, 1, d]
+    return (candidates @ (pooled * diagonals[1]).mT)[:, :, 0]
+
+
+def local_attention(
+    model: Resident, batch: Batch, context: Ragged, diagonals: Tensor, rule: int, out: Tensor
+) -> None:
+    """Write the local scores to `out` [s], which holds zeros."""
+    if not len(context.ids):
+        return
+    offsets, words = upload(model.device, *context)
+    counts, lengths = batch.candidates.lengths, context.lengths
+    widest, longest = int(counts.max()), int(lengths.max())
+    k = model.settings.context_top_k
+    each = 4 * ((2 * widest + longest) * model.width + widest * longest)
+    for some in parts(batch.mentions, each, model.scratch_bytes):
+        slots, real = spread(batch.offsets[some], batch.offsets[1:][some], int(counts[some].max()))
+        places, present = spread(offsets[some], offsets[1:][some], max(1, lengths[some].max()))
+        candidates = functional.embedding(batch.ids[slots], model.table)  # [n, c, d]
+        scores = attend(candidates, model.words, words[places], present, diagonals, k, rule)
+        out[slots.masked_fill_(~real, batch.slots)] = scores
+
+
+def two_layers(model: Resident, features: Tensor) -> Tensor:
+    """[..., f] -> [...]."""
+    w = model.weights
+    return functional.linear(features, w["mlp_w1"], w["mlp_b1"]).relu_() @ w["mlp_w2"] + w["mlp_b2"]
+
+
+def score(model: Resident, batch: Batch, bias: Tensor | None) -> None:
+    scores = batch.scores[: batch.slots]
+    if model.hidden:
+        for some in parts(batch.slots, 4 * model.hidden, model.scratch_bytes):
+            scores[some] = two_layers(model, batch.features[: model.inputs, some].T)
+    else:
+        scores.copy_(batch.features[0, : batch.slots])
+    ranked, widest = scores if bias is None else scores + bias, int(batch.candidates.lengths.max())
+    for some in parts(batch.mentions, 32 * widest, model.scratch_bytes):
+        slots = spread(batch.offsets[some], batch.offsets[1:][some], widest)[0]
+        batch.choices[some] = ranked[slots].argmax(dim=1)  # the first of equals, so never padding
+
+
+def affinity(model: Resident, candidates: Ragged, words: Ragged) -> Tensor:
+    """See `arrangement.Affinity`."""
+    arrays = (candidates.ids, candidates.owners(), words.ids, words.owners())
+    entities, slot_owners, ids, word_owners = upload(model.device, *arrays)
+    sums = model.table.new_zeros(len(candidates.lengths), model.width, dtype=torch.float64)
+    for some in parts(len(ids), 12 * model.width, model.scratch_bytes):
+        sums.index_add_(0, word_owners[some], model.words[ids[some]].double())
+    fit = model.table.new_empty(len(entities))
+    for some in parts(len(entities), 20 * model.width, model.scratch_bytes):
+        fit[some] = (sums[slot_owners[some]] * model.table[entities[some]]).sum(dim=1)
+    return fit

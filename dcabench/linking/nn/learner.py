@@ -1,0 +1,87 @@
+"""Gradient descent on a linker's reference backend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dcabench.core.interfaces import Model, Weights
+from dcabench.linking.features.documents import Document
+from dcabench.linking.nn.losses import cross_entropy, margin_loss
+from dcabench.linking.nn.reference import ReferenceBackend
+from dcabench.linking.nn.training import Training
+
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+class LinkerLearner:
+    def __init__(self, backend: ReferenceBackend, training: Training) -> None:
+        self.backend, self.training = backend, training
+        backend.dropout = training.dropout
+        backend.weights = {
+            k: value.clone().requires_grad_() for k, value in backend.weights.items()
+        }
+        groups = [
+            {"params": [value], "boost": training.diagonal_boost if _is_diagonal(name) else 1}
+            for name, value in backend.weights.items()
+        ]
+        self._optimizer = torch.optim.Adam(groups, fused=True)
+
+    def loss(self, document: Document, rng: np.random.Generator) -> Tensor:
+        """The loss of one piece."""
+        return self.supervised(self.backend.forward(document)["scores"], document)
+
+    def supervised(self, scores: Tensor, document: Document) -> Tensor:
+        real = self.backend.tensor(document.candidates.mask())
+        gold = self.backend.tensor(document.gold).long()
+        if self.training.loss == "margin":
+            return margin_loss(scores, real, gold, self.training.margin)
+        return cross_entropy(scores, real, gold)
+
+    def step(self, documents: Sequence[Document], seed: int, progress: float, best: float) -> float:
+        rng, total = np.random.default_rng(seed), 0.0
+        self.backend.generator.manual_seed(seed)
+        for document in documents:
+            for piece, _, _ in self.backend.pieces(document):
+                if (piece.gold >= 0).any():
+                    loss = self.loss(piece, rng)
+                    loss.backward()  # type: ignore[no-untyped-call]
+                    total += loss.item()
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["boost"] * self.training.rate_at(progress, best)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        if (limit := self.training.norm_limit) is not None:
+            with torch.no_grad():
+                for name, value in self.backend.weights.items():
+                    if name.startswith("mlp_"):
+                        value *= (limit / value.norm()).clamp(max=1)
+        return total
+
+    def model(self) -> Model:
+        weights = {name: _array(value) for name, value in self.backend.weights.items()}
+        return Model(self.backend.settings, weights)
+
+    def moments(self) -> Weights:
+        return {
+            f"{name}/{moment}": _array(self._optimizer.state[value][moment])
+            for name, value in self.backend.weights.items()
+            for moment in _MOMENTS
+            if self._optimizer.state.get(value)
+        }
+
+    def restore(self, moments: Weights) -> None:
+        for name, value in self.backend.weights.items():
+            if f"{name}/step" in moments:
+                self._optimizer.state[value] = {
+                    moment: self.backend.tensor(moments[f"{name}/{moment}"]) for moment in _MOMENTS
+                }
+
+
+def _is_diagonal(name: str) -> bool:
+    return name.endswith(("_select", "_score", "_pair"))
+
+
+def _array(tensor: Tensor) -> "np.typing.NDArray[np.float32]":
+    return tensor.detach().cpu().numpy().copy()

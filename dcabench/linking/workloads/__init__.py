@@ -1,0 +1,1 @@
+"""What `--workload` names: each joins a source of text to its id arrays."""
