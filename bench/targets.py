@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from dcabench import run_sweep
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.linking.features.documents import Corpus
+from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
 from dcabench.registry import load_method

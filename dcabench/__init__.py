@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dcabench.evaluate import evaluate_checkpoint
     from dcabench.linking.backend import LinkerBackend, Prediction
     from dcabench.linking.linker import Linker
+    from dcabench.linking.text_linker import TextLinker
     from dcabench.plot import plot_runs
     from dcabench.report import report_runs
     from dcabench.sweep import run_sweep
@@ -25,6 +26,7 @@ __all__ = [
     "Linker",
     "LinkerBackend",
     "Prediction",
+    "TextLinker",
     "UsageError",
     "compare_runs",
     "evaluate_checkpoint",
@@ -42,6 +44,7 @@ _HOMES = {
     "Linker": "linking.linker",
     "LinkerBackend": "linking.backend",
     "Prediction": "linking.backend",
+    "TextLinker": "linking.text_linker",
     "UsageError": "core.errors",
     "compare_runs": "compare",
     "evaluate_checkpoint": "evaluate",

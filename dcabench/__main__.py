@@ -8,7 +8,18 @@ from importlib.metadata import version
 from dcabench.cli import BAD_USAGE, DONE
 from dcabench.core.errors import unknown
 
-_COMMANDS = ("sweep", "verify", "train", "evaluate", "ablate", "plot", "report", "compare")
+_COMMANDS = (
+    "sweep",
+    "prepare",
+    "verify",
+    "train",
+    "evaluate",
+    "link",
+    "ablate",
+    "plot",
+    "report",
+    "compare",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """Trained models on disk: one safetensors file, with its settings in the header."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,15 +67,11 @@ class Checkpoint:
         return make_settings(method.settings, {**self.origin.settings, **(changes or {})})
 
     def check_data(self, method: Method[Any], data: Dataset) -> None:
-        ours, theirs = self.origin.fingerprint, method.fingerprint(data)
-        # Vectors that are built again on another machine round differently.
-        if len(ours) != len(theirs) or not all(
-            math.isclose(one, other, abs_tol=0.01) for one, other in zip(ours, theirs, strict=True)
-        ):
+        if not method.fits(self.origin.fingerprint, data):
             raise UsageError(
                 f"checkpoint {self.name!r} was trained on other vectors, those of "
                 f"{self.origin.workload} ({self.origin.workload_hash}); "
-                "valid: that workload, or a checkpoint trained on this one"
+                "valid: that workload, one that extends it, or a checkpoint trained on this one"
             )
 
     def model(self, method: Method[Any], data: Dataset, settings: Any) -> Model:

@@ -70,7 +70,7 @@ def evaluate_checkpoint(
     runtime = Runtime(backend=backend, device=device, threads=threads)
     scores = bootstrap(owner.score(model, data, runtime))
     if predictions is not None:
-        answers = owner.load(model, data, runtime)(data.documents)
+        answers = owner.load(model, data, runtime)(owner.inputs(model, data, runtime))
         content = task.predictions(source, selection, data, answers)
         write_atomically(predictions, content)
     elif not scores:

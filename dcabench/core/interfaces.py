@@ -1,5 +1,6 @@
 """How the harness sees a task and a method. Nothing here knows what is being computed."""
 
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -10,10 +11,11 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.core.records import Labels
+from dcabench.core.records import Audit, Labels
 from dcabench.core.settings import Count
 
 REFERENCE, TUNED = "reference", "tuned"
+IDS, TEXT = "ids", "text"  # what a timed call starts from
 Weights = dict[str, NDArray[np.float32]]
 
 
@@ -59,6 +61,9 @@ class Workload(Protocol):
 
     def load(self, selection: Selection) -> Dataset: ...
 
+    def audit(self, selection: Selection) -> Audit:
+        """Of the selection's whole split, at its candidate count."""
+
 
 @dataclass(frozen=True, slots=True)
 class Backend:
@@ -84,6 +89,7 @@ class Runtime:
     device: str = "cpu"
     threads: int = 1
     memory_budget_bytes: int | None = None  # for a backend that can trade time for memory
+    input: str = IDS  # or TEXT; a method that has only one of them ignores this
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,16 +153,24 @@ class Method(ABC, Generic[Data]):
     def fastest_backend(self) -> str:
         return TUNED if TUNED in self.backends else next(iter(self.backends))
 
+    def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        """What its timed call can start from: IDS, TEXT or both."""
+        return (IDS,)
+
+    def inputs(self, model: Model, data: Data, runtime: Runtime) -> Sequence[Any]:
+        """What the timed callable is handed for each of the data's documents."""
+        return data.documents
+
     @abstractmethod
     def build(self, data: Data, settings: Any, seed: int) -> Model:
         """An untrained model."""
 
     @abstractmethod
     def load(self, model: Model, data: Data, runtime: Runtime) -> Callable[[Sequence[Any]], object]:
-        """The timed callable, from a batch of documents to their answers on the host.
+        """The timed callable, from a batch of `inputs` to their answers on the host.
 
-        It must keep nothing that it computed from a document between calls. If it has an
-        attribute `implementation`, the record keeps that text.
+        It must keep nothing that it computed from a document between calls. It may have the
+        attributes `implementation`, `pids` and `unmetered`; see `TextLinker`.
         """
 
     @abstractmethod
@@ -188,6 +202,17 @@ class Method(ABC, Generic[Data]):
     def fingerprint(self, data: Data) -> list[float]:
         """Numbers that identify what trained weights depend on, such as fixed vectors."""
         return []
+
+    def fits(self, stored: list[float], data: Data) -> bool:
+        """Whether weights that were trained with this fingerprint suit `data`."""
+        found = self.fingerprint(data)
+        return len(stored) == len(found) and all(
+            math.isclose(one, other, abs_tol=0.01) for one, other in zip(stored, found, strict=True)
+        )
+
+    def needs_training(self, settings: Any) -> bool:
+        """Whether its answers mean nothing without a checkpoint."""
+        return self.training is not None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -31,6 +31,7 @@ class Point:
     candidates: int
     mentions: int | None  # None: the documents keep their own lengths
     phase: Literal["infer", "train"] = "infer"  # "train" times one update on each batch
+    input: str = "ids"  # or "text": where the clock starts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +51,8 @@ class Timing:
     warmup_s: float
     loops: int  # passes in each sample
     samples_s: list[list[float]]  # [sample][call]: the call's mean time over the loops
+    first_pass_s: float | None = None  # the first time that this process saw the documents
+    cpu_s: float | None = None  # of one pass, over all the method's threads and processes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +67,9 @@ class Memory:
     gpu_reserved_bytes: int | None = None  # the allocator's cache too
     nvml_process_bytes: int | None = None  # the driver's view of this process, model included
     nvml_device_bytes: int | None = None  # the driver's view of the whole card
+    # Resident, over all the method's processes, with shared pages counted once.
+    total_bytes: int | None = None  # the peak: what a machine must provide
+    model_bytes: int | None = None  # the part that loading and warming up the method added
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,6 +96,14 @@ class Energy:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Audit:
+    """What, besides a method's skill, decides accuracy on a split. It goes wherever that does."""
+
+    figures: dict[str, float] = field(default_factory=dict)  # shares from 0 to 1, by column name
+    warnings: list[str] = field(default_factory=list)  # sentences, the most important first
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
     """Everything measured at one point."""
 
@@ -105,13 +119,17 @@ class Record:
     memory: Memory | None = None
     energy: Energy | None = None
     flops_per_doc: float | None = None
-    accuracy: float | None = None  # the task's headline metric; only with trained weights
+    accuracy: float | None = None  # the task's headline metric; never from untrained weights
     accuracy_interval: tuple[float, float] | None = None  # 95%, by resampling documents
+    audit: Audit | None = None  # of the labels; given with every accuracy
     checkpoint: str | None = None  # the digest of the trained weights
     implementation: str = ""  # which code ran, where a backend has a choice
     matrix_flops_per_s: float | None = None  # the device's matrix rate at these threads
     stage_shares: dict[str, float] = field(default_factory=dict)  # of the time; they sum to 1
     warnings: list[str] = field(default_factory=list)  # why the measurement is doubtful
+    unranked: list[str] = field(default_factory=list)  # why it may not enter any ranking
+    unmetered: str = ""  # why its memory and processor time are not known
+    latency_s: dict[str, float] = field(default_factory=dict)  # of a call: "p50", "p95", "p99"
     traceback: str = ""
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from dcabench.core.errors import InputError
 from dcabench.core.files import write_atomically
+from dcabench.core.records import Audit
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -35,6 +36,7 @@ class Study:
     trained_candidates: int
     trials: list[Trial]
     code: str = ""  # a digest; seeds are added only by the same code
+    audit: Audit | None = None  # of the split, at the most candidates
 
 
 def save_study(folder: Path, study: Study) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import Selection
+from dcabench.core.records import Audit
 from dcabench.coref.documents import Corpus, Span, Text, encode, in_order
 
 _RECIPE = "recipe-1"  # change it with any change to what this file generates
@@ -63,6 +64,9 @@ class Synthetic:
             own = rng.randint(_SHORTEST, _LONGEST)
             texts.append(_Story(rng, length or own).tell(f"{split}-{number}"))
         return texts
+
+    def audit(self, selection: Selection) -> Audit:
+        return Audit(warnings=["Accuracy on synthetic documents says nothing about real text."])
 
     def load(self, selection: Selection) -> Corpus:
         return encode(self.texts(selection), selection.candidates)

@@ -15,6 +15,7 @@ import msgspec
 
 from dcabench.core.errors import InputError, UsageError, unknown
 from dcabench.core.interfaces import Selection
+from dcabench.core.records import Audit
 from dcabench.coref.conll import read_conll
 from dcabench.coref.documents import Corpus, Span, Text, encode
 
@@ -53,6 +54,9 @@ class ConllWorkload:
             return _read(entries[: selection.documents])
         # Join the documents and cut them afresh, so that every length sees the same mentions.
         return list(_cut(_join(_read(entries)), selection.mentions))[: selection.documents]
+
+    def audit(self, selection: Selection) -> Audit:
+        return Audit()
 
     def load(self, selection: Selection) -> Corpus:
         return encode(self.texts(selection), selection.candidates)

@@ -8,7 +8,8 @@ from dcabench.core.interfaces import Backend, Model, Runtime, Weights
 from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings, DcaTraining
 from dcabench.linking.backend import LinkerBackend
-from dcabench.linking.features.documents import TYPES, Document
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import Document
 from dcabench.linking.linker import Linker
 from dcabench.linking.nn.flops import attention_flops, local_flops, scorer_flops
 from dcabench.linking.nn.footprint import VOCABULARY, WIDTH, is_compact, local_floats

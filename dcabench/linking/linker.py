@@ -1,13 +1,16 @@
-"""The base class of every linker."""
+"""The base class of linkers that read id arrays."""
 
 import pkgutil
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dcabench.core.interfaces import (
+    IDS,
     REFERENCE,
+    TEXT,
     Backend,
     Learner,
     Method,
@@ -16,9 +19,12 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
+from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, check_form, probe_document
 from dcabench.linking.backend import LinkerBackend
-from dcabench.linking.features.documents import Corpus, Document
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.features.documents import Document, no_vectors
+from dcabench.linking.from_text import FromText
 from dcabench.linking.nn.convolution import descriptions
 from dcabench.linking.scoring import tally
 
@@ -48,21 +54,35 @@ class Linker(Method[Corpus]):
         """The peak count of 4-byte numbers for a piece; see `footprint`."""
         return None
 
+    def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        return (IDS, TEXT)
+
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        if self.training is not None and not data.kb.width:
+            raise no_vectors()
         weights = self.initial_weights(settings, data.kb.width, np.random.default_rng(seed))
         if "conv_w" in weights:
             descriptions(data.kb)  # refuses a workload that has none
         return Model(settings, weights)
 
-    def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
+    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> Sequence[Any]:
+        if runtime.input == TEXT:
+            return [one.document for one in data.text.labelled]
+        return [document.without_gold() for document in data.documents]
+
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend | FromText:
+        backend = self.backend(model, data, runtime)
+        return FromText(backend, data.text.vocabulary) if runtime.input == TEXT else backend
+
+    def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
         target: Backend = self.backends[runtime.backend]
         backend: LinkerBackend = target.resolve(runtime.device)(model, data.kb, runtime)
         return backend
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         """Check the answer's form and, if there is a reference on the CPU, compare with it."""
-        document = probe_document(data.documents)
-        (prediction,) = self.load(model, data, runtime)([document])
+        document = probe_document(data.documents).without_gold()
+        (prediction,) = self.backend(model, data, runtime)([document])
         if REFERENCE not in self.backends or (runtime.backend, runtime.device) == (
             REFERENCE,
             "cpu",
@@ -70,12 +90,12 @@ class Linker(Method[Corpus]):
             check_form(prediction, document)
         else:
             judge = Runtime(backend=REFERENCE, threads=runtime.threads)
-            check_agreement(prediction, document, model, lambda one: self.load(one, data, judge))
+            check_agreement(prediction, document, model, lambda one: self.backend(one, data, judge))
 
     def flops(self, model: Model, data: Corpus) -> float | None:
-        backend, total = self.load(model, data, Runtime(backend=self.fastest_backend)), 0
+        backend, total = self.backend(model, data, Runtime(backend=self.fastest_backend)), 0
         for document in data.documents:
-            for piece in backend.pieces(document):
+            for piece in backend.pieces(document.without_gold()):
                 if (flops := self.piece_flops(model, piece.document, backend)) is None:
                     return None
                 total += flops
@@ -84,17 +104,16 @@ class Linker(Method[Corpus]):
         return total
 
     def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        return tally(data.documents, self.load(model, data, runtime)(data.documents))
+        answers = self.load(model, data, runtime)(self.inputs(model, data, runtime))
+        return tally(data.text.labelled, answers)
 
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
-        backend = self.load(model, data, runtime)
+        backend = self.backend(model, data, runtime)
         learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
         return learner
 
     def fingerprint(self, data: Corpus) -> list[float]:
-        """Each table's shape, and sums that any change to a row, or to their order, would move."""
-        kb, numbers = data.kb, []
-        for table in (kb.word_vectors, kb.entity_vectors, kb.window_vectors):
-            rows, columns = (np.sin(np.arange(1.0, size + 1) ** 2) for size in table.shape)
-            numbers += [*table.shape, float(rows @ (table @ columns.astype(np.float32)))]
-        return numbers
+        return fingerprint.fingerprint(data.kb)
+
+    def fits(self, stored: list[float], data: Corpus) -> bool:
+        return fingerprint.matches(stored, data.kb)

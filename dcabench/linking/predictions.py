@@ -1,12 +1,11 @@
 """The file that `evaluate --predictions` writes. See docs/data.md."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from dcabench.linking.backend import Prediction
-from dcabench.linking.features.documents import NO_CHOICE, Document
-from dcabench.linking.workloads.stored import MentionLabel
+from dcabench.linking.answers import Answer, as_links, scores_by_mention
+from dcabench.linking.data.annotations import Labelled
 
 
 class _Line(msgspec.Struct, kw_only=True):
@@ -17,29 +16,31 @@ class _Line(msgspec.Struct, kw_only=True):
     score: float | None
     gold: str | None
     correct: bool | None
+    start: int
+    end: int
 
 
-def encode_predictions(
-    documents: Sequence[Document], answers: Sequence[Prediction], labels: Iterable[MentionLabel]
-) -> bytes:
-    """JSON Lines, a mention a line. `labels` start at the first mention, and may outlast them."""
-    remaining, lines = iter(labels), []
-    for document, answer in zip(documents, answers, strict=True):
-        for mention, (choice, gold) in enumerate(zip(answer.choices, document.gold, strict=True)):
-            label, predicted, score = next(remaining), None, None
-            if choice != NO_CHOICE:
-                predicted = label.candidates[choice]
-                # Through text, so that a float32 is not written with a float64's digits.
-                score = float(str(answer.scores[document.candidates.offsets[mention] + choice]))
-            lines.append(
-                _Line(
-                    document=document.name,
-                    mention=mention + 1,
-                    text=label.text,
-                    predicted=predicted,
-                    score=score,
-                    gold=label.gold,
-                    correct=None if gold == NO_CHOICE else bool(choice == gold),
-                )
-            )
-    return msgspec.json.Encoder().encode_lines(lines)
+def encode_predictions(documents: Sequence[Labelled], answers: Sequence[Answer]) -> bytes:
+    """JSON Lines, a mention a line."""
+    pairs = zip(documents, answers, strict=True)
+    return msgspec.json.Encoder().encode_lines(line for pair in pairs for line in _lines(*pair))
+
+
+def _lines(labelled: Labelled, answer: Answer) -> Iterator[_Line]:
+    document = labelled.document
+    links = as_links(answer, document)
+    scores = scores_by_mention(links, document)
+    rows = zip(document.mentions, labelled.gold, links.entities, scores, strict=True)
+    for number, (mention, gold, entity, own) in enumerate(rows, 1):
+        correct = None if gold is None else entity in gold
+        yield _Line(
+            document=document.id,
+            mention=number,
+            text=mention.text,
+            predicted=entity,
+            score=max(own) if own else None,
+            gold=entity if correct else gold[0] if gold else None,
+            correct=correct,
+            start=mention.start,
+            end=mention.end,
+        )

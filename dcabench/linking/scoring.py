@@ -6,20 +6,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core.interfaces import Tally
-from dcabench.linking.backend import PRUNED, Prediction
-from dcabench.linking.features.documents import NO_CHOICE, Document
+from dcabench.linking.answers import Answer, Links, as_links
+from dcabench.linking.backend import PRUNED
+from dcabench.linking.data.annotations import Labelled
 
 
-def tally(documents: Sequence[Document], predictions: Sequence[Prediction]) -> Tally:
+def tally(documents: Sequence[Labelled], answers: Sequence[Answer]) -> Tally:
     """Only mentions with a gold entity count, whether or not it is among their candidates."""
-    counts = []
-    for document, (choices, scores, _) in zip(documents, predictions, strict=True):
-        gold = document.gold
-        in_kb, listed = gold != NO_CHOICE, gold >= 0
-        survives = scores[(document.candidates.offsets[:-1] + gold)[listed]] != PRUNED
-        answered, correct = in_kb & (choices != NO_CHOICE), listed & (choices == gold)
-        counts.append([in_kb.sum(), answered.sum(), correct.sum(), survives.sum()])
+    pairs = zip(documents, answers, strict=True)
+    counts = [_counts(one, as_links(answer, one.document)) for one, answer in pairs]
     return Tally(np.array(counts, np.float64), _metrics)
+
+
+def _counts(labelled: Labelled, links: Links) -> list[int]:
+    scored = answered = correct = reachable = start = 0
+    mentions = labelled.document.mentions
+    for mention, gold, entity in zip(mentions, labelled.gold, links.entities, strict=True):
+        if gold is not None:
+            slots = (at for at, one in enumerate(mention.candidates, start) if one.id in gold)
+            scored += 1
+            answered += entity is not None
+            correct += entity in gold
+            reachable += any(links.scores is None or links.scores[at] != PRUNED for at in slots)
+        start += len(mention.candidates)
+    return [scored, answered, correct, reachable]
 
 
 def _metrics(sums: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:

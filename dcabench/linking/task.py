@@ -7,13 +7,12 @@ from typing import Any
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
-from dcabench.linking.backend import Prediction
-from dcabench.linking.features.documents import Corpus
+from dcabench.linking.answers import Answer
+from dcabench.linking.corpus import Corpus
 from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.workloads.aida import open_aida
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from dcabench.linking.workloads.jsonl import open_jsonl
-from dcabench.linking.workloads.stored import StoredWorkload, labels_from_ids
 from dcabench.linking.workloads.synthetic import open_synthetic
 
 _READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
@@ -34,14 +33,9 @@ class Linking:
         return _READERS[kind.lower()](Path(path).expanduser())
 
     def predictions(
-        self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Prediction]
+        self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Answer]
     ) -> bytes:
-        if isinstance(workload, StoredWorkload):
-            # Every selection is a run of mentions from the start of its split.
-            labels = workload.labels(selection.split)
-        else:
-            labels = labels_from_ids(data.documents)
-        return encode_predictions(data.documents, answers, labels)
+        return encode_predictions(data.text.labelled, answers)
 
     def verify(
         self,

@@ -35,7 +35,7 @@ class Job:
     selection: Selection
     training: Any = None  # for the train phase
     checkpoint: Checkpoint | None = None
-    scored: bool = False  # whether the sweep reports accuracy
+    scored: bool = False  # whether its answers mean anything: it is trained, or need not be
     quick: bool = False
     memory_limit: int | None = None  # the user's own, from which backends take their budget
 
@@ -70,14 +70,17 @@ class _Subject:
         self.runtime = runtime_of(job, psutil.Process().memory_info().rss)
         self.implementation = ""
         documents = self.data.documents
-        self.batches = [documents[at : at + size] for at in range(0, len(documents), size)]
+        starts, handed = range(0, len(documents), size), documents
+        if point.phase == "infer":
+            handed = self.method.inputs(self.model, self.data, self.runtime)
+        self.batches = [handed[at : at + size] for at in starts]
         self.sizes = [
             Call(
                 documents=len(batch),
                 mentions=sum(document.mentions for document in batch),
                 candidates=sum(document.total_candidates for document in batch),
             )
-            for batch in self.batches
+            for batch in (documents[at : at + size] for at in starts)
         ]
         order = sorted(range(len(self.sizes)), key=lambda at: self.sizes[at].candidates)
         self.largest = order[-1]
@@ -188,10 +191,13 @@ def judge_pass(job: Job) -> dict[str, Any]:
     given = subject.model, subject.data, subject.runtime
     if not _is_trusted(job.point):
         subject.method.check(*given)
-    trained = job.checkpoint is not None or not subject.model.weights
-    if job.scored and trained and (scores := bootstrap(subject.method.score(*given))):
+    if job.scored and (scores := bootstrap(subject.method.score(*given))):
         value, low, high = next(iter(scores.values()))
-        return {"accuracy": value, "accuracy_interval": None if low is None else (low, high)}
+        return {
+            "accuracy": value,
+            "accuracy_interval": None if low is None else (low, high),
+            "audit": job.workload.audit(job.selection),
+        }
     return {}
 
 

@@ -51,7 +51,7 @@ class Plan:
             selection=selection,
             training=series.training,
             checkpoint=series.checkpoint,
-            scored=bool(options.checkpoints),
+            scored=series.scored,
             quick=options.quick,
             memory_limit=options.memory_limit,
         )

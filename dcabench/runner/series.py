@@ -30,6 +30,7 @@ class Series:
     training: Any = None
     checkpoint: Checkpoint | None = None
     diagnostic: bool = False
+    scored: bool = False  # it has a checkpoint, or needs none
     code: Backend | None = None
     helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
     broken: Failure | None = None
@@ -86,6 +87,7 @@ def plan_series(
                 training=training,
                 checkpoint=start,
                 diagnostic=method.sees_gold(settings),
+                scored=start is not None or not method.needs_training(settings),
                 code=method.backends[backend],
                 helpers=tuple(helpers),
             )

@@ -98,6 +98,7 @@ class Ablations:
             trained_candidates=self.selection.candidates,
             trials=[],
             code=code_digest("dcabench"),
+            audit=self.workload.audit(Selection(candidates=self.candidates[-1], split=self.split)),
         )
         if not (self.out / STUDY_FILE).exists():
             return fresh

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
 from dcabench.linking.data.formats.pprforned_files import MAX_FILE_BYTES
-from dcabench.linking.features.documents import MISSED, TYPES
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import MISSED
 from dcabench.linking.workloads import aida
 from dcabench.linking.workloads.aida import open_aida, split_words
 from dcabench.linking.workloads.stored import MentionLabel

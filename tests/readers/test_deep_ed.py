@@ -10,7 +10,8 @@ from dcabench.core.errors import InputError, UsageError
 from dcabench.linking.data.formats import plain_pickle
 from dcabench.linking.data.formats.deep_ed import parse_line
 from dcabench.linking.data.persons import share_candidates
-from dcabench.linking.features.documents import MISSED, NO_CHOICE, TYPES
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import MISSED, NO_CHOICE
 from dcabench.linking.features.encoding import Mention
 from dcabench.linking.workloads import deep_ed
 from dcabench.linking.workloads.deep_ed import open_deep_ed

@@ -14,7 +14,8 @@ from dcabench import sweep
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Runtime
 from dcabench.core.scoring import metrics
-from dcabench.linking.features.documents import MISSED, NO_CHOICE, TYPES
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import MISSED, NO_CHOICE
 from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.linking.workloads.stored import MentionLabel
 from dcabench.registry import load_method

@@ -11,7 +11,8 @@ from dcabench.core.stages import lap
 from dcabench.dca.gpu.eager import EagerLoop
 from dcabench.dca.gpu.history import FEATURES, LOCAL, LOG_PRIOR, TYPE, HistorySpec
 from dcabench.linking.backend import Prediction
-from dcabench.linking.features.documents import TYPES, Document, KnowledgeBase
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
 from dcabench.linking.nn.gpu.batch import Batch

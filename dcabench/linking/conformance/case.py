@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Model
 from dcabench.core.settings import make_settings, setting_names
-from dcabench.linking.features.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import NO_CHOICE, Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ids, Mask, Ragged
 from dcabench.linking.linker import Linker
 

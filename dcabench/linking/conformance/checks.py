@@ -101,7 +101,7 @@ def _run_generated(counts: Sequence[int], linker: Linker, runtime: Runtime) -> b
 def _run_case(case: Case, linker: Linker, runtime: Runtime, dump: Path | None) -> bool:
     """Whether the case had anything to compare with."""
     data = case.corpus()
-    backend = linker.load(case.model(linker), data, runtime)
+    backend = linker.backend(case.model(linker), data, runtime)
     if case.settings.get("mode", "infer") == "infer":
         prediction = backend.link(data.documents[0])
     else:

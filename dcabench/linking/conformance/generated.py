@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dcabench.linking.features.documents import NO_CHOICE, TYPES, Corpus, Document, KnowledgeBase
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.documents import NO_CHOICE, Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ragged
 
 _WORDS, _ENTITIES = 400, 60  # few, so that ids repeat

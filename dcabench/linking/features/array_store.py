@@ -3,30 +3,73 @@
 import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.documents import Document, KnowledgeBase, no_vectors
 from dcabench.linking.features.ragged import Ragged
 
+LAYOUT = 2  # of the cache's folders; raise it when the same data would be stored differently
 _BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document are by mention
 
 
 def save_kb(folder: Path, kb: KnowledgeBase) -> None:
+    """A table that is the end of the word table, or all of it, is stored as where it starts."""
     arrays = {field.name: getattr(kb, field.name) for field in fields(kb)}
-    arrays = {name: value for name, value in arrays.items() if value is not None}
-    if kb.window_vectors is kb.word_vectors:
-        del arrays["window_vectors"]
-    _save(folder, arrays)
+    words = kb.word_vectors
+    for name in ("entity_vectors", "window_vectors"):
+        if np.may_share_memory(arrays[name], words):
+            arrays[f"{name}.start"] = np.array([len(words) - len(arrays.pop(name))])
+    _save(folder, {name: value for name, value in arrays.items() if value is not None})
+
+
+class _MappedKnowledgeBase(KnowledgeBase):
+    """Maps each table when it is first read, so a method is charged only for those it uses."""
+
+    _folder: Path
+
+    def __getattr__(self, name: str) -> Any:  # called only while a field is unset
+        if name not in KnowledgeBase.__dataclass_fields__:
+            raise AttributeError(name)
+        if name.endswith("_vectors") and not self.width:
+            raise no_vectors()
+        value = self._read(name)
+        object.__setattr__(self, name, value)
+        return value
+
+    @cached_property
+    def width(self) -> int:
+        return int(self._word_table.shape[1])
+
+    @property
+    def words(self) -> int:
+        return int(self._word_table.shape[0])
+
+    @cached_property
+    def _word_table(self) -> NDArray[Any]:
+        return _map(self._folder / "word_vectors.npy")
+
+    def _read(self, name: str) -> NDArray[Any] | Ragged | None:
+        file = self._folder / f"{name}.npy"
+        if (start := file.with_suffix(".start.npy")).exists():
+            return _touched(self._word_table[int(np.load(start)[0]) :])
+        if name == "word_vectors":
+            return _touched(self._word_table)
+        if name == "descriptions" and not file.exists():
+            return None
+        if name.endswith("_vectors"):
+            return _touched(_map(file))
+        return Ragged(_touched(_map(file.with_suffix(".offsets.npy"))), _touched(_map(file)))
 
 
 def load_kb(folder: Path) -> KnowledgeBase:
-    arrays = _load(folder)
-    arrays.setdefault("window_vectors", arrays["word_vectors"])
-    return KnowledgeBase(**arrays)
+    kb = object.__new__(_MappedKnowledgeBase)
+    object.__setattr__(kb, "_folder", folder)
+    return kb
 
 
 def save_split(folder: Path, documents: Sequence[Document]) -> None:
@@ -83,7 +126,7 @@ def _save(folder: Path, arrays: Mapping[str, NDArray[Any] | Ragged]) -> None:
 
 
 def _load(folder: Path) -> dict[str, Any]:
-    arrays: dict[str, Any] = {path.stem: _map(path) for path in folder.glob("*.npy")}
+    arrays: dict[str, Any] = {path.stem: _touched(_map(path)) for path in folder.glob("*.npy")}
     for name in [name for name in arrays if f"{name}.offsets" in arrays]:
         arrays[name] = Ragged(arrays.pop(f"{name}.offsets"), arrays[name])
     return arrays
@@ -91,7 +134,10 @@ def _load(folder: Path) -> dict[str, Any]:
 
 def _map(path: Path) -> NDArray[Any]:
     # Copy-on-write, because torch and the kernels' signatures want writable arrays.
-    array = np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
-    # Touch every page now, so that no meter books the data's page faults to a method.
+    return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+
+
+def _touched(array: NDArray[Any]) -> NDArray[Any]:
+    """With every page in memory, so that no meter books the data's page faults to a call."""
     array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
     return array

@@ -4,16 +4,16 @@ Axes, here and in every linker: `n` mentions, `c` candidates of one mention, `s`
 a whole document, `l` context words, `d` embedding width.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dcabench.core.errors import UsageError
+from dcabench.linking.data.text import TYPES, UNTYPED
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 
-TYPES = ("PER", "ORG", "GPE", "UNK")
-UNKNOWN_TYPE = TYPES.index("UNK")
+UNKNOWN_TYPE = TYPES.index(UNTYPED)
 NO_CHOICE = -1  # as a gold slot: the mention is NIL or unlabelled, and is not scored
 MISSED = -2  # the gold slot of a mention whose entity is not among its candidates
 
@@ -30,9 +30,32 @@ class KnowledgeBase:
     neighbours: Ragged  # word ids, by entity
     descriptions: Ragged | None = None  # word ids, by entity; only the CNN reads them
 
+    @classmethod
+    def without_vectors(cls, entities: int) -> "KnowledgeBase":
+        """For this many entities, the unknown one included."""
+        words = np.zeros((1, 0), np.float32)
+        return cls(
+            word_vectors=words,
+            entity_vectors=np.zeros((entities, 0), np.float32),
+            window_vectors=words,
+            neighbours=Ragged.from_lengths(np.zeros(entities), []),
+        )
+
     @property
     def width(self) -> int:
+        """0 if the workload has no vectors."""
         return int(self.entity_vectors.shape[1])
+
+    @property
+    def words(self) -> int:
+        return len(self.word_vectors)
+
+
+def no_vectors() -> UsageError:
+    return UsageError(
+        "this workload has no word and entity vectors; valid: a method that reads none, "
+        "such as prior, or a workload that has them"
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,7 +73,7 @@ class Document:
     left: Ragged  # window ids before the mention,
     inside: Ragged  # in it,
     right: Ragged  # and after it
-    gold: Ids  # [n]: the correct slot, MISSED or NO_CHOICE
+    gold: Ids  # [n]: the correct slot, MISSED or NO_CHOICE; outside training, always NO_CHOICE
 
     def __post_init__(self) -> None:
         if self.words_before is _NOT_GIVEN:
@@ -63,6 +86,9 @@ class Document:
     @property
     def total_candidates(self) -> int:
         return len(self.priors)
+
+    def without_gold(self) -> "Document":
+        return replace(self, gold=np.full(self.mentions, NO_CHOICE, np.int32))
 
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "Document":
         """These mentions, in this order, each with its first `cap` candidates."""
@@ -81,11 +107,3 @@ class Document:
             right=self.right.select(mentions)[0],
             gold=np.where(gold < candidates.lengths, gold, MISSED).astype(np.int32),
         )
-
-
-@dataclass(frozen=True, slots=True)
-class Corpus:
-    """The linking task's data set."""
-
-    kb: KnowledgeBase
-    documents: Sequence[Document]

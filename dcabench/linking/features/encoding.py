@@ -1,97 +1,133 @@
-"""From mentions with named candidates to documents of ids, for data that has running text."""
+"""From a document with text to the id arrays that word-vector linkers read."""
 
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
 
 import numpy as np
+from msgspec import Struct
 
+from dcabench.linking.data.annotations import Gold
+from dcabench.linking.data.text import TYPES, TextDocument
 from dcabench.linking.features.documents import MISSED, NO_CHOICE, UNKNOWN_TYPE, Document
-from dcabench.linking.features.ragged import Ids, Ragged
-from dcabench.linking.workloads.stored import MentionLabel
+from dcabench.linking.features.english import is_content_word
+from dcabench.linking.features.ragged import Ids, Offsets, Ragged
+from dcabench.linking.features.tokens import WORDS, Spelling, look_up, split_tokens
 
-# A change to these three lines changes every reader's recipe.
-MIN_PRIOR = 0.001
+# A change to these changes every workload's arrays.
 CONTEXT_WORDS, WINDOW_WORDS = 50, 3  # on each side of a mention
 DESCRIPTION_WORDS = 500
-MAX_MENTIONS = 100_000  # of a document
-MAX_CANDIDATES = 10_000  # of a mention
+
+_TYPE_NUMBERS = {name: number for number, name in enumerate(TYPES)}
+_LINE_BREAK = re.compile("\n")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Mention:
-    text: str
-    candidates: Mapping[str, float]  # priors by title; ties stay in this order
-    gold: str | None
-    scored: bool
-    type: int = UNKNOWN_TYPE
-    before: Ids  # the context, as word ids
-    after: Ids
-    left: Ids  # the windows, as window ids
-    inside: Ids
-    right: Ids
+def entity_code(row: int, type_: str) -> int:
+    """An entity's row and type as one number, so that a candidate costs one look-up."""
+    return row * len(TYPES) + _TYPE_NUMBERS[type_]
 
 
-def encode_split(
-    split: str,
-    named: Iterable[tuple[str, Sequence[Mention]]],
-    entity: Callable[[str], tuple[int, int]],
-) -> tuple[list[Document], list[MentionLabel]]:
-    """Encode documents, given by name, one at a time. `entity` gives a title's id and type."""
-    documents, labels = [], []
-    for name, mentions in named:
-        own = [MentionLabel(each.text, _ranked(each.candidates), each.gold) for each in mentions]
-        documents.append(_document(name, mentions, [label.candidates for label in own], entity))
-        labels += own
-    if documents:
-        print(f"  {split}: {_coverage(documents)}", file=sys.stderr)
-    return documents, labels
+class Vocabulary(Struct, frozen=True, kw_only=True):
+    """A workload's rows for words and entities, and its rules for reading text."""
+
+    words: dict[str, int]  # those that may be context
+    entities: dict[str, int]  # `entity_code` by id
+    window_words: dict[str, int] | None = None  # if Ment-Norm's windows have rows of their own
+    pattern: str = WORDS  # of a token
+    spelling: Spelling = "any case"
+    context_lines: int | None = None  # a context reaches this many lines beyond the mention's
+    windows_skip_unknown: bool = False
+
+    def encode(self, document: TextDocument) -> Document:
+        """The id arrays, without gold labels. Axes: `n` mentions, `t` tokens."""
+        mentions = document.mentions
+        tokens, spans = self._tokens(document)
+        ids = look_up(tokens, self.words, self.spelling)  # [t]
+        starts = np.array([one.start for one in mentions], np.int64)
+        ends = np.array([one.end for one in mentions], np.int64)
+        floor, ceiling = self._reach(document.text, starts, ends)
+        # The tokens at which each mention's reach and its own words begin and end: [4, n].
+        bounds = np.array(
+            [
+                spans[:, 0].searchsorted(floor),
+                spans[:, 1].searchsorted(starts, "right"),
+                spans[:, 0].searchsorted(ends),
+                spans[:, 0].searchsorted(ceiling),
+            ]
+        )
+        if document.tokens is not None:  # a mention may begin or end with an empty token
+            bounds[1] = np.minimum(bounds[1], spans[:, 0].searchsorted(starts))
+            bounds[2] = np.maximum(bounds[2], spans[:, 1].searchsorted(ends, "right"))
+        places = ids.nonzero()[0]
+        known, known_bounds = ids[places], places.searchsorted(bounds)
+        first, start, end, last = _narrowed(known_bounds, CONTEXT_WORDS)
+        sides = _runs(known, np.array([first, end]).T.ravel(), np.array([start, last]).T.ravel())
+
+        if self.windows_skip_unknown:
+            ids, bounds = known, known_bounds
+        elif self.window_words is not None:
+            ids = look_up(tokens, self.window_words, self.spelling)
+        edges = _narrowed(bounds, WINDOW_WORDS)
+
+        listed = [one for mention in mentions for one in mention.candidates]
+        find = self.entities.get
+        codes = np.array([find(one.id, UNKNOWN_TYPE) for one in listed], np.int32)  # [s]
+        rows, types = np.divmod(codes, np.int32(len(TYPES)))
+        return Document(
+            name=document.id,
+            candidates=Ragged.from_lengths([len(one.candidates) for one in mentions], rows),
+            priors=np.array([one.prior for one in listed], np.float32),
+            candidate_types=types,
+            mention_types=np.array([_TYPE_NUMBERS[one.type] for one in mentions], np.int32),
+            context=Ragged(sides.offsets[::2].copy(), sides.ids),
+            words_before=(start - first).astype(np.int32),
+            left=_runs(ids, edges[0], edges[1]),
+            inside=_runs(ids, edges[1], edges[2]),
+            right=_runs(ids, edges[2], edges[3]),
+            gold=np.full(len(mentions), NO_CHOICE, np.int32),
+        )
+
+    def content_words(self, document: TextDocument) -> Ids:
+        """The row of each token that is no stop word, number or punctuation."""
+        tokens = self._tokens(document)[0]
+        content = [one for one in tokens if is_content_word(one) and any(map(str.isalpha, one))]
+        return look_up(content, self.words, self.spelling)
+
+    def _tokens(self, document: TextDocument) -> tuple[list[str], Offsets]:
+        if document.tokens is None:
+            return split_tokens(document.text, self.pattern)
+        tokens = [document.text[start:end] for start, end in document.tokens]
+        return tokens, np.array(document.tokens, np.int64).reshape(-1, 2)
+
+    def _reach(self, text: str, starts: Offsets, ends: Offsets) -> tuple[Offsets, Offsets]:
+        """The characters between which each mention's context lies."""
+        if self.context_lines is None:
+            return np.zeros_like(starts), np.full_like(ends, len(text) + 1)
+        lines = np.array([0, *(one.end() for one in _LINE_BREAK.finditer(text)), len(text) + 1])
+        first = lines.searchsorted(starts, "right") - 1 - self.context_lines
+        last = lines.searchsorted(ends, "right") + self.context_lines
+        return lines.take(first, mode="clip"), lines.take(last, mode="clip")
 
 
-def _ranked(candidates: Mapping[str, float]) -> list[str]:
-    return sorted(candidates, key=lambda title: -candidates[title])
+def gold_slots(document: TextDocument, gold: Sequence[Gold]) -> Ids:
+    """What training aims at: each mention's first candidate that is right."""
+    slots = np.full(len(gold), NO_CHOICE, np.int32)
+    for place, (mention, right) in enumerate(zip(document.mentions, gold, strict=True)):
+        if right is not None:
+            found = (slot for slot, one in enumerate(mention.candidates) if one.id in right)
+            slots[place] = next(found, MISSED)
+    return slots
 
 
-def _document(
-    name: str,
-    mentions: Sequence[Mention],
-    ranked: Sequence[list[str]],
-    entity: Callable[[str], tuple[int, int]],
-) -> Document:
-    pairs = list(zip(mentions, ranked, strict=True))
-    slots = np.array([entity(title) for titles in ranked for title in titles], np.int32)
-    ids, types = slots.reshape(-1, 2).T.copy()  # [s] each
-    priors = np.array([mention.candidates[title] for mention, titles in pairs for title in titles])
-    return Document(
-        name=name,
-        candidates=Ragged.from_lengths([len(titles) for titles in ranked], ids),
-        priors=priors.clip(MIN_PRIOR, 1).astype(np.float32),
-        candidate_types=types,
-        mention_types=np.array([each.type for each in mentions], np.int32),
-        context=Ragged.from_lists([np.concatenate([each.before, each.after]) for each in mentions]),
-        words_before=np.array([len(each.before) for each in mentions], np.int32),
-        left=Ragged.from_lists([each.left for each in mentions]),
-        inside=Ragged.from_lists([each.inside for each in mentions]),
-        right=Ragged.from_lists([each.right for each in mentions]),
-        gold=np.array([_gold_slot(*pair) for pair in pairs], np.int32),
-    )
+def _narrowed(bounds: Offsets, most: int) -> tuple[Offsets, Offsets, Offsets, Offsets]:
+    """At most `most` tokens on each side."""
+    first, start, end, last = bounds
+    return np.maximum(first, start - most), start, end, np.minimum(last, end + most)
 
 
-def _gold_slot(mention: Mention, titles: list[str]) -> int:
-    if not mention.scored:
-        return NO_CHOICE
-    return titles.index(mention.gold) if mention.gold in titles else MISSED
-
-
-def _coverage(documents: Sequence[Document]) -> str:
-    """Counts that expose titles or words spelled one way in the text and another in the lists."""
-    gold = np.concatenate([document.gold for document in documents])
-    ids = np.concatenate([document.candidates.ids for document in documents])
-    types = np.concatenate([document.mention_types for document in documents])
-    bare = sum(int((document.context.lengths == 0).sum()) for document in documents)
-    return (
-        f"documents {len(documents):,}; mentions {len(gold):,} "
-        f"({(gold == NO_CHOICE).sum():,} unscored, {(gold == MISSED).sum():,} with gold unlisted, "
-        f"{bare:,} without context, {(types == UNKNOWN_TYPE).sum():,} untyped); "
-        f"candidates {len(ids):,} ({(ids == 0).sum():,} unknown)"
-    )
+def _runs(ids: Ids, starts: Offsets, ends: Offsets) -> Ragged:
+    """List i is `ids[starts[i]:ends[i]]`."""
+    lengths = ends - starts
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    places = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+    return Ragged(offsets, ids[places])

@@ -44,11 +44,11 @@ def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> K
         entity_vectors=entity_vectors,
         window_vectors=table,
         neighbours=Ragged(neighbours.offsets, neighbours.ids + (len(word_vectors) - 1)),
-        descriptions=_descriptions(words, neighbours),
+        descriptions=describe_by_titles(words, neighbours),
     )
 
 
-def _descriptions(words: Ragged, neighbours: Ragged) -> Ragged:
+def describe_by_titles(words: Ragged, neighbours: Ragged) -> Ragged:
     """There are no articles, so an entity's title and then its neighbours' titles describe it."""
     everyone = np.arange(len(words.lengths))
     starts = neighbours.offsets[:-1]

@@ -67,15 +67,21 @@ class Vectors:
             problem = f"has {self.rows:,} rows, but {listing} lists {count:,}; each needs one row"
             raise InputError(self.path, problem)
 
-    def table(self, *, unit: bool) -> Floats:
-        """[1 + rows, d] with a zero row first. With `unit`, other rows have length 1, or 0."""
+    def table(self, *, unit: bool, then: "Vectors | None" = None) -> Floats:
+        """[1 + rows, d] with a zero row first. With `unit`, other rows have length 1, or 0.
+
+        The table of `then` follows, with a zero row of its own.
+        """
+        parts = [self, then] if then else [self]
         with _scratch() as file:  # the mapping outlives the file's name
             # Written, not assigned to a mapping, so that a full disk is an error and not a crash.
-            file.write(np.zeros(self.width, np.float32).tobytes())
-            for block in self._blocks():
-                file.write((_unit_rows(block) if unit else block).tobytes())
+            for part in parts:
+                file.write(np.zeros(self.width, np.float32).tobytes())
+                for block in part._blocks():
+                    file.write((_unit_rows(block) if unit else block).tobytes())
             file.flush()
-            return np.memmap(file, np.float32, "r+", shape=(1 + self.rows, self.width))
+            rows = sum(1 + part.rows for part in parts)
+            return np.memmap(file, np.float32, "r+", shape=(rows, self.width))
 
     def _blocks(self) -> Iterator[Floats]:
         step = _BLOCK_VALUES // self.width

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,16 @@ class ReferenceBackend(LinkerBackend):
         self.device = torch.device(runtime.device)
         self.dropout, self.generator = 0.0, torch.Generator(self.device)  # a learner sets these
         self.weights = {name: self.tensor(value) for name, value in model.weights.items()}
-        self.words = self.tensor(kb.word_vectors)
-        self.entities = self.tensor(kb.entity_vectors)
+        if model.weights:  # a method without any reads no vectors, unless it prunes
+            _ = self.words, self.entities
+
+    @cached_property
+    def words(self) -> Tensor:
+        return self.tensor(self.kb.word_vectors)
+
+    @cached_property
+    def entities(self) -> Tensor:
+        return self.tensor(self.kb.entity_vectors)
 
     @abstractmethod
     def forward(self, document: Document) -> Terms:

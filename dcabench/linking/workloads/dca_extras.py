@@ -4,24 +4,27 @@ import codecs
 import reprlib
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import AnnotatedDocument
 from dcabench.linking.data.formats.deep_ed import entity_token
-from dcabench.linking.data.formats.files import read_whole
+from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, read_whole
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.formats.plain_pickle import load_lists
-from dcabench.linking.features.documents import TYPES, UNKNOWN_TYPE
-from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Mention
+from dcabench.linking.data.text import TYPES, UNTYPED
+from dcabench.linking.features.encoding import DESCRIPTION_WORDS
 from dcabench.linking.features.ragged import Ids, Ragged
 
 MAX_DESCRIPTIONS_BYTES = 4 << 30
 _NONE: Ids = np.zeros(0, np.int32)
+
+_TYPES = {name: name for name in TYPES} | {"UKN": UNTYPED, "LOC": "GPE", "MISC": UNTYPED}
 
 _Value = TypeVar("_Value")
 
@@ -40,7 +43,7 @@ def read_neighbours(path: Path, entity_ids: Ids, word_ids: Ids, count: int) -> R
     return Ragged.from_lists(lists)
 
 
-def read_entity_types(path: Path) -> dict[str, int]:
+def read_entity_types(path: Path) -> dict[str, str]:
     """The first type of each entity, by its token."""
     types = {}
     for key, value in load_lists(path).items():
@@ -52,7 +55,7 @@ def read_entity_types(path: Path) -> dict[str, int]:
     return types
 
 
-def read_mention_types(path: Path) -> dict[str, list[tuple[str, int]]]:
+def read_mention_types(path: Path) -> dict[str, list[tuple[str, str]]]:
     """The text and type of each mention, by AIDA document number."""
     documents = {}
     kind, valid = tuple[str | int, list[tuple[str, str]]], "a number and a list of (text, type)"
@@ -62,16 +65,36 @@ def read_mention_types(path: Path) -> dict[str, list[tuple[str, int]]]:
     return documents
 
 
-def assign_types(mentions: Sequence[Mention], typed: Sequence[tuple[str, int]]) -> list[Mention]:
+class _Typed(msgspec.Struct):
+    pred: list[str]
+    overlap: list[str] = []
+
+
+def read_line_types(path: Path) -> list[str]:
+    """The first type of each line of a cross-domain mention file."""
+    try:
+        text = read_whole(path, MAX_TEXT_BYTES).decode("utf-8-sig")
+        samples = msgspec.json.decode(text, type=dict[str, _Typed])
+        found = [samples[f"sample_{line}"] for line in range(len(samples))]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError) as error:
+        valid = "a UTF-8 JSON object from sample_0, sample_1, ... to objects with pred and overlap"
+        raise InputError(path, f"{error}; valid: {valid}") from None
+    names = [[*one.pred, *one.overlap, UNTYPED][0] for one in found]
+    return [_type(path, f"sample_{line}", name) for line, name in enumerate(names)]
+
+
+def assign_types(
+    document: AnnotatedDocument, typed: Sequence[tuple[str, str]]
+) -> AnnotatedDocument:
     """The k-th mention of a text gets the k-th type for it, so `typed` may hold other mentions."""
-    queues: dict[str, deque[int]] = defaultdict(deque)
+    queues: dict[str, deque[str]] = defaultdict(deque)
     for text, type_ in typed:
         queues[_letters(text)].append(type_)
     found = []
-    for mention in mentions:
-        queue = queues[_letters(mention.text)]
-        found.append(replace(mention, type=queue.popleft() if queue else UNKNOWN_TYPE))
-    return found
+    for mention in document.annotations:
+        queue = queues[_letters(document.text[mention.start : mention.end])]
+        found.append(replace(mention, type=queue.popleft() if queue else UNTYPED))
+    return replace(document, annotations=tuple(found))
 
 
 def read_descriptions(
@@ -103,11 +126,11 @@ def _entry(path: Path, key: Any, value: Any, kind: type[_Value], valid: str) -> 
         raise InputError(path, f"entry {reprlib.repr(key)} must be {valid}") from None
 
 
-def _type(path: Path, key: object, name: str) -> int:
-    if name not in TYPES:
+def _type(path: Path, key: object, name: str) -> str:
+    if name not in _TYPES:
         problem = f"entry {reprlib.repr(key)} has unknown type {name[:40]!r}"
-        raise InputError(path, f"{problem}; valid: {', '.join(TYPES)}")
-    return TYPES.index(name)
+        raise InputError(path, f"{problem}; valid: {', '.join(_TYPES)}")
+    return _TYPES[name]
 
 
 def _letters(text: str) -> str:

@@ -2,16 +2,14 @@
 
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.formats.deep_ed import Line, entity_token, parse_line
+from dcabench.linking.data.annotations import AnnotatedDocument
+from dcabench.linking.data.formats.deep_ed import entity_token, read_mention_file, token_title
 from dcabench.linking.data.formats.files import (
     MAX_TEXT_BYTES,
     find_file,
@@ -21,19 +19,16 @@ from dcabench.linking.data.formats.files import (
 )
 from dcabench.linking.data.formats.lines import parse_lines
 from dcabench.linking.data.persons import share_candidates
-from dcabench.linking.features.documents import UNKNOWN_TYPE, KnowledgeBase
-from dcabench.linking.features.encoding import (
-    CONTEXT_WORDS,
-    MAX_MENTIONS,
-    WINDOW_WORDS,
-    Mention,
-    encode_split,
-)
+from dcabench.linking.data.text import UNTYPED, Entity
+from dcabench.linking.features.documents import KnowledgeBase
+from dcabench.linking.features.encoding import Vocabulary, entity_code
 from dcabench.linking.features.english import is_content_word
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
+from dcabench.linking.features.tokens import BETWEEN_SPACES
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
 from dcabench.linking.workloads import aida, dca_extras
-from dcabench.linking.workloads.stored import Converted, StoredWorkload
+from dcabench.linking.workloads.conversion import Source
+from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 UNKNOWN = "#UNK#"
@@ -49,6 +44,8 @@ ALIASES = {
 }
 
 _MENTIONS, _VECTORS = "generated/test_train_data", "generated/embeddings/word_ent_embs"
+_TYPES = "generated/type"
+_NO_TEXT = "The archive has no running text: each mention has a line, with its own context."
 _WORDS = (f"{_VECTORS}/dict.word", f"{_VECTORS}/word_embeddings.npy")
 _ENTITIES = (f"{_VECTORS}/dict.entity", f"{_VECTORS}/entity_embeddings.npy")
 _GLOVE = (f"{_VECTORS}/glove/dict.word", f"{_VECTORS}/glove/word_embeddings.npy")
@@ -57,11 +54,12 @@ _NEIGHBOURS, _DESCRIPTIONS = "entityid_dictid_inlinks_uniq.pkl", "ent2desc.json"
 _ENTITY_TYPES, _MENTION_TYPES = "entity2type.pkl", "doc2type.pkl"
 # What a workload loses without each file that it can do without.
 _OPTIONAL = {
+    _WORDS[1]: "only methods that read no vectors can run",
     _GLOVE[1]: "Ment-Norm's windows use the word vectors",
     _PERSONS: "short names do not take the candidates of longer ones",
     _NEIGHBOURS: "DCA's second hop has no neighbours, and so costs nothing",
     _ENTITY_TYPES: "entities have no types",
-    _MENTION_TYPES: "mentions have no types",
+    _MENTION_TYPES: "AIDA's mentions have no types",
     _DESCRIPTIONS: "local_model=cnn cannot run",
 }
 
@@ -72,9 +70,12 @@ def open_deep_ed(path: Path) -> StoredWorkload:
     for name, loss in _OPTIONAL.items():
         if name not in files:
             print(f"warning: deep-ed:{path} has no {name}: {loss}", file=sys.stderr)
+    if untyped := [one for one in _WNED if one in files and f"types/{one}" not in files]:
+        loss = f"the mentions of {', '.join(untyped)} have no types"
+        print(f"warning: deep-ed:{path} has no {_TYPES}/wned-NAME.json: {loss}", file=sys.stderr)
     limits = {name: (file, _max_bytes(name)) for name, file in files.items()}
     content_hash = hash_files(limits, RECIPE)
-    return StoredWorkload.cached("deep-ed", content_hash, lambda: _convert(files), ALIASES)
+    return StoredWorkload.cached("deep-ed", content_hash, lambda: _read(files), ALIASES)
 
 
 def _find_files(path: Path) -> dict[str, Path]:
@@ -84,13 +85,22 @@ def _find_files(path: Path) -> dict[str, Path]:
         root = path / "data"
     elif path.resolve().name == "generated":
         root = path.resolve().parent
-    places = {split: f"{_MENTIONS}/{stem}.csv" for split, stem in SPLITS.items()}
-    places |= {name: name for name in (*_GLOVE, *_OPTIONAL)}
-    files = {name: file for name, place in places.items() if (file := find_file(root / place))}
+    # Some copies have dropped a level of folders.
+    places = {s: [f"{_MENTIONS}/{stem}.csv", f"generated/{stem}.csv"] for s, stem in SPLITS.items()}
+    places |= {f"types/{s}": [f"{_TYPES}/wned-{s}.json", f"type/wned-{s}.json"] for s in _WNED}
+    places |= {name: [name] for name in (*_WORDS, *_ENTITIES, *_GLOVE, *_OPTIONAL)}
+    files = {
+        name: file
+        for name, options in places.items()
+        for place in reversed(options)
+        if (file := find_file(root / place))
+    }
     if files.keys().isdisjoint(SPLITS):
         valid = "the folder that holds the archive's generated/ and basic_data/"
-        raise wrong_folder("deep-ed", path, valid, f"holds no {places['test']} or other split")
-    required = [*_WORDS, *_ENTITIES, *(() if files.keys().isdisjoint(_GLOVE) else _GLOVE)]
+        raise wrong_folder("deep-ed", path, valid, f"holds no {places['test'][0]} or other split")
+    required: list[str] = []
+    if not files.keys().isdisjoint([*_WORDS, *_ENTITIES, *_GLOVE]):
+        required = [*_WORDS, *_ENTITIES, *(() if files.keys().isdisjoint(_GLOVE) else _GLOVE)]
     return files | {name: require_file(root / name) for name in required}
 
 
@@ -100,14 +110,59 @@ def _max_bytes(name: str) -> int:
     return MAX_ARRAY_BYTES if name.endswith(".npy") else MAX_TEXT_BYTES
 
 
-def _convert(files: Mapping[str, Path]) -> Converted:
+def _read(files: Mapping[str, Path]) -> Source:
     print("deep-ed: reading mentions and vectors; later runs use the cache", file=sys.stderr)
-    archive, documents, labels = _Archive(files), {}, {}
-    entity = cache(archive.entity)
-    for split in SPLITS:
-        if split in files:
-            documents[split], labels[split] = encode_split(split, archive.documents(split), entity)
-    return archive.kb(), documents, labels
+    splits = _read_splits(files)
+    listed = {
+        candidate.id: None
+        for documents in splits.values()
+        for document in documents
+        for mention in document.annotations
+        for candidate in mention.candidates or ()
+    }
+    rows: dict[str, int] = {}
+    words: dict[str, int] = {}
+    windows, vectors = None, KnowledgeBase.without_vectors(1)
+    if _WORDS[0] in files:
+        tables = _Tables(files)
+        rows, windows, vectors = tables.entities.ids, tables.windows.ids, tables.kb()
+        words = {word: row for word, row in tables.words.ids.items() if is_content_word(word)}
+    types = dca_extras.read_entity_types(files[_ENTITY_TYPES]) if _ENTITY_TYPES in files else {}
+    tokens = {title: entity_token(title) for title in [*map(token_title, rows), *listed]}
+    entities = {
+        title: Entity(title, title, type=types.get(token, UNTYPED))
+        for title, token in tokens.items()
+    }
+    return Source(
+        splits=splits,
+        entities=entities,
+        vocabulary=Vocabulary(
+            words=words,
+            entities={t: entity_code(rows.get(tokens[t], 0), e.type) for t, e in entities.items()},
+            window_words=windows,
+            pattern=BETWEEN_SPACES,
+            spelling="exact",
+            context_lines=0,
+        ),
+        vectors=vectors,
+        tie_break=None,
+        notes=[_NO_TEXT],
+    )
+
+
+def _read_splits(files: Mapping[str, Path]) -> dict[str, list[AnnotatedDocument]]:
+    titles = parse_lines(files[_PERSONS], str.strip) if _PERSONS in files else ()
+    persons = {entity_token(title) for _, title in titles}
+    typed = dca_extras.read_mention_types(files[_MENTION_TYPES]) if _MENTION_TYPES in files else {}
+    splits: dict[str, list[AnnotatedDocument]] = {split: [] for split in SPLITS if split in files}
+    for split, documents in splits.items():
+        types = files.get(f"types/{split}")
+        by_line = dca_extras.read_line_types(types) if types else None
+        for document in read_mention_file(files[split], by_line):
+            if split in _AIDA and (number := re.match(r"\d+", document.id)):
+                document = dca_extras.assign_types(document, typed.get(number[0], []))
+            documents.append(share_candidates(document, lambda one: entity_token(one) in persons))
+    return splits
 
 
 class _Table:
@@ -129,9 +184,6 @@ class _Table:
         ids[self._unknown - 1] = 0
         return ids
 
-    def look_up(self, tokens: Sequence[str]) -> Ids:
-        return np.array([self.ids.get(token, 0) for token in tokens], np.int32)
-
     def window_table(self) -> Floats:
         """The vectors as they are. Row 0 is the unknown token's or, without one, the mean."""
         table = self.vectors.table(unit=False)
@@ -142,44 +194,17 @@ class _Table:
         return table
 
 
-class _Archive:
+class _Tables:
     def __init__(self, files: Mapping[str, Path]) -> None:
         self._files = files
-        self._words = _Table(*(files[name] for name in _WORDS))
-        self._entities = _Table(*(files[name] for name in _ENTITIES))
-        self._windows = self._words
+        self.words = self.windows = _Table(*(files[name] for name in _WORDS))
+        self.entities = _Table(*(files[name] for name in _ENTITIES))
         if _GLOVE[0] in files:
-            self._windows = _Table(*(files[name] for name in _GLOVE))
-        check_widths([table.vectors for table in (self._words, self._entities, self._windows)])
-        self._content = {
-            word: id_ for word, id_ in self._words.ids.items() if is_content_word(word)
-        }
-        persons = parse_lines(files[_PERSONS], str.strip) if _PERSONS in files else ()
-        self._persons = {entity_token(title) for _, title in persons}
-        self._entity_types, self._mention_types = {}, {}
-        if _ENTITY_TYPES in files:
-            self._entity_types = dca_extras.read_entity_types(files[_ENTITY_TYPES])
-        if _MENTION_TYPES in files:
-            self._mention_types = dca_extras.read_mention_types(files[_MENTION_TYPES])
-
-    def entity(self, title: str) -> tuple[int, int]:
-        token = entity_token(title)
-        return self._entities.ids.get(token, 0), self._entity_types.get(token, UNKNOWN_TYPE)
-
-    def documents(self, split: str) -> Iterator[tuple[str, list[Mention]]]:
-        documents = self._read(self._files[split])
-        # The files list only mentions that have an entity, so one whose entity has no name is a
-        # miss. A file that names none at all is unlabelled.
-        labelled = any(one.gold is not None for each in documents.values() for one in each)
-        for name, mentions in documents.items():
-            if not labelled:
-                mentions = [replace(mention, scored=False) for mention in mentions]
-            if split in _AIDA and (number := re.match(r"\d+", name)):
-                mentions = dca_extras.assign_types(mentions, self._mention_types.get(number[0], []))
-            yield name, share_candidates(mentions, lambda one: entity_token(one) in self._persons)
+            self.windows = _Table(*(files[name] for name in _GLOVE))
+        check_widths([table.vectors for table in (self.words, self.entities, self.windows)])
 
     def kb(self) -> KnowledgeBase:
-        files, words, entities = self._files, self._words, self._entities
+        files, words, entities = self._files, self.words, self.entities
         count = 1 + entities.vectors.rows
         neighbours, descriptions = Ragged.from_lengths(np.zeros(count), []), None
         if _NEIGHBOURS in files:
@@ -192,34 +217,7 @@ class _Archive:
         return KnowledgeBase(
             word_vectors=table,
             entity_vectors=entities.vectors.table(unit=True),
-            window_vectors=table if self._windows is words else self._windows.window_table(),
+            window_vectors=table if self.windows is words else self.windows.window_table(),
             neighbours=neighbours,
             descriptions=descriptions,
-        )
-
-    def _read(self, path: Path) -> dict[str, list[Mention]]:
-        documents: dict[str, list[Mention]] = defaultdict(list)
-        for number, line in parse_lines(path, parse_line):
-            if len(mentions := documents[line.document]) == MAX_MENTIONS:
-                problem = f"a document has more than the limit of {MAX_MENTIONS:,} mentions"
-                raise InputError(path, problem, number)
-            mentions.append(self._mention(line))
-        if not documents:
-            raise InputError(path, "holds no mentions")
-        return documents
-
-    def _mention(self, line: Line) -> Mention:
-        before, after = (
-            list(filter(None, map(self._content.get, side))) for side in (line.left, line.right)
-        )
-        return Mention(
-            text=line.text,
-            candidates=line.candidates,
-            gold=line.gold,
-            scored=True,
-            before=np.array(before[-CONTEXT_WORDS:], np.int32),
-            after=np.array(after[:CONTEXT_WORDS], np.int32),
-            left=self._windows.look_up(line.left[-WINDOW_WORDS:]),
-            inside=self._windows.look_up(line.text.split()),
-            right=self._windows.look_up(line.right[:WINDOW_WORDS]),
         )

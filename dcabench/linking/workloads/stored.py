@@ -1,6 +1,6 @@
 """Real data, once a reader has put it in the cache."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -10,24 +10,12 @@ import msgspec
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.files import cached_folder
 from dcabench.core.interfaces import Selection
-from dcabench.linking.features.array_store import Split, load_kb, save_kb, save_split
-from dcabench.linking.features.documents import Corpus, Document, KnowledgeBase
-
-_LABELS = "labels.json"  # apart from the arrays, so that timing workers never load it
-
-
-@dataclass(frozen=True, slots=True)
-class MentionLabel:
-    """The names behind one mention's ids."""
-
-    text: str
-    candidates: list[str]  # titles in slot order, before any cap
-    gold: str | None  # a title; None if the data names none
-
-
-Splits = Mapping[str, Sequence[Document]]
-Labels = Mapping[str, Sequence[MentionLabel]]  # by split, in its mention order
-Converted = tuple[KnowledgeBase, Splits] | tuple[KnowledgeBase, Splits, Labels]
+from dcabench.core.records import Audit
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.audit import make_audit
+from dcabench.linking.features.array_store import LAYOUT, Split, load_kb
+from dcabench.linking.workloads.conversion import AUDIT_FILE, Source, StoredAudit, convert
+from dcabench.linking.workloads.text_store import StoredText
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,26 +27,11 @@ class StoredWorkload:
 
     @classmethod
     def cached(
-        cls,
-        name: str,
-        content_hash: str,
-        convert: Callable[[], Converted],
-        aliases: Mapping[str, str],
+        cls, name: str, content_hash: str, read: Callable[[], Source], aliases: Mapping[str, str]
     ) -> "StoredWorkload":
-        """Calls `convert` only if the cache lacks `content_hash`, which must cover the recipe."""
-
-        def build(folder: Path) -> None:
-            converted = convert()
-            kb, splits = converted[:2]
-            labels = converted[2] if len(converted) == 3 else {}
-            save_kb(folder / "kb", kb)
-            for split, documents in splits.items():
-                if documents:
-                    save_split(folder / "splits" / split, documents)
-                    named = labels[split] if labels else labels_from_ids(documents)
-                    (folder / "splits" / split / _LABELS).write_bytes(msgspec.json.encode(named))
-
-        folder = cached_folder(f"{name}-{content_hash}", build)
+        """Calls `read` only if the cache lacks `content_hash`, which must cover the recipe."""
+        key = f"{name}-{content_hash}-{LAYOUT}"
+        folder = cached_folder(key, lambda draft: convert(read(), draft))
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)
 
     def validate(self, selection: Selection) -> None:
@@ -81,12 +54,13 @@ class StoredWorkload:
         documents = [
             split.piece(*piece, selection.candidates) for piece in pieces[: selection.documents]
         ]
-        return Corpus(load_kb(self.folder / "kb"), documents)
+        text = StoredText(self.folder, self._folder(selection.split), selection)
+        return Corpus(load_kb(self.folder / "kb"), documents, lambda *_: text)
 
-    def labels(self, split: str) -> list[MentionLabel]:
-        """One for each mention of the whole split, in order."""
-        content = (self._folder(split) / _LABELS).read_bytes()
-        return msgspec.json.decode(content, type=list[MentionLabel])
+    def audit(self, selection: Selection) -> Audit:
+        stored = msgspec.json.decode((self.folder / AUDIT_FILE).read_bytes(), type=StoredAudit)
+        counts = stored.splits[self._folder(selection.split).name]
+        return make_audit(counts, selection.candidates, stored.notes)
 
     def _folder(self, name: str) -> Path:
         folders = {path.name: path for path in sorted((self.folder / "splits").iterdir())}
@@ -94,13 +68,3 @@ class StoredWorkload:
         if name.lower() not in folders:
             raise unknown("split", name, folders)
         return folders[name.lower()]
-
-
-def labels_from_ids(documents: Sequence[Document]) -> list[MentionLabel]:
-    """For data without names: an entity's id stands in for its title."""
-    labels = []
-    for document in documents:
-        for mention, gold in enumerate(document.gold):
-            ids = [str(id_) for id_ in document.candidates.row(mention)]
-            labels.append(MentionLabel("", ids, ids[gold] if gold >= 0 else None))
-    return labels

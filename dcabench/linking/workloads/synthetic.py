@@ -5,7 +5,8 @@ from a few topics. A context has only a few words of the gold's topic, so it oft
 the other mentions are what settles the matter.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,22 @@ from numpy.typing import NDArray
 from dcabench.core.errors import unknown
 from dcabench.core.files import cached_folder
 from dcabench.core.interfaces import Selection
-from dcabench.linking.features.array_store import load_kb, save_kb
-from dcabench.linking.features.documents import TYPES, Corpus, Document, KnowledgeBase
+from dcabench.core.records import Audit
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.array_store import LAYOUT, load_kb, save_kb
+from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.made_up_text import MadeUpText
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 
 _RECIPE = "recipe-1"  # change it with any change to what this file generates
 WIDTH, WORDS, ENTITIES, TOPICS = 300, 50_000, 20_000, 100
 CONTEXT, NEIGHBOURS = 100, 100
 _SPLITS = {"train": 200, "dev": 50, "test": 10}  # documents, unless the user says otherwise
+_NOTE = (
+    "Synthetic documents and their text are made up, so accuracy on them says nothing about real "
+    "text. Their gold is always a candidate: fewer candidates make an easier task."
+)
 _MENTIONS_PER_TOPIC = 25
 _RECURRING = 0.39  # in AIDA-B, the share of mentions whose entity was already mentioned
 _TOPICAL_CONTEXT = 0.03
@@ -58,12 +67,16 @@ class Synthetic:
             _document(f"{split}-{number + 1}", [*seed, number], length, selection.candidates)
             for number, length in enumerate(lengths)
         ]
-        kb = load_kb(self.folder)
-        return Corpus(replace(kb, descriptions=kb.neighbours), documents)
+        types = _type_of(np.arange(ENTITIES + 1)).astype(np.int32)
+        return Corpus(load_kb(self.folder), documents, partial(MadeUpText, entity_types=types))
+
+    def audit(self, selection: Selection) -> Audit:
+        return Audit(figures={"gold_recall": 1.0}, warnings=[_NOTE])
 
 
 def open_synthetic() -> Synthetic:
-    return Synthetic(cached_folder(f"synthetic-{_RECIPE}", lambda folder: save_kb(folder, _kb())))
+    key = f"synthetic-{_RECIPE}-{LAYOUT}"
+    return Synthetic(cached_folder(key, lambda folder: save_kb(folder, _kb())))
 
 
 def aida_b_lengths(count: int) -> list[int]:
@@ -103,12 +116,14 @@ def _kb() -> KnowledgeBase:
     centres = rng.standard_normal((TOPICS, WIDTH), np.float32)
     words = _vectors(rng, centres, WORDS)
     drawn = _words(rng, _topic_of(np.arange(1, ENTITIES + 1)), 2 * NEIGHBOURS, 0.3)
-    neighbours = [list(dict.fromkeys(row))[:NEIGHBOURS] for row in drawn.tolist()]
+    lists = [list(dict.fromkeys(row))[:NEIGHBOURS] for row in drawn.tolist()]
+    neighbours = Ragged.from_lists([[], *lists])
     return KnowledgeBase(
         word_vectors=words,
         entity_vectors=_vectors(rng, centres, ENTITIES),
         window_vectors=words,
-        neighbours=Ragged.from_lists([[], *neighbours]),
+        neighbours=neighbours,
+        descriptions=neighbours,
     )
 
 

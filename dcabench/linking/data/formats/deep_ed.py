@@ -2,10 +2,22 @@
 
 import re
 import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from dcabench.linking.data.formats.lines import BadLineError, canonical
-from dcabench.linking.features.encoding import MAX_CANDIDATES
+from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import (
+    MAX_CANDIDATES,
+    MAX_MENTIONS,
+    AnnotatedDocument,
+    Annotation,
+    Gold,
+    Listed,
+)
+from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.text import UNTYPED
 
 MAX_NAME_CHARACTERS = 500
 _PREFIX = "en.wikipedia.org/wiki/"
@@ -14,15 +26,15 @@ _LAYOUT = (
 )
 # The look-ahead refuses a decimal comma, which would read as prior 0 and a title of digits.
 _CANDIDATE = re.compile(r"\d+,((?:\d*\.\d+|\d+(?!,\d+,))(?:[eE][-+]?\d+)?),(.*)")
-_RANKED = re.compile(r"(\d{1,9}),(.*)")
+_RANKED = re.compile(r"\d{1,9},(.*)")
 _UNLISTED = re.compile(r"-1,\d+,(.*)")
 
 
 class Line(NamedTuple):
     document: str
     text: str
-    left: list[str]
-    right: list[str]
+    left: str
+    right: str
     candidates: dict[str, float]  # priors by title, in the file's order
     gold: str | None
 
@@ -30,6 +42,46 @@ class Line(NamedTuple):
 def entity_token(title: str) -> str:
     """A title, however it is spelled, as `dict.entity` has it."""
     return _PREFIX + canonical(title).removeprefix(_PREFIX).replace(" ", "_").replace('"', "%22")
+
+
+def token_title(token: str) -> str:
+    """The title that the mention files give this token of `dict.entity`."""
+    return token.removeprefix(_PREFIX).replace("_", " ").replace("%22", '"')
+
+
+def read_mention_file(path: Path, types: Sequence[str] | None = None) -> list[AnnotatedDocument]:
+    """There is no running text: each mention gets a line, with its own context around it.
+
+    `types` has one for each line of the file.
+    """
+    documents: dict[str, list[tuple[Line, str]]] = defaultdict(list)
+    parsed = list(parse_lines(path, parse_line))
+    if not parsed:
+        raise InputError(path, "holds no mentions")
+    if types is not None and len(types) != len(parsed):
+        raise InputError(
+            path, f"has {len(parsed):,} mentions, but its file of types {len(types):,}"
+        )
+    for place, (number, line) in enumerate(parsed):
+        if len(lines := documents[line.document]) == MAX_MENTIONS:
+            problem = f"a document has more than the limit of {MAX_MENTIONS:,} mentions"
+            raise InputError(path, problem, number)
+        lines.append((line, types[place] if types else UNTYPED))
+    # The files list only mentions that have an entity, so one whose entity has no name is a miss.
+    # A file that names none at all is unlabelled.
+    nameless = () if any(line.gold is not None for _, line in parsed) else None
+    return [_document(name, lines, nameless) for name, lines in documents.items()]
+
+
+def _document(name: str, lines: Sequence[tuple[Line, str]], nameless: Gold) -> AnnotatedDocument:
+    texts, annotations, at = [], [], 0
+    for line, type_ in lines:
+        texts.append(f"{line.left} {line.text} {line.right}\n")
+        start, gold = at + len(line.left) + 1, nameless if line.gold is None else (line.gold,)
+        listed = tuple(Listed(*pair) for pair in line.candidates.items())
+        annotations.append(Annotation(start, start + len(line.text), gold, listed, type_))
+        at += len(texts[-1])
+    return AnnotatedDocument(name, "".join(texts), tuple(annotations))
 
 
 def parse_line(line: str) -> Line:
@@ -50,11 +102,11 @@ def parse_line(line: str) -> Line:
     candidates: dict[str, float] = {}
     for title, prior in pairs:
         candidates.setdefault(title, prior)  # two ids of one title are one entity to the vectors
-    return Line(name, text, _words(left), _words(right), candidates, _gold(gold, pairs))
+    return Line(name, text, _context(left), _context(right), candidates, _gold(gold))
 
 
-def _words(context: str) -> list[str]:
-    return [] if context.upper() == "EMPTYCTXT" else context.split()
+def _context(field: str) -> str:
+    return "" if field.upper() == "EMPTYCTXT" else field
 
 
 def _candidate(field: str) -> tuple[str, float]:
@@ -65,15 +117,13 @@ def _candidate(field: str) -> tuple[str, float]:
     return sys.intern(match[2]), float(match[1])
 
 
-def _gold(field: str, candidates: list[tuple[str, float]]) -> str | None:
+def _gold(field: str) -> str | None:
+    """The rank is ignored, as in DCA's code: copies of the archive have stale ones."""
     if field == "-1":
         return None
     if match := _UNLISTED.fullmatch(field):
         return match[1]
-    if not (match := _RANKED.fullmatch(field)) or not _CANDIDATE.fullmatch(match[2]):
+    if not (match := _RANKED.fullmatch(field)) or not _CANDIDATE.fullmatch(match[1]):
         valid = "rank,id,prior,Title or -1,id,Title or -1"
         raise BadLineError(f"the gold must be {valid}, got {field[:60]!r}")
-    rank, (title, _) = int(match[1]), _candidate(match[2])
-    if not 1 <= rank <= len(candidates) or candidates[rank - 1][0] != title:
-        raise BadLineError(f"the gold {title[:60]!r} is not candidate {rank}, counting from 1")
-    return title
+    return _candidate(match[1])[0]

@@ -1,62 +1,96 @@
-"""The lines of a `jsonl:PATH` folder, and what makes one valid."""
+"""dcabench's own format: JSON Lines of documents and of entities. See docs/data.md."""
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import accumulate
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
-from dcabench.linking.data.formats.lines import BadLineError, canonical
-from dcabench.linking.features.documents import TYPES, UNKNOWN_TYPE
-from dcabench.linking.features.encoding import MAX_CANDIDATES, MAX_MENTIONS
+from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import (
+    MAX_CANDIDATES,
+    MAX_MENTIONS,
+    AnnotatedDocument,
+    Annotation,
+    Listed,
+)
+from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
+from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
+ENTITIES_FILE, NOTES_FILE, SPLITS_FOLDER = "entities.jsonl", "notes.txt", "splits"
+MAX_ENTITIES_BYTES = 8 * MAX_TEXT_BYTES
 MAX_LINE_BYTES = 64 << 20
-MAX_MENTION_TOKENS = 100
+MAX_MENTION_TOKENS, MAX_MENTION_CHARACTERS = 100, 2000
 MAX_ID_CHARACTERS = 200
 
-_Title = Annotated[str, Meta(pattern=r"\S")]
+_Name = Annotated[str, Meta(pattern=r"\S")]
+_Id = _Name | int
 
 
-class _Object(Struct, forbid_unknown_fields=True, kw_only=True):
+class _Object(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     """Other keys are refused: a misspelt `gold` or `type` must not pass for an absent one."""
 
     meta: msgspec.Raw = msgspec.Raw()  # the user's own; never parsed
 
 
 class CandidateObject(_Object):
-    title: _Title
-    prior: Annotated[float, Meta(ge=0, le=1)]
-
-    def __post_init__(self) -> None:
-        self.title = canonical(self.title)
+    id: _Id | None = None
+    title: _Name | None = None  # enough in place of `id`
+    prior: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
 class MentionObject(_Object):
     start: int
     end: int
-    candidates: Annotated[list[CandidateObject], Meta(max_length=MAX_CANDIDATES)]
-    gold: _Title | None = None
+    text: str | None = None  # if given, it must be what the offsets hold
+    gold: _Id | Annotated[list[_Id], Meta(max_length=MAX_CANDIDATES)] | None = None
     type: str | None = None
+    long_form: str | None = None
+    candidates: Annotated[list[CandidateObject], Meta(max_length=MAX_CANDIDATES)] | None = None
 
-    def __post_init__(self) -> None:
-        self.gold = self.gold and canonical(self.gold)
 
-
-class DocumentLine(_Object):
+class DocumentLine(_Object, kw_only=True):
     id: Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS)] | int
-    tokens: list[str]
+    text: str | None = None
+    tokens: list[str] | None = None
     mentions: Annotated[list[MentionObject], Meta(max_length=MAX_MENTIONS)]
 
 
-class EntityLine(_Object):
-    title: _Title
+class EntityLine(_Object, kw_only=True):
+    id: _Id | None = None
+    title: _Name
     type: str | None = None
+    popularity: Annotated[float, Meta(gt=0, le=1e30)] | None = None
+    aliases: list[str] | None = None
+    description: str | list[str] | None = None
+    links: list[str] | None = None
     neighbours: list[str] | None = None
-    description: list[str] | None = None
 
     def __post_init__(self) -> None:
         self.title = canonical(self.title)
+        self.links = self.links and list(map(canonical, self.links))
+
+    @property
+    def key(self) -> str:
+        return self.title if self.id is None else canonical(str(self.id))
+
+    def entity(self) -> Entity:
+        words = self.description or ""
+        return Entity(
+            id=self.key,
+            title=self.title,
+            description=canonical(words if isinstance(words, str) else " ".join(words)),
+            aliases=tuple(map(canonical, self.aliases or ())),
+            links=tuple(self.links or ()),
+            type=type_name(self.type),
+            popularity=self.popularity,
+        )
 
 
 _Line = TypeVar("_Line", bound=_Object)
@@ -65,42 +99,153 @@ _DOCUMENTS = msgspec.json.Decoder(DocumentLine, strict=False)
 _ENTITIES = msgspec.json.Decoder(EntityLine, strict=False)
 
 
-def parse_document(line: str) -> DocumentLine:
-    document = _decode(line, _DOCUMENTS)
-    for place, mention in enumerate(document.mentions):
-        try:
-            _check_mention(mention, len(document.tokens))
-        except BadLineError as error:
-            raise BadLineError(f"{error} - at `$.mentions[{place}]`") from None
-    return document
+def find_splits(folder: Path) -> dict[str, Path]:
+    """The files of a workload's folder, by split."""
+    splits: dict[str, Path] = {}
+    for file in sorted((folder / SPLITS_FOLDER).glob("[!.]*")):
+        name, _, suffix = file.name.lower().removesuffix(".gz").rpartition(".")
+        if suffix == "jsonl" and (first := splits.setdefault(name, file)) != file:
+            raise InputError(file, f"names the same split as {first.name}; remove one")
+    return splits
 
 
-def parse_entity(line: str) -> EntityLine:
+def read_notes(path: Path) -> list[str]:
+    """Cautions about the data, one a line, which go wherever its accuracy does."""
+    return [note for _, note in parse_lines(path, canonical)]
+
+
+def read_entity_lines(path: Path) -> list[EntityLine]:
+    lines: dict[str, EntityLine] = {}
+    for number, line in parse_lines(path, _parse_entity, MAX_LINE_BYTES):
+        if lines.setdefault(line.key, line) is not line:
+            raise InputError(path, f"{line.key[:80]!r} is listed twice", number)
+    return list(lines.values())
+
+
+def read_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[AnnotatedDocument]:
+    """`entities` turn titles into ids. A name that they lack stands for itself."""
+    lines: dict[str, int] = {}  # by document name
+    for number, document in parse_lines(path, document_parser(entities), MAX_LINE_BYTES):
+        if (first := lines.setdefault(document.id, number)) != number:
+            raise InputError(path, f"id {document.id!r} is also that of line {first}", number)
+        yield document
+    if not lines:
+        raise InputError(path, "holds no documents")
+
+
+def document_parser(entities: Mapping[str, Entity]) -> Callable[[str], AnnotatedDocument]:
+    """Reads one line, or raises BadLineError."""
+
+    @cache
+    def by_title() -> dict[str, list[str]]:
+        ids: dict[str, list[str]] = {}
+        for entity in entities.values():
+            ids.setdefault(entity.title, []).append(entity.id)
+        return ids
+
+    @cache
+    def identify(given: str | int) -> str:
+        if (name := canonical(str(given))) in entities:
+            return name
+        first, *others = by_title().get(name, [name])
+        if others:
+            raise BadLineError(f"{name[:80]!r} is the title of {first} and {others[0]}; give an id")
+        return first
+
+    def parse(line: str) -> AnnotatedDocument:
+        document = _decode(line, _DOCUMENTS)
+        if (document.text is None) == (document.tokens is None):
+            raise BadLineError("a document needs `text` or `tokens`, and not both")
+        text, spans = document.text or "", None
+        if document.tokens is not None:
+            tokens = document.tokens
+            starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+            spans = tuple((at, at + len(token)) for token, at in zip(tokens, starts, strict=False))
+            text = " ".join(tokens)
+        annotations = []
+        for place, mention in enumerate(document.mentions):
+            try:
+                start, end = _span(mention, text, spans)
+                gold = _gold(mention, identify, entities)
+                listed, type_ = _candidates(mention, identify), type_name(mention.type)
+            except BadLineError as error:
+                raise BadLineError(f"{error} - at `$.mentions[{place}]`") from None
+            annotations.append(Annotation(start, end, gold, listed, type_, mention.long_form))
+        return AnnotatedDocument(str(document.id), text, tuple(annotations), spans)
+
+    return parse
+
+
+def type_name(name: str | None) -> str:
+    if not name:
+        return UNTYPED
+    if name.strip().upper() not in TYPES:
+        raise BadLineError(f"unknown type {name[:40]!r}; valid: {', '.join(TYPES)}")
+    return name.strip().upper()
+
+
+def _parse_entity(line: str) -> EntityLine:
     entity = _decode(line, _ENTITIES)
-    type_number(entity.type)
+    type_name(entity.type)
     return entity
 
 
-def type_number(name: str | None) -> int:
-    if not name:
-        return UNKNOWN_TYPE
-    if name.strip().upper() not in TYPES:
-        raise BadLineError(f"unknown type {name[:40]!r}; valid: {', '.join(TYPES)}")
-    return TYPES.index(name.strip().upper())
-
-
-def _check_mention(mention: MentionObject, tokens: int) -> None:
+def _span(
+    mention: MentionObject, text: str, tokens: tuple[tuple[int, int], ...] | None
+) -> tuple[int, int]:
+    """In characters."""
     start, end = mention.start, mention.end
-    if not 0 <= start < end <= tokens:
+    unit, size, most = "characters", len(text), MAX_MENTION_CHARACTERS
+    if tokens is not None:
+        unit, size, most = "tokens", len(tokens), MAX_MENTION_TOKENS
+    if not 0 <= start < end <= size:
         raise BadLineError(
-            f"start {start} and end {end} count tokens, and need 0 <= start < end <= {tokens}"
+            f"start {start} and end {end} count {unit}, and need 0 <= start < end <= {size}"
         )
-    if end - start > MAX_MENTION_TOKENS:
-        raise BadLineError(f"a mention is longer than the limit of {MAX_MENTION_TOKENS} tokens")
-    for title, count in Counter(one.title for one in mention.candidates).items():
+    if end - start > most:
+        raise BadLineError(f"a mention is longer than the limit of {most:,} {unit}")
+    if tokens is not None:
+        start, end = tokens[start][0], tokens[end - 1][1]
+    if mention.text is not None and canonical(mention.text) != canonical(text[start:end]):
+        raise BadLineError(
+            f"start and end count {unit}, and hold {text[start:end][:60]!r}, "
+            f"not {mention.text[:60]!r}"
+        )
+    return start, end
+
+
+def _gold(
+    mention: MentionObject, identify: Callable[[str | int], str], entities: Mapping[str, Entity]
+) -> tuple[str, ...] | None:
+    if mention.gold is None:
+        return None
+    given = mention.gold if isinstance(mention.gold, list) else [mention.gold]
+    ids = tuple(dict.fromkeys(map(identify, given)))
+    for id_ in ids:
+        # Taken for a title, it would count as a wrong answer of every method.
+        if id_.strip("-").upper() == "NIL" and id_ not in entities:
+            raise BadLineError(
+                f"gold {id_!r} is not an entity; write null for a mention that has none"
+            )
+    return ids
+
+
+def _candidates(
+    mention: MentionObject, identify: Callable[[str | int], str]
+) -> tuple[Listed, ...] | None:
+    if mention.candidates is None:
+        return None
+    listed = []
+    for one in mention.candidates:
+        if (name := one.title if one.id is None else one.id) is None:
+            raise BadLineError("a candidate needs `id` or `title`")
+        listed.append(Listed(identify(name), one.prior))
+    for id_, count in Counter(one.id for one in listed).items():
         if count > 1:
-            raise BadLineError(f"candidate {title[:80]!r} is listed twice")
-    type_number(mention.type)
+            raise BadLineError(f"candidate {id_[:80]!r} is listed twice")
+    if len({one.prior is None for one in listed}) > 1:
+        raise BadLineError("some candidates have a `prior` and some none; give all or none")
+    return tuple(listed)
 
 
 def _decode(line: str, decoder: "msgspec.json.Decoder[_Line]") -> _Line:

@@ -1,6 +1,6 @@
 """PPRforNED's files: an ENTITY line for each mention, then a CANDIDATE line for each candidate.
 
-The files list the gold candidate first, so nothing returned here keeps the order of candidates.
+The files list the gold candidate first, so that order must reach no linker.
 """
 
 import re
@@ -11,35 +11,61 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import Listed
 from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
-from dcabench.linking.features.documents import TYPES, UNKNOWN_TYPE
+from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 MAX_DIGITS = 18  # fits an int64
+NOTES = (
+    "Accuracy on AIDA through PPRforNED ranks these methods against each other. "
+    "It is not comparable with the paper's.",
+    "Gold was evidently added to PPRforNED's lists that lacked it, so their recall is 100%.",
+    "PPRforNED's link graph includes the test documents' links, though none of their labels.",
+)
 
-_TYPES = {name: number for number, name in enumerate(TYPES)} | {"UKN": UNKNOWN_TYPE}
+_TYPES = {name: name for name in TYPES} | {"UKN": UNTYPED}
 _NUMBER = re.compile(rf"[0-9]{{1,{MAX_DIGITS}}}")
 _LINKS = re.compile(rf"(?:{_NUMBER.pattern}(?:;{_NUMBER.pattern})*)?")
 
 
-class Entity(NamedTuple):
+class Page(NamedTuple):
     title: str  # as in the URL, with `_` for a space
     in_count: int
-    type: int  # into TYPES
+    type: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mention:
     text: str
-    type: int
+    type: str
     gold: str | None  # a title; None for NIL
-    candidates: set[int]  # Wikipedia ids
+    candidates: dict[int, None]  # Wikipedia ids, in the file's order
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Collection:
     documents: Mapping[int, list[Mention]]  # by document number
-    entities: Mapping[int, Entity]  # by Wikipedia id
+    entities: Mapping[int, Page]  # by Wikipedia id
     links: Mapping[int, set[int]]  # likewise; may name ids that are not in `entities`
+
+    def entity(self, id_: int) -> Entity:
+        """Its id is its title as in the URL, and its links come by falling popularity."""
+        page = self.entities[id_]
+        linked = [self.entities[to] for to in self.links.get(id_, ()) if to in self.entities]
+        linked.sort(key=lambda one: (-one.in_count, one.title))
+        return Entity(
+            id=page.title,
+            title=page.title.replace("_", " "),
+            links=tuple(one.title for one in linked if one is not page),
+            type=page.type,
+            popularity=page.in_count + 1,
+        )
+
+    def listed(self, mention: Mention) -> tuple[Listed, ...]:
+        """The mention's candidates, with priors in proportion to their popularity."""
+        pages = [self.entities[id_] for id_ in mention.candidates]
+        total = sum(page.in_count + 1 for page in pages)
+        return tuple(Listed(page.title, (page.in_count + 1) / total) for page in pages)
 
 
 def read_collection(files: Iterable[tuple[int, Path]]) -> Collection:
@@ -54,7 +80,7 @@ class _Parser:
     """Gathers what the documents say about each entity."""
 
     def __init__(self) -> None:
-        self.entities: dict[int, Entity] = {}
+        self.entities: dict[int, Page] = {}
         # A file gives only the links to its own candidates, so an entity has the union.
         self.links: dict[int, set[str]] = defaultdict(set)
         self._ids: dict[str, int] = {}  # by title
@@ -75,7 +101,7 @@ class _Parser:
                         parsed[rest] = self._candidate(_fields(rest), f"{path}:{number}")
                     if parsed[rest] in mentions[-1].candidates:
                         raise BadLineError(f"id {parsed[rest]} is listed twice for one mention")
-                    mentions[-1].candidates.add(parsed[rest])
+                    mentions[-1].candidates[parsed[rest]] = None
                 elif kind:
                     raise BadLineError(
                         f"unknown line kind {kind[:40]!r}; valid: ENTITY or CANDIDATE, then a tab"
@@ -86,7 +112,7 @@ class _Parser:
 
     def _candidate(self, fields: "_Fields", place: str) -> int:
         id_ = _number(fields, "id")
-        entity = Entity(_title(fields["url"]), _number(fields, "inCount"), _type(fields))
+        entity = Page(_title(fields["url"]), _number(fields, "inCount"), _type(fields))
         links = fields["links"]
         if not _LINKS.fullmatch(links):
             raise BadLineError(f"links must be ids joined by ';', got {links[:40]!r}")
@@ -124,7 +150,7 @@ def _fields(text: str) -> _Fields:
 
 def _mention(fields: _Fields) -> Mention:
     gold = None if fields["url"] == "NIL" else _title(fields["url"])
-    return Mention(text=fields["text"], type=_type(fields), gold=gold, candidates=set())
+    return Mention(text=fields["text"], type=_type(fields), gold=gold, candidates={})
 
 
 def _title(url: str) -> str:
@@ -141,7 +167,7 @@ def _number(fields: _Fields, name: str) -> int:
     return int(value)
 
 
-def _type(fields: _Fields) -> int:
+def _type(fields: _Fields) -> str:
     name = fields["predictedType"]
     if name not in _TYPES:
         raise BadLineError(f"unknown predictedType {name[:40]!r}; valid: {', '.join(_TYPES)}")

@@ -1,0 +1,87 @@
+"""What a reader gives: documents with gold labels, and candidate lists in the file's order."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from dcabench.linking.data.text import UNTYPED, Candidate, Entity, Mention, Span, TextDocument
+
+MIN_PRIOR = 0.001
+MAX_MENTIONS = 100_000  # of a document
+MAX_CANDIDATES = 10_000  # of a mention
+
+# Entity ids, any of which is right. None: the mention is NIL or unlabelled, and is not scored.
+# Empty: it has an entity that the data does not name, so every answer is wrong.
+Gold = tuple[str, ...] | None
+TieBreak = Callable[[str], Any]  # a sort key for entity ids of equal prior
+
+
+class Listed(NamedTuple):
+    """A candidate as a file lists it."""
+
+    id: str
+    prior: float | None = None
+
+
+class Annotation(Struct, frozen=True, gc=False):
+    start: int  # in characters
+    end: int
+    gold: Gold = None
+    candidates: tuple[Listed, ...] | None = None  # None: the corpus has no lists
+    type: str = UNTYPED
+    long_form: str | None = None  # the name that the candidates are for, if not the mention's text
+
+
+class AnnotatedDocument(Struct, frozen=True, gc=False):
+    id: str
+    text: str
+    annotations: tuple[Annotation, ...]  # in any order
+    tokens: tuple[Span, ...] | None = None  # only if the data came tokenised
+
+
+class Labelled(Struct, frozen=True, gc=False):
+    """A document as linkers see it, and beside it what they must not see."""
+
+    document: TextDocument
+    gold: tuple[Gold, ...]  # by mention
+
+
+def by_hash(id_: str) -> bytes:
+    """Breaks ties without the file's order, which often has the gold entity first."""
+    return hashlib.sha256(id_.encode()).digest()
+
+
+def with_priors(listed: Sequence[Listed]) -> list[tuple[str, float]]:
+    """A list that has no priors gets them in proportion to 1 / rank³."""
+    if all(one.prior is not None for one in listed):
+        return [(id_, prior or 0.0) for id_, prior in listed]
+    weights = [rank**-3 for rank in range(1, len(listed) + 1)]
+    total = sum(weights)
+    return [(one.id, weight / total) for one, weight in zip(listed, weights, strict=True)]
+
+
+def separate_gold(
+    source: AnnotatedDocument, entities: Mapping[str, Entity], tie_break: TieBreak | None = by_hash
+) -> Labelled:
+    """Put mentions in text order and candidates by prior. Without `tie_break`, ties stay."""
+    mentions, annotations = [], sorted(source.annotations, key=lambda one: (one.start, one.end))
+    for one in annotations:
+        pairs = with_priors(one.candidates or ())
+        if tie_break is not None:
+            pairs.sort(key=lambda pair: tie_break(pair[0]))
+        pairs.sort(key=lambda pair: -pair[1])
+        candidates = tuple(
+            Candidate(id_, _title(id_, entities), min(max(prior, MIN_PRIOR), 1.0))
+            for id_, prior in pairs
+        )
+        text = source.text[one.start : one.end]
+        mentions.append(Mention(one.start, one.end, text, candidates, one.type))
+    document = TextDocument(source.id, source.text, tuple(mentions), source.tokens)
+    return Labelled(document, tuple(one.gold for one in annotations))
+
+
+def _title(id_: str, entities: Mapping[str, Entity]) -> str:
+    entity = entities.get(id_)
+    return id_ if entity is None else entity.title

@@ -1,0 +1,107 @@
+"""The base class of linkers that read text."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from dcabench.core.errors import WrongAnswerError
+from dcabench.core.interfaces import (
+    REFERENCE,
+    TEXT,
+    Backend,
+    Method,
+    Model,
+    Runtime,
+    Tally,
+    Weights,
+)
+from dcabench.linking.answers import Links
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import Entity, TextDocument
+from dcabench.linking.scoring import tally
+
+
+class TextLinker(Method[Corpus]):
+    """Implement `link`, and `setup` if there is anything to load."""
+
+    task = "linking"
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+
+    # These, and `settings` as an instance of the class's dataclass, are there from `setup` on.
+    kb: Mapping[str, Entity]
+    runtime: Runtime
+    weights: Weights
+
+    # `setup` may set these.
+    implementation = ""  # kept in the record, such as a model's name and revision
+    pids: Sequence[int] = ()  # processes that work for it, other than its own children
+    unmetered = ""  # why its memory and processor time cannot be known, as for a remote service
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        names = getattr(cls, "backends", [REFERENCE])
+        if "backends" not in vars(cls):
+            own = Backend(f"{cls.__module__}:{cls.__name__}", cls.devices)
+            cls.backends = dict.fromkeys(names, own)
+
+    def setup(self) -> None:
+        """Load whatever `link` needs. Not timed."""
+
+    @abstractmethod
+    def link(self, document: TextDocument) -> Sequence[str | None]:
+        """An entity id for each mention, or None for one that has no entity. Timed."""
+
+    def link_batch(self, documents: Sequence[TextDocument]) -> Sequence[Sequence[str | None]]:
+        """`link` for the documents of one call; see `--batch-size`."""
+        return [self.link(document) for document in documents]
+
+    def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        return (TEXT,)
+
+    def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        return Model(settings, {})
+
+    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> list[TextDocument]:
+        return [one.document for one in data.text.labelled]
+
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Self:
+        """A copy that is set up. Calling it is what is timed."""
+        linker = copy.copy(self)
+        vars(linker).update(
+            settings=model.settings, weights=model.weights, kb=data.text.entities, runtime=runtime
+        )
+        linker.setup()
+        return linker
+
+    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+        self.score(model, data, runtime)
+
+    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
+        documents = self.inputs(model, data, runtime)
+        answer = self.load(model, data, runtime)
+        return tally(data.text.labelled, [answer([one])[0] for one in documents])
+
+    def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
+        answers = list(self.link_batch(documents))
+        if len(answers) != len(documents):
+            raise WrongAnswerError(f"{len(answers)} answers for {len(documents)} documents")
+        return [_checked(*pair) for pair in zip(answers, documents, strict=True)]
+
+
+def _checked(answer: Any, document: TextDocument) -> Links:
+    """Reads the whole answer, so that a lazy one does its work inside the clock."""
+    if isinstance(answer, str | bytes | Mapping | set) or not hasattr(answer, "__iter__"):
+        raise WrongAnswerError(f"link must return a list, not {type(answer).__name__}")
+    entities = list(answer)
+    if len(entities) != len(document.mentions):
+        raise WrongAnswerError(
+            f"{len(entities)} answers for the {len(document.mentions)} mentions of {document.id}"
+        )
+    for number, entity in enumerate(entities, 1):
+        if entity is not None and not isinstance(entity, str):
+            raise WrongAnswerError(
+                f"the answer at mention {number} of {document.id} must be an entity id or None, "
+                f"not {type(entity).__name__}"
+            )
+    return Links(entities)
