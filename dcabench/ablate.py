@@ -46,7 +46,8 @@ def run_ablations(
     from dcabench.registry import load_task
     from dcabench.training.ablations import Ablations
 
-    source, folder = load_task("linking").open(workload), Path(out).expanduser()
+    task = load_task("linking")
+    source, folder = task.open(workload), Path(out).expanduser()
     flags = {
         "workload": f"{source.name}:PATH" if ":" in workload else source.name,
         "split": split,
@@ -57,6 +58,8 @@ def run_ablations(
     }
     words = [f"--{flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value]
     study = Ablations(
+        experiments=task.experiments,
+        claims=task.claims,
         workload=source,
         selection=Selection(candidates=counts[0], documents=documents),
         split=split,

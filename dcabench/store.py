@@ -11,6 +11,7 @@ import msgspec
 
 from dcabench.core.errors import InputError
 from dcabench.core.files import DRAFTS, write_atomically
+from dcabench.core.migration import upgrade_run
 from dcabench.core.records import FORMAT_VERSION, Manifest, Point, Record, Run
 
 _MANIFEST = "run.json"
@@ -82,7 +83,7 @@ def load_run(folder: Path) -> Run:
     stored = [_read(path, Record) for path in (folder / _POINTS).glob(_RECORDS)]
     by_point = {record.point: record for record in stored}
     records = [by_point[point] for point in manifest.points if point in by_point]
-    return Run(name=folder.resolve().name, manifest=manifest, records=records)
+    return upgrade_run(Run(name=folder.resolve().name, manifest=manifest, records=records))
 
 
 def _file_name(point: Point) -> str:

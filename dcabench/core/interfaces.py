@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dcabench.core.declarations import Claims, Experiment, Stage
 from dcabench.core.records import Audit, Labels
 from dcabench.core.settings import Count
 
@@ -148,6 +149,10 @@ class Method(ABC, Generic[Data]):
     settings: ClassVar[type] = NoSettings  # a dataclass with defaults: what `--set` may change
     training: ClassVar[type[Schedule] | None] = None  # likewise; None if nothing can be learnt
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}  # values for either, by name
+    # For figures and reports. A subclass inherits none of the three; see `Traits`.
+    role: ClassVar[str] = ""  # "one pass", "propagation" or "not collective"
+    title: ClassVar[str] = ""
+    colour: ClassVar[str] = ""  # as "#0072B2"
 
     @property
     def fastest_backend(self) -> str:
@@ -231,6 +236,10 @@ class Task(Protocol):
     swept_candidates: str  # the SPEC of a sweep that names no size
     usual_candidates: int  # for training, evaluation, and a sweep over mentions
     labels: Labels
+    # A task may leave these out.
+    stages: Sequence[Stage]  # in the order of a call
+    claims: Claims | None
+    experiments: Sequence[Experiment]  # what `ablate` trains
 
     def open(self, workload: str) -> Workload:
         """The workload that a `--workload` value names. Builds its cache if need be."""

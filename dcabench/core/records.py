@@ -1,12 +1,14 @@
 """What a run stores. Units are in the names, and None always means "not measured".
 
 These classes are the file format: a change to them that old files do not satisfy needs a new
-FORMAT_VERSION and a migration in `dcabench.store`.
+FORMAT_VERSION and a migration in `dcabench.core.migration`.
 """
 
 import math
 from dataclasses import dataclass, field
 from typing import Literal
+
+from dcabench.core.declarations import Claims, Stage, Traits
 
 FORMAT_VERSION = 1
 
@@ -101,6 +103,7 @@ class Audit:
 
     figures: dict[str, float] = field(default_factory=dict)  # shares from 0 to 1, by column name
     warnings: list[str] = field(default_factory=list)  # sentences, the most important first
+    details: list[str] = field(default_factory=list)  # more, left out where space is short
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,6 +114,7 @@ class Record:
     point: Point
     status: Status
     detail: str = ""
+    traits: Traits = field(default_factory=Traits)  # what the method declares
     settings: dict[str, Scalar] = field(default_factory=dict)
     changed_settings: list[str] = field(default_factory=list)  # those not at their defaults
     diagnostic: bool = False  # the method saw the gold labels
@@ -181,6 +185,8 @@ class Manifest:
     points: list[Point]  # the plan, in order
     machine: Machine
     labels: Labels = Labels()
+    stages: list[Stage] | None = None  # the task's; None only in a file that needs migrating
+    claims: Claims | None = None  # the task's, if it has any
     import_s: dict[str, float] = field(default_factory=dict)  # by module; includes compiling
     # What must stay the same for a later sweep to add to the run: flags, code and weights.
     conditions: dict[str, str] = field(default_factory=dict)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import msgspec
 
+from dcabench.core.declarations import Claims
 from dcabench.core.errors import InputError
 from dcabench.core.files import write_atomically
+from dcabench.core.migration import upgrade_study
 from dcabench.core.records import Audit
 
 FORMAT_VERSION = 1
@@ -17,7 +19,7 @@ STUDY_FILE = "study.json"
 class Trial:
     """One trained model, scored at one candidate count."""
 
-    system: str  # prior, local, deep-ed, ment-norm, rel-norm, dca-sl or dca-rl
+    system: str  # a method, or one way of training it
     variant: str  # "", or the one setting that differs from the default, such as "hops=1"
     seed: int
     candidates: int
@@ -37,6 +39,7 @@ class Study:
     trials: list[Trial]
     code: str = ""  # a digest; seeds are added only by the same code
     audit: Audit | None = None  # of the split, at the most candidates
+    claims: Claims | None = None  # the task's; None only in a file that needs migrating
 
 
 def save_study(folder: Path, study: Study) -> None:
@@ -53,4 +56,4 @@ def load_study(folder: Path) -> Study:
         raise InputError(
             path, f"format {study.format_version} is newer than this dcabench; upgrade"
         )
-    return study
+    return upgrade_study(study)

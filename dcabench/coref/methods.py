@@ -127,6 +127,7 @@ class CoreferenceMethod(Method[Corpus]):
 class Pairwise(CoreferenceMethod):
     """BASIC: every mention takes its best antecedent, whatever the others do."""
 
+    role, title, colour = "not collective", "Pairwise", "#56B4E9"
     settings = PairwiseSettings
     backends: ClassVar = _backends("Pairwise")
 
@@ -134,6 +135,7 @@ class Pairwise(CoreferenceMethod):
 class Centralized(CoreferenceMethod):
     """One pass from left to right, which scores each link against the entity built so far."""
 
+    role, title, colour = "one pass", "Centralized", "#0072B2"
     settings = CentralizedSettings
     backends: ClassVar = _backends("Centralized")
 
@@ -147,6 +149,7 @@ class Centralized(CoreferenceMethod):
 class Decentralized(CoreferenceMethod):
     """Belief propagation between antecedent variables and each mention's own properties."""
 
+    role, title, colour = "propagation", "Decentralized", "#E69F00"
     settings = DecentralizedSettings
     backends: ClassVar = _backends("Decentralized")
 

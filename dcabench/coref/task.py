@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dcabench.core.declarations import Stage
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
@@ -18,6 +19,7 @@ class Coreference:
     default_methods: tuple[str, ...] = ("pairwise", "centralized", "decentralized")
     swept_candidates, usual_candidates = "5..35", 20
     labels = Labels(task="Coreference", candidates="Antecedents per mention", accuracy="CoNLL F1")
+    stages = (Stage("features", "#77AADD"), Stage("inference", "#EE8866"))
 
     def open(self, workload: str) -> Workload:
         kind, _, path = (part.strip() for part in workload.partition(":"))

@@ -32,6 +32,7 @@ _PAPER = PAPER | {
 
 
 class Dca(Linker):
+    role, title, colour = "one pass", "DCA", "#0072B2"
     settings = DcaSettings
     training = DcaTraining
     presets: ClassVar = {"paper": _PAPER}

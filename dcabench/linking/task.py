@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
 from dcabench.linking.answers import Answer
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.paper import CLAIMS, EXPERIMENTS
 from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.workloads.aida import open_aida
 from dcabench.linking.workloads.deep_ed import open_deep_ed
@@ -22,6 +24,18 @@ class Linking:
     default_methods: tuple[str, ...] = ("dca", "deep-ed", "ment-norm")
     swept_candidates, usual_candidates = "5..35", 8
     labels = Labels()
+    claims, experiments = CLAIMS, EXPERIMENTS
+    # Paul Tol's light scheme: dark text reads on it, and no method has these colours.
+    stages = (
+        Stage("text to ids", "#AAAA00"),
+        Stage("tokenising", "#BBCC33", TRANSFORMER),
+        Stage("encoder", "#99DDFF", TRANSFORMER),
+        Stage("local scores", "#77AADD"),
+        Stage("history", "#EE8866", GLOBAL_INFERENCE),
+        Stage("scorer", "#EEDD88"),  # a linker that is not collective has it too
+        Stage("pair table", "#44BB99", GLOBAL_INFERENCE),
+        Stage("messages", "#FFAABB", GLOBAL_INFERENCE),
+    )
 
     def open(self, workload: str) -> Workload:
         kind, _, path = (part.strip() for part in workload.partition(":"))

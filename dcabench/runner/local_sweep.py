@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Never
@@ -9,11 +10,12 @@ from typing import Never
 from tqdm import tqdm
 
 from dcabench import store
+from dcabench.core.declarations import Traits
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Manifest
 from dcabench.meters.machine import describe_machine
-from dcabench.registry import load_task
+from dcabench.registry import load_method, load_task
 from dcabench.runner import passes
 from dcabench.runner.devices import find_device
 from dcabench.runner.failures import Failure
@@ -33,16 +35,25 @@ def progress_bar(total: int, shown: bool) -> "tqdm[Never]":
     )
 
 
+def _traits(method: str) -> Traits:
+    try:
+        return Traits.of(load_method(method))
+    except ValueError as error:
+        raise UsageError(f"method {method!r} has a {error}") from None
+
+
 class LocalSweep:
     def __init__(self, plan: Plan, pool: Pool) -> None:
         self._plan, self._pool, options = plan, pool, plan.options
         self._limits = Limits(
             seconds=options.timeout, memory_bytes=options.memory_limit or default_memory_limit()
         )
+        self._traits = {one.method: _traits(one.method) for one in plan.series if not one.broken}
         self._device, self._gpu = find_device(options.device, pool.shared)
 
     def describe(self) -> Manifest:
         plan, options = self._plan, self._plan.options
+        task = load_task(options.task)
         return Manifest(
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             command=options.command(),
@@ -52,7 +63,9 @@ class LocalSweep:
             seed=options.seed,
             points=[job.point for _, job in plan.all_jobs(self._device)],
             machine=describe_machine(self._gpu),
-            labels=load_task(options.task).labels,
+            labels=task.labels,
+            stages=list(getattr(task, "stages", ())),
+            claims=getattr(task, "claims", None),
             conditions=conditions(plan) | {"--device": self._device},
             timeout_s=options.timeout,
             memory_limit_bytes=self._limits.memory_bytes,
@@ -102,5 +115,6 @@ class LocalSweep:
             bench = Bench(self._pool, self._limits, processes, earlier, bar)
             for jobs in sizes:
                 for record in bench.measure(jobs):
-                    store.save_record(folder, record)
+                    traits = self._traits.get(record.point.method, Traits())
+                    store.save_record(folder, replace(record, traits=traits))
             bar.set_postfix_str("", refresh=False)

@@ -1,10 +1,10 @@
-"""The paper's accuracy table and ablations, as a list of trainings."""
+"""A study: each of a task's experiments, trained and scored over several seeds."""
 
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint
+from dcabench.core.declarations import Claims, Experiment
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.files import code_digest
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
@@ -25,31 +26,11 @@ from dcabench.registry import load_method
 from dcabench.training.folder import sole_writer
 from dcabench.training.session import make_recipe, train
 
-_SL, _RL = "dca-sl", "dca-rl"
-_CNN = "local_model=cnn"
-_DCA_VARIANTS = (
-    "",
-    "hops=1",  # Table 4
-    "hops=0",
-    "attention=soft",  # Table 5
-    "attention=average",
-    "order=size",  # Figure 3
-    "order=random",
-    _CNN,
-)
-# Figure 4a. One model is shown less and less of its history; it is not trained again.
-_HISTORY_LIMITS = (0, 1, 2, 4, 8, 16, 32)
-# DCA-RL goes on from DCA-SL, gently.
-_REINFORCE = {"loss": "reinforce", "epochs": 1, "rate": 5e-4}
-_EXPERIMENTS = [
-    *((system, "") for system in ("prior", "local", "deep-ed", "ment-norm", "rel-norm")),
-    ("local", _CNN),
-    *((_SL, variant) for variant in _DCA_VARIANTS),  # each is followed by DCA-RL
-]
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ablations:
+    experiments: Sequence[Experiment]
+    claims: Claims | None
     workload: Workload
     selection: Selection  # of training
     split: str
@@ -66,8 +47,10 @@ class Ablations:
         with sole_writer(self.out):
             study = self._stored()
             done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
-            plan = [(*one, seed) for seed in range(self.seeds) for one in _EXPERIMENTS]
-            left = [step for step in plan if step not in done]
+            plan = [(one, seed) for seed in range(self.seeds) for one in self.experiments]
+            left = [
+                (one, seed) for one, seed in plan if (one.system, one.variant, seed) not in done
+            ]
             interval = 0.2 if sys.stderr.isatty() else 15
             with _mapper(processes) as each:
                 results = each(self._experiment, left)
@@ -78,16 +61,22 @@ class Ablations:
                     save_study(self.out, study)
         return study
 
-    def _experiment(self, step: tuple[str, str, int]) -> list[Trial]:
-        first, variant, seed = step
+    def _experiment(self, step: tuple[Experiment, int]) -> list[Trial]:
+        first, seed = step
         tests = {
             count: self.workload.load(Selection(candidates=count, split=self.split))
             for count in self.candidates
         }
         dev = self.workload.load(Selection(candidates=self.selection.candidates, split="dev"))
-        systems = (_SL, _RL) if first == _SL else (first,)
+        trials: list[Trial] = []
+        experiment: Experiment | None = first
+        stored = None
         with threadpool_limits(1):
-            return [t for one in systems for t in self._trials(one, variant, seed, dev, tests)]
+            while experiment:
+                stored, seconds = self._train(experiment, seed, stored)
+                trials += self._trials(experiment, seed, stored, seconds, dev, tests)
+                experiment = experiment.then
+        return trials
 
     def _stored(self) -> Study:
         fresh = Study(
@@ -99,6 +88,7 @@ class Ablations:
             trials=[],
             code=code_digest("dcabench"),
             audit=self.workload.audit(Selection(candidates=self.candidates[-1], split=self.split)),
+            claims=self.claims,
         )
         if not (self.out / STUDY_FILE).exists():
             return fresh
@@ -115,15 +105,17 @@ class Ablations:
         return stored
 
     def _trials(
-        self, system: str, variant: str, seed: int, dev: Dataset, tests: Mapping[int, Dataset]
+        self,
+        experiment: Experiment,
+        seed: int,
+        stored: Checkpoint | None,
+        seconds: float | None,
+        dev: Dataset,
+        tests: Mapping[int, Dataset],
     ) -> Iterator[Trial]:
-        start, resumed = time.process_time(), any(self._folder(system, variant, seed).glob("[!.]*"))
-        stored = None if system == "prior" else self._train(system, variant, seed)
-        seconds = 0.0 if stored is None else round(time.process_time() - start, 1)
-        method = load_method(stored.origin.method if stored else system)
-        views: dict[str, dict[str, object]] = {variant: {}}
-        if system in (_SL, _RL) and not variant:
-            views |= {f"history_limit={n}": {"history_limit": n} for n in _HISTORY_LIMITS}
+        method = load_method(experiment.method)
+        views: dict[str, dict[str, object]] = {experiment.variant: {}}
+        views |= {view: _setting(view) for view in experiment.views}
 
         def accuracy(model: Model, data: Dataset) -> float:
             found = metrics(method.score(model, data, Runtime(backend=method.fastest_backend)))
@@ -138,32 +130,36 @@ class Ablations:
             on_dev = accuracy(model, dev)
             for count, data in tests.items():
                 yield Trial(
-                    system=system,
+                    system=experiment.system,
                     variant=label,
                     seed=seed,
                     candidates=count,
                     accuracy=accuracy(model, data),
                     dev_accuracy=on_dev,
-                    train_seconds=0.0 if changes else None if resumed else seconds,
+                    train_seconds=0.0 if changes else seconds,
                 )
 
-    def _train(self, system: str, variant: str, seed: int) -> Checkpoint:
-        key, _, value = variant.partition("=")
-        values: dict[str, object] = {key: value} if variant else {}
-        if variant == "order=random":
-            values["order_seed"] = seed
-        start = None
-        if system == _RL:
-            start, values = self._train(_SL, variant, seed), values | _REINFORCE
+    def _train(
+        self, experiment: Experiment, seed: int, start: Checkpoint | None
+    ) -> tuple[Checkpoint | None, float | None]:
+        """The model, if it has weights, and the CPU seconds that it took, unless it was resumed."""
+        if load_method(experiment.method).training is None:
+            return None, 0.0
+        name = "-".join(filter(None, [experiment.system, *experiment.variant.split("=")]))
+        folder = self.out / "checkpoints" / f"seed-{seed}" / name
+        began, resumed = time.process_time(), any(folder.glob("[!.]*"))
+        values = _setting(experiment.variant) | dict.fromkeys(experiment.seeded, seed)
+        values |= experiment.values
         if self.epochs is not None:
             values["epochs"] = self.epochs
-        recipe = make_recipe("dca" if system in (_SL, _RL) else system, values, None, start)
-        folder = self._folder(system, variant, seed)
-        return train(recipe, self.workload, replace(self.selection, seed=seed), folder)
+        recipe = make_recipe(experiment.method, values, None, start)
+        stored = train(recipe, self.workload, replace(self.selection, seed=seed), folder)
+        return stored, None if resumed else round(time.process_time() - began, 1)
 
-    def _folder(self, system: str, variant: str, seed: int) -> Path:
-        name = "-".join(filter(None, [system, *variant.split("=")]))
-        return self.out / "checkpoints" / f"seed-{seed}" / name
+
+def _setting(variant: str) -> dict[str, object]:
+    key, _, value = variant.partition("=")
+    return {key: value} if variant else {}
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from dcabench.core.interfaces import Tally
 from dcabench.core.scoring import bootstrap
 from dcabench.core.studies import load_study
 from dcabench.linking.nn.learner import LinkerLearner
-from dcabench.training import ablations
+from dcabench.linking.paper import EXPERIMENTS, dca_experiment
+from dcabench.linking.task import Linking
 from made_up_aida import write_made_up_aida
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -166,16 +167,15 @@ def test_format_1_studies_open():
 
 
 def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
-    experiments = [("prior", ""), ("dca-sl", "hops=0"), ("dca-sl", "")]
-    monkeypatch.setattr(ablations, "_EXPERIMENTS", experiments)
-    monkeypatch.setattr(ablations, "_HISTORY_LIMITS", (0,))
+    experiments = [EXPERIMENTS[0], dca_experiment("hops=0"), dca_experiment("", limits=(0,))]
+    monkeypatch.setattr(Linking, "experiments", experiments)
     flags = {"out": tmp_path, "documents": 2, "epochs": 1, "candidates": "2,3", "progress": False}
     first = run_ablations(seeds=1, **flags)
     assert list(first["variant"][::2]) == ["", "hops=0", "hops=0", *["", "history_limit=0"] * 2]
     assert first["accuracy"].iloc[-1] < first["accuracy"].iloc[-3]
     rl = load_checkpoint(tmp_path / "checkpoints/seed-0/dca-rl-hops-0").origin
     assert (rl.training["loss"], rl.settings["hops"]) == ("reinforce", 0)
-    monkeypatch.setattr(ablations, "_EXPERIMENTS", experiments[:2])
+    monkeypatch.setattr(Linking, "experiments", experiments[:2])
     second = run_ablations(seeds=2, processes=2, **flags)
     assert second[: len(first)].equals(first)
     assert list(second["seed"][len(first) :]) == [1] * 6

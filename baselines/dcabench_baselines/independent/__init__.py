@@ -19,6 +19,7 @@ from dcabench.linking.settings import LocalModelSettings
 class Prior(Linker):
     """The score is the log prior."""
 
+    role, title, colour = "not collective", "Prior", "#000000"
     backends: ClassVar = {
         "reference": Backend(
             "dcabench_baselines.independent.reference:PriorReference", ("cpu", "cuda")
@@ -48,6 +49,7 @@ class LocalSettings(LocalModelSettings):
 class Local(Linker):
     """ETHZ-Attn or Berkeley-CNN, combined with the prior by the scorer."""
 
+    role, title, colour = "not collective", "Local", "#56B4E9"
     settings = LocalSettings
     training = Training
     presets: ClassVar = {"paper": PAPER}

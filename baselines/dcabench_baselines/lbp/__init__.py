@@ -64,6 +64,7 @@ class _Propagating(Linker):
 class DeepEd(_Propagating):
     """Ganea and Hofmann 2017: one diagonal between all pairs of entities."""
 
+    role, title, colour = "propagation", "Deep-ED", "#E69F00"
     settings = DeepEdSettings
     presets: ClassVar = {"paper": PAPER}
     conformance_model = "deep_ed"
@@ -78,6 +79,7 @@ class DeepEd(_Propagating):
 class MentNorm(_Propagating):
     """Le and Titov 2018: latent relations, each spreading a mention's attention over the others."""
 
+    role, title, colour = "propagation", "Ment-Norm", "#009E73"
     settings = MentNormSettings
     presets: ClassVar = {"paper": PAPER | {"dropout": 0.3, "beliefs": "probability"}}
     conformance_model = "ment_norm"
@@ -111,6 +113,7 @@ class MentNorm(_Propagating):
 class RelNorm(MentNorm):
     """Le and Titov 2018: each pair of mentions spreads its weight over the relations."""
 
+    role, title, colour = "propagation", "Rel-Norm", "#CC79A7"
     settings = RelNormSettings
     conformance_model = "rel_norm"
     backends: ClassVar = _backends("RelNorm")

@@ -1,0 +1,103 @@
+"""What methods and tasks declare about themselves. Runs and studies store it for the analysis.
+
+Apart from `Experiment`, these classes are part of the file formats.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+
+ONE_PASS = "one pass"  # it is set against each other collective method
+PROPAGATION = "propagation"  # a collective baseline
+NOT_COLLECTIVE = "not collective"  # it stays out of crossovers, which it would win by doing less
+ROLES = (ONE_PASS, PROPAGATION, NOT_COLLECTIVE)
+
+TRANSFORMER, GLOBAL_INFERENCE = "transformer", "global inference"  # groups of stages
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traits:
+    """How a method is shown and ranked. An empty field was not declared."""
+
+    role: str = ""
+    title: str = ""
+    colour: str = ""
+
+    def __post_init__(self) -> None:
+        if self.role not in ("", *ROLES):
+            raise ValueError(f"bad role {self.role!r}; valid: {', '.join(map(repr, ROLES))}")
+        if not isinstance(self.title, str):
+            raise ValueError(f"bad title {self.title!r}; valid: text")
+        if self.colour != "":
+            _check_colour(self.colour)
+
+    @classmethod
+    def of(cls, method: object) -> "Traits":
+        """Not inherited: a plug-in that extends a bundled method must not pass for it."""
+        own = vars(type(method))
+        return cls(**{one.name: own[one.name] for one in fields(cls) if one.name in own})
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """A part of a call, by the name that backends give to `lap`."""
+
+    name: str
+    colour: str
+    group: str = ""  # TRANSFORMER, GLOBAL_INFERENCE or neither
+
+    def __post_init__(self) -> None:
+        _check_colour(self.colour)
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """Two arms of a study, of which the first should be the more accurate."""
+
+    ours: str  # a variant of the learner
+    theirs: str  # a variant of the rival
+    rival: str = ""  # a system; by default the learner itself
+    optional: bool = False  # left out, not inconclusive, where the study lacks an arm
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AccuracyClaim:
+    key: str
+    statement: str
+    compared: str  # the contrasts in words
+    contrasts: tuple[Contrast, ...] = ()
+    shortest_history: bool = False  # the learner also meets its own shortest limit above 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Claims:
+    """A paper's claims: that its method is cheaper than its baselines, and what makes it right."""
+
+    citation: str
+    topic: str
+    subject: str  # a method
+    baselines: tuple[str, ...]
+    energy_baseline: str
+    titles: dict[str, str]  # of those methods, as the paper writes them
+    learners: dict[str, str]  # a colour for each system of a study that trains the subject
+    orders: dict[str, str]  # each order of decisions in words, by variant
+    history_setting: str  # limits the number of decisions remembered
+    accuracy: tuple[AccuracyClaim, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Experiment:
+    """One model that a study trains for each seed."""
+
+    system: str
+    method: str
+    variant: str = ""  # a setting, as "key=value"
+    values: Mapping[str, object] = field(default_factory=dict)  # more, which its name leaves out
+    seeded: tuple[str, ...] = ()  # the settings that take the seed
+    views: tuple[str, ...] = ()  # further variants, scored without training again
+    then: "Experiment | None" = None  # goes on from its weights
+
+
+def _check_colour(colour: object) -> None:
+    if not isinstance(colour, str) or not re.fullmatch(r"#[0-9A-Fa-f]{6}", colour):
+        raise ValueError(f"bad colour {colour!r}; valid: six hexadecimal digits, as in '#0072B2'")

@@ -1,0 +1,50 @@
+"""Runs and studies from before methods, tasks and workloads declared anything.
+
+What the analysis then knew by name is frozen in `migration.json`, so that they read as they did.
+"""
+
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from dcabench.core.declarations import Claims, Stage, Traits
+from dcabench.core.records import Audit, Record, Run
+
+if TYPE_CHECKING:
+    from dcabench.core.studies import Study
+
+
+class _Known(msgspec.Struct):
+    methods: dict[str, Traits]
+    workloads: dict[str, Audit]
+    stages: list[Stage]
+    claims: Claims
+
+
+def upgrade_run(run: Run) -> Run:
+    if run.manifest.stages is not None:
+        return run
+    manifest = replace(run.manifest, stages=_known().stages, claims=_known().claims)
+    return replace(run, manifest=manifest, records=list(map(_upgrade_record, run.records)))
+
+
+def upgrade_study(study: "Study") -> "Study":
+    if study.claims is not None:
+        return study
+    audit = study.audit or _known().workloads.get(study.workload)
+    return replace(study, claims=_known().claims, audit=audit)
+
+
+def _upgrade_record(record: Record) -> Record:
+    if record.accuracy is not None and record.audit is None:
+        record = replace(record, audit=_known().workloads.get(record.point.workload))
+    return replace(record, traits=_known().methods.get(record.point.method, record.traits))
+
+
+@cache
+def _known() -> _Known:
+    stored = files("dcabench.core").joinpath("migration.json").read_bytes()
+    return msgspec.json.decode(stored, type=_Known)
