@@ -11,11 +11,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from dcabench.core.assignments import separate
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Dataset, Method, Model, Weights
 from dcabench.core.records import Scalar
-from dcabench.core.settings import make_settings
+from dcabench.core.settings import make_settings, setting_types
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -30,7 +31,7 @@ class Origin:
     format_version: int = FORMAT_VERSION
     task: str
     method: str
-    settings: dict[str, Scalar]
+    settings: dict[str, Scalar]  # see `stored_settings`
     training: dict[str, Scalar]
     workload: str  # a name, never a path
     workload_hash: str
@@ -64,7 +65,8 @@ class Checkpoint:
         return name
 
     def settings(self, method: Method[Any], changes: Mapping[str, object] | None = None) -> Any:
-        return make_settings(method.settings, {**self.origin.settings, **(changes or {})})
+        given = separate(changes or {}, setting_types(method.settings))
+        return make_settings(method.settings, {**self.origin.settings, **given})
 
     def check_data(self, method: Method[Any], data: Dataset) -> None:
         if not method.fits(self.origin.fingerprint, data):

@@ -1,11 +1,11 @@
 """What the commands share: one-line errors, exit codes and the syntax of `--set`."""
 
 import argparse
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from dcabench.core.assignments import parse_assignments as parse_assignments
 from dcabench.core.errors import UsageError
 
 DONE, FAILED, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
@@ -21,7 +21,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_words(self, flag: str, metavar: str, help: str) -> None:
         """A value that the shell may have split at its spaces, as in `5, 8, 35`."""
-        self.add_argument(flag, nargs="+", action=_Join, metavar=metavar, help=help)
+        # Only the shell's own words tell `run='prog a=1'` from `run=prog a=1`.
+        action = "extend" if flag == "--set" else _Join
+        self.add_argument(flag, nargs="+", action=action, metavar=metavar, help=help)
 
     def run(self, command: Callable[[argparse.Namespace], int], argv: Sequence[str] | None) -> int:
         try:
@@ -42,14 +44,3 @@ class _Join(argparse.Action):
         assert isinstance(values, list)
         earlier = getattr(namespace, self.dest, None)
         setattr(namespace, self.dest, (f"{earlier}, " if earlier else "") + " ".join(values))
-
-
-def parse_assignments(text: str | None) -> dict[str, str]:
-    """ "a=1,2 b=x" -> {"a": "1,2", "b": "x"}."""
-    before, *parts = re.split(r"([\w-]+)\s*=", text or "")
-    if before.strip() or any("=" in value for value in parts):
-        raise UsageError(f"bad --set {text!r}; valid: KEY=VALUE, as in hops=1 or hops=0,1,2")
-    keys = [key.lower().replace("-", "_") for key in parts[::2]]
-    if len(set(keys)) < len(keys):
-        raise UsageError(f"--set {text!r} names a key twice; valid: each once, as in hops=0,1,2")
-    return {key: value.strip(" ,") for key, value in zip(keys, parts[1::2], strict=True)}

@@ -39,6 +39,7 @@ def run_sweep(
     settings: Mapping[str, object] | str | None = None,
     checkpoint: _Folder | Iterable[_Folder] = (),
     phase: str = "infer",
+    input: str | None = None,
     device: str = "auto",
     threads: int = 1,
     processes: int | None = None,
@@ -86,9 +87,10 @@ def run_sweep(
         batch_size=batch_size,
         workload=str(workload),
         split=split.strip().lower(),
-        settings={key: parse_list(value, key) for key, value in (settings or {}).items()},
+        settings=settings or {},
         checkpoints=paths,
         phase=phase.strip().lower(),
+        input=input and input.strip().lower(),
         device=device.strip().lower(),
         threads=threads,
         processes=processes,
@@ -99,7 +101,7 @@ def run_sweep(
         executor=executor.strip().lower(),
     )
     if dry_run:
-        return _forecast(options)
+        return _forecast(options, progress)
 
     from dcabench.runner.execute import execute
 
@@ -107,10 +109,12 @@ def run_sweep(
     return execute(options, folder, partial(_publish, progress=progress), progress=progress)
 
 
-def _forecast(options: Options) -> "DataFrame":
+def _forecast(options: Options, progress: bool) -> "DataFrame":
     from dcabench.runner.forecast import forecast
 
     expected = forecast(options)
+    for note in expected.notes * progress:
+        print(note, file=sys.stderr)
 
     from dcabench.analysis.table import forecast_frame
 
@@ -141,7 +145,7 @@ def _publish(folder: Path, progress: bool) -> "DataFrame":
 
 def _command(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    frame = run_sweep(settings=given.pop("set", None), **given)
+    frame = run_sweep(settings=parse_assignments(given.pop("set", None)), **given)
 
     from dcabench.analysis.summary import closing_table, forecast_table
     from dcabench.store import load_run
@@ -173,6 +177,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--checkpoint", action="append", metavar="DIR", help="trained weights; may be repeated")
     add("--task", metavar="NAME", help="linking (default) or coref")
     add("--phase", metavar="NAME", help="infer (default), or train to time one update per batch")
+    add(
+        "--input", metavar="KIND", help="time from ids or text (default: text if a method needs it)"
+    )
     add(
         "--workload",
         metavar="W",

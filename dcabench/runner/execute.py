@@ -58,6 +58,8 @@ def execute(
         slurm.require()
     with closing(Pool(options.threads, options.timeout)) as pool:
         plan = make_plan(options, pool)
+        for note in plan.notes * progress:
+            print(note, file=sys.stderr)
         folder = out or _new_folder(plan.workload.name)
         with store.claim(folder):
             slurm.cancel_jobs(folder)  # a sweep that was killed may have left some

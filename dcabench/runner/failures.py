@@ -6,6 +6,7 @@ import traceback
 from dataclasses import dataclass
 
 from dcabench.core.errors import UsageError, WrongAnswerError
+from dcabench.core.privacy import without_folders
 from dcabench.core.records import Status
 from dcabench.runner.sizes import bytes_in_words
 
@@ -13,7 +14,6 @@ from dcabench.runner.sizes import bytes_in_words
 _OUT_OF_MEMORY = re.compile(
     r"OutOfMemory|DefaultCPUAllocator|CUDA.*out of memory|_STATUS_ALLOC_FAILED|std::bad_alloc"
 )
-_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|(?<![^\s(=\[])/[^\s'"]+/""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +54,3 @@ def too_slow(seconds: float) -> Failure:
 
 def too_large(limit_bytes: int) -> Failure:
     return Failure("oom", f"a worker passed the memory limit of {bytes_in_words(limit_bytes)}")
-
-
-def without_folders(text: str) -> str:
-    """Runs get shared, so an absolute path keeps only its last part."""
-    return _FOLDERS.sub("", text)

@@ -17,6 +17,7 @@ from dcabench.runner.pool import Pool
 class Forecast:
     estimates: dict[Point, int | None]  # bytes for the largest document, above the model and data
     limit_bytes: int
+    notes: list[str]
 
 
 def forecast(options: Options) -> Forecast:
@@ -42,4 +43,4 @@ def forecast(options: Options) -> Forecast:
             runtime = runtime_of(job, loaded_bytes=0)
             estimate = methods[point.method].memory_estimate(job.settings, *size, runtime)
         estimates[point] = estimate
-    return Forecast(estimates, options.memory_limit or default_memory_limit())
+    return Forecast(estimates, options.memory_limit or default_memory_limit(), plan.notes)

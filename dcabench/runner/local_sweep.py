@@ -56,7 +56,7 @@ class LocalSweep:
         task = load_task(options.task)
         return Manifest(
             started=datetime.now(UTC).isoformat(timespec="seconds"),
-            command=options.command(),
+            command=options.command(plan.public_settings),
             workload=plan.workload.name,
             split=options.split,
             workload_hash=plan.workload.content_hash,

@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
+from dcabench.core.privacy import without_folders
 from dcabench.core.records import Point, Record
-from dcabench.core.settings import changed_names
+from dcabench.core.settings import changed_names, stored_settings, without_private_settings
 from dcabench.meters.load import Load
 from dcabench.runner import passes
 from dcabench.runner.failures import Failure
@@ -32,13 +33,12 @@ def steps_per_point(processes: int) -> int:
 
 
 def blank_record(series: Series, point: Point, failure: Failure | None = None) -> Record:
-    settings = asdict(series.settings) | (asdict(series.training) if series.training else {})
     checkpoint = series.checkpoint.digest if series.checkpoint else None
     parts = [one for one in (series.settings, series.training) if one is not None]
     record = Record(
         point=point,
         status="ok",
-        settings=settings,
+        settings={key: value for part in parts for key, value in stored_settings(part).items()},
         changed_settings=[name for part in parts for name in changed_names(part)],
         diagnostic=series.diagnostic,
         checkpoint=checkpoint,
@@ -49,6 +49,24 @@ def blank_record(series: Series, point: Point, failure: Failure | None = None) -
 def _failed(record: Record, failure: Failure) -> Record:
     return replace(
         record, status=failure.status, detail=failure.detail, traceback=failure.traceback
+    )
+
+
+def _publishable(record: Record, series: Series) -> Record:
+    """A method's own words may repeat a path or a credential that it was given."""
+
+    def safe(text: str) -> str:
+        for settings in (series.settings, series.training):
+            text = without_private_settings(text, settings)
+        return without_folders(text)
+
+    return replace(
+        record,
+        detail=safe(record.detail),
+        traceback=safe(record.traceback),
+        implementation=safe(record.implementation),
+        unmetered=safe(record.unmetered),
+        warnings=[safe(warning) for warning in record.warnings],
     )
 
 
@@ -184,11 +202,11 @@ class Bench:
         self._bar.update(one.steps_left)
         one.steps_left = 0
         if failure is None:
-            return one.record
+            return _publishable(one.record, one.series)
         trace = failure.traceback if failure.status == "error" else ""
         message = f"{_label(one.job.point)}: {failure.status}: {failure.detail}\n{trace}"
         self._bar.write(message.rstrip(), file=sys.stderr)
-        record = _failed(one.record, failure)
+        record = _publishable(_failed(one.record, failure), one.series)
         self._note(record)
         return record
 

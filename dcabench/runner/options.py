@@ -24,9 +24,10 @@ class Options:
     batch_size: int
     workload: str
     split: str
-    settings: Mapping[str, list[str]]
+    settings: Mapping[str, object]  # as given: only a method can say what they mean
     checkpoints: list[Path]
     phase: str
+    input: str | None  # None: ids, unless a series reads only text
     device: str
     threads: int
     processes: int
@@ -46,6 +47,9 @@ class Options:
         check_device(self.device)
         if self.phase not in ("infer", "train"):
             raise unknown("phase", self.phase, ["infer", "train"])
+        kinds = ["ids"] if self.phase == "train" else ["ids", "text"]
+        if self.input not in (None, *kinds):
+            raise unknown(f"input for --phase {self.phase}", str(self.input), kinds)
         if self.executor not in ("local", "slurm"):
             raise unknown("executor", self.executor, ["local", "slurm"])
         check_points(len(self.methods) * self.sizes)
@@ -54,8 +58,8 @@ class Options:
     def sizes(self) -> int:
         return len(self.candidates) * len(self.mentions or [None])
 
-    def command(self) -> str:
-        """The command that repeats this sweep, free of the user's paths."""
+    def command(self, settings: Mapping[str, str]) -> str:
+        """The command that repeats this sweep, free of the user's paths. `settings` are too."""
         kind, _, path = self.workload.partition(":")
         flags = {
             "task": self.task,
@@ -68,6 +72,7 @@ class Options:
             "workload": f"{kind}:PATH" if path else kind,
             "split": self.split,
             "phase": None if self.phase == "infer" else self.phase,
+            "input": self.input,
             "device": self.device,
             "threads": self.threads,
             "processes": self.processes,
@@ -80,8 +85,8 @@ class Options:
             if value is not None:
                 text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
                 words += [f"--{flag}", text]
-        for key, values in self.settings.items():
-            words += ["--set", f"{key}={','.join(values)}"]
+        for key, values in settings.items():
+            words += ["--set", f"{key}={values}"]
         for checkpoint in self.checkpoints:
             words += ["--checkpoint", f"PATH/{checkpoint.name}"]
         return shlex.join(words + ["--quick"] * self.quick)

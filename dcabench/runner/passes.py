@@ -100,7 +100,9 @@ class _Subject:
 def runtime_of(job: Job, loaded_bytes: int) -> Runtime:
     """`loaded_bytes` is what the process holds before the method runs."""
     point = job.point
-    runtime = Runtime(backend=point.backend, device=point.device, threads=point.threads)
+    runtime = Runtime(
+        backend=point.backend, device=point.device, threads=point.threads, input=point.input
+    )
     if job.memory_limit is None or point.device != "cpu":  # the limit is on the host's memory
         return runtime
     room = max(0, job.memory_limit - loaded_bytes)

@@ -1,10 +1,11 @@
 """From options to the list of points."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dcabench.checkpoints import load_checkpoint
-from dcabench.core.interfaces import Selection, Workload
+from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import IDS, TEXT, Selection, Workload
 from dcabench.core.records import Point
 from dcabench.registry import load_task
 from dcabench.runner.options import Options
@@ -21,6 +22,17 @@ class Plan:
     workload: Workload
     series: list[Series]
     selections: list[Selection]  # none comes after a larger one
+    public_settings: dict[str, str]  # `--set`, fit to publish
+
+    @property
+    def notes(self) -> list[str]:
+        """Where the plan departs from what was asked."""
+        asked = self.options.backends
+        return [
+            f"{method} has only the backend {backend}, so that one is measured."
+            for method, backend in {s.method: s.backend for s in self.series if s.code}.items()
+            if asked and backend not in asked
+        ]
 
     def jobs(self, selection: Selection, device: str) -> list[tuple[Series, Job]]:
         return [(series, self._job(series, selection, device)) for series in self.series]
@@ -43,6 +55,7 @@ class Plan:
             candidates=selection.candidates,
             mentions=selection.mentions,
             phase="train" if options.phase == "train" else "infer",
+            input=IDS if options.input == IDS or TEXT not in series.input_kinds else TEXT,
         )
         return Job(
             point=point,
@@ -60,7 +73,9 @@ class Plan:
 def make_plan(options: Options, pool: Pool) -> Plan:
     """Raises UsageError for whatever can be found wrong without loading the documents."""
     broken = {name: failure for name in options.methods if (failure := pool.try_import(name))}
-    series = plan_series(options, [load_checkpoint(path) for path in options.checkpoints], broken)
+    checkpoints = [load_checkpoint(path) for path in options.checkpoints]
+    series, public_settings = plan_series(options, checkpoints, broken)
+    options = replace(options, input=_choose_input(options, series))
     workload = load_task(options.task).open(options.workload)
     mentions: list[int | None] = [*options.mentions] if options.mentions else [None]
     selections = [
@@ -75,4 +90,23 @@ def make_plan(options: Options, pool: Pool) -> Plan:
         for candidates in options.candidates
     ]
     workload.validate(selections[-1])  # the largest
-    return Plan(options=options, workload=workload, series=series, selections=selections)
+    return Plan(
+        options=options,
+        workload=workload,
+        series=series,
+        selections=selections,
+        public_settings=public_settings,
+    )
+
+
+def _choose_input(options: Options, series: list[Series]) -> str:
+    """Where the clock starts. Unless asked, it is at the text as soon as one series needs that."""
+    if options.phase == "train":
+        return IDS
+    if options.input is None:
+        return IDS if all(IDS in one.input_kinds for one in series) else TEXT
+    for one in series:
+        if options.input not in one.input_kinds:
+            kind = one.input_kinds[0]
+            raise UsageError(f"{one.model} reads only {kind}; valid: --input {kind}")
+    return options.input

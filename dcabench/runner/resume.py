@@ -22,6 +22,7 @@ def conditions(plan: Plan) -> dict[str, str]:
     found = {
         "--task": options.task,
         "--phase": options.phase,
+        "--input": options.input,
         "--workload": f"{plan.workload.name} ({plan.workload.content_hash})",
         "--split": options.split,
         "--documents": options.documents or "default",
@@ -35,9 +36,10 @@ def conditions(plan: Plan) -> dict[str, str]:
     modules = ["dcabench"]
     for series in plan.series:
         if not series.broken:
-            model = " ".join(filter(None, [series.method, series.variant]))
             checkpoint = series.checkpoint
-            found[f"the weights of {model}"] = checkpoint.digest if checkpoint else "untrained"
+            found[f"the weights of {series.model}"] = (
+                checkpoint.digest if checkpoint else "untrained"
+            )
             modules += [type(load_method(series.method)).__module__, *series.own_modules("cpu")]
     for package in dict.fromkeys(module.partition(".")[0] for module in modules):
         found[f"the code of {package}"] = code_digest(package)

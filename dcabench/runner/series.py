@@ -1,15 +1,35 @@
 """From methods, checkpoints and `--set` to the curves of a sweep."""
 
 import itertools
+import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dcabench.checkpoints import Checkpoint
+from dcabench.core.assignments import separate, several_values
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import REFERENCE, Backend, Method, NoSettings, Schedule
-from dcabench.core.settings import make_settings, setting_names
+from dcabench.core.interfaces import (
+    IDS,
+    REFERENCE,
+    TEXT,
+    TUNED,
+    Backend,
+    Method,
+    NoSettings,
+    Schedule,
+)
+from dcabench.core.privacy import is_withheld
+from dcabench.core.settings import (
+    is_collection,
+    make_settings,
+    setting_names,
+    setting_types,
+    stored_value,
+    value_label,
+)
 from dcabench.registry import is_bundled, load_method
 from dcabench.runner.failures import Failure
 from dcabench.runner.options import Options, check_points
@@ -17,6 +37,7 @@ from dcabench.runner.passes import METER_MODULES
 
 NO_BACKEND = "none"  # that of a plug-in which does not load
 _ORACLE = "oracle"  # in the name of every series that sees gold labels
+_Choices = Mapping[str, list[Any]]  # the values to try, by setting
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,7 +54,12 @@ class Series:
     scored: bool = False  # it has a checkpoint, or needs none
     code: Backend | None = None
     helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
+    input_kinds: tuple[str, ...] = (IDS, TEXT)
     broken: Failure | None = None
+
+    @property
+    def model(self) -> str:
+        return " ".join(filter(None, [self.method, self.variant]))
 
     def device(self, chosen: str) -> str:
         """A backend that lacks the device, which only `auto` lets through, runs on the CPU."""
@@ -54,9 +80,11 @@ class Series:
 
 def plan_series(
     options: Options, checkpoints: Sequence[Checkpoint], broken: Mapping[str, Failure]
-) -> list[Series]:
-    """Checks every name and setting, and imports no backend."""
+) -> tuple[list[Series], dict[str, str]]:
+    """The series, and `--set` fit to publish. Checks every name and imports no backend."""
     methods = {name: load_method(name) for name in options.methods if name not in broken}
+    known = {key: hint for one in methods.values() for key, hint in _types(one, options).items()}
+    options = replace(options, settings=separate(options.settings, known))
     _check_names(options, methods, lenient=bool(broken))
     for checkpoint in checkpoints:
         if checkpoint.origin.method not in options.methods:
@@ -65,15 +93,16 @@ def plan_series(
                 "valid: --methods with that one among them"
             )
     series: list[Series] = []
+    public: dict[str, str] = {}
     for name in options.methods:
         if name in broken:
             series.append(Series(method=name, broken=broken[name]))
             continue
         method, backends = methods[name], _backends(name, methods[name], options)
         starts = _labelled([one for one in checkpoints if one.origin.method == name])
-        own = {
-            key: values for key, values in options.settings.items() if key in _keys(method, options)
-        }
+        types = _types(method, options)
+        own = {k: several_values(k, v, types[k]) for k, v in options.settings.items() if k in types}
+        public |= {key: _as_typed(key, values, types[key]) for key, values in own.items()}
         added = len(backends) * len(starts) * math.prod(map(len, own.values()))
         check_points((len(series) + added) * options.sizes)
         judges = [one for one in (REFERENCE, method.fastest_backend) if one in method.backends]
@@ -90,12 +119,15 @@ def plan_series(
                 scored=start is not None or not method.needs_training(settings),
                 code=method.backends[backend],
                 helpers=tuple(helpers),
+                input_kinds=method.input_kinds(settings),
             )
             for label, start in starts.items()
-            for changes, (settings, training) in _variants(method, start, own, options).items()
+            for changes, (settings, training) in _variants(
+                method, start, _choices_for(start, own, checkpoints), options
+            ).items()
             for backend in backends
         ]
-    return series
+    return series, public
 
 
 def _variant(label: str, changes: str, diagnostic: bool) -> str:
@@ -111,9 +143,9 @@ def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: 
         if options.phase == "train" and method.training is None:
             raise UsageError(f"{name} has nothing to learn; valid for it: --phase infer")
     backends = dict.fromkeys(name for method in methods.values() for name in method.backends)
-    keys = dict.fromkeys(key for method in methods.values() for key in _keys(method, options))
+    keys = dict.fromkeys(key for method in methods.values() for key in _types(method, options))
     asked: list[tuple[str, Iterable[str], Iterable[str]]] = [
-        ("backend", options.backends or [], backends),
+        ("backend", options.backends or [], {REFERENCE: None, TUNED: None} | backends),
         ("setting", options.settings, keys),
     ]
     for kind, given, valid in asked:
@@ -122,14 +154,11 @@ def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: 
                 raise unknown(kind, name, valid or ["none for these methods"])
 
 
-def _keys(method: Method[Any], options: Options) -> list[str]:
+def _types(method: Method[Any], options: Options) -> dict[str, Any]:
     """What `--set` may change. The training loop's own settings have no bearing on one step."""
-    keys = setting_names(method.settings)
-    if options.phase == "train" and method.training is not None:
-        keys += [
-            key for key in setting_names(method.training) if key not in setting_names(Schedule)
-        ]
-    return keys
+    training = setting_types(method.training) if options.phase == "train" else {}
+    own = {key: hint for key, hint in training.items() if key not in setting_names(Schedule)}
+    return setting_types(method.settings) | own
 
 
 def _backends(name: str, method: Method[Any], options: Options) -> list[str]:
@@ -140,6 +169,8 @@ def _backends(name: str, method: Method[Any], options: Options) -> list[str]:
         if (kind == "auto" or kind in one.devices) and (backend == REFERENCE or not training)
     ]
     wanted = [backend for backend in options.backends or able if backend in method.backends]
+    if len(method.backends) == 1:
+        wanted = list(method.backends)
     if not wanted or not set(wanted) <= set(able):
         raise UsageError(
             f"{name} cannot {'train' if training else 'run'} as asked on --device "
@@ -160,15 +191,14 @@ def _labelled(checkpoints: Sequence[Checkpoint]) -> dict[str, Checkpoint | None]
 
 
 def _variants(
-    method: Method[Any], start: Checkpoint | None, own: Mapping[str, list[str]], options: Options
+    method: Method[Any], start: Checkpoint | None, own: _Choices, options: Options
 ) -> dict[str, tuple[Any, Any]]:
     """The model's and the training's settings for every combination of values, by label."""
     variants = {}
+    stored = start.origin.settings if start else {}
     for values in _combinations(own):
         changes = {k: v for k, v in values.items() if k in setting_names(method.settings)}
-        settings = make_settings(
-            method.settings, (start.origin.settings if start else {}) | changes
-        )
+        settings = make_settings(method.settings, stored | changes)
         training = None
         if options.phase == "train" and method.training is not None:
             rest = {key: value for key, value in values.items() if key not in changes}
@@ -176,11 +206,46 @@ def _variants(
                 method.training, (start.origin.training if start else {}) | rest
             )
         # From the converted values, so that "0.5" and "0.50" are one series.
-        words = (f"{key}={getattr(settings if key in changes else training, key)}" for key in own)
-        variants[" ".join(words).lower()] = settings, training
+        words = (
+            f"{key}={value_label(key, value)}"
+            for key, value in values.items()
+            if not _restores(start, key, value)
+        )
+        variants[" ".join(words)] = settings, training
     return variants
 
 
-def _combinations(choices: Mapping[str, list[str]]) -> Iterator[dict[str, str]]:
+def _restores(start: Checkpoint | None, key: str, value: object) -> bool:
+    """Whether `value` is a private one, such as a folder, that the checkpoint was trained with."""
+    stored = start.origin.settings.get(key) if start else None
+    return is_withheld(stored) and stored == stored_value(key, value)
+
+
+def _choices_for(
+    start: Checkpoint | None, own: _Choices, checkpoints: Sequence[Checkpoint]
+) -> _Choices:
+    """A private value that is given again for one checkpoint does not change the others."""
+    kept = {
+        key: [
+            value
+            for value in values
+            if start is None
+            or _restores(start, key, value)
+            or not any(_restores(other, key, value) for other in checkpoints)
+        ]
+        for key, values in own.items()
+    }
+    return {key: values for key, values in kept.items() if values}
+
+
+def _combinations(choices: _Choices) -> Iterator[dict[str, Any]]:
     for values in itertools.product(*choices.values()):
         yield dict(zip(choices, values, strict=True))
+
+
+def _as_typed(key: str, values: Sequence[Any], hint: Any) -> str:
+    """What to write after `--set key=` for these values, less their private parts."""
+    labels = list(dict.fromkeys(value_label(key, value) for value in values))
+    if is_collection(hint) or all(re.fullmatch(r"[\w./…+-]+", label) for label in labels):
+        return ",".join(labels)
+    return json.dumps(labels, ensure_ascii=False)

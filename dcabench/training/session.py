@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint, Origin, load_checkpoint
+from dcabench.core.assignments import separate
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Method, Schedule, Selection, Weights, Workload
-from dcabench.core.settings import make_settings, setting_names
+from dcabench.core.settings import make_settings, setting_names, setting_types, stored_settings
 from dcabench.registry import load_method
 from dcabench.training.folder import TrainingFolder
 from dcabench.training.loop import Course, State
@@ -37,6 +38,7 @@ def make_recipe(
         raise UsageError(f"method {name!r} has nothing to learn; valid: one that has weights")
     if preset is not None and preset not in method.presets:
         raise unknown("preset", preset, method.presets or ["none for this method"])
+    values = separate(values, setting_types(method.settings, method.training))
     chosen = {**(method.presets[preset] if preset else {}), **values}
     if start is not None and start.origin.method == name:
         chosen = {**start.origin.settings, **chosen}
@@ -77,8 +79,8 @@ def train(
     origin = Origin(
         task=recipe.method.task,
         method=recipe.name,
-        settings=asdict(recipe.settings),
-        training=asdict(recipe.training),
+        settings=stored_settings(recipe.settings),
+        training=stored_settings(recipe.training),
         workload=workload.name,
         workload_hash=workload.content_hash,
         fingerprint=recipe.method.fingerprint(course.train),

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import made_up_linkers
+from dcabench.core.privacy import without_folders
 from dcabench.runner import failures, limits
 from dcabench.runner.failures import Failure
 from dcabench.runner.limits import Limits
@@ -136,7 +137,7 @@ def test_which_errors_mean_that_memory_ran_out():
     ],
 )
 def test_stored_causes_hold_no_folders(text, safe):
-    assert failures.without_folders(text) == safe
+    assert without_folders(text) == safe
 
 
 def test_the_default_limit_heeds_control_groups(tmp_path):
