@@ -4,8 +4,11 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
@@ -16,7 +19,10 @@ from dcabench.linking.data.annotations import (
     Gold,
     Listed,
 )
+from dcabench.linking.data.formats.entity_ids import wikipedia_id
+from dcabench.linking.data.formats.limits import within_limits
 from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import UNTYPED
 
 MAX_NAME_CHARACTERS = 500
@@ -47,6 +53,26 @@ def entity_token(title: str) -> str:
 def token_title(token: str) -> str:
     """The title that the mention files give this token of `dict.entity`."""
     return token.removeprefix(_PREFIX).replace("_", " ").replace("%22", '"')
+
+
+def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
+    """One mention file, with its titles as Wikipedia ids."""
+    spell = cache(wikipedia_id)
+
+    def respell(one: Annotation) -> Annotation:
+        listed: dict[str, Listed] = {}
+        for title, prior in one.candidates or ():
+            if id_ := spell(title):
+                listed.setdefault(id_, Listed(id_, min(prior or 0.0, 1.0)))
+        gold = one.gold and tuple(filter(None, map(spell, one.gold)))
+        return replace(one, gold=gold, candidates=tuple(listed.values()))
+
+    documents = (
+        replace(one, annotations=tuple(map(respell, one.annotations)))
+        for one in read_mention_file(path)
+    )
+    note = "There is no running text: each mention stands on a line with its own context."
+    return CorpusFile(documents=within_limits(path, documents, irregularities), notes=[note])
 
 
 def read_mention_file(path: Path, types: Sequence[str] | None = None) -> list[AnnotatedDocument]:

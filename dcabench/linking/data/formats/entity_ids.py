@@ -1,8 +1,10 @@
 """One spelling for the ids of Wikipedia, DBpedia and Wikidata, so that files agree on an entity."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
+from dcabench.linking.data.annotations import Gold
 from dcabench.linking.data.formats.lines import canonical
 
 _SITE = r"(?:https?://)?(?:www\.)?(?:(?P<language>[a-z-]{2,12})\.)?"
@@ -11,6 +13,7 @@ _PAGE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ITEM = re.compile(_SITE + r"wikidata\.org/(?:entity|wiki)/(?P<item>Q\d+)/?", re.IGNORECASE)
+_NIL = ("NIL", "--NIL--", "--NME--")  # "Nil" and "NME" are pages
 _ENGLISH = ("en", "live")  # live.dbpedia.org follows the English Wikipedia
 
 
@@ -36,6 +39,12 @@ def wikipedia_title(id_: str) -> str:
     """The title, with spaces, for an id that `wikipedia_id` gave."""
     page = _PAGE.fullmatch(id_)
     return (page["title"] if page else id_).replace("_", " ")
+
+
+def wikipedia_gold(titles: Iterable[str]) -> Gold:
+    """None if no title names an entity."""
+    ids = (wikipedia_id(one) for one in titles if one.strip() not in _NIL)
+    return tuple(dict.fromkeys(filter(None, ids))) or None
 
 
 def uri_id(uri: str) -> str:

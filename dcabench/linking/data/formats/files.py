@@ -84,3 +84,22 @@ def hash_files(files: Mapping[str, tuple[Path, int]], recipe: int) -> str:
             content.update(chunk)
         digest.update(f"{role!a} {content.hexdigest()}\n".encode())
     return digest.hexdigest()[:16]
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """With its byte-order mark and line ends, which offsets may count."""
+    try:
+        return read_whole(path, max_bytes).decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(path, "not UTF-8; save the file as UTF-8", line) from None
+
+
+@contextmanager
+def needs_extra(format_: str) -> Iterator[None]:
+    """Around the import of a library that only the `prepare` extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        problem = f"the format {format_} needs {error.name}: pip install 'dcabench[prepare]'"
+        raise UsageError(problem) from None

@@ -1,6 +1,5 @@
 """dcabench's own format: JSON Lines of documents and of entities. See docs/data.md."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -20,7 +19,9 @@ from dcabench.linking.data.annotations import (
     Listed,
 )
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
+from dcabench.linking.data.formats.json_lines import decode_line
 from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 ENTITIES_FILE, NOTES_FILE, SPLITS_FOLDER = "entities.jsonl", "notes.txt", "splits"
@@ -97,6 +98,13 @@ _Line = TypeVar("_Line", bound=_Object)
 # Not strict, so that "0.5" and 3.0, which data-frame exports write, are the numbers they look like.
 _DOCUMENTS = msgspec.json.Decoder(DocumentLine, strict=False)
 _ENTITIES = msgspec.json.Decoder(EntityLine, strict=False)
+
+
+def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
+    """One file of documents. Its ids stay as they are, and nothing in it is mended."""
+    if path.is_dir():
+        raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
+    return CorpusFile(documents=read_documents(path, {}))
 
 
 def find_splits(folder: Path) -> dict[str, Path]:
@@ -250,14 +258,12 @@ def _candidates(
 
 def _decode(line: str, decoder: "msgspec.json.Decoder[_Line]") -> _Line:
     try:
-        return decoder.decode(line)
-    except msgspec.ValidationError as error:
-        problem = re.sub(r"\s", " ", str(error))[:300]  # it may quote one of the user's keys
-        if "unknown field" in problem:
-            problem += f"; valid: {_keys(problem, decoder.type)}, and meta for anything of your own"
-        raise BadLineError(problem) from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadLineError(f"{error}; each line must be one whole JSON object") from None
+        return decode_line(line, decoder)
+    except BadLineError as error:
+        if "unknown field" not in (problem := str(error)):
+            raise
+        valid = f"{_keys(problem, decoder.type)}, and meta for anything of your own"
+        raise BadLineError(f"{problem}; valid: {valid}") from None
 
 
 def _keys(problem: str, line: Any) -> str:

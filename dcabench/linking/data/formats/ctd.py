@@ -1,0 +1,89 @@
+"""Vocabularies of the Comparative Toxicogenomics Database: diseases (MEDIC) or chemicals."""
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dcabench.core.errors import InputError
+from dcabench.linking.data.formats.lines import canonical, numbered_lines
+from dcabench.linking.data.sources import Irregularities, KnowledgeFile
+from dcabench.linking.data.text import Entity
+
+MAX_ENTITIES = 2_000_000
+
+_HEADER = re.compile(r"(?i)\b(disease|chemical)[ _]?name\b")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_SHARED_ID = "alternative ids belong to several entities, and go to the first"
+
+
+def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
+    entities: dict[str, Entity] = {}
+    other_ids: dict[str, str] = {}
+    for number, row in _rows(path):
+        id_, title = row["id"], row["name"]
+        if not (id_ and title):
+            raise InputError(path, "an entity needs a name and an id", number)
+        if len(entities) == MAX_ENTITIES:
+            raise InputError(path, f"more than the limit of {MAX_ENTITIES:,} entities", number)
+        aliases, parents = _items(row.get("synonyms")), _items(row.get("parentids"))
+        entity = Entity(id_, title, row.get("definition", ""), aliases, parents)
+        if entities.setdefault(id_, entity) != entity:
+            raise InputError(path, f"{id_[:80]!r} is listed twice, and differently", number)
+        for other in _items(row.get("altids")):
+            if other_ids.setdefault(other, id_) != id_:
+                irregularities.add(_SHARED_ID, f"{path}:{number}")
+    if not entities:
+        raise InputError(path, "holds no entities")
+    other_ids |= {id_: id_ for id_ in entities}  # an entity's own id is no other's alternative
+    for other, id_ in list(other_ids.items()):
+        if other.startswith(("MESH:", "OMIM:")):  # corpora often leave the prefix out
+            other_ids.setdefault(other.partition(":")[2], id_)
+    return KnowledgeFile(
+        entities=[
+            replace(one, links=tuple(link for link in one.links if link in entities))
+            for one in entities.values()
+        ],
+        other_ids={other: id_ for other, id_ in other_ids.items() if other not in entities},
+    )
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """By column, whose name is in lower case and without "Disease" or "Chemical"."""
+    columns, separator = list[str](), "\t"
+    for number, line in numbered_lines(path):
+        try:
+            if not columns:  # CTD has the header among the comments
+                if _HEADER.search(line):
+                    separator = max("\t,;|", key=line.count)
+                    names = _fields(line.lstrip("# "), separator)
+                    columns = [re.sub(r"disease|chemical|[\W_]", "", one.lower()) for one in names]
+                    columns = columns if {"name", "id"} <= set(columns) else []
+                continue
+            if line.lstrip('" ').startswith("#") or not any(fields := _fields(line, separator)):
+                continue
+        except csv.Error as error:
+            raise InputError(path, f"bad quoting: {error}", number) from None
+        if any(fields[len(columns) :]) or len(fields) <= max(map(columns.index, ("name", "id"))):
+            problem = f"has {len(fields)} fields, and the header {len(columns)}"
+            raise InputError(path, problem, number)
+        yield number, dict(zip(columns, fields, strict=False))
+    if not columns:
+        raise InputError(path, "has no header with DiseaseName and DiseaseID, as CTD's files do")
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    if separator != "\t":
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+        return list(map(canonical, fields))
+    # CTD's own TSV quotes nothing, and a field may start with a quote; a spreadsheet's does.
+    return [
+        canonical(quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(one)) else one)
+        for one in line.split("\t")
+    ]
+
+
+def _items(field: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, (field or "").split("|")))))

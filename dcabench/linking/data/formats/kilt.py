@@ -1,0 +1,116 @@
+"""KILT's JSON Lines for entity linking, as GENRE has them: a mention a line, with candidates."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import (
+    MAX_CANDIDATES,
+    AnnotatedDocument,
+    Annotation,
+    Gold,
+    Listed,
+)
+from dcabench.linking.data.formats.entity_ids import wikipedia_gold, wikipedia_id, wikipedia_title
+from dcabench.linking.data.formats.json_lines import decode_line
+from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
+from dcabench.linking.data.formats.limits import within_limits
+from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.sources import CorpusFile, Irregularities, KnowledgeFile
+from dcabench.linking.data.text import Entity
+
+_START, _END = "[START_ENT]", "[END_ENT]"
+_ONE_MENTION = "Each mention is a document of its own, so collective linkers have nothing to join."
+
+
+class _Answer(msgspec.Struct):
+    answer: str | None = None
+
+
+class _Line(msgspec.Struct):
+    input: str
+    id: str | int | None = None
+    output: list[_Answer] | None = None
+    candidates: Annotated[list[str], msgspec.Meta(max_length=MAX_CANDIDATES)] | None = None
+
+
+_LINES = msgspec.json.Decoder(_Line, strict=False)
+_List = tuple[Listed, ...]
+
+
+def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
+    def documents() -> Iterator[AnnotatedDocument]:
+        for count, (number, one) in enumerate(parse_lines(path, _parse, MAX_LINE_BYTES), 1):
+            if one.annotations[0].gold == ():
+                kind = "mentions have an empty answer, and are a miss for every method"
+                irregularities.add(kind, f"{path}:{number}")
+            yield replace(one, id=one.id or str(count))
+
+    checked = within_limits(path, documents(), irregularities)
+    return CorpusFile(documents=checked, notes=[_ONE_MENTION])
+
+
+def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
+    """The file's candidates, and their lists by mention text. Its answers play no part."""
+    exact: dict[str, Counter[_List]] = defaultdict(Counter)
+    folded: dict[str, Counter[_List]] = defaultdict(Counter)
+    ids: dict[str, None] = {}
+    for number, document in parse_lines(path, _parse, MAX_LINE_BYTES):
+        (one,) = document.annotations
+        if one.candidates is not None:
+            name = canonical(document.text[one.start : one.end])
+            if len(exact[name]) == 1 and one.candidates not in exact[name]:
+                kind = "names have several lists of candidates, and get their commonest"
+                irregularities.add(kind, f"{path}:{number}")
+            exact[name][one.candidates] += 1
+            folded[name.casefold()][one.candidates] += 1
+            ids.update(dict.fromkeys(listed.id for listed in one.candidates))
+    if not ids:
+        raise InputError(path, "no line has `candidates`, which GENRE's files do")
+
+    def attach(document: AnnotatedDocument) -> AnnotatedDocument:
+        annotations = []
+        for one in document.annotations:
+            name = canonical(document.text[one.start : one.end])
+            # GENRE's files have "New York" where the documents have "NEW YORK".
+            lists = exact.get(name) or folded.get(name.casefold())
+            if one.candidates is None and lists:
+                one = replace(one, candidates=lists.most_common(1)[0][0])
+            annotations.append(one)
+        return replace(document, annotations=tuple(annotations))
+
+    entities = [Entity(id_, wikipedia_title(id_)) for id_ in sorted(ids)]
+    return KnowledgeFile(entities=entities, attach=attach)
+
+
+def _parse(text: str) -> AnnotatedDocument:
+    line = decode_line(text, _LINES)
+    left, _, rest = line.input.partition(_START)
+    mention, _, right = rest.partition(_END)
+    if line.input.count(_START) != 1 or line.input.count(_END) != 1 or _END in left:
+        raise BadLineError(f"`input` must mark one mention with {_START} and {_END}")
+    if not (mention := mention.strip()):
+        raise BadLineError(f"there is no mention between {_START} and {_END}")
+    listed = None
+    if line.candidates is not None:
+        listed = tuple(one for one in dict.fromkeys(map(_listed, line.candidates)) if one.id)
+    annotation = Annotation(len(left), len(left) + len(mention), _gold(line), listed)
+    id_ = "" if line.id is None else str(line.id)
+    return AnnotatedDocument(id_, left + mention + right, (annotation,))
+
+
+@lru_cache(1 << 18)  # the same titles come line after line
+def _listed(title: str) -> Listed:
+    return Listed(wikipedia_id(title))
+
+
+def _gold(line: _Line) -> Gold:
+    answers = [one.answer for one in line.output or () if one.answer is not None]
+    # The files hold only mentions that have an entity; an empty answer is one that lost its page.
+    return () if answers and not "".join(answers).strip() else wikipedia_gold(answers)

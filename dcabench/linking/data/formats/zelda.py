@@ -1,0 +1,55 @@
+"""ZELDA's JSON Lines (Milich and Akbik, 2023): a document a line, with spans and titles."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from dcabench.linking.data.annotations import AnnotatedDocument
+from dcabench.linking.data.formats.entity_ids import wikipedia_gold
+from dcabench.linking.data.formats.json_lines import decode_line
+from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
+from dcabench.linking.data.formats.limits import within_limits
+from dcabench.linking.data.formats.lines import BadLineError, parse_lines
+from dcabench.linking.data.formats.offsets import Marked, annotate, locate
+from dcabench.linking.data.sources import CorpusFile, Irregularities
+
+
+class _Line(msgspec.Struct):
+    text: str
+    index: list[tuple[int, int]]
+    wikipedia_titles: list[str | None]
+    id: str | int | None = None  # the training file has none
+
+
+_LINES = msgspec.json.Decoder(_Line, strict=False)
+
+
+def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
+    documents = _documents(path, irregularities)
+    return CorpusFile(documents=within_limits(path, documents, irregularities))
+
+
+def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
+    for count, (number, line) in enumerate(parse_lines(path, _parse, MAX_LINE_BYTES), 1):
+        marks, size = [], len(line.text)
+        for (start, end), title in zip(line.index, line.wikipedia_titles, strict=True):
+            mark = Marked(start, end, None, wikipedia_gold([title or ""]), f"{path}:{number}")
+            if 0 <= start < size < end:
+                # The format does not give a mention's text, but it is often the title.
+                titled = mark._replace(text=title)
+                if len(title or "") == end - start and locate(line.text, titled)[0]:
+                    mark = titled
+                else:
+                    mark = mark._replace(end=size)
+                    irregularities.add("mentions were cut at the end of their text", mark.place)
+            marks.append(mark)
+        id_ = str(count if line.id is None else line.id)
+        yield annotate(id_, line.text, marks, irregularities)
+
+
+def _parse(text: str) -> _Line:
+    line = decode_line(text, _LINES)
+    if (spans := len(line.index)) != (titles := len(line.wikipedia_titles)):
+        raise BadLineError(f"`index` has {spans:,} spans, but `wikipedia_titles` {titles:,} titles")
+    return line
