@@ -37,6 +37,7 @@ class Page(NamedTuple):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mention:
     text: str
+    original_text: str  # as in the document, where `text` may be a longer name
     type: str
     gold: str | None  # a title; None for NIL
     candidates: dict[int, None]  # Wikipedia ids, in the file's order
@@ -150,7 +151,9 @@ def _fields(text: str) -> _Fields:
 
 def _mention(fields: _Fields) -> Mention:
     gold = None if fields["url"] == "NIL" else _title(fields["url"])
-    return Mention(text=fields["text"], type=_type(fields), gold=gold, candidates={})
+    text = fields["text"]
+    original = fields.get("origText", text)
+    return Mention(text=text, original_text=original, type=_type(fields), gold=gold, candidates={})
 
 
 def _title(url: str) -> str:

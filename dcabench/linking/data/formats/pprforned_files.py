@@ -18,7 +18,7 @@ _VALID = (
 )
 
 
-def find_documents(path: Path) -> dict[int, Path]:
+def find_documents(path: Path, kind: str = "aida") -> dict[int, Path]:
     """The files under `path`, by rising document number. There is at least one."""
     try:
         folder = path / "AIDA_candidates"
@@ -27,7 +27,7 @@ def find_documents(path: Path) -> dict[int, Path]:
         raise InputError(error.filename or path, error.strerror or str(error)) from None
     if not files:
         lacks = f"holds no documents named PART_*/1 to PART_*/{DOCUMENTS}"
-        raise wrong_folder("aida", path, _VALID, lacks)
+        raise wrong_folder(kind, path, _VALID, lacks)
     return dict(sorted(files.items()))
 
 

@@ -1,0 +1,128 @@
+"""The AIDA-YAGO TSV: a token a line, with a mention's name and entity in further columns."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Gold
+from dcabench.linking.data.formats.entity_ids import wikipedia_id
+from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, check_size
+from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
+from dcabench.linking.data.sources import CorpusFile, Irregularities
+
+SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1394)}
+
+_START = re.compile(r'"?-DOCSTART-\s*(?:\((.*)\))?', re.IGNORECASE)
+_NAME = re.compile(r"([0-9]{1,9})(?:test[ab])? \S.*", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_EXAMPLE = "-DOCSTART- (947testa CRICKET)"
+
+
+def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
+    check_size(path, MAX_TEXT_BYTES)
+    return CorpusFile(documents=_documents(path, irregularities), split_of=_split_of)
+
+
+def document_number(id_: str) -> int | None:
+    """947 for `947testa CRICKET`; None for a name that is not AIDA's."""
+    return int(match[1]) if (match := _NAME.fullmatch(id_)) else None
+
+
+def letters_and_digits(text: str) -> str:
+    """What stays the same when a name is tokenised."""
+    return "".join(filter(str.isalnum, text)).casefold()
+
+
+def _split_of(id_: str) -> str:
+    number = document_number(id_)
+    return next((split for split, numbers in SPLITS.items() if number in numbers), "test")
+
+
+@dataclass(slots=True)
+class _Mention:
+    start: int
+    end: int
+    name: str
+    gold: Gold
+    line: int
+
+
+@dataclass(slots=True)
+class _Document:
+    """Its text is its tokens, joined by spaces, with a sentence a line."""
+
+    id: str
+    parts: list[str] = field(default_factory=list)
+    mentions: list[_Mention] = field(default_factory=list)
+    length: int = 0
+    gap: str = ""  # before the next token
+
+    def end_sentence(self) -> None:
+        self.gap = self.gap and "\n"
+
+    def add(self, columns: list[str], line: int) -> None:
+        token, *labels = columns
+        previous_end, start = self.length, self.length + len(self.gap)
+        self.parts += self.gap, token
+        self.length, self.gap = start + len(token), " "
+        if not labels:
+            if " " in token:
+                raise BadLineError("a token holds a space; columns are separated by tabs")
+            return
+        if not token or len(labels) < 3 or labels[0].upper() not in ("B", "I"):
+            raise BadLineError(
+                "a mention's line needs a token, B or I, the mention, and its entity or --NME--, "
+                "separated by tabs"
+            )
+        if labels[0].upper() == "B":
+            self.mentions.append(_Mention(start, self.length, labels[1], _gold(labels[2:]), line))
+        elif self.mentions and self.mentions[-1].end == previous_end:
+            self.mentions[-1].end = self.length
+        else:
+            raise BadLineError("I continues a mention, but the token before it is in none")
+
+    def finish(self, path: Path, irregularities: Irregularities) -> AnnotatedDocument:
+        text = "".join(self.parts)
+        for one in self.mentions:
+            if letters_and_digits(text[one.start : one.end]) != letters_and_digits(one.name):
+                kind = "mentions differ from their tokens, which were kept"
+                irregularities.add(kind, f"{path}:{one.line}")
+        annotations = tuple(Annotation(one.start, one.end, one.gold) for one in self.mentions)
+        return AnnotatedDocument(self.id, text, annotations)
+
+
+def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
+    document = None
+    for number, line in numbered_lines(path):
+        columns = [column.strip() for column in line.rstrip().split("\t")]
+        try:
+            if start := _START.match(columns[0]):
+                if document is not None:
+                    yield document.finish(path, irregularities)
+                if document_number(name := " ".join((start[1] or "").split())) is None:
+                    raise BadLineError(f"a document needs its number and name, as in {_EXAMPLE}")
+                document = _Document(name)
+            elif document is None:
+                if any(columns):
+                    raise BadLineError(f"the file must begin with a line such as {_EXAMPLE}")
+            elif any(columns):
+                document.add(columns, number)
+            else:
+                document.end_sentence()
+        except BadLineError as error:
+            raise InputError(path, str(error), number) from None
+    if document is not None:
+        yield document.finish(path, irregularities)
+
+
+def _gold(columns: list[str]) -> Gold:
+    """From the Wikipedia URL if there is one, or else from YAGO's name."""
+    name, url, *_ = *columns, ""
+    if name.upper() == "--NME--":
+        return None
+    name = url.partition("/wiki/")[2] or _ESCAPE.sub(lambda code: chr(int(code[1], 16)), name)
+    if not name:
+        raise BadLineError("a mention's entity is empty; write --NME-- if it has none")
+    return (wikipedia_id(name),)

@@ -1,0 +1,27 @@
+"""`--kb jsonl:PATH`: a file of entities, or a workload's folder to extend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dcabench.linking.data.formats import jsonl
+from dcabench.linking.data.formats.files import check_size, require_file
+from dcabench.linking.data.sources import Irregularities, KnowledgeFile
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JsonlKnowledge(KnowledgeFile):
+    folder: Path | None  # if a whole workload was named
+    neighbours: Mapping[str, list[str]]  # words, by entity id; `Entity` has no place for them
+
+
+def read_kb(path: Path, irregularities: Irregularities) -> JsonlKnowledge:
+    folder = path if path.is_dir() else None
+    file = require_file(path / jsonl.ENTITIES_FILE) if folder else path
+    check_size(file, jsonl.MAX_ENTITIES_BYTES)
+    lines = jsonl.read_entity_lines(file)
+    return JsonlKnowledge(
+        entities=[line.entity() for line in lines],
+        folder=folder,
+        neighbours={line.key: line.neighbours for line in lines if line.neighbours is not None},
+    )

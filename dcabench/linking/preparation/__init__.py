@@ -1,0 +1,1 @@
+"""`prepare`: from the field's own files to a `jsonl` workload."""

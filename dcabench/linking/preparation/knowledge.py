@@ -1,0 +1,92 @@
+"""Joining documents and knowledge bases: one set of entities, and each mention's candidates.
+
+Only the labels of `train` may shape either.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+from tqdm import tqdm
+
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.sources import KnowledgeFile
+from dcabench.linking.data.text import UNTYPED, Entity
+from dcabench.linking.preparation.readers import Splits
+
+
+def join(
+    splits: Splits, sources: Sequence[KnowledgeFile], progress: bool
+) -> tuple[Splits, dict[str, Entity]]:
+    """The documents with candidates, and the entities in the order of their ids.
+
+    A file's own order of entities may follow its labels, as PPRforNED's does.
+    """
+    entities: dict[str, Entity] = {}
+    for source in sources:
+        for entity in source.entities:
+            known = entities.get(entity.id)
+            entities[entity.id] = entity if known is None else _merged(known, entity)
+        if source.attach is not None:
+            splits = {name: list(map(source.attach, split)) for name, split in splits.items()}
+    identify = _identifier(entities, sources)
+    splits = {name: [_renamed(one, identify) for one in split] for name, split in splits.items()}
+
+    training = splits.get("train", [])
+    mentions = [mention for split in splits.values() for mention in _annotations(split)]
+    named = {listed.id for mention in mentions for listed in mention.candidates or ()}
+    named |= {id_ for mention in _annotations(training) for id_ in mention.gold or ()}
+    entities |= {
+        id_: Entity(id_, id_.replace("_", " ").strip() or id_) for id_ in named - set(entities)
+    }
+    entities = dict(sorted(entities.items()))
+    if (sources or training) and any(mention.candidates is None for mention in mentions):
+        from dcabench.linking.data.candidates import AliasIndex  # imports scikit-learn
+
+        index, hidden = AliasIndex(list(entities.values()), training), None if progress else True
+        splits = {
+            name: [index.attach(one) for one in tqdm(split, name, leave=False, disable=hidden)]
+            for name, split in splits.items()
+        }
+    return splits, entities
+
+
+def _annotations(documents: Iterable[AnnotatedDocument]) -> Iterable[Annotation]:
+    return (one for document in documents for one in document.annotations)
+
+
+def _merged(first: Entity, later: Entity) -> Entity:
+    """A later source adds aliases and links, and fills in what the first lacks."""
+    return replace(
+        first,
+        description=first.description or later.description,
+        aliases=tuple(dict.fromkeys(first.aliases + later.aliases)),
+        links=tuple(dict.fromkeys(first.links + later.links)),
+        type=later.type if first.type == UNTYPED else first.type,
+        popularity=first.popularity or later.popularity,
+    )
+
+
+def _identifier(
+    entities: Mapping[str, Entity], sources: Sequence[KnowledgeFile]
+) -> Callable[[str], str]:
+    """Finds the entity for an id, an alternative id, or a title that only one has."""
+    titles = Counter(entity.title for entity in entities.values())
+    ids = {entity.title: id_ for id_, entity in entities.items() if titles[entity.title] == 1}
+    for source in reversed(sources):
+        ids |= source.other_ids
+    ids |= {id_: id_ for id_ in entities}
+    return lambda name: ids.get(name) or ids.get(plain := canonical(name), plain)
+
+
+def _renamed(document: AnnotatedDocument, identify: Callable[[str], str]) -> AnnotatedDocument:
+    annotations = []
+    for one in document.annotations:
+        listed: dict[str, Listed] = {}  # two names for one entity keep the first's place and prior
+        for name, prior in one.candidates or ():
+            listed.setdefault(id_ := identify(name), Listed(id_, prior))
+        gold = one.gold and tuple(dict.fromkeys(map(identify, one.gold)))
+        candidates = one.candidates and tuple(listed.values())
+        annotations.append(replace(one, gold=gold, candidates=candidates))
+    return replace(document, annotations=tuple(annotations))

@@ -1,0 +1,109 @@
+"""The steps of `prepare`, in order."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from dcabench.core.errors import UsageError
+from dcabench.linking.data.formats.jsonl import NOTES_FILE
+from dcabench.linking.data.formats.jsonl_kb import JsonlKnowledge
+from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.sources import Irregularities, KnowledgeFile
+from dcabench.linking.preparation import folder
+from dcabench.linking.preparation.base import RECORD_FILE, Base, Record
+from dcabench.linking.preparation.embedding import embed, extend
+from dcabench.linking.preparation.knowledge import join
+from dcabench.linking.preparation.readers import Splits, find_input, read_corpora
+from dcabench.linking.preparation.summary import Summary, count_labels
+from dcabench.linking.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
+
+
+def prepare(
+    corpora: Sequence[str], kbs: Sequence[str], vectors: str | None, out: Path, progress: bool
+) -> Summary:
+    def begin(step: str) -> None:
+        if progress:
+            print(f"prepare: {step}", file=sys.stderr)
+
+    corpus_inputs = [find_input("corpus", one) for one in corpora]
+    kb_inputs = [find_input("kb", one) for one in kbs]
+    folder.check_free(out)
+    irregularities = Irregularities()
+
+    begin("reading documents and entities")
+    splits, notes = read_corpora(corpus_inputs, irregularities, progress)
+    sources: list[KnowledgeFile] = [one.reader(one.path, irregularities) for one in kb_inputs]
+    own_format = [one for one in sources if isinstance(one, JsonlKnowledge)]
+    bases = [Base(one.folder, one.entities) for one in own_format if one.folder]
+    base, words = _choose_vectors(vectors, bases)
+    _report_overlap(splits, irregularities)
+    notes += [note for one in sources for note in one.notes]
+    notes += [note for one in bases for note in one.notes(splits)]
+    notes = list(dict.fromkeys(map(canonical, notes)))
+
+    begin("finding candidates")
+    splits, entities = join(splits, sources, progress)
+    texts = [one.text for split in splits.values() for one in split]
+    embedding = None
+    if base is not None:
+        begin("adding vectors")
+        entities = {id_: entities[id_] for id_ in base.ids} | entities
+        embedding = extend(base.embedding(), texts, list(entities.values()), words)
+    elif words is not None:
+        begin("building vectors")
+        embedding = embed(texts, list(entities.values()), words)
+
+    begin("writing")
+    record = Record(
+        model=words and (words.model or (base and base.record.model)),
+        digest=words and words.digest,
+        graph_columns=embedding.graph_columns if embedding else 0,
+        # A source that brings lists has notes about them, and so about these documents.
+        entity_notes=[note for one in sources if one.attach is None for note in one.notes]
+        + [note for one in bases for note in one.record.entity_notes],
+    )
+    with folder.drafted(out) as draft:
+        folder.write_splits(draft, splits, entities)
+        neighbours = {id_: one for kb in own_format[::-1] for id_, one in kb.neighbours.items()}
+        folder.write_entities(draft, entities.values(), neighbours)
+        if embedding is not None:
+            folder.write_vectors(draft, embedding)
+        if notes:
+            folder.write_lines(draft / NOTES_FILE, notes)
+        (draft / RECORD_FILE).write_bytes(msgspec.json.encode(record) + b"\n")
+        return Summary(
+            entities=len(entities),
+            words=len(embedding.words) if embedding else 0,
+            width=embedding.word_vectors.shape[1] if embedding else 0,
+            splits={name: count_labels(one, entities, embedding) for name, one in splits.items()},
+            irregularities=irregularities,
+            notes=notes,
+        )
+
+
+def _choose_vectors(
+    asked: str | None, bases: Sequence[Base]
+) -> tuple[Base | None, WordSource | None]:
+    """The folder whose vectors are kept, and the source of new words."""
+    if asked is not None and asked.lower() == "none":
+        return None, None
+    match [one for one in bases if one.has_vectors]:
+        case []:
+            return None, open_words(asked or DEFAULT_MODEL)
+        case [base]:
+            return base, base.word_source(asked)
+    raise UsageError(
+        "several --kb folders have vectors, and only one can be extended; "
+        "valid: jsonl:DIR/entities.jsonl for the others"
+    )
+
+
+def _report_overlap(splits: Splits, irregularities: Irregularities) -> None:
+    trained_on = {one.text for one in splits.get("train", ())}
+    for name, split in splits.items():
+        for one in split:
+            if name != "train" and one.text in trained_on:
+                kind = f"documents of {name} have the text of a training document"
+                irregularities.add(kind, f"document {one.id}")

@@ -1,0 +1,72 @@
+"""What `--corpus` and `--kb` name: a format, found by entry point, and a path."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from dcabench.core.errors import InputError, UsageError, unknown
+from dcabench.linking.data.annotations import AnnotatedDocument
+from dcabench.linking.data.sources import CorpusFile, Irregularities
+
+Splits = dict[str, list[AnnotatedDocument]]
+
+_ARGUMENT = re.compile(r"\s*(?:([^=:]*)=)?([^:]+):\s*(.*\S)\s*")
+_SPLIT = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")  # it becomes a file's name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Input:
+    reader: Callable[[Path, Irregularities], Any]
+    path: Path
+    split: str | None
+
+
+def find_input(flag: str, argument: str) -> Input:
+    """`flag` is `corpus` or `kb`. Nothing is read yet, so that a slip is reported at once."""
+    installed = {one.name.lower(): one for one in entry_points(group=f"dcabench.{flag}_formats")}
+    match = _ARGUMENT.fullmatch(argument)
+    if match is None or (flag == "kb" and match[1] is not None):
+        form = "FORMAT:PATH" if flag == "kb" else "[SPLIT=]FORMAT:PATH"
+        formats = ", ".join(sorted(installed))
+        raise UsageError(f"bad --{flag} {argument!r}; valid: {form}, with a FORMAT of {formats}")
+    split, name = match[1] and match[1].strip().lower(), match[2].strip().lower()
+    if split is not None and not _SPLIT.fullmatch(split):
+        raise UsageError(f"bad split {match[1]!r}; valid: train, dev, test, or a word of your own")
+    if name not in installed:
+        raise unknown(f"--{flag} format", name, sorted(installed))
+    if not (path := Path(match[3]).expanduser()).exists():
+        raise InputError(path, "does not exist")
+    try:
+        reader = installed[name].load()
+    except Exception as error:  # a plug-in can raise anything
+        raise UsageError(f"--{flag} format {name!r} does not load: {error!r}") from error
+    return Input(reader=reader, path=path, split=split)
+
+
+def read_corpora(
+    inputs: Sequence[Input], irregularities: Irregularities, progress: bool
+) -> tuple[Splits, list[str]]:
+    """The documents by split, and the corpora's notes."""
+    splits: Splits = {}
+    notes: list[str] = []
+    origins: dict[tuple[str, str], Path] = {}
+    for one in inputs:
+        corpus: CorpusFile = one.reader(one.path, irregularities)
+        before = len(origins)
+        hidden = None if progress else True
+        for document in tqdm(corpus.documents, one.path.name, leave=False, disable=hidden):
+            split = one.split or (corpus.split_of(document.id) if corpus.split_of else "test")
+            if first := origins.get((split, document.id)):
+                problem = f"document {document.id[:80]!r} is in split {split} already, from {first}"
+                raise InputError(one.path, f"{problem}; name each file once, or give it a SPLIT=")
+            origins[split, document.id] = one.path
+            splits.setdefault(split, []).append(document)
+        if len(origins) == before:
+            raise InputError(one.path, "holds no documents")
+        notes += corpus.notes
+    return splits, notes

@@ -1,0 +1,92 @@
+"""Word vectors from a GloVe or word2vec text file: a word and its numbers a line."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Set
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from dcabench.core.errors import InputError
+from dcabench.linking.data.formats.files import check_size, hash_files
+from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.features.ragged import Floats
+from dcabench.linking.features.tokens import WORDS
+from dcabench.linking.features.vectors import MAX_ARRAY_BYTES
+
+MAX_WIDTH = 3072  # leaves room for the graph's columns in a workload's arrays
+
+_HEADER = re.compile(r"([0-9]{1,12})\s+([0-9]{1,12})")  # word2vec's: rows and columns
+_WORD, _GAP = re.compile(WORDS), re.compile(r"[ \t]+")
+
+
+class VectorFile:
+    model: str | None = None
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        if ".bin" in path.suffixes or path.suffix == ".zip":
+            raise InputError(path, "is binary; valid: vectors saved as text, plain or gzipped")
+        check_size(path, MAX_ARRAY_BYTES)
+        number, line = next(self._lines(), (1, ""))
+        header = _HEADER.fullmatch(line)
+        self._promised = int(header[1]) if header else None
+        self._width = int(header[2]) if header else len(_GAP.split(line)) - 1
+        if not 1 <= self._width <= MAX_WIDTH:
+            valid = f"a word and 1 to {MAX_WIDTH:,} numbers, separated by spaces or tabs"
+            raise InputError(path, f"each line needs {valid}", number)
+        if not header:
+            self._row(number, line)
+
+    @cached_property
+    def digest(self) -> str:
+        return hash_files({"vectors": (self._path, MAX_ARRAY_BYTES)}, recipe=1)
+
+    def vectors(self, tokens: Set[str], common: int) -> tuple[list[str], Floats]:
+        """These files list frequent words first. A repeated word keeps its first row."""
+        wanted, lines = {*tokens, *map(str.lower, tokens)}, self._lines()
+        if self._promised is not None:
+            next(lines)
+        rows: dict[str, Floats] = {}
+        count = 0
+        for number, line in tqdm(lines, self._path.name, self._promised, False, disable=None):
+            count += 1
+            # Other white space can be part of a word, or all of it.
+            word = unicodedata.normalize("NFC", _GAP.split(line, maxsplit=1)[0])
+            needed = word in wanted or (count <= common and _WORD.fullmatch(word))
+            if needed and word not in rows and (row := self._row(number, line)) is not None:
+                rows[word] = row
+        if self._promised not in (None, count):
+            problem = f"its first line promises {self._promised:,} words, but {count:,} follow"
+            raise InputError(self._path, problem)
+        return list(rows), np.array(list(rows.values()), np.float32).reshape(-1, self._width)
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        lines = numbered_lines(self._path)
+        return ((number, text) for number, line in lines if (text := line.strip(" \t")).strip())
+
+    def _row(self, number: int, line: str) -> Floats | None:
+        """None for a phrase, as in GloVe's "at name@domain.com", which no token can match."""
+        fields = _GAP.split(line)[1:]
+        extra = len(fields) - self._width
+        if extra > 0 and not _is_number(fields[extra - 1]):
+            return None
+        try:
+            with np.errstate(over="ignore"):
+                row = np.array(fields, np.float32)
+        except ValueError:
+            row = np.zeros(0, np.float32)
+        if len(row) != self._width or not np.isfinite(row).all():
+            problem = f"needs a word and {self._width} finite numbers, as the first line sets out"
+            raise InputError(self._path, problem, number)
+        return row
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
