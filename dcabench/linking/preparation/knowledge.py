@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.candidates import AliasIndex
+from dcabench.linking.data.formats.entity_ids import wikipedia_title
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.sources import KnowledgeFile
 from dcabench.linking.data.text import UNTYPED, Entity
@@ -37,16 +39,15 @@ def join(
     mentions = [mention for split in splits.values() for mention in _annotations(split)]
     named = {listed.id for mention in mentions for listed in mention.candidates or ()}
     named |= {id_ for mention in _annotations(training) for id_ in mention.gold or ()}
-    entities |= {
-        id_: Entity(id_, id_.replace("_", " ").strip() or id_) for id_ in named - set(entities)
-    }
+    entities |= {id_: _bare(id_) for id_ in named - set(entities)}
     entities = dict(sorted(entities.items()))
     if (sources or training) and any(mention.candidates is None for mention in mentions):
-        from dcabench.linking.data.candidates import AliasIndex  # imports scikit-learn
-
         index, hidden = AliasIndex(list(entities.values()), training), None if progress else True
         splits = {
-            name: [index.attach(one) for one in tqdm(split, name, leave=False, disable=hidden)]
+            name: [
+                index.attach(one, leave_out=name == "train")
+                for one in tqdm(split, name, leave=False, disable=hidden)
+            ]
             for name, split in splits.items()
         }
     return splits, entities
@@ -54,6 +55,10 @@ def join(
 
 def _annotations(documents: Iterable[AnnotatedDocument]) -> Iterable[Annotation]:
     return (one for document in documents for one in document.annotations)
+
+
+def _bare(id_: str) -> Entity:
+    return Entity(id_, wikipedia_title(id_).strip() or id_)
 
 
 def _merged(first: Entity, later: Entity) -> Entity:
