@@ -7,29 +7,52 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dcabench.ablate import run_ablations
-    from dcabench.compare import compare_runs
+    from dcabench.linking.api import Backend
+    from dcabench.linking.api import Candidate
+    from dcabench.linking.api import Document
+    from dcabench.linking.api import Entity
+    from dcabench.linking.api import KnowledgeBase
+    from dcabench.linking.api import Linker
+    from dcabench.linking.api import LinkerBackend
+    from dcabench.linking.api import Mention
+    from dcabench.linking.api import Model
+    from dcabench.linking.api import Prediction
+    from dcabench.linking.api import Ragged
+    from dcabench.linking.api import Runtime
+    from dcabench.linking.api import TextDocument
+    from dcabench.linking.api import TextLinker
+    from dcabench.linking.api import lap
     from dcabench.core.errors import UsageError
-    from dcabench.core.interfaces import Backend
+    from dcabench.compare import compare_runs
     from dcabench.evaluate import evaluate_checkpoint
-    from dcabench.linking.backend import LinkerBackend, Prediction
-    from dcabench.linking.linker import Linker
-    from dcabench.linking.text_linker import TextLinker
     from dcabench.plot import plot_runs
     from dcabench.report import report_runs
+    from dcabench.ablate import run_ablations
     from dcabench.sweep import run_sweep
     from dcabench.train import train_method
     from dcabench.verify import verify_methods
+    from dcabench.link import load_linker
 
 __all__ = [
     "Backend",
+    "Candidate",
+    "Document",
+    "Entity",
+    "KnowledgeBase",
     "Linker",
     "LinkerBackend",
+    "Mention",
+    "Model",
     "Prediction",
+    "Ragged",
+    "Runtime",
+    "TextDocument",
     "TextLinker",
     "UsageError",
     "compare_runs",
     "evaluate_checkpoint",
+    "lap",
+    "load_linker",
     "plot_runs",
     "report_runs",
     "run_ablations",
@@ -40,14 +63,10 @@ __all__ = [
 
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
-    "Backend": "core.interfaces",
-    "Linker": "linking.linker",
-    "LinkerBackend": "linking.backend",
-    "Prediction": "linking.backend",
-    "TextLinker": "linking.text_linker",
     "UsageError": "core.errors",
     "compare_runs": "compare",
     "evaluate_checkpoint": "evaluate",
+    "load_linker": "link",
     "plot_runs": "plot",
     "report_runs": "report",
     "run_ablations": "ablate",
@@ -58,6 +77,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    home = _HOMES.get(name, "linking.api")
+    return getattr(importlib.import_module(f"{__name__}.{home}"), name)

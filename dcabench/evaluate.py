@@ -1,23 +1,23 @@
-"""Score a checkpoint against gold labels, with intervals."""
+"""Score a checkpoint, or a method that needs no training, against gold labels, with intervals."""
 
 import argparse
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dcabench.arguments import find_device, method_key
 from dcabench.cli import DONE, Parser, parse_assignments
-from dcabench.core.errors import UsageError, unknown
+from dcabench.core.errors import UsageError
 from dcabench.core.records import DIAGNOSTIC
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
 
 
 def evaluate_checkpoint(
     *,
-    checkpoint: str | PathLike[str],
+    checkpoint: str | PathLike[str] | None = None,
     workload: str = "synthetic",
     split: str = "test",
     candidates: int | None = None,
@@ -34,40 +34,27 @@ def evaluate_checkpoint(
     The arguments are the command's flags; `settings` is `--set`. Data without gold labels gives
     `predictions` and no metrics. Bad arguments raise `UsageError`.
     """
-    from dcabench.checkpoints import load_checkpoint
     from dcabench.core.files import write_atomically
-    from dcabench.core.interfaces import Runtime, Selection
+    from dcabench.core.interfaces import Selection
     from dcabench.core.scoring import bootstrap
-    from dcabench.registry import load_method, load_task
+    from dcabench.loading import choose_method
 
     check_range("--candidates", candidates, 1, MOST_CANDIDATES)
     check_range("--documents", documents, 1, MOST_DOCUMENTS)
     check_range("--threads", threads, 1, 1024)
-    stored = load_checkpoint(Path(checkpoint).expanduser())
-    if method is not None and method_key(method) != stored.origin.method:
-        raise unknown("method for this checkpoint", method, [stored.origin.method])
+    chosen = choose_method(checkpoint, method, settings)
     if predictions is not None:
         predictions = Path(predictions).expanduser()
-        _protect(predictions, Path(checkpoint), workload.partition(":")[2].strip())
-    owner = load_method(stored.method_name([method_key(method)] if method else []))
-    task, chosen, device = (
-        load_task(owner.task),
-        stored.settings(owner, settings),
-        find_device(device),
-    )
-    able = [name for name, one in owner.backends.items() if device.split(":")[0] in one.devices]
-    backend = backend.strip().lower() if backend else owner.fastest_backend
-    if backend not in able:
-        raise unknown(f"backend for {device}", backend, able)
+        _protect(predictions, checkpoint or "", workload.partition(":")[2].strip())
+    owner, task, runtime = chosen.method, chosen.task, chosen.runtime(backend, device, threads)
     source = task.open(workload)
     selection = Selection(
-        candidates=candidates or stored.origin.candidates,
+        candidates=candidates or chosen.usual_candidates,
         documents=documents,
         split=split.strip().lower(),
     )
     data = source.load(selection)
-    model = stored.model(owner, data, chosen)
-    runtime = Runtime(backend=backend, device=device, threads=threads)
+    model = chosen.model(data)
     scores = bootstrap(owner.score(model, data, runtime))
     if predictions is not None:
         answers = owner.load(model, data, runtime)(owner.inputs(model, data, runtime))
@@ -76,19 +63,21 @@ def evaluate_checkpoint(
     elif not scores:
         raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
     result: dict[str, Any] = {
-        "method": stored.origin.method,
+        "method": chosen.name,
         "workload": source.name,
         "split": selection.split,
         "candidates": selection.candidates,
         "documents": len(data.documents),
-        "diagnostic": owner.sees_gold(chosen),
+        "diagnostic": owner.sees_gold(chosen.settings),
     }
     for name, score in scores.items():
         result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
+    if scores:
+        result["audit"] = asdict(source.audit(selection))
     return result
 
 
-def _protect(file: Path, *inputs: str | Path) -> None:
+def _protect(file: Path, *inputs: str | PathLike[str]) -> None:
     """Predictions must neither replace an input nor be read as one later."""
     target = file.resolve()
     for given in (Path(one).expanduser().resolve() for one in inputs if one):
@@ -119,15 +108,20 @@ def _command(arguments: argparse.Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("evaluate", __doc__)
     add = parser.add_argument
-    add("--checkpoint", required=True, metavar="DIR", help="a folder that train wrote")
+    add("--checkpoint", metavar="DIR", help="a folder that train wrote")
     add("--workload", metavar="W", help="default: synthetic")
     add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
-    add("--candidates", type=int, metavar="N", help="per mention (default: as in training)")
+    add(
+        "--candidates",
+        type=int,
+        metavar="N",
+        help="per mention (default: as in training, or else 8)",
+    )
     add("--documents", type=int, metavar="N", help="how many (default: all)")
     parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
     add("--predictions", metavar="FILE", help="write every mention's answer there")
     add("--json", action="store_true", help="print one JSON object")
-    add("--method", metavar="MODULE:CLASS", help="needed only for one that is not installed")
+    add("--method", metavar="NAME", help="one that needs no training, or is not installed")
     add("--backend", metavar="NAME", help="default: tuned")
     add("--device", help="cpu (default), cuda, cuda:N or auto")
     add("--threads", type=int, metavar="N", help="default: 1")

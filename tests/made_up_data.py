@@ -31,8 +31,18 @@ def load(workload, split="test", candidates=1000):
     return workload.load(Selection(candidates=candidates, split=split))
 
 
-def stored_bytes(workload):
-    files = workload.folder.rglob("*.*")
+def labels(workload, split="test"):
+    """Each mention's text, candidates and gold."""
+    return [
+        (mention.text, [candidate.id for candidate in mention.candidates], gold)
+        for one in load(workload, split).text.labelled
+        for mention, gold in zip(one.document.mentions, one.gold, strict=True)
+    ]
+
+
+def stored_bytes(workload, pattern="*.*"):
+    """Without the audit, which is the one part that knows the files' order."""
+    files = (path for path in workload.folder.rglob(pattern) if path.name != "audit.json")
     return {path.relative_to(workload.folder): path.read_bytes() for path in files}
 
 

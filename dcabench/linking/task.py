@@ -15,7 +15,8 @@ from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.workloads.aida import open_aida
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from dcabench.linking.workloads.jsonl import open_jsonl
-from dcabench.linking.workloads.synthetic import open_synthetic
+from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.synthetic import Synthetic, open_synthetic
 
 _READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
 
@@ -37,7 +38,7 @@ class Linking:
         Stage("messages", "#FFAABB", GLOBAL_INFERENCE),
     )
 
-    def open(self, workload: str) -> Workload:
+    def open(self, workload: str) -> Synthetic | StoredWorkload:
         kind, _, path = (part.strip() for part in workload.partition(":"))
         if kind.lower() == "synthetic" and not path:
             return open_synthetic()

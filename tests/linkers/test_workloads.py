@@ -5,7 +5,8 @@ from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.features.documents import MISSED
-from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.jsonl import open_jsonl
+from made_up_data import TITLES, WORDS, mention, write_jsonl
 from dcabench.linking.workloads.synthetic import aida_b_lengths, open_synthetic
 from dcabench.registry import load_method
 
@@ -74,14 +75,18 @@ def test_flops_follow_the_leading_terms():
 
 class TestStored:
     @pytest.fixture
-    def workload(self):
-        one, other = random_corpus([3, 1, 6]), random_corpus([5, 0, 2, 9], seed=1)
-        other.documents[0].gold[:] = [4, -1, 1, 0]
-        splits = {"test": [*one.documents, *other.documents]}
-        return StoredWorkload.cached("made-up", "0", lambda: (one.kb, splits), {"b": "test"})
+    def workload(self, tmp_path):
+        def document(name, counts, golds):
+            lists = [{title: 1 / rank for rank, title in enumerate(TITLES[:n], 1)} for n in counts]
+            mentions = [mention(at, own, gold=golds[at]) for at, own in enumerate(lists)]
+            return {"id": name, "tokens": WORDS[:4], "mentions": mentions}
+
+        golds = [TITLES[4], None, TITLES[1], TITLES[0]]
+        documents = [document("one", [3, 1, 6], golds), document("other", [5, 0, 2, 9], golds)]
+        return open_jsonl(write_jsonl(tmp_path, documents))
 
     def test_candidates_are_a_cap(self, workload):
-        documents = workload.load(Selection(candidates=4, split="b")).documents
+        documents = workload.load(Selection(candidates=4)).documents
         assert [d.candidates.lengths.tolist() for d in documents] == [[3, 1, 4], [4, 0, 2, 4]]
         assert documents[1].gold.tolist() == [MISSED, -1, 1, 0]
 

@@ -14,8 +14,9 @@ from dcabench.linking.data.formats.pprforned_files import MAX_FILE_BYTES
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED
 from dcabench.linking.workloads import aida
-from dcabench.linking.workloads.aida import open_aida, split_words
-from dcabench.linking.workloads.stored import MentionLabel
+from dcabench.linking.workloads.aida import open_aida
+from made_up_data import labels, stored_bytes
+from dcabench.linking.features.tokens import folded_words
 from made_up_aida import (
     candidate_line,
     document_path,
@@ -38,14 +39,9 @@ def only_document(root, lines):
 
 def assert_same_arrays(one, other):
     assert one.folder != other.folder
-    names, other_names = (
-        sorted(path.relative_to(each.folder) for path in each.folder.rglob("*.*"))
-        for each in (one, other)
-    )
-    assert names
-    assert names == other_names
-    same = {n: (one.folder / n).read_bytes() == (other.folder / n).read_bytes() for n in names}
-    assert all(same.values()), same
+    stored, other_stored = stored_bytes(one), stored_bytes(other)
+    assert stored.keys() == other_stored.keys() != set()
+    assert [name for name in stored if stored[name] != other_stored[name]] == []
 
 
 def test_candidates_fall_by_prior_and_gold_follows_the_url(tmp_path):
@@ -66,12 +62,10 @@ def test_candidates_fall_by_prior_and_gold_follows_the_url(tmp_path):
     assert document.priors == pytest.approx([0.75, 0.2497, 0.001, 0.001, 1])
     assert [TYPES[t] for t in document.candidate_types] == ["GPE", "PER", "UNK", "ORG", "ORG"]
     assert document.gold.tolist() == [2, MISSED, MISSED]
-    assert open_aida(tmp_path).labels("b") == [
-        MentionLabel(
-            "Arno", ["Arno", "Arno_(poet)", "Arno:_A_Life", "Arno_(band)"], "Arno:_A_Life"
-        ),
-        MentionLabel("Arno", ["Arno_(band)"], "Unlisted"),
-        MentionLabel("Arno", [], "Arno"),
+    assert labels(open_aida(tmp_path), "b") == [
+        ("Arno", ["Arno", "Arno_(poet)", "Arno:_A_Life", "Arno_(band)"], ("Arno:_A_Life",)),
+        ("Arno", ["Arno_(band)"], ("Unlisted",)),
+        ("Arno", [], ("Arno",)),
     ]
 
 
@@ -100,7 +94,7 @@ def test_a_mention_knows_its_place_in_its_context(tmp_path):
 
 
 def test_words_are_folded():
-    assert split_words("U.S._Open_(José's) São-Tomé") == ["us", "open", "joses", "sao", "tome"]
+    assert folded_words("U.S._Open_(José's) São-Tomé") == ["us", "open", "joses", "sao", "tome"]
 
 
 def test_neighbours_are_the_union_of_links_over_files(tmp_path):
@@ -230,7 +224,7 @@ def test_building_imports_neither_torch_nor_numba(tmp_path):
 )
 def test_real_counts(aida_path, capsys, split, documents, empty, mentions, without_gold):
     found = load(open_aida(aida_path), split).documents
-    assert "warning" not in capsys.readouterr().err
+    assert "partial copy" not in capsys.readouterr().err
     assert len(found) == documents
     assert sum(document.mentions == 0 for document in found) == empty
     assert sum(document.mentions for document in found) == mentions

@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 
@@ -7,13 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.data.formats import plain_pickle
+from dcabench.linking.data.formats import deep_ed, plain_pickle
 from dcabench.linking.data.formats.deep_ed import parse_line
 from dcabench.linking.data.persons import share_candidates
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
-from dcabench.linking.features.encoding import Mention
-from dcabench.linking.workloads import deep_ed
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from made_up_data import (
     MENTIONS,
@@ -21,6 +21,7 @@ from made_up_data import (
     VECTORS,
     WORDS,
     csv_line,
+    labels,
     load,
     token,
     unit,
@@ -53,9 +54,31 @@ def test_candidates_priors_and_the_three_forms_of_gold(tmp_path):
     assert document.priors == pytest.approx([0.8, 0.2, 0.001, 1, 1])
     assert [TYPES[t] for t in document.candidate_types] == ["UNK", "ORG", "GPE", "PER", "PER"]
     assert document.gold.tolist() == [2, MISSED, MISSED, MISSED]
-    labels = open_deep_ed(tmp_path).labels("test")
-    assert labels[0].candidates == ["Unheard of", CLUB, RIVER]
-    assert [label.gold for label in labels] == [RIVER, RIVER, None, None]
+    _, lists, golds = zip(*labels(open_deep_ed(tmp_path)), strict=True)
+    assert lists[0] == ["Unheard of", CLUB, RIVER]
+    assert golds == ((RIVER,), (RIVER,), (), ())
+
+
+def test_the_gold_is_found_by_title_whatever_its_rank_says(tmp_path):
+    lines = [GOOD.replace("GT:\t2", "GT:\t1"), GOOD.replace("GT:\t2", "GT:\t9"), GOOD[:-2]]
+    assert only_document(tmp_path, lines).gold.tolist() == [1, 1, MISSED]
+
+
+def test_a_copy_with_fewer_folders_and_no_vectors_has_its_types(tmp_path):
+    write_lines(tmp_path / "generated/wned-msnbc.csv", [GOOD, csv_line("B", name="2 x"), GOOD])
+    kinds = [(["LOC"], []), ([], ["PER", "ORG"]), ([], ["MISC"])]
+    samples = {f"sample_{at}": {"pred": a, "overlap": b} for at, (a, b) in enumerate(kinds)}
+    write_lines(types := tmp_path / "type/wned-msnbc.json", [json.dumps(samples)])
+    (tmp_path / "doc2type.pkl").write_bytes(pickle.dumps({"1": [("Arno", "UKN")]}))
+    data = load(open_deep_ed(tmp_path), "msnbc")
+    found = [[TYPES[t] for t in one.mention_types] for one in data.documents]
+    assert found == [["GPE", "UNK"], ["PER"]]
+    with pytest.raises(UsageError, match="no word and entity vectors"):
+        _ = data.kb.entity_vectors
+    del samples["sample_2"]
+    write_lines(types, [json.dumps(samples)])
+    with pytest.raises(InputError, match="has 3 mentions, but its file of types 2"):
+        open_deep_ed(tmp_path)
 
 
 def test_a_file_that_names_no_gold_is_unlabelled(tmp_path):
@@ -121,7 +144,7 @@ def test_a_short_name_takes_the_candidates_of_persons_in_its_document(tmp_path):
         csv_line("Adams", own, name="1 other"),
     ]
     workload = open_deep_ed(write_deep_ed(tmp_path, lines))
-    found = [label.candidates for label in workload.labels("test")]
+    found = [candidates for _, candidates, _ in labels(workload)]
     assert (found[0], found[4], found[5]) == (["John Adams", "Tony Adams"], [*own], [*own])
     document = load(workload).documents[0]
     assert document.priors[:2] == pytest.approx([0.6, 0.4])
@@ -130,11 +153,13 @@ def test_a_short_name_takes_the_candidates_of_persons_in_its_document(tmp_path):
 
 @given(st.lists(st.tuples(st.text("ab ", max_size=6), st.sampled_from("PQx")), max_size=8))
 def test_person_coreference_matches_a_search_of_all_pairs(pairs):
-    lists = dict.fromkeys(("before", "after", "left", "inside", "right"), ())
     mentions = [
-        Mention(text=a, candidates={b: 1}, gold=None, scored=True, **lists) for a, b in pairs
+        Annotation(6 * at, 6 * at + len(text), candidates=(Listed(title, 1),))
+        for at, (text, title) in enumerate(pairs)
     ]
-    for (text, title), found in zip(pairs, share_candidates(mentions, str.isupper), strict=True):
+    document = AnnotatedDocument("d", "".join(text.ljust(6) for text, _ in pairs), tuple(mentions))
+    shared = share_candidates(document, str.isupper).annotations
+    for (text, title), found in zip(pairs, shared, strict=True):
         part, longer = text.split(), []
         for other, person in pairs:
             whole = other.split()
@@ -142,7 +167,7 @@ def test_person_coreference_matches_a_search_of_all_pairs(pairs):
             if part and inside and whole != part and person.isupper():
                 longer.append(person)
         expected = {one: longer.count(one) / len(longer) for one in longer} or {title: 1}
-        assert found.candidates == expected
+        assert dict(found.candidates) == expected
 
 
 def test_mention_types_follow_their_text(tmp_path):
@@ -173,11 +198,11 @@ def test_every_split_and_every_form_of_the_path(tmp_path):
 
 def test_optional_files_may_be_absent_and_each_is_a_warning(tmp_path, capsys):
     open_deep_ed(write_deep_ed(tmp_path))
-    assert "warning" not in capsys.readouterr().err
+    assert "has no " not in capsys.readouterr().err
     for path in [*tmp_path.glob("*.*"), *tmp_path.rglob("persons.txt"), *tmp_path.rglob("glove/*")]:
         path.unlink()
     kb = load(open_deep_ed(tmp_path)).kb
-    assert capsys.readouterr().err.count("warning") == 6
+    assert capsys.readouterr().err.count(f"{tmp_path} has no ") == 6
     assert kb.window_vectors is kb.word_vectors
     assert kb.descriptions is None
     assert kb.neighbours.lengths.tolist() == [0] * len(kb.entity_vectors)
@@ -200,9 +225,6 @@ def test_a_needed_file_is_named(tmp_path, name):
         (GOOD.replace("0.750", "-0.750"), "id,prior,Title"),
         (GOOD.replace("0.750", "0,750"), "id,prior,Title"),
         (GOOD.replace("GT:\t2,", "GT:\t"), "the gold must be"),
-        (GOOD.replace("GT:\t2", "GT:\t1"), "is not candidate 1"),
-        (GOOD.replace("GT:\t2", "GT:\t0"), "is not candidate 0"),
-        (GOOD[:-2], "is not candidate 2"),
         (csv_line("Arno", name="x " + "y" * 500), "limit of 500"),
         (csv_line("Arno", dict.fromkeys(range(10_001), 0)), "limit of 10,000 candidates"),
     ],

@@ -17,11 +17,11 @@ from dcabench.core.scoring import metrics
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
 from dcabench.linking.workloads.jsonl import open_jsonl
-from dcabench.linking.workloads.stored import MentionLabel
 from dcabench.registry import load_method
 from made_up_data import (
     TITLES,
     WORDS,
+    labels,
     load,
     made_up_documents,
     mention,
@@ -49,9 +49,9 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     Path("example.py").write_text(script, "utf-8")
     runpy.run_path("example.py")
     workload = open_jsonl(Path("mine"))
-    assert workload.labels("test") == [
-        MentionLabel("Arno", ["Arno", "Arno (singer)"], "Arno"),
-        MentionLabel("Florence", ["Florence"], None),
+    assert labels(workload) == [
+        ("Arno", ["Arno", "Arno (singer)"], ("Arno",)),
+        ("Florence", ["Florence"], None),
     ]
     assert load(workload).documents[0].context.row(0).tolist() == [2, 3, 4]
     assert sweep.main([*shlex.split(command)[2:], "--device", "cpu", "--dry-run"]) == 0
@@ -73,10 +73,9 @@ def test_candidates_gold_and_types(tmp_path, capsys):
     assert [TYPES[t] for t in found.candidate_types] == ["UNK", "ORG", "GPE", "PER"]
     assert [TYPES[t] for t in found.mention_types] == ["PER", "UNK", "UNK"]
     assert found.gold.tolist() == [2, MISSED, NO_CHOICE]
-    assert (
-        "test: documents 1; mentions 3 (1 unscored, 1 with gold unlisted, 0 without context, "
-        "2 untyped); candidates 4 (1 unknown)"
-    ) in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "test: 1 documents, 3 mentions, 2 with a gold entity" in said
+    assert "0 of 2 content words, 1 of 4 candidates" in said
 
 
 def test_context_and_windows(tmp_path):
@@ -127,11 +126,16 @@ def test_a_checkpoint_fits_other_documents_with_the_same_vectors(tmp_path):
         ("{", "each line must be one whole JSON object"),
         ("[]", "Expected `object`, got `array`"),
         ('{"meta": ' + "[" * 10**5, "each line must be one whole JSON object"),
-        ({"id": 1, "mentions": []}, "missing required field `tokens`"),
+        ({"id": 1, "mentions": []}, "needs `text` or `tokens`"),
         (document(tokens="Arno river"), "Expected `array`, got `str` - at `$.tokens`"),
+        (document(text="Arno river"), "and not both"),
+        (document(mention(9, end=11), tokens=None, text="Arno river"), "count characters"),
+        (document(mention(0, text="river")), "count tokens, and hold 'Arno', not 'river'"),
+        (document(mention(0) | {"candidates": [{"prior": 1}]}), "needs `id` or `title`"),
+        (document(mention(0, {POET: 1, CLUB: None})), "give all or none"),
         (document(id="first"), "id 'first' is also that of line 1"),
         (document(id="x" * 201), "length <= 200"),
-        (document(**{"a\nb": 1}), "valid: id, tokens, mentions, and meta"),
+        (document(**{"a\nb": 1}), "valid: id, text, tokens, mentions, and meta"),
         (document(mention(0, Gold=POET)), "`Gold` - at `$.mentions[0]`; valid: start, end,"),
         (document(mention(0), mention(2)), "0 <= start < end <= 2 - at `$.mentions[1]`"),
         (document(mention(-1)), "0 <= start < end"),

@@ -25,11 +25,11 @@ def test_each_mention_gets_its_titles_and_score(tmp_path):
     workload, selection = Linking().open(f"aida:{tmp_path}"), Selection(candidates=8)
     answer = Prediction(np.int32([0, 1, NO_CHOICE]), np.float32([0.3, 0.1, 0.2, 0.7]))
     found = written(workload, selection, workload.load(selection), [answer])
-    assert " ".join(found[0]) == "document mention text predicted score gold correct"
+    assert " ".join(found[0]) == "document mention text predicted score gold correct start end"
     assert [list(line.values()) for line in found] == [
-        ["1163", 1, "Arno", "Arno", 0.3, "Arno", True],
-        ["1163", 2, '"Arnó"', "Arno_(poet)", 0.7, "Arno", False],
-        ["1163", 3, "Elst", None, None, "Elst", False],
+        ["1163", 1, "Arno", "Arno", 0.3, "Arno", True, 0, 4],
+        ["1163", 2, '"Arnó"', "Arno_(poet)", 0.7, "Arno", False, 5, 11],
+        ["1163", 3, "Elst", None, None, "Elst", False, 12, 16],
     ]
 
 
@@ -43,5 +43,5 @@ def test_the_file_agrees_with_the_accuracy(tmp_path, kind, sizes):
     answers = method.load(model, data, Runtime(backend="reference"))(data.documents)
     found = written(workload, selection, data, answers)
     assert all(line["correct"] == (line["predicted"] == line["gold"]) for line in found)
-    accuracy = metrics(tally(data.documents, answers))["accuracy"]
+    accuracy = metrics(tally(data.text.labelled, answers))["accuracy"]
     assert 0 < np.mean([line["correct"] for line in found]) == accuracy < 1

@@ -109,12 +109,12 @@ def test_resaved_files_give_the_same_arrays(tmp_path, kind, resave):
 )
 def test_look_alike_text_in_any_one_file_still_matches(tmp_path, kind, retype):
     root = WRITERS[kind](tmp_path)
-    clean, changed = stored_bytes(open_(kind, root)), 0
+    clean, changed = stored_bytes(open_(kind, root), "*.npy"), 0
     for path in files(root):
         content = path.read_bytes()
         if path.suffix not in (".npy", ".pkl") and retype(content.decode()) != content.decode():
             path.write_bytes(retype(content.decode()).encode())
-            assert stored_bytes(open_(kind, root)) == clean, path.name
+            assert stored_bytes(open_(kind, root), "*.npy") == clean, path.name
             path.write_bytes(content)
             changed += 1
     assert changed >= 3

@@ -34,6 +34,10 @@ class StoredWorkload:
         folder = cached_folder(key, lambda draft: convert(read(), draft))
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)
 
+    @property
+    def splits(self) -> list[str]:
+        return sorted(path.name for path in (self.folder / "splits").iterdir())
+
     def validate(self, selection: Selection) -> None:
         total = sum(Split(self._folder(selection.split)).lengths)
         if selection.mentions is not None and selection.mentions > total:
@@ -63,7 +67,7 @@ class StoredWorkload:
         return make_audit(counts, selection.candidates, stored.notes)
 
     def _folder(self, name: str) -> Path:
-        folders = {path.name: path for path in sorted((self.folder / "splits").iterdir())}
+        folders = {split: self.folder / "splits" / split for split in self.splits}
         folders |= {own: folders[ours] for own, ours in self.aliases.items() if ours in folders}
         if name.lower() not in folders:
             raise unknown("split", name, folders)

@@ -47,6 +47,7 @@ class Synthetic:
     folder: Path
     name: str = "synthetic"
     content_hash: str = _RECIPE
+    splits: tuple[str, ...] = tuple(_SPLITS)
 
     def validate(self, selection: Selection) -> None:
         if selection.split.lower() not in _SPLITS:

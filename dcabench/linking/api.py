@@ -1,0 +1,28 @@
+"""All that a linker's plug-in sees. `dcabench` gives these names too. It imports no torch."""
+
+from dcabench.core.interfaces import Backend, Model, Runtime
+from dcabench.core.stages import lap
+from dcabench.linking.backend import LinkerBackend, Prediction
+from dcabench.linking.data.text import Candidate, Entity, Mention, TextDocument
+from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.linker import Linker
+from dcabench.linking.text_linker import TextLinker
+
+__all__ = [
+    "Backend",
+    "Candidate",
+    "Document",
+    "Entity",
+    "KnowledgeBase",
+    "Linker",
+    "LinkerBackend",
+    "Mention",
+    "Model",
+    "Prediction",
+    "Ragged",
+    "Runtime",
+    "TextDocument",
+    "TextLinker",
+    "lap",
+]

@@ -1,0 +1,131 @@
+"""Linking documents that are in no workload. Nothing about them is stored."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dcabench.core.errors import InputError, UsageError
+from dcabench.linking.answers import Links, scores_by_mention
+from dcabench.linking.backend import PRUNED
+from dcabench.linking.corpus import Text
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Annotation,
+    Labelled,
+    Listed,
+    separate_gold,
+)
+from dcabench.linking.data.candidates import AliasIndex
+from dcabench.linking.data.formats.brackets import read_brackets
+from dcabench.linking.data.formats.files import too_large
+from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES, document_parser
+from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
+from dcabench.linking.data.pieces import capped
+from dcabench.linking.data.text import Mention, TextDocument
+
+Row = dict[str, Any]  # one mention's answer, as `link` prints it
+
+
+class LoadedLinker:
+    """Call it with a text that has [[mentions]], or with a `jsonl` document as a dict."""
+
+    def __init__(
+        self,
+        answer: Callable[[Sequence[TextDocument]], Any],
+        text: Text,
+        candidates: int,
+        top: int,
+    ) -> None:
+        self._answer, self._text, self._candidates, self._top = answer, text, candidates, top
+        self._parse = document_parser(text.entities)
+
+    def __call__(self, document: str | Mapping[str, Any]) -> list[Row]:
+        if isinstance(document, str):
+            return self._link(read_brackets(document, "1", "the text"))
+        try:
+            line = msgspec.json.encode({"id": 1, **document}).decode()
+            annotated = self._parse(line)
+        except (BadLineError, TypeError) as error:
+            raise UsageError(f"bad document: {error}") from None
+        return self._link(annotated)
+
+    def link_file(self, path: Path) -> Iterator[list[Row]]:
+        """A file that starts with `{` is JSON Lines. Any other is one document of plain text."""
+        lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
+        while (first := next(lines, None)) and not first[1].strip():
+            blank.append(first)
+        if first is None:
+            raise InputError(path, "holds no text")
+        if first[1].lstrip().startswith("{"):
+            for number, line in chain([first], lines):
+                if line.strip():
+                    yield self._link(self._json_document(path, number, line))
+            return
+        texts, size = [], 0
+        for _, line in chain(blank, [first], lines):
+            texts.append(line)
+            if (size := size + len(line) + 1) > MAX_LINE_BYTES:
+                raise too_large(path, MAX_LINE_BYTES)
+        document = read_brackets("\n".join(texts), "1", str(path))
+        if not document.annotations:
+            raise InputError(path, "marks no mention; put each in [[double brackets]]")
+        yield self._link(document)
+
+    def _json_document(self, path: Path, number: int, line: str) -> AnnotatedDocument:
+        # Of two equal keys the later counts, so the line's number is only a default.
+        opening, _, rest = line.lstrip().partition("{")
+        try:
+            return self._parse(line if opening else f'{{"id": {number}, {rest}')
+        except BadLineError as error:
+            raise InputError(path, str(error), number) from None
+
+    @cached_property
+    def _aliases(self) -> AliasIndex:
+        return AliasIndex(self._text.entities.values(), map(_annotated, self._text.training))
+
+    def _link(self, source: AnnotatedDocument) -> list[Row]:
+        if any(one.candidates is None for one in source.annotations):
+            source = self._aliases.attach(source, max(self._candidates, 50))
+        document = capped(separate_gold(source, self._text.entities), self._candidates).document
+        links: Links = self._answer([document])[0]
+        scores = scores_by_mention(links, document)
+        return [
+            {
+                "document": document.id,
+                **_offsets(mention, document),
+                "text": mention.text,
+                "entity": entity,
+                "top": _best(mention, own, self._top),
+            }
+            for mention, entity, own in zip(document.mentions, links.entities, scores, strict=True)
+        ]
+
+
+def _offsets(mention: Mention, document: TextDocument) -> dict[str, int]:
+    """In the units that the document came with."""
+    start, end = mention.start, mention.end
+    if document.tokens is not None:
+        start = bisect_left(document.tokens, start, key=lambda span: span[0])
+        end = bisect_right(document.tokens, end, key=lambda span: span[1])
+    return {"start": start, "end": end}
+
+
+def _best(mention: Mention, scores: list[float] | None, count: int) -> list[Row]:
+    if scores is None:
+        return []
+    ranked = sorted(zip(mention.candidates, scores, strict=True), key=lambda pair: -pair[1])
+    kept = [pair for pair in ranked if pair[1] != PRUNED][:count]
+    return [{"id": one.id, "title": one.title, "score": score} for one, score in kept]
+
+
+def _annotated(labelled: Labelled) -> AnnotatedDocument:
+    document, annotations = labelled.document, []
+    for mention, gold in zip(document.mentions, labelled.gold, strict=True):
+        listed = tuple(Listed(one.id, one.prior) for one in mention.candidates)
+        annotations.append(Annotation(mention.start, mention.end, gold, listed or None))
+    return AnnotatedDocument(document.id, document.text, tuple(annotations))
