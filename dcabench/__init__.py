@@ -7,31 +7,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dcabench.linking.api import Backend
-    from dcabench.linking.api import Candidate
-    from dcabench.linking.api import Document
-    from dcabench.linking.api import Entity
-    from dcabench.linking.api import KnowledgeBase
-    from dcabench.linking.api import Linker
-    from dcabench.linking.api import LinkerBackend
-    from dcabench.linking.api import Mention
-    from dcabench.linking.api import Model
-    from dcabench.linking.api import Prediction
-    from dcabench.linking.api import Ragged
-    from dcabench.linking.api import Runtime
-    from dcabench.linking.api import TextDocument
-    from dcabench.linking.api import TextLinker
-    from dcabench.linking.api import lap
-    from dcabench.core.errors import UsageError
+    from dcabench.ablate import run_ablations
     from dcabench.compare import compare_runs
+    from dcabench.core.errors import UsageError
     from dcabench.evaluate import evaluate_checkpoint
+    from dcabench.link import load_linker
+    from dcabench.linking.api import (
+        Backend,
+        Candidate,
+        Document,
+        Entity,
+        KnowledgeBase,
+        Linker,
+        LinkerBackend,
+        Mention,
+        Model,
+        Prediction,
+        Ragged,
+        Runtime,
+        TextDocument,
+        TextLinker,
+        lap,
+    )
     from dcabench.plot import plot_runs
     from dcabench.report import report_runs
-    from dcabench.ablate import run_ablations
     from dcabench.sweep import run_sweep
     from dcabench.train import train_method
     from dcabench.verify import verify_methods
-    from dcabench.link import load_linker
 
 __all__ = [
     "Backend",

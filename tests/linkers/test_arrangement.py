@@ -75,8 +75,9 @@ def test_a_history_limit_hides_all_but_the_latest_decisions(backend):
 def test_metrics_on_a_worked_example():
     data = random_corpus([2, 2, 0, 2, 2])
     document = replace(data.documents[0], gold=np.array([0, 1, MISSED, NO_CHOICE, 1], np.int32))
+    document.candidates.ids[:] = range(1, 9)
     scores = np.array([1, 0, 1, PRUNED, 1, 0, 0, 1], np.float32)
     prediction = Prediction(np.array([0, 0, NO_CHOICE, 0, 1]), scores)
-    assert metrics(tally(replace(data, documents=[document]).text.labelled, [prediction])) == pytest.approx(
-        {"accuracy": 2 / 4, "micro_f1": 2 / (3 / 2 + 4 / 2), "gold_recall": 2 / 4}
-    )
+    assert metrics(
+        tally(replace(data, documents=[document]).text.labelled, [prediction])
+    ) == pytest.approx({"accuracy": 2 / 4, "micro_f1": 2 / (3 / 2 + 4 / 2), "gold_recall": 2 / 4})

@@ -3,12 +3,11 @@ import pytest
 
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.features.documents import MISSED
 from dcabench.linking.workloads.jsonl import open_jsonl
-from made_up_data import TITLES, WORDS, mention, write_jsonl
 from dcabench.linking.workloads.synthetic import aida_b_lengths, open_synthetic
 from dcabench.registry import load_method
+from made_up_data import TITLES, WORDS, mention, write_jsonl
 
 
 def synthetic(**selection):

@@ -13,10 +13,9 @@ from dcabench.core.interfaces import Selection
 from dcabench.linking.data.formats.pprforned_files import MAX_FILE_BYTES
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED
+from dcabench.linking.features.tokens import folded_words
 from dcabench.linking.workloads import aida
 from dcabench.linking.workloads.aida import open_aida
-from made_up_data import labels, stored_bytes
-from dcabench.linking.features.tokens import folded_words
 from made_up_aida import (
     candidate_line,
     document_path,
@@ -26,6 +25,7 @@ from made_up_aida import (
     write_documents,
     write_made_up_aida,
 )
+from made_up_data import labels, stored_bytes
 
 
 def load(workload, split="test"):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.data.formats import deep_ed, plain_pickle
 from dcabench.linking.data.formats.deep_ed import parse_line
 from dcabench.linking.data.persons import share_candidates
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from made_up_data import (
     MENTIONS,

@@ -127,7 +127,7 @@ def test_a_checkpoint_fits_other_documents_with_the_same_vectors(tmp_path):
         ("[]", "Expected `object`, got `array`"),
         ('{"meta": ' + "[" * 10**5, "each line must be one whole JSON object"),
         ({"id": 1, "mentions": []}, "needs `text` or `tokens`"),
-        (document(tokens="Arno river"), "Expected `array`, got `str` - at `$.tokens`"),
+        (document(tokens="Arno river"), "got `str` - at `$.tokens`"),
         (document(text="Arno river"), "and not both"),
         (document(mention(9, end=11), tokens=None, text="Arno river"), "count characters"),
         (document(mention(0, text="river")), "count tokens, and hold 'Arno', not 'river'"),

@@ -56,7 +56,8 @@ class _MappedKnowledgeBase(KnowledgeBase):
     def _read(self, name: str) -> NDArray[Any] | Ragged | None:
         file = self._folder / f"{name}.npy"
         if (start := file.with_suffix(".start.npy")).exists():
-            return _touched(self._word_table[int(np.load(start)[0]) :])
+            row = int(np.load(start)[0])
+            return _touched(self._word_table[row:]) if row else self.word_vectors
         if name == "word_vectors":
             return _touched(self._word_table)
         if name == "descriptions" and not file.exists():
