@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         lap,
     )
     from dcabench.plot import plot_runs
+    from dcabench.prepare import prepare_workload
     from dcabench.report import report_runs
     from dcabench.sweep import run_sweep
     from dcabench.train import train_method
@@ -56,6 +57,7 @@ __all__ = [
     "lap",
     "load_linker",
     "plot_runs",
+    "prepare_workload",
     "report_runs",
     "run_ablations",
     "run_sweep",
@@ -70,6 +72,7 @@ _HOMES = {
     "evaluate_checkpoint": "evaluate",
     "load_linker": "link",
     "plot_runs": "plot",
+    "prepare_workload": "prepare",
     "report_runs": "report",
     "run_ablations": "ablate",
     "run_sweep": "sweep",

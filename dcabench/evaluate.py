@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from dcabench.cli import DONE, Parser, parse_assignments
+from dcabench.core.audit_text import audit_lines
 from dcabench.core.errors import UsageError
-from dcabench.core.records import DIAGNOSTIC
+from dcabench.core.records import DIAGNOSTIC, Audit
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
 
 
@@ -100,6 +101,8 @@ def _command(arguments: argparse.Namespace) -> int:
             low, high = result[f"{name}_low"], result[f"{name}_high"]
             interval = "" if low is None else f"   95% interval {low:.2%} to {high:.2%}"
             print(f"{name:18}{value:8.2%}{interval}")
+    if "audit" in result:
+        print(*audit_lines(Audit(**result["audit"])), sep="\n")
     if result["diagnostic"]:
         print(DIAGNOSTIC)
     return DONE
