@@ -1,0 +1,66 @@
+"""What `command` and `nif` share: their settings, their stages, and how they fail."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from dcabench.core.errors import WrongAnswerError
+from dcabench.core.interfaces import Model
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TextDocument
+from dcabench.linking.text_linker import TextLinker
+from dcabench_baselines.external.program import Program, why_unmetered
+from dcabench_baselines.external.quoting import quote_end, quote_start
+
+ADAPTER, LINKER = "adapter", "linker"  # the stages of a call
+MAX_ANSWER_BYTES = 64 << 20
+# Sent before the clock starts. Its answer shows that the linker has loaded.
+PROBE = TextDocument(id="ready", text="Ready?", mentions=())
+
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProgramSettings:
+    run: str = ""
+    timeout: Seconds = 60.0  # for each document
+    start_timeout: Seconds = 300.0
+    metered: bool = True  # false if the program hands its work to a process that it did not start
+
+
+class LinkerError(OSError):
+    """The linker hung, crashed or refused."""
+
+
+class External(TextLinker):
+    _program: Program | None = None
+
+    def validate(self, settings: Any) -> None:
+        """Raise UsageError for settings that cannot work."""
+
+    def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        self.validate(settings)  # here, so that a sweep is refused before it starts
+        return super().build(data, settings, seed)
+
+    def _start(self, *, piped: bool) -> Program:
+        settings: Any = self.settings
+        self.unmetered = why_unmetered(settings.run) if settings.metered else "metered=false is set"
+        self._program = Program(settings.run, self.runtime.threads, piped=piped)
+        return self._program
+
+    def _quote(self, text: str | bytes) -> str:
+        """The start of something that the linker said, fit for a record."""
+        return quote_start(text, self.settings)
+
+    def _failure(
+        self, problem: str, kind: type[LinkerError | WrongAnswerError] = LinkerError
+    ) -> Exception:
+        """Stops the program, since its next answer might be to an earlier document."""
+        if self._program and (tail := quote_end(self._program.stop(), self.settings)):
+            problem += f"; its stderr ends: {tail}"
+        return kind(problem)
+
+
+def subject(document: TextDocument) -> str:
+    return "the empty document sent at start-up" if document is PROBE else f"document {document.id}"

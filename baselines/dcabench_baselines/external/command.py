@@ -1,0 +1,140 @@
+"""`command`: a program that reads a document a line, as JSON, and answers a line."""
+
+import fcntl
+import os
+import select
+import sys
+import time
+from codecs import BOM_UTF8
+from contextlib import suppress
+
+import msgspec
+
+from dcabench.core.errors import UsageError, WrongAnswerError
+from dcabench.core.stages import lap
+from dcabench.linking.data.text import TextDocument
+from dcabench_baselines.external.base import (
+    ADAPTER,
+    LINKER,
+    MAX_ANSWER_BYTES,
+    PROBE,
+    External,
+    ProgramSettings,
+    subject,
+)
+from dcabench_baselines.external.program import split_command
+
+_PIPE_BYTES = 1 << 20  # so that a document goes in one write
+_READ_BYTES = 1 << 16
+_FORM = 'valid: one line of {"entities": [ID or null, ...]}, with logs on stderr'
+
+
+class _Answer(msgspec.Struct):
+    entities: list[str | None]
+
+
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Answer).decode
+
+
+class Command(External):
+    settings = ProgramSettings
+
+    def validate(self, settings: ProgramSettings) -> None:
+        if not settings.run:
+            raise UsageError("command needs a program; valid: --set run='PROGRAM ARGS'")
+        split_command(settings.run)
+
+    def setup(self) -> None:
+        self._running = self._start(piped=True)
+        process = self._running.process
+        assert process.stdin is not None
+        assert process.stdout is not None
+        self._stdin, self._stdout = process.stdin.fileno(), process.stdout.fileno()
+        os.set_blocking(self._stdin, False)
+        if sys.platform == "linux":
+            with suppress(OSError):  # past the system's limit
+                fcntl.fcntl(self._stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._events = select.poll()
+        for source in (self._stdout, self._running):
+            self._events.register(source, select.POLLIN)
+        self._ask(PROBE, "start_timeout")
+
+    def link(self, document: TextDocument) -> list[str | None]:
+        return self._ask(document, "timeout")
+
+    def _ask(self, document: TextDocument, limit: str) -> list[str | None]:
+        line = self._exchange(document, limit)
+        try:
+            entities = _decode(line.removeprefix(BOM_UTF8)).entities
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            problem = f"{self._quote(line)!r} to {subject(document)}: {error}; {_FORM}"
+            raise self._failure(problem, WrongAnswerError) from None
+        if len(entities) != (wanted := len(document.mentions)):
+            problem = f"{len(entities)} entities for the {wanted} mentions of {subject(document)}"
+            raise self._failure(problem, WrongAnswerError)
+        lap(ADAPTER)
+        return entities
+
+    def _exchange(self, document: TextDocument, limit: str) -> bytes:
+        """Reads while it writes, since either pipe may fill."""
+        if self._running.stopped:
+            raise self._failure("the program was stopped after an earlier failure")
+        seconds = getattr(self.settings, limit)
+        deadline, answer = time.monotonic() + seconds, bytearray()
+        unsent = memoryview(_encode(document) + b"\n")
+        # An extra line would pass for the next document's answer.
+        if document is not PROBE and self._stdout in dict(self._events.poll(0)):
+            self._refuse_extra(self._read(document))
+        lap(ADAPTER)
+        if unsent := self._write(unsent, document):
+            self._events.register(self._stdin, select.POLLOUT)
+        while True:
+            left = deadline - time.monotonic()
+            if left <= 0 or not (ready := dict(self._events.poll(1000 * left))):
+                raise self._failure(
+                    f"the program did not answer {subject(document)} within {limit}={seconds:g} s "
+                    "(it must end each answer with a newline, and flush)"
+                )
+            if self._stdin in ready and not (unsent := self._write(unsent, document)):
+                self._events.unregister(self._stdin)
+            if self._stdout in ready:
+                answer += (part := self._read(document))
+                if len(answer) > MAX_ANSWER_BYTES:
+                    problem = f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}; {_FORM}"
+                    raise self._failure(problem, WrongAnswerError)
+                if b"\n" in part and b"\n" in (answer := answer.lstrip()):
+                    break
+            elif self._running.fileno() in ready:
+                if self._running.ending():
+                    raise self._ended(document)
+                self._events.unregister(self._running)  # it was only a launcher
+        lap(LINKER)
+        if unsent:
+            problem = (
+                f"{self._quote(bytes(answer))!r} came before all of {subject(document)} was read"
+            )
+            raise self._failure(f"{problem}; {_FORM}", WrongAnswerError)
+        return bytes(answer)  # a second line fails to decode
+
+    def _refuse_extra(self, extra: bytes) -> None:
+        if extra.strip():
+            problem = f"{self._quote(extra)!r} came after the answer; {_FORM}"
+            raise self._failure(problem, WrongAnswerError)
+
+    def _write(self, data: memoryview, document: TextDocument) -> memoryview:
+        """Returns what did not fit."""
+        try:
+            return data[os.write(self._stdin, data) :]
+        except BlockingIOError:
+            return data
+        except BrokenPipeError:
+            raise self._ended(document) from None
+
+    def _read(self, document: TextDocument) -> bytes:
+        if part := os.read(self._stdout, _READ_BYTES):
+            return part
+        raise self._ended(document)
+
+    def _ended(self, document: TextDocument) -> Exception:
+        how = self._running.ending(wait_s=2) or "closed its stdin or stdout"
+        return self._failure(f"the program {how} before it answered {subject(document)}")
