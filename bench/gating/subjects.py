@@ -1,10 +1,10 @@
-"""What the suite measures: every installed method, on each of its CPU backends."""
+"""What the suite measures: every installed method that reads ids, on each of its CPU backends."""
 
 from collections.abc import Callable
 from functools import cache, partial
 
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import REFERENCE, Dataset, Runtime, Selection
+from dcabench.core.interfaces import IDS, REFERENCE, Dataset, Runtime, Selection
 from dcabench.registry import load_method, load_task, method_names
 
 # Documents, and mentions in each: enough for the quadratic terms to set the peak, and for a fast
@@ -18,10 +18,12 @@ def installed() -> dict[str, tuple[str, str]]:
     found = {}
     for name in method_names():
         try:
-            backends = load_method(name).backends
+            method = load_method(name)
         except UsageError:  # its benchmark meets the same error, and fails alone
             found[name] = (name, REFERENCE)
             continue
+        # The others need a model or a program, which the gate does not have.
+        backends = method.backends if IDS in method.input_kinds(method.settings()) else {}
         found |= {f"{name}-{b}": (name, b) for b, one in backends.items() if "cpu" in one.devices}
     return found
 
