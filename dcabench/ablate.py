@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from os import PathLike
@@ -41,7 +42,8 @@ def run_ablations(
 
     import pandas as pd
 
-    from dcabench.core.files import write_atomically
+    from dcabench.analysis.table import write_frame
+    from dcabench.core.audit_text import FIGURES, audit_columns
     from dcabench.core.interfaces import Selection
     from dcabench.registry import load_task
     from dcabench.training.ablations import Ablations
@@ -69,19 +71,27 @@ def run_ablations(
         command=" ".join(["python -m dcabench.ablate", *words]),
         out=folder,
     ).run(processes, progress)
-    frame = pd.DataFrame(map(asdict, study.trials))
-    write_atomically(folder / "trials.csv", frame.to_csv(index=False, lineterminator="\n").encode())
+    # Gold recall depends on the candidate count.
+    audits = {n: audit_columns(source.audit(Selection(candidates=n, split=split))) for n in counts}
+    frame = pd.DataFrame(asdict(trial) | audits[trial.candidates] for trial in study.trials)
+    frame = frame.astype(dict.fromkeys(FIGURES, "float64"))
+    write_frame(frame, folder / "trials.csv")
     return frame
 
 
 def _command(arguments: argparse.Namespace) -> int:
+    from dcabench.analysis.cautions import study_cautions
+    from dcabench.core.studies import load_study
     from dcabench.report import report_runs
 
     frame = run_ablations(**{k: value for k, value in vars(arguments).items() if value is not None})
     means = frame.pivot_table("accuracy", ["system", "variant"], "candidates", sort=False)
     print(f"Mean accuracy over {frame['seed'].nunique()} seeds")
     print(means.to_string(float_format="{:.2%}".format))
-    page = Path(arguments.out).expanduser() / "report.html"
+    folder = Path(arguments.out).expanduser()
+    for line in study_cautions(load_study(folder)):
+        print(textwrap.fill(line, 99))
+    page = folder / "report.html"
     report_runs(arguments.out, out=page)
     print(f"Wrote {page}, with intervals and verdicts", file=sys.stderr)
     return DONE

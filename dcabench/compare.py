@@ -28,6 +28,7 @@ def compare_runs(
     operations_threshold: float = _THRESHOLDS["operations"],
     accuracy_threshold: float = _THRESHOLDS["accuracy"],
     machine_independent: bool = False,
+    price_per_hour: float | str | None = None,
 ) -> "DataFrame":
     """Compare two run folders, and return one row for each point and quantity.
 
@@ -39,7 +40,8 @@ def compare_runs(
     from dcabench.analysis.comparison_tables import rows
 
     given = (time_threshold, memory_threshold, operations_threshold, accuracy_threshold)
-    comparison = _compare(old, new, dict(zip(_THRESHOLDS, given, strict=True)), machine_independent)
+    thresholds = dict(zip(_THRESHOLDS, given, strict=True))
+    comparison = _compare(old, new, thresholds, machine_independent, price_per_hour)
     numbers = dict.fromkeys(["old", "new", "ratio", "ratio_low", "ratio_high"], "float64")
     frame = pd.DataFrame(rows(comparison)).astype({"mentions": "Int64", **numbers})
     frame.attrs = {"passed": comparison.passed, "notes": comparison.notes}
@@ -51,21 +53,36 @@ def _compare(
     new: str | PathLike[str],
     thresholds: Mapping[str, float],
     machine_independent: bool,
+    price_per_hour: float | str | None,
 ) -> "Comparison":
     for name, value in thresholds.items():
         if not 0 <= value <= _MOST_PERCENT:
             raise UsageError(f"bad --{name}-threshold {value:g}; valid: 0 to {_MOST_PERCENT:,}")
 
+    from dcabench.analysis.accounts import parse_price
     from dcabench.analysis.comparison import Thresholds, compare
     from dcabench.store import load_run
 
+    price = parse_price(price_per_hour)
     before, after = (load_run(Path(folder).expanduser()) for folder in (old, new))
-    return compare(before, after, Thresholds(**thresholds), machine_independent=machine_independent)
+    return compare(
+        before,
+        after,
+        Thresholds(**thresholds),
+        machine_independent=machine_independent,
+        price_per_hour=price,
+    )
 
 
 def _command(arguments: argparse.Namespace) -> int:
     thresholds = {name: getattr(arguments, f"{name}_threshold") for name in _THRESHOLDS}
-    comparison = _compare(arguments.old, arguments.new, thresholds, arguments.machine_independent)
+    comparison = _compare(
+        arguments.old,
+        arguments.new,
+        thresholds,
+        arguments.machine_independent,
+        arguments.price_per_hour,
+    )
 
     from dcabench.analysis.comparison_tables import as_json, as_markdown, as_text
 
@@ -92,6 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         text = f"the {change} that still passes (default: {default:g})"
         add(f"--{name}-threshold", type=percentage, default=default, metavar=metavar, help=text)
     add("--machine-independent", action="store_true", help="leave time out; allow unlike hardware")
+    add("--price-per-hour", metavar="PRICE", help="also show the cost of a million documents")
     return parser.run(_command, argv)
 
 

@@ -27,14 +27,18 @@ def report_runs(
     tables: _Place | None = None,
     time_budget: float | str | None = None,
     memory_budget: int | str | None = None,
+    total_memory_budget: int | str | None = None,
+    latency_budget: float | str | None = None,
+    price_per_hour: float | str | None = None,
 ) -> Path:
     """Write the report of these run and study folders, and return its path.
 
     `out` defaults to `report.html` in a single folder, and in the current one for several.
-    `tables` is a folder for the tables as Markdown and LaTeX. The budgets are seconds per document
-    and bytes, or text such as "20ms" and "64MiB".
+    `tables` is a folder for the tables as Markdown and LaTeX. The budgets are seconds and bytes,
+    or text such as "20ms" and "64MiB". `latency_budget` limits the 99th percentile of a call.
     """
-    return _write(runs, out, tables, time_budget, memory_budget)[0]
+    budgets = time_budget, memory_budget, total_memory_budget, latency_budget
+    return _write(runs, out, tables, *budgets, price_per_hour)[0]
 
 
 def _write(
@@ -43,41 +47,57 @@ def _write(
     tables: _Place | None,
     time_budget: float | str | None,
     memory_budget: int | str | None,
+    total_memory_budget: int | str | None,
+    latency_budget: float | str | None,
+    price_per_hour: float | str | None,
 ) -> tuple[Path, "Contents"]:
+    from dcabench.analysis.accounts import parse_price
+    from dcabench.analysis.findings.frontier import Budget
     from dcabench.analysis.sources import load_sources
 
-    seconds = None if time_budget is None else _parse_seconds(time_budget)
-    size = None if memory_budget is None else parse_bytes(memory_budget, "--memory-budget")
+    budget = Budget(
+        _parse_seconds(time_budget, "--time-budget"),
+        _parse_size(memory_budget, "--memory-budget"),
+        _parse_size(total_memory_budget, "--total-memory-budget"),
+        _parse_seconds(latency_budget, "--latency-budget"),
+    )
+    price = parse_price(price_per_hour)
     sources = load_sources(runs)
     path = sources.home / "report.html" if out is None else Path(out).expanduser()
     # The suffix also keeps a slip from overwriting a run's own files.
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"bad --out {str(path)!r}; valid: a file that ends in .html")
 
-    from dcabench.analysis.findings.frontier import Budget
     from dcabench.analysis.page import write_report
 
-    budget = Budget(seconds, size)
-    contents = write_report(sources.runs, path, studies=sources.studies, budget=budget)
+    contents = write_report(
+        sources.runs, path, studies=sources.studies, budget=budget, price_per_hour=price
+    )
     if tables is not None:
         for name, text in contents.exports().items():
             write_atomically(Path(tables).expanduser() / name, text.encode())
     return path, contents
 
 
-def _parse_seconds(given: float | str) -> float:
+def _parse_size(given: int | str | None, flag: str) -> int | None:
+    return None if given is None else parse_bytes(given, flag)
+
+
+def _parse_seconds(given: float | str | None, flag: str) -> float | None:
+    if given is None:
+        return None
     pattern = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(us|ms|s)?\s*"
     found = re.fullmatch(pattern, str(given).lower())
     if found and 0 < (seconds := float(found[1]) / _PER_SECOND[found[2]]) < math.inf:
         return seconds
-    raise UsageError(f"bad --time-budget {given!r}; valid: a time, as in 500us, 20ms or 1.5s")
+    raise UsageError(f"bad {flag} {given!r}; valid: a time, as in 500us, 20ms or 1.5s")
 
 
 def _command(arguments: argparse.Namespace) -> int:
     path, contents = _write(**vars(arguments))
     for verdict, _ in contents.verdicts:
         print(f"{verdict.claim.key:5}{verdict.outcome:15}{verdict.claim.statement}")
-    for text in (*contents.answers, *contents.cautions[:1]):
+    for text in (*contents.answers, *contents.brief_cautions):
         print(f"\n{text}")
     print(f"Wrote {path}", file=sys.stderr)
     return DONE
@@ -91,6 +111,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--tables", metavar="DIR", help="also write each table as Markdown and LaTeX")
     words("--time-budget", "TIME", "per document, as in 20ms; a bare number is seconds")
     words("--memory-budget", "SIZE", "above the loaded model and data, as in 64MiB")
+    words("--total-memory-budget", "SIZE", "of all the method's processes, as in 2GiB")
+    words("--latency-budget", "TIME", "for the 99th percentile of a call, as in 50ms")
+    add("--price-per-hour", metavar="PRICE", help="of the machine, to cost a million documents")
     return parser.run(_command, argv)
 
 

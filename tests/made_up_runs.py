@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dcabench.core.declarations import NOT_COLLECTIVE, Traits
+from dcabench.core.migration import upgrade_run, upgrade_study
 from dcabench.core.records import (
+    Audit,
     Call,
     Energy,
     Machine,
@@ -19,6 +22,7 @@ from dcabench.core.records import (
     Timing,
 )
 from dcabench.core.studies import Study, Trial
+from dcabench.linking.task import Linking
 from dcabench.store import save_manifest, save_record
 
 MIB = 2**20
@@ -94,7 +98,8 @@ def make_run(records, name="made-up", machine=MACHINE):
         points=[record.point for record in records],
         machine=machine,
     )
-    return Run(name=name, manifest=manifest, records=list(records))
+    # The bundled methods and workloads get their roles, colours and cautions by name.
+    return upgrade_run(Run(name=name, manifest=manifest, records=list(records)))
 
 
 def make_sweep(
@@ -130,8 +135,14 @@ def make_sweep(
     return make_run(records, name)
 
 
+def _noise(point):
+    """The same whichever input the point starts from."""
+    name = repr(point).replace(f", input={point.input!r}", "")
+    return np.random.default_rng(zlib.crc32(name.encode()))
+
+
 def _plausible(point, documents, energy):
-    random = np.random.default_rng(zlib.crc32(repr(point).encode()))
+    random = _noise(point)
     lengths = np.random.default_rng(0).lognormal(2.6, 0.8, documents).astype(int) + 1
     if point.mentions is not None:
         lengths[:] = point.mentions
@@ -217,7 +228,7 @@ def make_lawful(
     ):
         sizes = {"candidates": count, "mentions": length}
         point = make_point(method=method, variant=variant, backend=backend, **sizes, **shared)
-        random = np.random.default_rng(zlib.crc32(repr(point).encode()))
+        random = _noise(point)
         times = seconds(point) * random.lognormal(0, 0.02, processes)
         record = Record(
             point=point,
@@ -234,6 +245,73 @@ def make_lawful(
         status = fails(point)
         records.append(make_failure(point, status) if status else replace(record, **extra(point)))
     return make_run(records, name)
+
+
+LEAK = "The candidate lists depend on the gold label, so accuracy is overstated."
+AUDIT = Audit(
+    figures={"gold_recall": 0.975, "gold_dependent_lists": 0.4},
+    warnings=["The text is made up.", LEAK],
+    details=["Its vectors are old."],
+)
+ENCODER = "local_model=encoder"
+_OUTSIDERS = {
+    "bi-encoder": Traits(role=NOT_COLLECTIVE, title="Bi-encoder", colour="#882255"),
+    "cross-encoder": Traits(role=NOT_COLLECTIVE, title="Cross-encoder", colour="#332288"),
+    "command": Traits(role=NOT_COLLECTIVE, colour="#D55E00", single_backend=True),
+}
+# Method, variant, accuracy, total MiB, and the milliseconds of the transformer and of the rest.
+_FIELD = (
+    ("dca", "", 0.935, 310, 0, {"local scores": 1, "history": 1.5, "scorer": 0.5}),
+    ("dca", ENCODER, 0.946, 520, 56, {"local scores": 1, "history": 2.4, "scorer": 0.6}),
+    ("prior", "", 0.71, 240, 0, {"text to ids": 0.3}),
+    ("local", "", 0.925, 305, 0, {"text to ids": 0.3, "local scores": 1, "scorer": 0.2}),
+    ("deep-ed", "", 0.931, 315, 0, {"local scores": 1, "pair table": 2, "messages": 3}),
+    ("deep-ed", ENCODER, 0.943, 524, 56, {"local scores": 1, "pair table": 2, "messages": 3}),
+    ("ment-norm", "", 0.934, 322, 0, {"local scores": 1, "pair table": 5, "messages": 3}),
+    ("ment-norm", ENCODER, 0.945, 531, 56, {"local scores": 1, "pair table": 5, "messages": 3}),
+    ("bi-encoder", "", 0.929, 515, 56, {"local scores": 1}),
+    ("bi-encoder", "precision=int8", 0.927, 450, 20, {"local scores": 1}),
+    ("cross-encoder", "", 0.94, 690, 4000, {"scorer": 1}),
+    ("command", "run=python spacy_linker.py", 0.78, 610, 0, {"other": 45}),
+)
+
+
+def make_accounted(point=None, seconds=0.01, total=300, **changes):
+    """A record with full accounts, for two documents. `total` is in MiB."""
+    record = make_record(point, [seconds * factor for factor in (0.99, 1, 1.01)])
+    full = replace(
+        record,
+        timings=[replace(t, first_pass_s=3 * seconds, cpu_s=4 * seconds) for t in record.timings],
+        memory=replace(record.memory, total_bytes=total * MIB, model_bytes=(total - 200) * MIB),
+        latency_s={"p50": seconds / 2, "p95": 3 * seconds, "p99": 7 * seconds},
+    )
+    return replace(full, **changes)
+
+
+def make_field(*more):
+    """Twelve series from text: word vectors, transformers and another process."""
+    records = []
+    for method, variant, accuracy, total, reading, rest in _FIELD:
+        stages = {"tokenising": reading / 20, "encoder": reading * 19 / 20} if reading else {}
+        stages |= rest
+        whole, backend = sum(stages.values()), "process" if method == "command" else "tuned"
+        names = {"method": method, "variant": variant, "backend": backend, "workload": "jsonl"}
+        records.append(
+            make_accounted(
+                make_point(**names, candidates=35, input="text"),
+                whole / 1e3,
+                total,
+                traits=_OUTSIDERS.get(method, Traits()),
+                settings={"local_model": "encoder" if variant == ENCODER else "attention"},
+                changed_settings=["local_model"] * (variant == ENCODER),
+                stage_shares={name: part / whole for name, part in stages.items()},
+                accuracy=accuracy,
+                accuracy_interval=(accuracy - 0.012, accuracy + 0.012),
+                audit=AUDIT,
+            )
+        )
+    run = make_run([*records, *more])
+    return replace(run, manifest=replace(run.manifest, stages=list(Linking.stages)))
 
 
 PAPERS_ACCURACY = {
@@ -275,7 +353,7 @@ def make_study(percents=PAPERS_ACCURACY, seeds=5):
         for seed, luck in enumerate(np.linspace(-0.8, 0.8, seeds).tolist())
         for count in ((8,) if variant else (8, 35))
     ]
-    return Study(
+    study = Study(
         command="dcabench ablate --workload aida:PATH",
         workload="aida",
         workload_hash="0123abcd",
@@ -283,6 +361,7 @@ def make_study(percents=PAPERS_ACCURACY, seeds=5):
         trained_candidates=8,
         trials=trials,
     )
+    return upgrade_study(study)
 
 
 def store_run(folder, run):

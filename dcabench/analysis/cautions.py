@@ -1,37 +1,38 @@
 """What a reader must know wherever an accuracy is shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
+from dcabench.analysis.formatting import counted, one_line, study_label
+from dcabench.analysis.setups import Setup
+from dcabench.core.audit_text import audit_lines
 from dcabench.core.records import DIAGNOSTIC, Record
-
-NOT_COMPARABLE = (
-    "Accuracy on AIDA through PPRforNED ranks these methods against each other. "
-    "It is not comparable with the paper's."
-)
-_BY_WORKLOAD = {
-    "aida": [
-        NOT_COMPARABLE,
-        "Its files list the gold candidate first; dcabench lets that order reach no model.",
-        "Gold was evidently added to candidate lists that lacked it, so their recall is 100%.",
-        "The entity vectors come from a link graph that includes the test documents' links, "
-        "though none of their labels.",
-    ],
-    "synthetic": [
-        "Accuracy on synthetic documents says nothing about real text. In linking their gold is "
-        "always a candidate, so fewer candidates make an easier task, not a better choice."
-    ],
-}
-
-
-def workload_cautions(workload: str) -> list[str]:
-    """The first is the conclusion, and the others are its reasons."""
-    return _BY_WORKLOAD.get(workload, [])
+from dcabench.core.studies import Study
 
 
 def accuracy_cautions(records: Iterable[Record], *, brief: bool = False) -> list[str]:
-    found: list[str] = []
-    for record in records:
-        if record.accuracy is not None:
-            found += workload_cautions(record.point.workload)[: 1 if brief else None]
-            found += [DIAGNOSTIC] * record.diagnostic
-    return list(dict.fromkeys(found))
+    """For records of one split. `brief` drops no warning."""
+    scored = [record for record in records if record.accuracy is not None]
+    lines = audit_lines(*(record.audit for record in scored), brief=brief)
+    return [*map(one_line, lines), *[DIAGNOSTIC] * any(record.diagnostic for record in scored)]
+
+
+def study_cautions(study: Study, *, brief: bool = False) -> list[str]:
+    most = max((trial.candidates for trial in study.trials), default=study.trained_candidates)
+    lines = audit_lines(study.audit, brief=brief, where=f"at {counted(most, 'candidate')}")
+    return list(map(one_line, lines))
+
+
+def joint_cautions(
+    setups: Iterable[Setup], studies: Sequence[Study] = (), *, brief: bool = False
+) -> list[str]:
+    """A line that does not hold for all the audited sources names those for which it does."""
+    found: Mapping[str, list[str]] = {
+        setup.label: accuracy_cautions(setup.records, brief=brief) for setup in setups
+    } | {study_label(study, studies): study_cautions(study, brief=brief) for study in studies}
+    audited = [source for source, lines in found.items() if set(lines) - {DIAGNOSTIC}]
+    joint = []
+    for line in dict.fromkeys(line for lines in found.values() for line in lines):
+        sources = [source for source, lines in found.items() if line in lines]
+        general = line == DIAGNOSTIC or sources == audited
+        joint.append(line if general else f"{'; '.join(sources)}: {line}")
+    return joint

@@ -1,8 +1,10 @@
 """Two runs, point by point: what got worse, and whether the runs may be compared at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
+from dcabench.analysis.accounts import MODEL_MEMORY, TOTAL_MEMORY, Account, accounts
+from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
@@ -12,6 +14,7 @@ from dcabench.analysis.formatting import (
     one_line,
     size_label,
 )
+from dcabench.analysis.setups import unmetered_notes, unranked_notes
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point, Record, Run, hardware_differences
 from dcabench.core.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
@@ -21,6 +24,9 @@ OPERATIONS, ACCURACY, STATUS = "flops_per_doc", "accuracy", "status"
 FAILING = ("regression", "missing", "failed")
 
 _SLACK = {MEMORY: MIB}  # the host meter's stated error; GPU tensors are counted exactly
+# Whole processes vary with the libraries' pages that they happen to touch.
+PROCESS_SLACK = 32 * MIB
+_RESIDENT = TOTAL_MEMORY, MODEL_MEMORY
 _ROUNDING = 1e-9  # so that a change of exactly the threshold passes
 
 
@@ -40,7 +46,9 @@ class Finding:
 
     point: Point
     quantity: str
-    verdict: str  # one of FAILING, or same, improvement, unclear, new, limit
+    verdict: (
+        str  # one of FAILING, or same, improvement, unclear, new, limit, unranked, higher, lower
+    )
     old: float | None = None
     new: float | None = None
     ratio: float | None = None  # new over old
@@ -63,7 +71,14 @@ class Comparison:
         return not any(finding.verdict in FAILING for finding in self.findings)
 
 
-def compare(old: Run, new: Run, thresholds: Thresholds, *, machine_independent: bool) -> Comparison:
+def compare(
+    old: Run,
+    new: Run,
+    thresholds: Thresholds,
+    *,
+    machine_independent: bool,
+    price_per_hour: float | None = None,
+) -> Comparison:
     before, after = ({record.point: record for record in run.records} for run in (old, new))
     pairs = [(record, after[point]) for point, record in before.items() if point in after]
     _check_work(old, new, pairs)
@@ -80,6 +95,10 @@ def compare(old: Run, new: Run, thresholds: Thresholds, *, machine_independent: 
             if not machine_independent:
                 findings += _time(one, other, thresholds.time)
             findings += _amounts(one, other, thresholds)
+            timed = not (machine_independent or one.unranked or other.unranked)
+            findings += _accounts(
+                one, other, accounts(price_per_hour) if timed else _RESIDENT, thresholds
+            )
         else:
             findings.append(_fate(point, one, other))
     notes = [f"Unlike hardware: {distinct(hardware)}."] if hardware else []
@@ -149,7 +168,16 @@ def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[s
         yield f"The weights differ: {distinct(methods)}."
     if keys := [key for one, other in ran for key in sorted(one.settings.keys() ^ other.settings)]:
         yield f"Settings that only one run has: {distinct(keys)}."
+    if one_sided := [
+        account.column
+        for account in accounts()
+        if any((account.read(one) is None) != (account.read(other) is None) for one, other in ran)
+    ]:
+        yield f"Not compared where only one run has them: {', '.join(one_sided)}."
+    yield from accuracy_cautions((record for pair in ran for record in pair), brief=True)
     for run in (old, new):
+        for note in (*unranked_notes(run.records), *unmetered_notes(run.records)):
+            yield f"{run.name}: {note}"
         if doubtful := [record for record in run.records if record.warnings]:
             point = doubtful[0].point
             yield (
@@ -176,6 +204,17 @@ def _time(old: Record, new: Record, percent: float) -> Iterator[Finding]:
     before, after = seconds_per_doc(old), seconds_per_doc(new)
     if before is None or after is None:
         yield from _one_sided(old.point, TIME, *(t.value if t else None for t in (before, after)))
+        return
+    if old.unranked or new.unranked:
+        # A change that makes the time unfair must not pass as a speed-up.
+        yield Finding(
+            point=old.point,
+            quantity=TIME,
+            verdict="unranked" if old.unranked else "missing",
+            old=before.value,
+            new=after.value,
+            detail=f"not ranked: {distinct(new.unranked or old.unranked)}",
+        )
         return
     change, bound = ratio(process_values(new), process_values(old)), 1 + percent / 100 + _ROUNDING
     was, now = ([s for process in samples_per_doc(r) for s in process] for r in (old, new))
@@ -226,6 +265,30 @@ def _amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Findi
             detail = "unlike meters: {} against {}".format(*meters)
             finding = replace(finding, verdict="missing", ratio=None, detail=detail)
         yield finding
+
+
+def _accounts(
+    old: Record, new: Record, chosen: Sequence[Account], thresholds: Thresholds
+) -> Iterator[Finding]:
+    """Only memory can fail. The times have no interval, so noise would fail unchanged code."""
+    for account in chosen:
+        was, now = account.read(old), account.read(new)
+        if was is None or now is None:
+            continue
+        if account in _RESIDENT:
+            allowed = max(min(was, now) * thresholds.memory / 100, PROCESS_SLACK)
+            moved = "regression" if now > was else "improvement"
+        else:
+            allowed = min(was, now) * thresholds.time / 100
+            moved = "higher" if now > was else "lower"
+        yield Finding(
+            point=old.point,
+            quantity=account.column,
+            verdict=moved if abs(now - was) > allowed + _ROUNDING * was else "same",
+            old=was,
+            new=now,
+            ratio=now / was if was else None,
+        )
 
 
 def _values(record: Record) -> dict[str, float | None]:

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, fields
 
+from dcabench.analysis.accounts import TOTAL_MEMORY, accounts
 from dcabench.analysis.comparison import (
     ACCURACY,
     FAILING,
     GPU_MEMORY,
     MEMORY,
     OPERATIONS,
+    PROCESS_SLACK,
     STATUS,
     TIME,
     Comparison,
@@ -29,18 +31,21 @@ _UNITS = {  # the label, and what a value is multiplied by
     OPERATIONS: ("MFLOP/doc", 1e-6),
     ACCURACY: ("accuracy %", 100),
     STATUS: ("status", 1),
+    **{account.column: (account.label, account.scale) for account in accounts()},
 }
 _HEADER = ("quantity", "old", "new", "change", "95% interval", "verdict")
-_SETUP = ("task", "device", "threads", "batch_size", "phase")
+_SETUP = ("task", "device", "threads", "batch_size", "phase", "input")
 
 
 def rows(comparison: Comparison) -> list[dict[str, object]]:
-    """The point's fields, then the finding's."""
+    """The point's fields, then the finding's. `input` comes last, so that no column moves."""
     own = [field.name for field in fields(Finding) if field.name != "point"]
-    return [
-        asdict(finding.point) | {name: getattr(finding, name) for name in own}
-        for finding in comparison.findings
-    ]
+    found = []
+    for finding in comparison.findings:
+        row = asdict(finding.point) | {name: getattr(finding, name) for name in own}
+        row["input"] = row.pop("input")
+        found.append(row)
+    return found
 
 
 def as_json(comparison: Comparison) -> str:
@@ -137,6 +142,12 @@ def _explanations(comparison: Comparison) -> list[str]:
         f"Thresholds: time {time}, memory +{limits.memory:g}% (on the host, at least 1 MiB), "
         f"operations +{limits.operations:g}%, accuracy -{limits.accuracy:g} points."
     ]
+    if any(finding.quantity == TOTAL_MEMORY.column for finding in comparison.findings):
+        lines.append(f"Total and model memory must also change by {PROCESS_SLACK // MIB} MiB.")
+    if any(finding.verdict in ("higher", "lower") for finding in comparison.findings):
+        lines.append(
+            "higher, lower: past the time threshold. These have no interval, and never fail."
+        )
     if any(finding.verdict == "unclear" for finding in comparison.findings):
         lines.append(
             "unclear: past the threshold, but within the noise. More --processes would settle it."

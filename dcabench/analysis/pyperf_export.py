@@ -7,6 +7,7 @@ import pyperf
 
 from dcabench.analysis.formatting import one_line
 from dcabench.core.files import write_atomically
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Manifest, Point, Run, Scalar
 from dcabench.core.statistics import documents, samples_per_doc
 
@@ -37,9 +38,10 @@ def benchmark_name(point: Point) -> str:
     method = f"{point.method}[{point.variant}]" if point.variant else point.method
     mentions = "own" if point.mentions is None else point.mentions
     phase = "" if point.phase == "infer" else f"/{point.phase}"
+    start = "" if point.input == IDS else f"/{point.input}"
     return one_line(
         f"{point.task}/{point.workload}/{method}/{point.backend}/{point.device}"
-        f"/t{point.threads}/b{point.batch_size}/c{point.candidates}/m{mentions}{phase}"
+        f"/t{point.threads}/b{point.batch_size}/c{point.candidates}/m{mentions}{phase}{start}"
     )
 
 

@@ -10,6 +10,7 @@ from dcabench.core.statistics import Estimate, seconds_per_doc
 
 RESOLVED_BYTES = MIB  # from here on, the resolution is a small part of a peak
 FEATURES = "features"  # a stage that every method of a task shares
+_NO_READING = "the record holds no reading"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,7 +21,7 @@ class Quantity:
     caption: str
     read: Callable[[Record], Estimate | None]  # from an ok record, in the label's unit
     applies: Callable[[Record], bool] = lambda record: True
-    reason: Callable[[Record], str] = lambda record: "the record holds no reading"
+    reason: Callable[[Record], str] = lambda record: _NO_READING
     source: Callable[[Record], str] = lambda record: ""  # unlike sources never share an axis
     floor: float = 0.0  # smaller values go in a strip under the logarithmic axis
 
@@ -110,6 +111,7 @@ QUANTITIES = (
         label="Peak host memory (MiB)",
         caption="Peak resident memory over one pass, above the loaded model and data.",
         read=_host_memory,
+        reason=lambda record: record.unmetered or _NO_READING,
         floor=0.1,
     ),
     Quantity(
@@ -118,6 +120,7 @@ QUANTITIES = (
         label="Peak GPU memory (MiB)",
         caption="Peak allocated GPU memory over one pass, above the loaded model and data.",
         read=_gpu_memory,
+        reason=lambda record: record.unmetered or _NO_READING,
         applies=on_gpu,
         floor=0.1,
     ),

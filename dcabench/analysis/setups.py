@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.formatting import SeriesKey, counted, one_line, size_of
+from dcabench.analysis.formatting import SeriesKey, counted, distinct, one_line, size_of
+from dcabench.core.declarations import Traits
+from dcabench.core.interfaces import IDS, TUNED
 from dcabench.core.records import Labels, Point, Record, Run, Scalar
 from dcabench.core.statistics import documents
 
@@ -14,13 +17,22 @@ OTHER_AXIS = {"candidates": "mentions", "mentions": "candidates"}
 _PHASES = {"infer": "inference", "train": "training"}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Setup:
     """The points of one run that differ only in series and size."""
 
     name: str  # empty when it is the only setup
     run: Run
     records: list[Record]
+
+    @cached_property
+    def ranked(self) -> list[Record]:
+        """Those that may enter a ranking, a ratio or a verdict."""
+        return [record for record in self.records if not record.unranked]
+
+    @cached_property
+    def traits(self) -> dict[str, Traits]:
+        return traits_by_method(self.records)
 
     @property
     def point(self) -> Point:
@@ -55,7 +67,10 @@ class Setup:
             data.append(span + counted(counts[-1], "document"))
         workload = one_line(f"Workload: {', '.join(data)}, batch size {point.batch_size}.")
         phase = " Training: one update on each batch." if self.training else ""
-        return f"{self.hardware}, {counted(point.threads, 'thread')}.\n{workload}{phase}"
+        start = "" if point.input == IDS else one_line(f"Timed from {point.input}.")
+        machine = f"{self.hardware}, {counted(point.threads, 'thread')}."
+        lines = [machine, f"{workload}{phase} {start}".strip(), *unranked_notes(self.records)]
+        return "\n".join(lines)
 
     def title(self, *parts: str) -> str:
         phase = "training" if self.training and not self.name.endswith("training") else ""
@@ -71,9 +86,17 @@ class Setup:
         return len({getattr(record.point, axis) for record in self.records} - {None}) > 1
 
     def of(self, series: SeriesKey) -> list[Record]:
-        """By rising size."""
-        members = (record for record in self.records if SeriesKey.of(record.point) == series)
+        """Its ranked records, by rising size."""
+        members = (record for record in self.ranked if SeriesKey.of(record.point) == series)
         return sorted(members, key=lambda record: size_of(record.point))
+
+    def race(self, series: SeriesKey) -> str:
+        """The backend that it runs against. A method that has only one meets the others' best."""
+        if not self.traits[series.method].single_backend:
+            return series.backend
+        points = [record.point for record in self.records]
+        others = [p.backend for p in points if not self.traits[p.method].single_backend]
+        return TUNED if TUNED in others else (others or [points[0].backend])[0]
 
     def changes(self, series: SeriesKey) -> dict[str, Scalar]:
         """Its settings that are not at their defaults, whether by `--set` or by a checkpoint."""
@@ -119,7 +142,8 @@ def find_setups(runs: Sequence[Run]) -> list[Setup]:
         for record in run.records:
             p = record.point
             threads, batch = counted(p.threads, "thread"), f"batch size {p.batch_size}"
-            alike[p.task, p.workload, p.device, threads, batch, _PHASES[p.phase]].append(record)
+            timed = f"from {p.input}", _PHASES[p.phase]
+            alike[p.task, p.workload, p.device, threads, batch, *timed].append(record)
         for key, records in alike.items():
             telling = [word for i, word in enumerate(key) if any(k[i] != word for k in alike)]
             name = ", ".join([run.name, *telling] if len(runs) > 1 else telling)
@@ -129,6 +153,26 @@ def find_setups(runs: Sequence[Run]) -> list[Setup]:
         Setup(f"({number}) {name}" if len(groups) > 1 else "", run, records)
         for number, (run, name, records) in enumerate(groups, start=1)
     ]
+
+
+def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
+    """The record of a cluster job that died holds none, so any that does speaks for the method."""
+    found: dict[str, Traits] = {}
+    for record in records:
+        if found.get(record.point.method, Traits()) == Traits():
+            found[record.point.method] = record.traits
+    return found
+
+
+def unranked_notes(records: Iterable[Record]) -> list[str]:
+    """A line for each series. Its reasons differ between sizes only in their figures."""
+    reasons = {SeriesKey.of(r.point).label: distinct(r.unranked) for r in records if r.unranked}
+    return [f"Not ranked, {label}: {reason.rstrip('.')}." for label, reason in reasons.items()]
+
+
+def unmetered_notes(records: Iterable[Record]) -> list[str]:
+    reasons = {SeriesKey.of(r.point).label: one_line(r.unmetered) for r in records if r.unmetered}
+    return [f"Not metered, {label}: {reason.rstrip('.')}." for label, reason in reasons.items()]
 
 
 def descriptions(setups: Iterable[Setup]) -> list[str]:

@@ -9,14 +9,28 @@ from statistics import median
 
 import pandas as pd
 
+from dcabench.analysis.accounts import (
+    FIRST_PASS,
+    MODEL_MEMORY,
+    P50,
+    P99,
+    PROCESSOR,
+    TOTAL_MEMORY,
+    accounts,
+    price_note,
+)
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
+from dcabench.analysis.findings.crossovers import speed_up
+from dcabench.analysis.findings.first_method import first_records, first_series
+from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
     SeriesKey,
     counted,
     distinct,
+    mebibytes,
     one_line,
     ordered_series,
     rounded,
@@ -24,13 +38,26 @@ from dcabench.analysis.formatting import (
     size_of,
 )
 from dcabench.analysis.quantities import share_of_limit
-from dcabench.core.interfaces import REFERENCE
+from dcabench.analysis.setups import Setup, find_setups, unmetered_notes, unranked_notes
+from dcabench.core.interfaces import IDS, REFERENCE
 from dcabench.core.records import Point, Record, Run
-from dcabench.core.statistics import process_values, ratio, seconds_per_doc
+from dcabench.core.statistics import seconds_per_doc
+
+_Cells = dict[Point, dict[str, str]]  # each row's, by column
 
 _WIDTH = 99
 _TIME, _INTERVAL, _VS_REFERENCE = "ms/doc", "95% interval", f"vs {REFERENCE}"
 _OF_LIMIT, _ACCURACY = "of limit", "accuracy"
+# The columns that give way, each to keep this much room for names. results.csv has them all.
+_SPARE = {_OF_LIMIT: 40, _INTERVAL: 16}
+_MEANINGS = {
+    TOTAL_MEMORY.label: "the peak of all the method's processes, which a machine must provide.",
+    MODEL_MEMORY.label: "the part that loading and warming up added.",
+    P50.label: "the median call.",
+    P99.label: "one call in 100 takes longer.",
+    FIRST_PASS.label: "per document, the first time that a process sees them.",
+    PROCESSOR.label: "per document, over all threads and processes.",
+}
 _REMEDIES = {
     "busy machine": "stop other programs",
     "wide interval": "raise --processes",
@@ -40,40 +67,43 @@ _REMEDIES = {
 }
 
 
-def closing_table(run: Run) -> str:
-    """Time, memory, energy and speed-ups by size and series, in under 100 columns."""
+def closing_table(run: Run, price_per_hour: float | None = None) -> str:
+    """Time, memory and speed-ups by size and series, then the full accounts; under 100 columns."""
     if not run.records:
         return "No point has finished."
-    first = SeriesKey.of(run.manifest.points[0])
-    vs_first = f"vs {first.model}" if len(first.model) <= 11 else "vs first"
-    times = {record.point: process_values(record) for record in run.records}
-    cells = {}
-    for record in run.records:
-        point = record.point
-        rival = replace(point, method=first.method, variant=first.variant)
-        cells[point] = _measurements(record) | {
-            _VS_REFERENCE: _speed_up(times, point, replace(point, backend=REFERENCE)),
-            vs_first: _speed_up(times, point, rival),
-        }
+    setups = find_setups([run])
+    ratios, notes = _ratios(run, setups)
+    cells = {record.point: _measurements(record) | ratios[record.point] for record in run.records}
+    columns = _columns(cells)
+    lines = _lay_out(run.records, cells, columns)
 
-    said = " ".join(row[name] for row in cells.values() for name in (_VS_REFERENCE, vs_first))
-    notes = []
-    if said.strip():
-        notes.append('Ratios describe the row: "2.00x faster" means that it takes half the time.')
-    if any(row[vs_first] for row in cells.values()):
-        notes.append(f"{vs_first}: against {first.model} on the same backend and device.")
-    if "tie" in said:
-        notes.append("tie: the ratio's 95% interval includes 1; in brackets, the row's speed-up.")
-    if "?" in said:
-        notes.append("?: one process gives no interval, so the difference may be noise.")
-    if any(row[_ACCURACY] for row in cells.values()):
+    largest = _largest(setups)
+    more = {record.point: _accounts(record, price_per_hour) for record in largest}
+    if _columns(more):
+        if _OF_LIMIT not in columns:
+            more = {
+                point: row | {_OF_LIMIT: cells[point][_OF_LIMIT]} for point, row in more.items()
+            }
+        where = ", at each series' largest size" * (len(run.records) > len(largest))
+        lines += ["", f"Full accounts{where}", *_lay_out(largest, more, _columns(more))[1:]]
+        columns += _columns(more)
+    if meanings := [f"{name}: {text}" for name, text in _MEANINGS.items() if name in columns]:
+        notes.append(" ".join(meanings))
+    if price_per_hour is not None:
+        notes.append(f"{accounts()[-1].label}: {price_note(price_per_hour)}.")
+    if _ACCURACY in columns:
         notes.append(f"{_ACCURACY}: {one_line(run.manifest.labels.accuracy)}.")
         notes += accuracy_cautions(run.records, brief=True)
-    notes += [*_limit_notes(run.records), *_energy_notes(run.records), *_warnings(run.records)]
+    notes += [sentence for setup in setups for sentence in global_share_sentences(setup)]
+    notes += [*unranked_notes(run.records), *unmetered_notes(run.records)]
+    notes += _limit_notes(run.records) if _OF_LIMIT in columns else []
+    notes += [*_energy_notes(run.records), *_warnings(run.records)]
     if waiting := len(run.manifest.points) - len(run.records):
         notes.append(f"Not finished: {waiting} of {counted(len(run.manifest.points), 'point')}.")
-    footer = [line for note in notes for line in textwrap.wrap(note, _WIDTH)]
-    return "\n".join([*_lay_out(run.records, cells), "", *footer]).strip("\n")
+    footer = [
+        line for note in notes for line in textwrap.wrap(note, _WIDTH, break_on_hyphens=False)
+    ]
+    return "\n".join([*lines, "", *footer]).strip("\n")
 
 
 def forecast_table(points: pd.DataFrame, limit_bytes: int) -> str:
@@ -112,16 +142,77 @@ def _measurements(record: Record) -> dict[str, str]:
     }
 
 
+def _accounts(record: Record, price_per_hour: float | None) -> dict[str, str]:
+    row = {}
+    for account in accounts(price_per_hour):
+        if (value := account.shown(record)) is None:
+            row[account.label] = ""
+        elif account in (TOTAL_MEMORY, MODEL_MEMORY):
+            row[account.label] = mebibytes(round(value * MIB))
+        else:
+            row[account.label] = rounded(value)
+    return row
+
+
+def _largest(setups: Sequence[Setup]) -> list[Record]:
+    """Each series at the largest size that it finished."""
+    found = {}
+    for setup in setups:
+        for record in sorted(setup.records, key=lambda record: size_of(record.point)):
+            if record.status == "ok":
+                found[setup, SeriesKey.of(record.point)] = record
+    points = {record.point for record in found.values()}
+    return [record for record in setups[0].run.records if record.point in points]
+
+
 def _mebibytes(size: int | None) -> str:
-    if size is None:
-        return ""
-    return "<0.1" if size < MIB / 10 else f"{size / MIB:.1f}"
+    return "" if size is None else mebibytes(size)
 
 
-def _speed_up(times: Mapping[Point, list[float]], point: Point, rival: Point) -> str:
-    if point == rival or not times[point] or not times.get(rival):
+def _ratios(run: Run, setups: Sequence[Setup]) -> tuple[_Cells, list[str]]:
+    """Against the row's own reference and the first method, and the notes that explain them."""
+    first = first_series(run)
+    own, same, best, backends = {}, {}, {}, set()
+    for setup in setups:
+        ranked = {record.point: record for record in setup.ranked}
+        for record in setup.records:
+            point, rivals = record.point, first_records(setup, first, record)
+            own[point] = _speed_up(record, ranked.get(replace(point, backend=REFERENCE)))
+            alike = (rival for rival in rivals if rival.point.backend == point.backend)
+            same[point] = _speed_up(record, next(alike, None))
+            other = rivals and all(rival is not record for rival in rivals)
+            best[point] = _speed_up(record, rivals[0]) if other else ""
+            backends |= {rivals[0].point.backend} if best[point] else set()
+
+    vs_first = f"vs {first.model}" if len(first.model) <= 11 else "vs first"
+    fastest = one_line(f"{first.model} {min(backends)}") if len(backends) == 1 else ""
+    vs_fastest = f"vs {fastest}" if 0 < len(fastest) <= 12 else "vs fastest"
+    columns, meanings = {_VS_REFERENCE: own}, []
+    # Where one of the two columns would only repeat the other, it goes.
+    if any(same.values()) and (same == best or any(same[p] not in ("", best[p]) for p in same)):
+        columns[vs_first] = same
+        meanings.append(f"{vs_first}: against {first.model} on the same backend and device.")
+    if any(best.values()) and best != same:
+        columns[vs_fastest] = best
+        meanings.append(f"{vs_fastest}: against {first.model} on its fastest backend.")
+
+    said = " ".join(cell for column in columns.values() for cell in column.values())
+    notes = []
+    if "x" in said:
+        notes.append('Ratios describe the row: "2.00x faster" means that it takes half the time.')
+    notes += meanings
+    if "tie" in said:
+        notes.append("tie: the ratio's 95% interval includes 1; in brackets, the row's speed-up.")
+    if "?" in said:
+        notes.append("?: one process gives no interval, so the difference may be noise.")
+    return {p: {name: column[p] for name, column in columns.items()} for p in own}, notes
+
+
+def _speed_up(record: Record, rival: Record | None) -> str:
+    if rival is None or rival is record or record.unranked:
         return ""
-    gain = ratio(times[rival], times[point])
+    if (gain := speed_up(record, rival)) is None:
+        return ""
     words = (
         f"{rounded(gain.value)}x faster"
         if gain.value >= 1
@@ -132,15 +223,31 @@ def _speed_up(times: Mapping[Point, list[float]], point: Point, rival: Point) ->
     return f"tie ({rounded(gain.value)}x)" if gain.low <= 1 <= gain.high else words
 
 
-def _lay_out(records: Sequence[Record], cells: Mapping[Point, Mapping[str, str]]) -> list[str]:
-    """A block for each size. Empty columns go, and a name too long for its row goes above it."""
-    filled = [name for name in cells[records[0].point] if any(r[name] for r in cells.values())]
-    widths = {name: max(len(name), *(len(r[name]) for r in cells.values())) + 2 for name in filled}
-    for name in (_OF_LIMIT, _INTERVAL):  # results.csv has them all
-        if sum(widths.values()) > _WIDTH - 2:
-            widths.pop(name, None)
-    order = ordered_series(cells)
-    longest = max(len(series.label) for series in order)
+def _widths(cells: _Cells, names: Sequence[str]) -> dict[str, int]:
+    return {n: max(len(n), *(len(row[n]) for row in cells.values())) + 2 for n in names}
+
+
+def _columns(cells: _Cells) -> list[str]:
+    """Those that hold something, and fit."""
+    names = list(dict.fromkeys(n for row in cells.values() for n in row))
+    names = [name for name in names if any(row[name] for row in cells.values())]
+    longest = max((len(SeriesKey.of(point).label) for point in cells), default=0)
+    for name, room in _SPARE.items():
+        if name in names and sum(_widths(cells, names).values()) + min(longest, room) > _WIDTH - 2:
+            names.remove(name)
+    while sum(_widths(cells, names).values()) > _WIDTH - 2:
+        names.pop()
+    return names
+
+
+def _label(record: Record) -> str:
+    return SeriesKey.of(record.point).label + " (unranked)" * bool(record.unranked)
+
+
+def _lay_out(records: Sequence[Record], cells: _Cells, columns: Sequence[str]) -> list[str]:
+    """A block for each size. A name too long for its row goes above it."""
+    widths, order = _widths(cells, columns), ordered_series(cells)
+    longest = max(len(_label(record)) for record in records)
     room = max(0, min(longest, _WIDTH - 2 - sum(widths.values())))
 
     def line(label: str, row: Mapping[str, str]) -> str:
@@ -156,7 +263,7 @@ def _lay_out(records: Sequence[Record], cells: Mapping[Point, Mapping[str, str]]
         if widths:
             lines.append(line("", {name: name for name in widths}))
         for record in members:
-            label = SeriesKey.of(record.point).label
+            label = _label(record)
             if record.status == "ok":
                 if len(label) > room:
                     lines += textwrap.wrap(f"  {label}", _WIDTH, subsequent_indent="  ")
@@ -171,9 +278,10 @@ def _lay_out(records: Sequence[Record], cells: Mapping[Point, Mapping[str, str]]
 
 def _heading(point: Point) -> str:
     phase = ", training" if point.phase == "train" else ""
+    start = "" if point.input == IDS else f", from {point.input}"
     return one_line(
         f"{size_label(point)} ({point.task}, {point.workload}, {point.device}, "
-        f"{counted(point.threads, 'thread')}, batch size {point.batch_size}{phase})"
+        f"{counted(point.threads, 'thread')}, batch size {point.batch_size}{phase}{start})"
     )
 
 

@@ -7,9 +7,13 @@ from statistics import median
 
 import pandas as pd
 
+from dcabench.analysis.accounts import accounts
 from dcabench.analysis.energy import DOMAINS, joules, total_joules
+from dcabench.analysis.findings.stage_groups import group_share
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.quantities import floor_seconds, share_of_limit
+from dcabench.core.audit_text import FIGURES, audit_columns
+from dcabench.core.declarations import GLOBAL_INFERENCE
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Point, Record, Run
 from dcabench.core.statistics import documents, process_values, seconds_per_doc
@@ -46,19 +50,33 @@ COLUMNS = {
     "energy_passes": _WHOLE,
     "gpu_sharing": _TEXT,
     "format_version": _WHOLE,
+    "input": _TEXT,
+    **{one.column: _WHOLE if one.column.endswith("bytes") else _REAL for one in accounts()},
+    "global_inference_share": _REAL,
+    **dict.fromkeys(["unmetered", "unranked"], _TEXT),
+    **dict.fromkeys(FIGURES, _REAL),
+    "audit_warnings": _TEXT,
 }
 
 
-def results_frame(run: Run) -> pd.DataFrame:
+def results_frame(run: Run, price_per_hour: float | None = None) -> pd.DataFrame:
     """One row per finished point. What was not measured is NaN, <NA> or an empty string."""
-    rows = [_row(record) | {"split": run.manifest.split} for record in run.records]
+    rows = [
+        _row(record)
+        | {account.column: account.read(record) for account in accounts(price_per_hour)}
+        | {
+            "split": run.manifest.split,
+            "global_inference_share": group_share(run.manifest, record, GLOBAL_INFERENCE),
+        }
+        for record in run.records
+    ]
     return _frame(rows, COLUMNS)
 
 
 def forecast_frame(estimates: Mapping[Point, int | None]) -> pd.DataFrame:
     """One row per point of a dry run."""
     rows = [asdict(point) | {"estimated_memory_bytes": size} for point, size in estimates.items()]
-    return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE})
+    return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE, "input": _TEXT})
 
 
 def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> pd.DataFrame:
@@ -70,22 +88,24 @@ def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> pd
     return pd.DataFrame(columns)
 
 
-def write_csv(run: Run, path: Path) -> None:
-    frame = results_frame(run)
-    for name, kind in COLUMNS.items():
-        if kind == _TEXT:
-            frame[name] = frame[name].map(_inert)
-    write_atomically(path, frame.to_csv(index=False, lineterminator="\n").encode())
+def write_csv(run: Run, path: Path, price_per_hour: float | None = None) -> None:
+    write_frame(results_frame(run, price_per_hour), path)
 
 
-def _inert(text: str) -> str:
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    texts = [name for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])]
+    safe = frame.assign(**{name: frame[name].map(_inert, na_action="ignore") for name in texts})
+    write_atomically(path, safe.to_csv(index=False, lineterminator="\n").encode())
+
+
+def _inert(text: object) -> str:
     """One line that a spreadsheet will not run as a formula."""
-    line = one_line(text)
+    line = one_line(str(text))
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 
 
 def _row(record: Record) -> dict[str, object]:
-    row: dict[str, object] = {name: getattr(record.point, name) for name in _POINT}
+    row: dict[str, object] = asdict(record.point)
     row |= {
         "status": record.status,
         "detail": record.detail,
@@ -93,6 +113,8 @@ def _row(record: Record) -> dict[str, object]:
         "checkpoint": record.checkpoint,
         "implementation": record.implementation,
         "warnings": "; ".join(record.warnings),
+        "unranked": "; ".join(record.unranked),
+        "unmetered": record.unmetered,
         "energy_source": total_joules(record).source,
         "format_version": record.format_version,
     }
@@ -112,6 +134,8 @@ def _measurements(record: Record) -> dict[str, object]:
         "share_of_limit": share_of_limit(record),
         "stage_shares": "; ".join(f"{k}={share:.3f}" for k, share in record.stage_shares.items()),
     }
+    if record.accuracy is not None:
+        row |= audit_columns(record.audit)
     if record.accuracy_interval:
         row["accuracy_low"], row["accuracy_high"] = record.accuracy_interval
     if time := seconds_per_doc(record):

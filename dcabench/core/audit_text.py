@@ -1,4 +1,4 @@
-"""An audit of the labels, in words."""
+"""An audit of the labels, in words and in columns."""
 
 from dcabench.core.records import Audit
 
@@ -13,10 +13,17 @@ FIGURES = {  # the words for each figure, by its column name
 }
 
 
-def audit_lines(*audits: Audit | None, brief: bool = False) -> list[str]:
+def audit_columns(audit: Audit | None) -> dict[str, float | str | None]:
+    """The cells that go beside an accuracy in a CSV file."""
+    audit = audit or Audit()
+    figures = {name: audit.figures.get(name) for name in FIGURES}
+    return figures | {"audit_warnings": " ".join(audit.warnings + audit.details)}
+
+
+def audit_lines(*audits: Audit | None, brief: bool = False, where: str = "") -> list[str]:
     """The warnings, then a line of figures. Several audits of one split give ranges.
 
-    `brief` keeps every warning, and of the rest only gold recall.
+    `brief` keeps every warning, and of the rest only gold recall. `where` qualifies the figures.
     """
     given = [audit for audit in audits if audit is not None]
     lines = [text for audit in given for text in audit.warnings + ([] if brief else audit.details)]
@@ -27,5 +34,5 @@ def audit_lines(*audits: Audit | None, brief: bool = False) -> list[str]:
             ends = dict.fromkeys(f"{share:.1%}" for share in (shares[0], shares[-1]))
             figures.append(f"{FIGURES.get(name, name.replace('_', ' '))} {' to '.join(ends)}")
     if figures:
-        lines.append(f"Audit of the labels: {'; '.join(figures)}.")
+        lines.append(f"Audit of the labels{where and f' {where}'}: {'; '.join(figures)}.")
     return list(dict.fromkeys(lines))

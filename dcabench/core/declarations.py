@@ -5,7 +5,8 @@ Apart from `Experiment`, these classes are part of the file formats.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from typing import Any
 
 ONE_PASS = "one pass"  # it is set against each other collective method
 PROPAGATION = "propagation"  # a collective baseline
@@ -22,6 +23,7 @@ class Traits:
     role: str = ""
     title: str = ""
     colour: str = ""
+    single_backend: bool = False  # so it races against the others' fastest
 
     def __post_init__(self) -> None:
         if self.role not in ("", *ROLES):
@@ -32,10 +34,11 @@ class Traits:
             _check_colour(self.colour)
 
     @classmethod
-    def of(cls, method: object) -> "Traits":
+    def of(cls, method: Any) -> "Traits":
         """Not inherited: a plug-in that extends a bundled method must not pass for it."""
         own = vars(type(method))
-        return cls(**{one.name: own[one.name] for one in fields(cls) if one.name in own})
+        declared = {name: own[name] for name in ("role", "title", "colour") if name in own}
+        return cls(**declared, single_backend=len(method.backends) == 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +86,9 @@ class Claims:
     orders: dict[str, str]  # each order of decisions in words, by variant
     history_setting: str  # limits the number of decisions remembered
     accuracy: tuple[AccuracyClaim, ...]
+
+    def title(self, method: str) -> str:
+        return self.titles.get(method, method)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -26,9 +26,9 @@ class Linking:
     swept_candidates, usual_candidates = "5..35", 8
     labels = Labels()
     claims, experiments = CLAIMS, EXPERIMENTS
-    # Paul Tol's light scheme: dark text reads on it, and no method has these colours.
+    # Mostly Paul Tol's light scheme: dark text reads on it, and no method has these colours.
     stages = (
-        Stage("text to ids", "#AAAA00"),
+        Stage("text to ids", "#CCBBEE"),
         Stage("tokenising", "#BBCC33", TRANSFORMER),
         Stage("encoder", "#99DDFF", TRANSFORMER),
         Stage("local scores", "#77AADD"),

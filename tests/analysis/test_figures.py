@@ -43,7 +43,7 @@ def small(methods=("dca",), candidates=(5, 10, 15), **changes):
 
 
 def styles_of(runs):
-    return Styles(record.point for run in runs for record in run.records)
+    return Styles(record for run in runs for record in run.records)
 
 
 def curves(quantity, *runs, axis="candidates"):
@@ -167,12 +167,13 @@ def test_styles_are_fixed_for_built_ins_and_distinct_for_the_rest():
     points = [make_point(method=f"m{i}", variant=f"v{i}", backend=f"b{i}") for i in range(12)] + [
         make_point()
     ]
-    styles = Styles(points)
+    records = make_run([make_record(point) for point in points]).records
+    styles = Styles(records)
     for key in ("color", "linestyle", "marker"):
         assert len({styles.line(SeriesKey.of(point))[key] for point in points}) == len(points)
     assert styles.line(SeriesKey.of(points[-1]))["color"] == "#0072B2"
     plug_in = SeriesKey.of(points[3])
-    alone, joined = Styles([points[3]]), Styles([points[-1], points[3]])
+    alone, joined = Styles([records[3]]), Styles([records[-1], records[3]])
     assert alone.line(plug_in) == joined.line(plug_in)
 
 
@@ -208,7 +209,7 @@ def test_the_frontier_is_marked_and_a_peak_of_zero_stays_visible():
     ]
     records[0] = replace(records[0], memory=replace(records[0].memory, host_peak_bytes=0))
     runs = [make_run(records)]
-    by_time, by_memory = (draw_tradeoff(find_setups(runs), c, styles_of(runs)) for c in COSTS)
+    by_time, by_memory = (draw_tradeoff(find_setups(runs), c, styles_of(runs)) for c in COSTS[:2])
     assert lines(by_time.axes[0])["frontier"].get_xydata() == pytest.approx(
         np.array([[1, 80], [10, 90]])
     )
@@ -220,7 +221,7 @@ def test_the_frontier_is_marked_and_a_peak_of_zero_stays_visible():
 
 def test_stages_and_what_follows_from_them():
     fields = {
-        "stage_shares": {"features": 0.75, "messages": 0.25},
+        "stage_shares": {"features": 0.75, "inference": 0.25},
         "flops_per_doc": 1e8,
         "matrix_flops_per_s": 1e11,
     }

@@ -159,6 +159,7 @@ def test_the_budget_changes_the_choice():
     local, dca = option("local", 5, 0.001, 1, 0.88), option("dca", 35, 0.03, 2, 0.91)
     few, many = option("deep-ed", 5, 0.01, 20, 0.92), option("deep-ed", 35, 0.05, 99, 0.925)
     setup = only_setup(make_run([local, dca, few, many]))
+    local, dca, few, many = setup.records
 
     def chosen(*limits):
         (advice,) = advise(setup, Budget(*limits))

@@ -27,10 +27,10 @@ def test_ratios_describe_the_row_and_ties_are_marked():
         ]
     )
     table = closing_table(run)
-    assert row(table, "ms/doc") == "ms/doc 95% interval peak MiB vs reference vs dca"
+    assert row(table, "ms/doc") == "ms/doc 95% interval peak MiB vs reference vs dca vs dca tuned"
     assert row(table, "dca tuned") == "dca tuned 10.0 9.75-10.3 3.0 4.00x faster"
-    assert row(table, "deep-ed tuned").endswith("x faster 2.00x slower")
-    assert row(table, "deep-ed reference").endswith("tie (0.998x)")
+    assert row(table, "deep-ed tuned").endswith("x faster 2.00x slower 2.00x slower")
+    assert row(table, "deep-ed reference").endswith("tie (0.998x) 4.01x slower")
     assert table.count("no RAPL sensor") == 1
 
 

@@ -15,7 +15,18 @@ from dcabench.analysis.comparison_tables import as_markdown
 from dcabench.compare import compare_runs, main
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Call, Memory
-from made_up_runs import MACHINE, MIB, make_failure, make_point, make_record, make_run, make_sweep
+from made_up_runs import (
+    LEAK,
+    MACHINE,
+    MIB,
+    make_accounted,
+    make_failure,
+    make_field,
+    make_point,
+    make_record,
+    make_run,
+    make_sweep,
+)
 
 LIMITS = Thresholds(time=10, memory=10, operations=2, accuracy=0.5)
 STEADY = np.array([0.0099, 0.01, 0.01, 0.0101])
@@ -260,3 +271,56 @@ def test_names_make_no_links_or_mentions():
     run = make_run([make_record(make_point(method="@pool https://a.example www.b.example"))])
     text = as_markdown(compare(run, run, LIMITS, machine_independent=False))
     assert not any(bare in text for bare in ("@pool", "https://", "www."))
+
+
+def test_a_larger_model_fails_but_the_wavering_of_a_process_does_not():
+    old = [make_accounted(total=220)]
+    assert changes(judged(old, [make_accounted(total=250)])) == {}
+    grown = judged(old, [make_accounted(total=620)])
+    assert changes(grown) == dict.fromkeys(
+        ["total_memory_bytes", "model_memory_bytes"], "regression"
+    )
+    assert not grown.passed
+
+
+@given(st.floats(0.01, 100), st.floats(0.01, 100))
+def test_times_without_an_interval_never_fail(tail, first):
+    old = make_accounted()
+    timings = [replace(t, first_pass_s=t.first_pass_s * first, cpu_s=None) for t in old.timings]
+    comparison = judged([old], [replace(old, latency_s={"p99": tail}, timings=timings)])
+    assert comparison.passed
+    (found,) = (f for f in comparison.findings if f.quantity == "p99_seconds")
+    assert found.ratio == pytest.approx(tail / 0.07)
+    assert "p50_seconds, p95_seconds, cpu_seconds_per_doc" in comparison.notes[0]
+
+
+def test_a_run_without_full_accounts_compares_either_way():
+    full = make_accounted()
+    bare = make_record(seconds=(0.0099, 0.01, 0.0101))
+    assert changes(judged([bare], [full])) == changes(judged([full], [bare])) == {}
+
+
+def test_an_unranked_time_is_no_improvement():
+    honest, cached = make_accounted(), make_accounted(seconds=1e-5, unranked=["it remembers"])
+    comparison = judged([honest], [cached])
+    assert changes(comparison) == {"seconds_per_doc": "missing"}
+    assert (comparison.findings[0].ratio, comparison.passed) == (None, False)
+    assert changes(judged([cached], [honest])) == {"seconds_per_doc": "unranked"}
+
+
+def test_runs_from_ids_and_from_text_are_refused():
+    with pytest.raises(UsageError, match="input: ids against text"):
+        judged([make_record()], [make_record(make_point(input="text"))])
+
+
+def test_the_command_shows_the_audit_and_the_cost(save, capsys):
+    folders = save("old", make_field()), save("new", make_field())
+    assert main([*folders, "--price-per-hour", "3.6"]) == 0
+    said = capsys.readouterr().out
+    assert LEAK in said
+    assert max(map(len, said.splitlines())) < 100
+    table = compare_runs(*folders, price_per_hour=3.6)
+    assert table[table.quantity == "cost_per_million_docs"].new.iloc[0] == pytest.approx(3, 1e-3)
+    assert list(table.columns[[10, 11, -1]]) == ["phase", "quantity", "input"]
+    independent = compare_runs(*folders, machine_independent=True)
+    assert not any("seconds" in quantity for quantity in independent.quantity)

@@ -173,6 +173,8 @@ def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
     first = run_ablations(seeds=1, **flags)
     assert list(first["variant"][::2]) == ["", "hops=0", "hops=0", *["", "history_limit=0"] * 2]
     assert first["accuracy"].iloc[-1] < first["accuracy"].iloc[-3]
+    assert set(first["gold_recall"]) == {1}
+    assert "nothing about real text" in (tmp_path / "trials.csv").read_text()
     rl = load_checkpoint(tmp_path / "checkpoints/seed-0/dca-rl-hops-0").origin
     assert (rl.training["loss"], rl.settings["hops"]) == ("reinforce", 0)
     monkeypatch.setattr(Linking, "experiments", experiments[:2])

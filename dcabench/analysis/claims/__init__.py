@@ -1,4 +1,4 @@
-"""The DCA paper's claims, each judged by a stated rule."""
+"""The claims that a task declares, each judged by a stated rule."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,15 @@ from dcabench.core.studies import Study
 
 
 def gather(runs: Sequence[Run], studies: Sequence[Study] = ()) -> Facts:
+    """The claims are those of the first run or study that has any."""
     setups = find_setups(runs)
-    return Facts(setups, [scaling for setup in setups for scaling in scalings(setup)], studies)
+    declared = [*(run.manifest.claims for run in runs), *(study.claims for study in studies)]
+    growth = [scaling for setup in setups for scaling in scalings(setup)]
+    return Facts(setups, growth, studies, next(filter(None, declared), None))
 
 
 def judge_claims(facts: Facts) -> list[Verdict]:
-    return [judge(claim, facts) for claim in (*complexity.CLAIMS, *costs.CLAIMS, *accuracy.CLAIMS)]
+    if (paper := facts.paper) is None:
+        return []
+    claims = *complexity.claims(paper), *costs.claims(paper), *accuracy.claims(paper)
+    return [judge(claim, facts) for claim in claims]

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from dcabench.analysis.claims.subjects import BASELINES, DCA, Seen, evidence
+from dcabench.analysis.claims.subjects import Seen, evidence
 from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Outcome
 from dcabench.analysis.findings.growth import Growth
 from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
 from dcabench.analysis.formatting import SeriesKey, with_interval
+from dcabench.core.declarations import Claims
 
 _LINEAR, _QUADRATIC = 1.25, 2.5  # the largest exponents that still pass for each
 
@@ -79,43 +80,48 @@ _QUADRATIC_RULE = (
     f"{_QUADRATIC}. Not supported if one starts above {_QUADRATIC}, or is exponential. Slower "
     "growth is inconclusive: the quadratic term may show only at larger sizes."
 )
-CLAIMS = (
-    Claim(
-        key="C1",
-        statement="DCA's time is linear in the number of candidates.",
-        rule=_LINEAR_RULE,
-        needs="a sweep of dca over --candidates",
-        examine=partial(_examine, [DCA], "candidates", _linear),
-    ),
-    Claim(
-        key="C2",
-        statement="DCA's time is linear in the number of mentions.",
-        rule=_LINEAR_RULE,
-        needs="a sweep of dca over --mentions",
-        examine=partial(_examine, [DCA], "mentions", _linear),
-    ),
-    Claim(
-        key="C3a",
-        statement="The baselines' time is quadratic in the number of candidates.",
-        rule=_QUADRATIC_RULE,
-        needs="a sweep of deep-ed and ment-norm over --candidates",
-        examine=partial(_examine, BASELINES, "candidates", _quadratic),
-    ),
-    Claim(
-        key="C3b",
-        statement="The baselines' time is quadratic in the number of mentions.",
-        rule=_QUADRATIC_RULE,
-        needs="a sweep of deep-ed and ment-norm over --mentions",
-        examine=partial(_examine, BASELINES, "mentions", _quadratic),
-    ),
-    Claim(
-        key="C3c",
-        statement="The baselines' time is exponential in the number of candidates.",
-        rule=(
-            "Supported if, for each baseline, an exponential fits better than a polynomial by more "
-            "than noise explains. Not supported if a polynomial does for one, or its time is flat."
+
+
+def claims(paper: Claims) -> tuple[Claim, ...]:
+    name, rivals = paper.title(paper.subject), " and ".join(paper.baselines)
+    return (
+        Claim(
+            key="C1",
+            statement=f"{name}'s time is linear in the number of candidates.",
+            rule=_LINEAR_RULE,
+            needs=f"a sweep of {paper.subject} over --candidates",
+            examine=partial(_examine, [paper.subject], "candidates", _linear),
         ),
-        needs="a sweep of deep-ed and ment-norm over --candidates",
-        examine=partial(_examine, BASELINES, "candidates", _exponential),
-    ),
-)
+        Claim(
+            key="C2",
+            statement=f"{name}'s time is linear in the number of mentions.",
+            rule=_LINEAR_RULE,
+            needs=f"a sweep of {paper.subject} over --mentions",
+            examine=partial(_examine, [paper.subject], "mentions", _linear),
+        ),
+        Claim(
+            key="C3a",
+            statement="The baselines' time is quadratic in the number of candidates.",
+            rule=_QUADRATIC_RULE,
+            needs=f"a sweep of {rivals} over --candidates",
+            examine=partial(_examine, paper.baselines, "candidates", _quadratic),
+        ),
+        Claim(
+            key="C3b",
+            statement="The baselines' time is quadratic in the number of mentions.",
+            rule=_QUADRATIC_RULE,
+            needs=f"a sweep of {rivals} over --mentions",
+            examine=partial(_examine, paper.baselines, "mentions", _quadratic),
+        ),
+        Claim(
+            key="C3c",
+            statement="The baselines' time is exponential in the number of candidates.",
+            rule=(
+                "Supported if, for each baseline, an exponential fits better than a polynomial by "
+                "more than noise explains. Not supported if a polynomial does for one, or its "
+                "time is flat."
+            ),
+            needs=f"a sweep of {rivals} over --candidates",
+            examine=partial(_examine, paper.baselines, "candidates", _exponential),
+        ),
+    )

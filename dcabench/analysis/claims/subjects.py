@@ -1,4 +1,4 @@
-"""The methods that the paper's efficiency claims are about, and evidence from their series."""
+"""Evidence from the series of the methods that a claim about efficiency concerns."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,22 +7,21 @@ from dcabench.analysis.findings.crossovers import pairings
 from dcabench.analysis.formatting import SeriesKey, one_line
 from dcabench.analysis.setups import Setup
 
-DCA, DEEP_ED, MENT_NORM = "dca", "deep-ed", "ment-norm"
-BASELINES = (DEEP_ED, MENT_NORM)
-
-Seen = tuple[
-    Sequence[SeriesKey], Finding
-]  # the series concerned; the method in question comes last
+# The series concerned, with the method in question last, and what was seen.
+Seen = tuple[Sequence[SeriesKey], Finding]
 
 
 def against(
-    setup: Setup, rivals: Sequence[str], look: Callable[[SeriesKey, SeriesKey], Finding | None]
+    setup: Setup,
+    subject: str,
+    rivals: Sequence[str],
+    look: Callable[[SeriesKey, SeriesKey], Finding | None],
 ) -> list[Seen]:
-    """What `look` finds for DCA and each of these rivals, backend by backend."""
+    """What `look` finds for the subject and each of these rivals, backend by backend."""
     return [
         ((ours, theirs), found)
         for ours, theirs in pairings(setup)
-        if ours.method == DCA and theirs.method in rivals and (found := look(ours, theirs))
+        if ours.method == subject and theirs.method in rivals and (found := look(ours, theirs))
     ]
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from dcabench.analysis.findings.scaling import Scaling
 from dcabench.analysis.setups import Setup
+from dcabench.core.declarations import Claims
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
@@ -29,6 +30,7 @@ class Facts:
     setups: Sequence[Setup]
     scalings: Sequence[Scaling]
     studies: Sequence[Study]
+    paper: Claims | None
 
 
 @dataclass(frozen=True, slots=True)

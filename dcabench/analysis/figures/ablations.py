@@ -1,16 +1,15 @@
 """A study's figures: the order of decisions, and the length of the history."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dcabench.analysis.cautions import workload_cautions
+from dcabench.analysis.cautions import study_cautions
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.findings.trials import (
-    LEARNERS,
-    ORDERS,
     Arm,
     accuracy,
     by_seed,
@@ -20,25 +19,33 @@ from dcabench.analysis.formatting import describe_study
 from dcabench.core.records import Labels
 from dcabench.core.studies import Study
 
-_STYLES: dict[str, dict[str, Any]] = {
-    "dca-sl": {"color": "#0072B2", "marker": "o", "markersize": 5},
-    "dca-rl": {"color": "#D55E00", "marker": "s", "markersize": 5},
-}
+_MARKERS = "os^Dv"
 _Places = dict[str, dict[str, str]]  # for each learner, a variant by tick label
 
 
+def _learners(study: Study) -> dict[str, dict[str, Any]]:
+    """The style of each."""
+    colours = study.claims.learners if study.claims else {}
+    return {
+        system: {"color": colour, "marker": marker, "markersize": 5}
+        for (system, colour), marker in zip(colours.items(), cycle(_MARKERS))
+    }
+
+
 def draw_orders(studies: Sequence[Study]) -> Figure | None:
-    """Figure 3 of the paper."""
-    places = {learner: {words: name for name, words in ORDERS.items()} for learner in LEARNERS}
-    panels = [(study, list(ORDERS.values()), places) for study in studies]
+    panels = []
+    for study in studies:
+        orders = (
+            {words: name for name, words in study.claims.orders.items()} if study.claims else {}
+        )
+        panels.append((study, list(orders), dict.fromkeys(_learners(study), orders)))
     return _draw(panels, "Order of the decisions", "none")
 
 
 def draw_history(studies: Sequence[Study]) -> Figure | None:
-    """Figure 4a of the paper."""
     panels = []
     for study in studies:
-        limits = {learner: history_limits(study, learner) for learner in LEARNERS}
+        limits = {learner: history_limits(study, learner) for learner in _learners(study)}
         ticks = [*map(str, sorted({n for found in limits.values() for n in found})), "all"]
         places = {
             learner: {str(n): arm.variant for n, arm in found.items()} | {"all": ""}
@@ -71,10 +78,10 @@ def _draw(
         axes.ticklabel_format(axis="y", useOffset=False)
         for index, found in enumerate(series):
             system = next(iter(found.values())).system
-            entries[system] = _STYLES[system] | {"linestyle": line}
+            entries[system] = _learners(study)[system] | {"linestyle": line}
             shift = 0.16 * (index - (len(series) - 1) / 2)
             _plot(axes, study, {x + shift: arm for x, arm in found.items()}, entries[system])
-        words = [title, describe_study(study), *workload_cautions(study.workload)[:1]]
+        words = [title, describe_study(study), *study_cautions(study, brief=True)]
         caption.append(" ".join(words).strip())
     return sheet.finish(entries, caption)
 

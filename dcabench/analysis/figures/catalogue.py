@@ -33,10 +33,12 @@ class Entry(NamedTuple):
 
 def run_figures(setups: Sequence[Setup]) -> Iterator[Entry]:
     """For setups of one task."""
-    styles = Styles(record.point for setup in setups for record in setup.records)
+    styles = Styles(record for setup in setups for record in setup.records)
     for cost in COSTS:
         figure = draw_tradeoff(setups, cost, styles)
-        yield Entry(f"accuracy_vs_{cost.name}", f"Accuracy against {cost.name}", figure)
+        yield Entry(
+            f"accuracy_vs_{cost.name.replace(' ', '_')}", f"Accuracy against {cost.name}", figure
+        )
     for measure in (SPEED, SIZE):
         figure = draw_winners(setups, measure, styles)
         yield Entry(f"{measure.name}_winners", f"Who wins where, in {measure.name}", figure)

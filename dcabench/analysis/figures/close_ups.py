@@ -112,7 +112,7 @@ def at_largest(
         members.sort(key=lambda record: styles.order.index(SeriesKey.of(record.point)))
         drawn = [record for record in members if data(record)]
         for backend in dict.fromkeys(series.backend for series in styles.order):
-            if records := [record for record in drawn if record.point.backend == backend]:
+            if records := [r for r in drawn if setup.race(SeriesKey.of(r.point)) == backend]:
                 title = setup.title(f"{one_line(backend)}\n{words(largest)}")
                 panels.append(Panel(setup, title, records))
         for record in members:

@@ -24,11 +24,17 @@ DPI = 200
 
 class Sheet:
     def __init__(
-        self, titles: Sequence[str], x_label: str, y_label: str, height: float | None = None
+        self,
+        titles: Sequence[str],
+        x_label: str,
+        y_label: str,
+        height: float | None = None,
+        width: float | None = None,
     ) -> None:
-        """One panel for each title. `height` is a panel's, in inches."""
+        """One panel for each title. `height` is a panel's and `width` the page's, in inches."""
         self._columns = 2 if len(titles) == 4 else min(len(titles), 3)
-        self._width, usual_height = _SIZES[self._columns]
+        usual_width, usual_height = _SIZES[self._columns]
+        self._width = width or usual_width
         self._panel_height = height or usual_height
         self._panel_width = self._width / self._columns - _LEFT - _RIGHT
         self._figure = Figure(figsize=(self._width, 1), dpi=DPI)
@@ -42,6 +48,10 @@ class Sheet:
             panel.grid(color="0.9", linewidth=0.6)
             panel.set_axisbelow(True)
             self.panels.append(panel)
+
+    @property
+    def panel_inches(self) -> tuple[float, float]:
+        return self._panel_width, self._panel_height
 
     def finish(self, entries: Entries, caption: Sequence[str]) -> Figure:
         figure, width = self._figure, self._width

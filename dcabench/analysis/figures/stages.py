@@ -1,6 +1,7 @@
 """Where each series' time goes, at the largest size."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
 
 from matplotlib.figure import Figure
 
@@ -8,12 +9,26 @@ from dcabench.analysis.figures.close_ups import at_largest
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import SPEED
+from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import SeriesKey, one_line, rounded, size_label, size_of
 from dcabench.analysis.setups import Setup, descriptions
+from dcabench.core.declarations import Stage
 from dcabench.core.records import Record
 
-# Paul Tol's light scheme: dark text reads on it, and no method has these colours.
-_COLOURS = ("#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#BBCC33", "#DDDDDD")
+_OTHER = "other"
+# Light, so that dark text reads on them. For stages that the task does not declare.
+_SPARE = ("#C2A5CF", "#DFC27D", "#A6DBA0", "#F4A582", "#B2ABD2", "#80CDC1", "#F1B6DA", "#BABABA")
+
+
+def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str, str]:
+    """In the task's order. A stage's name picks its colour, so it is the same in every figure."""
+    colours = {stage.name: stage.colour for stage in declared if stage.name in found}
+    for name in found:
+        if name not in colours and name != _OTHER:
+            start = zlib.crc32(name.encode()) % len(_SPARE)
+            free = (c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values())
+            colours[name] = next(free, _SPARE[start])
+    return colours | ({_OTHER: "#DDDDDD"} if _OTHER in found else {})
 
 
 def _shares(record: Record) -> list[tuple[str, float]]:
@@ -27,8 +42,8 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
     if not panels:
         return None
     found = dict.fromkeys(stage for p in panels for r in p.records for stage in r.stage_shares)
-    stages = sorted(found, key=lambda stage: stage == "other")
-    colours = {stage: _COLOURS[index % len(_COLOURS)] for index, stage in enumerate(stages)}
+    declared = max((setup.run.manifest.stages or [] for setup in setups), key=len)
+    colours = stage_colours(found, declared)
     rows = max(len(panel.records) for panel in panels)
     sheet = Sheet([p.title for p in panels], "Share of the time (%)", "", height=0.45 * rows)
     for axes, panel in zip(sheet.panels, panels, strict=True):
@@ -37,7 +52,8 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
         axes.spines["left"].set_visible(False)
         for row, record in enumerate(panel.records):
             total = rounded(1e3 * (SPEED.cost(record) or 0))
-            axes.text(0, row - 0.29, f"{SeriesKey.of(record.point).model}: {total} ms", size=8)
+            name = SeriesKey.of(record.point).model + " (unranked)" * bool(record.unranked)
+            axes.text(0, row - 0.29, f"{name}: {total} ms", size=8)
             left = 0.0
             for stage, colour in colours.items():
                 if width := 100 * record.stage_shares.get(stage, 0):
@@ -48,4 +64,7 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
                     left += width
     entries = {one_line(stage): swatch(colour) for stage, colour in colours.items()}
     remark = "Totals are per document. Shares come from a separate pass and have no interval."
-    return sheet.finish(entries | failures, [remark, *descriptions(p.setup for p in panels)])
+    shares = dict.fromkeys(text for p in panels for text in global_share_sentences(p.setup))
+    return sheet.finish(
+        entries | failures, [remark, *shares, *descriptions(p.setup for p in panels)]
+    )

@@ -2,28 +2,17 @@
 
 import colorsys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.colors import to_hex
 
 from dcabench.analysis.formatting import SeriesKey, ordered_series
+from dcabench.analysis.setups import traits_by_method
 from dcabench.core.interfaces import REFERENCE
-from dcabench.core.records import Point
+from dcabench.core.records import Record
 
-_OKABE_ITO = {
-    "dca": "#0072B2",
-    "deep-ed": "#E69F00",
-    "ment-norm": "#009E73",
-    "rel-norm": "#CC79A7",
-    "local": "#56B4E9",
-    "prior": "#000000",
-    # Tasks never share a figure, so a method takes the colour of its counterpart.
-    "centralized": "#0072B2",
-    "decentralized": "#E69F00",
-    "pairwise": "#56B4E9",
-}
-# Okabe and Ito's vermilion, then darker colours that stand apart from those above.
+# Okabe and Ito's vermilion, then darker colours that stand apart from the rest of their palette.
 _SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#777777", "#663300", "#9933CC", "#225522")
 _LINES: dict[str, Any] = {"tuned": "-", REFERENCE: (0, (4, 2))}
 _MARKERS = "s^Dv<>ph"
@@ -31,11 +20,13 @@ _FAILURE_MARKERS = {"oom": "X", "timeout": "P", "error": "*"}
 
 
 class Styles:
-    """Line2D properties for the series of `points`, the same in every figure of one drawing."""
+    """Line2D properties for the series of `records`, the same in every figure of one drawing."""
 
-    def __init__(self, points: Iterable[Point]) -> None:
-        self.order = ordered_series(points)
-        self._colours = _colours({series.method for series in self.order})
+    def __init__(self, records: Iterable[Record]) -> None:
+        records = list(records)
+        self.order = ordered_series(record.point for record in records)
+        traits = traits_by_method(records)
+        self._colours = _colours({method: own.colour for method, own in traits.items()})
         backends = sorted({series.backend for series in self.order} - _LINES.keys())
         self._lines = _LINES | {
             name: (0, (5, 1.5) * bool(index) + (1, 1.5) * max(1, index))
@@ -77,10 +68,13 @@ def swatch(colour: Any) -> dict[str, Any]:
     return {"color": colour, "linestyle": "none", "marker": "s", "markersize": 8, "mew": 0}
 
 
-def _colours(methods: set[str]) -> dict[str, str]:
-    """A plug-in's name picks its colour, which moves only if another plug-in already has it."""
-    colours = dict(_OKABE_ITO)
-    for method in sorted(methods - colours.keys()):
+def _colours(declared: Mapping[str, str]) -> dict[str, str]:
+    """Without a colour of its own, a method's name picks one, which moves only if it is taken."""
+    colours: dict[str, str] = {}
+    for method, colour in sorted(declared.items()):
+        if colour and colour.upper() not in colours.values():
+            colours[method] = colour.upper()
+    for method in sorted(declared.keys() - colours.keys()):
         code = zlib.crc32(method.encode())
         start = code % len(_SPARE)
         free = [c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values()]

@@ -1,24 +1,33 @@
 """Accuracy against time or memory, with the frontier marked."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import pts_to_poststep
 from matplotlib.figure import Figure
 
-from dcabench.analysis.cautions import accuracy_cautions
-from dcabench.analysis.figures.scales import log_x
+from dcabench.analysis.accounts import TOTAL_MEMORY
+from dcabench.analysis.cautions import joint_cautions
+from dcabench.analysis.figures.labels import Label, label_points
+from dcabench.analysis.figures.scales import log_x, plain
 from dcabench.analysis.figures.sheet import Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.frontier import frontier
-from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, one_line
+from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, distinct, one_line
 from dcabench.analysis.quantities import peak_bytes, resolution
-from dcabench.analysis.setups import Setup, descriptions
+from dcabench.analysis.setups import Setup, descriptions, unmetered_notes
 from dcabench.core.records import Record
 
+_CROWDED = 7  # series, from which a legend alone is hard to follow
+_LONGEST = 34  # letters of a name beside a point
+_ERROR_TICKS = (0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 70, 100)
+_STRETCHED = " The accuracy axis is logarithmic in the error, which spreads the best points."
 _FRONTIER: dict[str, Any] = {
     "color": "0.45",
     "linewidth": 0.8,
@@ -54,16 +63,27 @@ COSTS = (
         _mebibytes,
         " Peaks under the meter's resolution are drawn at it.",
     ),
+    Cost(
+        "total memory",
+        "Total memory (MiB)",
+        TOTAL_MEMORY.shown,
+        " Total memory is the peak of all the method's processes on the host, model included.",
+    ),
 )
 
 
 def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure | None:
     panels, failures = [], {}
+    absent: list[str] = []
     for setup in setups:
         scored = [r for r in setup.records if r.accuracy is not None and cost.read(r)]
         for mentions in dict.fromkeys(record.point.mentions for record in scored):
             title = setup.title("" if mentions is None else counted(mentions, "mention"))
             panels.append((setup, title, [r for r in scored if r.point.mentions == mentions]))
+        lacking = [
+            r for r in setup.records if scored and r.accuracy is not None and not cost.read(r)
+        ]
+        absent += map(setup.about, unmetered_notes(lacking))
         for record in setup.records:
             if scored and record.status != "ok":
                 series = SeriesKey.of(record.point)
@@ -72,32 +92,85 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure
     if not panels:
         return None
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
-    sheet = Sheet([title for _, title, _ in panels], cost.label, y_label)
+    crowded = len(panels) == 1 and len({SeriesKey.of(r.point) for r in panels[0][2]}) >= _CROWDED
+    titles = [title for _, title, _ in panels]
+    sheet = Sheet(titles, cost.label, y_label, *((4.2, 7.5) if crowded else ()))
+    stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
     entries: dict[str, dict[str, Any]] = {}
-    for axes, (_, _, records) in zip(sheet.panels, panels, strict=True):
+    for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
         log_x(axes, (cost.read(record) or 0 for record in records), whole=False)
+        labels = []
         for series in styles.order:
             members = [record for record in records if SeriesKey.of(record.point) == series]
             if members:
                 members.sort(key=lambda record: record.point.candidates)
-                entries[series.label] = styles.line(series) | {"linewidth": 0.9}
-                axes.plot(*_places(members, cost), label=series.label, **entries[series.label])
-        _mark(axes, frontier(records, cost.read), cost)
-    remarks = [
-        "A series joins its candidate counts. Nothing cheaper is as accurate as a ringed point; "
-        "its number is the candidate count, and its bar the 95% interval over documents."
-        + cost.remark,
-        *accuracy_cautions((r for _, _, records in panels for r in records), brief=True),
-    ]
-    caption = [" ".join(remarks), *descriptions(setup for setup, _, _ in panels)]
+                mark = " (unranked)" * any(record.unranked for record in members)
+                style = entries[series.label + mark] = styles.line(series) | {"linewidth": 0.9}
+                xs, ys = _places(members, cost)
+                axes.plot(xs, ys, label=series.label, **style)
+                name = _name(setup, series) + mark
+                labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
+        front = frontier(records, cost.read)
+        _mark(axes, front, cost, numbered=setup.sweeps("candidates"))
+        if crowded:
+            markers = list(zip(*_places(records, cost), strict=True))
+            steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
+            label_points(axes, sheet.panel_inches, labels, markers, steps)
+    drawn = list(dict.fromkeys(setup for setup, _, _ in panels))
+    if any(setup.sweeps("candidates") for setup in drawn):
+        remark = (
+            "A series joins its candidate counts. Nothing cheaper is as accurate as a ringed "
+            "point; its number is the candidate count, and its bar the 95% interval over documents."
+        )
+    else:
+        counts = distinct(counted(setup.point.candidates, "candidate") for setup in drawn)
+        remark = (
+            f"At {counts}. Nothing cheaper is as accurate as a ringed point; its bar is the 95% "
+            "interval over documents."
+        )
+    remarks = " ".join(
+        [remark + cost.remark + _STRETCHED * stretched, *joint_cautions(drawn, brief=True)]
+    )
+    caption = [remarks, *absent, *descriptions(drawn)]
     return sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
+
+
+def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
+    """Spread the accurate points, if a weak one would squeeze them together."""
+    errors = [100 * (1 - (record.accuracy or 0)) for record in records]
+    ends = [100 * (1 - end) for record in records for end in record.accuracy_interval or ()]
+    least, most = min(errors + ends) / 1.1, min(max(errors + ends) * 1.1, 100)
+    if least < 0.1 or max(errors) < 2.5 * min(errors):
+        return False
+    # Matplotlib also transforms places beyond the limits.
+    scale = (lambda y: -np.log(np.maximum(100 - y, 1e-3))), (lambda y: 100 - np.exp(-y))
+    axes.set_yscale("function", functions=scale)
+    ticks = [100 - error for error in _ERROR_TICKS if least <= error <= most]
+    axes.set_yticks(ticks, [plain(tick) for tick in ticks])
+    axes.set_ylim(100 - most, 100 - least)
+    return True
+
+
+def _name(setup: Setup, series: SeriesKey) -> str:
+    """Short, to stand beside a point. The legend has the whole."""
+    name = series.model
+    if name == series.method or name.startswith(f"{series.method} ["):
+        title = one_line(setup.traits[series.method].title) or series.method
+        # A value that is a word says enough without its key.
+        name = title + re.sub(
+            r"\w+=(?!true|false|none)(?=[a-z])", "", name.removeprefix(series.method)
+        )
+    if len(name) > _LONGEST:
+        name = f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
+    backends = {r.point.backend for r in setup.records if r.point.method == series.method}
+    return one_line(f"{name} {series.backend}") if len(backends) > 1 else name
 
 
 def _places(records: Sequence[Record], cost: Cost) -> tuple[list[float], list[float]]:
     return [cost.read(r) or 0 for r in records], [100 * (r.accuracy or 0) for r in records]
 
 
-def _mark(axes: Axes, front: Sequence[Record], cost: Cost) -> None:
+def _mark(axes: Axes, front: Sequence[Record], cost: Cost, *, numbered: bool) -> None:
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
@@ -106,7 +179,8 @@ def _mark(axes: Axes, front: Sequence[Record], cost: Cost) -> None:
         if interval := record.accuracy_interval:
             axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.7", lw=0.7, zorder=1.7)
         # Of points that nearly coincide, only the most accurate gets its number.
-        if last[0] / x > (right / left) ** 0.06 or last[1] - y > 0.06 * (top - bottom):
+        apart = last[0] / x > (right / left) ** 0.06 or last[1] - y > 0.06 * (top - bottom)
+        if numbered and apart:
             last = x, y
             count = str(record.point.candidates)
             axes.annotate(count, (x, y), (-4, 5), textcoords="offset points", ha="right", size=7)

@@ -27,7 +27,7 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> F
         backends: dict[str, _Cells] = defaultdict(lambda: defaultdict(list))
         for series in contenders(setup) if all(map(setup.sweeps, AXES)) else []:
             for record in setup.of(series):
-                backends[series.backend][size_of(record.point)].append(record)
+                backends[setup.race(series)][size_of(record.point)].append(record)
         for backend, cells in backends.items():
             testable = measure is SIZE or has_intervals(setup)
             if testable and any(winner(records, measure) for records in cells.values()):

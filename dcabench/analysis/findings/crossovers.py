@@ -8,11 +8,10 @@ from statistics import geometric_mean
 from dcabench.analysis.formatting import SeriesKey, ordered_series
 from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import AXES, Curve, Setup
+from dcabench.core.declarations import NOT_COLLECTIVE, ONE_PASS
 from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate, process_values, ratio
 
-ONE_PASS = ("dca", "centralized")  # each is set against the other collective methods
-ANCHORS = ("prior", "local", "pairwise")  # not collective, so they would win by doing less
 _MEMORY_MARGIN = 0.1  # memory is measured once, so it has no interval
 
 
@@ -104,20 +103,24 @@ def has_intervals(setup: Setup) -> bool:
 
 
 def contenders(setup: Setup) -> list[SeriesKey]:
-    found = ordered_series(record.point for record in setup.records)
-    return [series for series in found if series.method not in ANCHORS]
+    found = ordered_series(record.point for record in setup.ranked)
+    return [series for series in found if setup.traits[series.method].role != NOT_COLLECTIVE]
 
 
 def pairings(setup: Setup) -> Iterator[tuple[SeriesKey, SeriesKey]]:
-    """The one-pass method, or else the first, against each other one on the same backend."""
+    """The one-pass method, or else the first, against each other one in the same race."""
     found = contenders(setup)
     methods = [series.method for series in found]
-    leader = min(methods, key=lambda method: method not in ONE_PASS, default=None)
+    leader = min(methods, key=lambda method: setup.traits[method].role != ONE_PASS, default=None)
     for ours in (series for series in found if series.method == leader):
         for method in dict.fromkeys(method for method in methods if method != leader):
-            rivals = [s for s in found if (s.method, s.backend) == (method, ours.backend)]
+            rivals = [s for s in found if s.method == method and _meet(setup, ours, s)]
             alike = [series for series in rivals if _set_alike(setup, ours, series)]
             yield from ((ours, rival) for rival in alike or rivals)
+
+
+def _meet(setup: Setup, ours: SeriesKey, theirs: SeriesKey) -> bool:
+    return ours.backend == theirs.backend or setup.race(ours) == setup.race(theirs)
 
 
 def _set_alike(setup: Setup, ours: SeriesKey, theirs: SeriesKey) -> bool:

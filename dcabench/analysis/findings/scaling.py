@@ -65,7 +65,7 @@ _READERS: dict[str, Callable[[Record], list[float]]] = {
 
 
 def scalings(setup: Setup) -> Iterator[Scaling]:
-    for series in ordered_series(record.point for record in setup.records):
+    for series in ordered_series(record.point for record in setup.ranked):
         for axis in AXES:
             for curve in setup.curves(axis, series):
                 for quantity, read in _READERS.items():

@@ -7,10 +7,6 @@ from dcabench.analysis.formatting import one_line
 from dcabench.core.statistics import Estimate, mean
 from dcabench.core.studies import Study, Trial
 
-LEARNERS = ("dca-sl", "dca-rl")
-ORDERS = {"": "text order", "order=size": "fewest candidates", "order=random": "random"}
-_HISTORY = "history_limit="
-
 
 class Arm(NamedTuple):
     """What a study repeats over seeds."""
@@ -51,10 +47,11 @@ def leads(study: Study, ours: Arm, theirs: Arm) -> list[float]:
 
 def history_limits(study: Study, system: str) -> dict[int, Arm]:
     """The system's arms that remember a limited number of decisions, by rising limit."""
+    prefix = f"{study.claims.history_setting}=" if study.claims else ""
     found = {
         int(limit): arm
         for arm in arms(study)
-        if arm.system == system and arm.variant.startswith(_HISTORY) and by_seed(study, arm)
-        if (limit := arm.variant.removeprefix(_HISTORY)).isdecimal()
+        if arm.system == system and arm.variant.startswith(prefix) and by_seed(study, arm)
+        if (limit := arm.variant.removeprefix(prefix)).isdecimal()
     }
     return dict(sorted(found.items()))

@@ -27,12 +27,13 @@ def write_report(
     drawn: Drawn | None = None,
     studies: Sequence[Study] = (),
     budget: Budget = _NO_BUDGET,
+    price_per_hour: float | None = None,
 ) -> Contents:
     """Write the page, and return what it says.
 
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
-    contents = compose(runs, studies, budget)
+    contents = compose(runs, studies, budget, price_per_hour)
     groups = [("", plates(drawn.pictures))] if drawn else gallery(contents.setups, studies)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -22,7 +22,7 @@ def verdicts_table(verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Tabl
     return Table.of("verdicts", "Verdicts", rows, [POLICY, *cautions])
 
 
-def evidence_table(verdict: Verdict, several: bool) -> Table:
+def evidence_table(verdict: Verdict, several: bool, cautions: Sequence[str] = ()) -> Table:
     rows = (
         {
             "Source": piece.source if several else "",
@@ -34,7 +34,7 @@ def evidence_table(verdict: Verdict, several: bool) -> Table:
     )
     claim = verdict.claim
     title = f"{claim.key}: {claim.statement}"
-    return Table.of(f"evidence-{claim.key}", title, rows, [f"Rule: {claim.rule}"])
+    return Table.of(f"evidence-{claim.key}", title, rows, [f"Rule: {claim.rule}", *cautions])
 
 
 def _along(curve: Curve) -> dict[str, Cell | str]:
@@ -52,7 +52,10 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
     for found in (found for setup in setups for found in crossovers(setup)):
         curve = found.curve
         key = curve.setup, curve.series, curve.axis, curve.fixed, found.rival
-        row = rows.setdefault(key, _along(curve) | {"Against": found.rival.model})
+        rival = (
+            found.rival.model if found.rival.backend == curve.series.backend else found.rival.label
+        )
+        row = rows.setdefault(key, _along(curve) | {"Against": rival})
         sizes = list(found.outcomes)
         row.setdefault("Sizes", f"{sizes[0]} to {sizes[-1]}")
         row["In time" if found.measure is SPEED else "In memory"] = found.summary

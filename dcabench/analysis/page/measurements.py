@@ -1,13 +1,18 @@
 """The tables of what runs measured, and of what went wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from dcabench.analysis.accounts import MODEL_MEMORY, TOTAL_MEMORY, Account, accounts, price_note
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
+from dcabench.analysis.findings.crossovers import SPEED, speed_up
+from dcabench.analysis.findings.first_method import first_records, first_series
+from dcabench.analysis.findings.stage_groups import group_share, staged_records
 from dcabench.analysis.formatting import FAILURES, SeriesKey, distinct, mebibytes
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
-from dcabench.analysis.setups import Setup
+from dcabench.analysis.setups import Setup, unmetered_notes
+from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate, seconds_per_doc
 
@@ -21,7 +26,7 @@ def identity(setup: Setup, record: Record) -> dict[str, Cell | str]:
     point = record.point
     return {
         "Setup": setup.name,
-        "Method": SeriesKey.of(point).model,
+        "Method": SeriesKey.of(point).model + " (unranked)" * bool(record.unranked),
         "Backend": point.backend,
         "Candidates": number(point.candidates, 0),
         "Mentions": number(point.mentions, 0),
@@ -53,8 +58,65 @@ def points_table(name: str, setup: Setup) -> Table:
             "Implementation": record.implementation,
         }
         rows.append({**identity(setup, record), **costs(setup, record), **more})
-    notes = [setup.description, COST_NOTE, *energy_note(done), *accuracy_cautions(done, brief=True)]
+    notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_note(done)]
+    notes += accuracy_cautions(done, brief=True)
     return Table.of(name, f"Measurements: {setup.label}", rows, notes)
+
+
+def account_cells(record: Record, chosen: Iterable[Account]) -> dict[str, Cell | str]:
+    return {
+        one.heading: number(one.shown(record), 1 if one in (TOTAL_MEMORY, MODEL_MEMORY) else None)
+        for one in chosen
+    }
+
+
+def accounts_table(name: str, setup: Setup, price_per_hour: float | None) -> Table:
+    """Empty for a run that has none of these figures."""
+    done = [record for record in setup.records if record.status == "ok"]
+    chosen, first = accounts(price_per_hour), first_series(setup.run)
+    if not any(account.read(record) is not None for record in done for account in chosen):
+        return Table.of(name, "", [])
+    rows = []
+    for record in done:
+        fastest = [] if record.unranked else first_records(setup, first, record)[:1]
+        times = speed_up(fastest[0], record) if fastest and fastest[0] is not record else None
+        ratio: Row = {"Setup": "", f"Time over {first.model}'s best": number(times)}
+        rows.append({**identity(setup, record), **ratio, **account_cells(record, chosen)})
+    notes = [
+        setup.description,
+        f"The ratio is against {first.model} on its fastest backend, with a 95% interval. Total "
+        "memory is the peak of all the method's processes on the host, and model memory the part "
+        "that loading and warming up added. Percentiles are over calls, and empty where too few "
+        "calls support them. CPU time covers all threads and processes.",
+        *cost_note(price_per_hour),
+        *unmetered_notes(done),
+    ]
+    return Table.of(name, f"Full accounts: {setup.label}", rows, notes)
+
+
+def stage_groups_table(name: str, setup: Setup) -> Table:
+    """Empty unless a transformer runs."""
+    manifest, rows = setup.run.manifest, []
+    for record in staged_records(setup):
+        milliseconds = 1e3 * (SPEED.cost(record) or 0)
+        reading, joint = (group_share(manifest, record, g) for g in (TRANSFORMER, GLOBAL_INFERENCE))
+        shares: Row = {
+            "Setup": "",
+            "ms per document": number(milliseconds),
+            "Transformer (%)": number(reading and 100 * reading, 1),
+            "Global inference (%)": number(joint and 100 * joint, 1),
+            "Global inference (ms)": number(joint and milliseconds * joint),
+        }
+        rows.append({**identity(setup, record), **shares})
+    notes = ["Each series at its largest size. Shares come from a separate pass, with no interval."]
+    for group in (TRANSFORMER, GLOBAL_INFERENCE):
+        stages = ", ".join(stage.name for stage in manifest.stages or () if stage.group == group)
+        notes[0] += f" {group.capitalize()}: {stages}."
+    return Table.of(name, f"The share of global inference: {setup.label}", rows, notes)
+
+
+def cost_note(price_per_hour: float | None) -> list[str]:
+    return [] if price_per_hour is None else [f"The cost is of {price_note(price_per_hour)}."]
 
 
 def energy_note(records: Sequence[Record]) -> list[str]:
@@ -75,6 +137,6 @@ def problem_tables(setups: Sequence[Setup]) -> Iterator[Table]:
     warnings = (
         identity(setup, record) | {"Warning": warning}
         for setup, record in records
-        for warning in record.warnings
+        for warning in dict.fromkeys([*record.unranked, *record.warnings])
     )
     yield Table.of("warnings", "Warnings", warnings)

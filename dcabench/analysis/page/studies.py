@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcabench.analysis.cautions import workload_cautions
+from dcabench.analysis.cautions import study_cautions
 from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed, leads
 from dcabench.analysis.formatting import counted, describe_study, study_label
 from dcabench.analysis.page.tables import Row, Table, number
@@ -15,7 +15,7 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
     label, metric = study_label(study, studies).capitalize(), Labels().accuracy
     notes = [
         f"{describe_study(study)} Means over seeds; brackets hold 95% intervals.",
-        *workload_cautions(study.workload)[:1],
+        *study_cautions(study, brief=True),
     ]
     rows = (_system(study, arm) for arm in arms(study) if not arm.variant)
     yield Table.of(f"accuracy{suffix}", f"{label}: {metric} (%)", rows, notes)
