@@ -29,7 +29,7 @@ from made_up_runs import make_lawful, make_point, make_record, make_run, papers_
 HERE = Path(__file__).parent
 BUNDLED = list(filter(is_bundled, method_names()))
 DATA = ["aida", "pprforned", "synthetic", "conll", "litbank", "wned", "zelda", "kilt", "ncbi"]
-PLAIN_WORDS = {"command", "local", "prior"}  # which prose may use
+PLAIN_WORDS = {"command", "local", "pairwise", "prior"}  # which have other meanings
 
 
 @pytest.mark.parametrize("package", ["analysis", "training"])
