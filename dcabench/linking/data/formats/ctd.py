@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,12 +17,11 @@ MAX_ENTITIES = 2_000_000
 
 _HEADER = re.compile(r"(?i)\b(disease|chemical)[ _]?name\b")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_SHARED_ID = "alternative ids belong to several entities, and go to the first"
 
 
 def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
     entities: dict[str, Entity] = {}
-    other_ids: dict[str, str] = {}
+    owners: dict[str, set[str]] = defaultdict(set)  # by alternative id
     for number, row in _rows(path):
         id_, title = row["id"], row["name"]
         if not (id_ and title):
@@ -33,10 +33,11 @@ def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
         if entities.setdefault(id_, entity) != entity:
             raise InputError(path, f"{id_[:80]!r} is listed twice, and differently", number)
         for other in _items(row.get("altids")):
-            if other_ids.setdefault(other, id_) != id_:
-                irregularities.add(_SHARED_ID, f"{path}:{number}")
+            owners[other].add(id_)
     if not entities:
         raise InputError(path, "holds no entities")
+    # An id that several entities claim names none; the audit counts a gold that uses one.
+    other_ids = {other: ids.pop() for other, ids in owners.items() if len(ids) == 1}
     other_ids |= {id_: id_ for id_ in entities}  # an entity's own id is no other's alternative
     for other, id_ in list(other_ids.items()):
         if other.startswith(("MESH:", "OMIM:")):  # corpora often leave the prefix out
