@@ -14,7 +14,8 @@ _PAGE = re.compile(
 )
 _ITEM = re.compile(_SITE + r"wikidata\.org/(?:entity|wiki)/(?P<item>Q\d+)/?", re.IGNORECASE)
 _NIL = ("NIL", "--NIL--", "--NME--")  # "Nil" and "NME" are pages
-_ENGLISH = ("en", "live")  # live.dbpedia.org follows the English Wikipedia
+# Hosts whose names need no language: two of DBpedia's follow English Wikipedia and Wikidata.
+_UNMARKED = ("en", "live", "wikidata")
 
 
 def wikipedia_id(text: str) -> str:
@@ -32,7 +33,7 @@ def wikipedia_id(text: str) -> str:
     title = canonical(text.replace("_", " ")).replace(" ", "_")
     if len(initial := title[:1].upper()) == 1:  # ß has no capital of one letter
         title = initial + title[1:]
-    return title if language in _ENGLISH else f"{language}.wikipedia.org/wiki/{title}"
+    return title if language in _UNMARKED else f"{language}.wikipedia.org/wiki/{title}"
 
 
 def wikipedia_title(id_: str) -> str:

@@ -21,6 +21,7 @@ from dcabench.linking.data.annotations import (
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
 from dcabench.linking.data.formats.json_lines import decode_line
 from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.formats.offsets import RAGGED, is_ragged
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
@@ -104,7 +105,15 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     """One file of documents. Its ids stay as they are, and nothing in it is mended."""
     if path.is_dir():
         raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
-    return CorpusFile(documents=read_documents(path, {}))
+
+    def documents() -> Iterator[AnnotatedDocument]:
+        for document in read_documents(path, {}):
+            for one in document.annotations:
+                if is_ragged(document.text, one.start, one.end):
+                    irregularities.add(RAGGED, f"{path}: document {document.id!r}, at {one.start}")
+            yield document
+
+    return CorpusFile(documents=documents())
 
 
 def find_splits(folder: Path) -> dict[str, Path]:

@@ -1,0 +1,102 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcabench.linking.data.abbreviations import long_forms
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.candidates import AliasIndex
+from dcabench.linking.data.text import Entity
+
+ENTITIES = [
+    Entity("river", "Arno", popularity=50),
+    Entity("singer", "Arno (singer)", popularity=5),
+    Entity("arnold", "Arnold", popularity=1e9),
+    Entity("wd", "Hepatolenticular degeneration", aliases=("Wilson disease",)),
+    Entity("wolman", "Wolman disease", aliases=("WD",)),
+    Entity("zurich", "Zürich"),
+]
+
+
+def document(marked, gold=None, candidates=None):
+    """Mentions are in [brackets]."""
+    text, annotations = "", []
+    for place, part in enumerate(marked.replace("]", "[").split("[")):
+        if place % 2:
+            annotations.append(Annotation(len(text), len(text) + len(part), gold, candidates))
+        text += part
+    return AnnotatedDocument("d", text, tuple(annotations))
+
+
+def ids(index, source, **options):
+    return [one.id for one in index.attach(source, **options).annotations[-1].candidates]
+
+
+@pytest.fixture(scope="module")
+def index():
+    return AliasIndex(ENTITIES, [])
+
+
+def test_exact_matches_come_first_by_popularity(index):
+    assert ids(index, document("[ARNO]")) == ["river", "singer", "arnold"]
+    assert ids(index, document("[Arno]"), limit=1) == ["river"]
+    assert ids(index, document("[Zurich]"))[0] == "zurich"
+    assert ids(index, document("[Wilsons diseases]"))[0] == "wd"
+    assert ids(index, document("[?]")) == ids(AliasIndex([], []), document("[Arno]")) == []
+
+
+def test_a_defined_abbreviation_stands_for_its_long_form(index):
+    assert ids(index, document("[WD]"))[0] == "wolman"
+    last = index.attach(document("We study Wilson disease (WD). In [WD]")).annotations[-1]
+    assert (last.long_form, last.candidates[0].id) == ("Wilson disease", "wd")
+
+
+@pytest.mark.parametrize(
+    ("marked", "expected"),
+    [
+        ("[myotonic dystrophy] ([DM])", [None, "myotonic dystrophy"]),
+        ("of breast cancer (BC), or [familial BC]", ["familial breast cancer"]),
+        ("[Wilson disease (WD)]", ["Wilson disease"]),
+        ("[Paris] ([AP])", [None, None]),
+        ("[mice] (in vivo) and [in vivo]", [None, None]),
+    ],
+)
+def test_long_forms(marked, expected):
+    assert long_forms(document(marked)) == expected
+
+
+def test_training_labels_count_but_not_for_their_own_document():
+    seen = document("[Arno] sang", ("singer",))
+    nickname = document("[Le Plat] sang", ("singer",))
+    index, untrained = AliasIndex(ENTITIES, [seen, nickname]), AliasIndex(ENTITIES, [])
+    assert ids(index, document("[Arno]"))[0] == ids(index, document("[le plat]"))[0] == "singer"
+    assert ids(index, seen, leave_out=True) == ids(untrained, seen)
+    assert "singer" not in ids(index, nickname, leave_out=True)
+    assert ids(index, document("[Arno] too"), leave_out=True)[0] == "singer"
+
+
+def test_a_list_from_training_is_reused_by_prior_and_a_documents_own_is_kept():
+    listed = (Listed("singer", 0.2), Listed("other", 0.8))
+    training = document("[Arno] sang", ("singer",), listed)
+    index = AliasIndex(ENTITIES, [training])
+    assert index.attach(document("[Arno]")).annotations[0].candidates == listed[::-1]
+    assert index.attach(training) == training
+    assert ids(index, document("[Arno]", candidates=())) == []
+
+
+def test_a_list_that_lacks_its_training_label_is_not_reused():
+    index = AliasIndex(ENTITIES, [document("[Le Plat]", ("singer",), (Listed("zurich", 1.0),))])
+    assert ids(index, document("[Le Plat]!"))[0] == "singer"
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    st.text("arnoldW ise", min_size=1, max_size=12), st.permutations(ENTITIES), st.integers(1, 6)
+)
+def test_lists_are_distributions_that_ignore_gold_and_the_entities_order(index, text, order, limit):
+    found = index.attach(document(f"[{text}]", ("singer",)), limit).annotations[0].candidates
+    other = AliasIndex(order, []).attach(document(f"[{text}]", ("wd",)), limit)
+    assert other.annotations[0].candidates == found
+    priors = [one.prior for one in found]
+    assert len({one.id for one in found}) == len(found) <= limit
+    assert priors == sorted(priors, reverse=True)
+    assert not found or sum(priors) == pytest.approx(1, abs=1e-4)

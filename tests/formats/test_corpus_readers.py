@@ -1,0 +1,252 @@
+import gzip
+import json
+import socket
+import sys
+
+import pytest
+
+from dcabench.core.errors import InputError, UsageError
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.formats import deep_ed, jsonl, kilt, nif, pubtator, wned, zelda
+from dcabench.linking.data.formats.limits import RENAMED
+from dcabench.linking.data.formats.offsets import LEFT_OUT, MOVED, RAGGED
+from dcabench.linking.data.sources import Irregularities
+
+TEXT = "In Bad Tölz, Bob swam."
+XML = """<?xml version="1.0" encoding="UTF-8"?>
+<made.entityAnnotation><document docName="a&amp;b">
+<annotation><mention>Bad Tölz</mention><wikiName>Bad Tölz</wikiName>
+<offset>3</offset><length>8</length></annotation>
+<annotation><mention>Bob</mention><wikiName>NIL</wikiName>
+<offset>13</offset><length>3</length></annotation>
+</document></made.entityAnnotation>
+"""
+TURTLE = f"""@prefix nif: <http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#> .
+@prefix its: <http://www.w3.org/2005/11/its/rdf#> .
+<urn:d#char=13,16> nif:referenceContext <urn:d#char=0,22> ;
+  its:taIdentRef <http://aksw.org/notInWiki/Bob> .
+<urn:d#char=0,22> a nif:Context ; nif:isString "{TEXT}" .
+<urn:d#char=0,21> a nif:Sentence ; nif:referenceContext <urn:d#char=0,22> .
+<urn:m> nif:anchorOf "Bad Tölz" ; nif:beginIndex 3 ; nif:endIndex "11" ;
+  nif:referenceContext <urn:d#char=0,22> ;
+  its:taIdentRef <http://dbpedia.org/resource/Bad_T%C3%B6lz> .
+"""
+PUBTATOR = """7|t|In Bad Tölz,
+7|a|Bob swam.
+7\t3\t11\tBad Tölz\tPlace\tBad_Tölz
+7\t13\t16\tBob\tPerson\t-1
+"""
+
+
+def lines(*objects):
+    return "".join(json.dumps(one, ensure_ascii=False) + "\n" for one in objects)
+
+
+def kilt_line(marked, answer, candidates=None):
+    text = marked.replace("<", "[START_ENT] ").replace(">", " [END_ENT]")
+    return {"input": text, "output": [{"answer": answer}], "candidates": candidates}
+
+
+SPANS = [{"start": 3, "end": 11, "gold": "Bad_Tölz"}, {"start": 13, "end": 16}]
+FILES = {
+    wned: XML,
+    nif: TURTLE,
+    pubtator: PUBTATOR,
+    zelda: lines(
+        {"text": TEXT, "index": [[3, 11], [13, 16]], "wikipedia_titles": ["Bad Tölz", None]}
+    ),
+    kilt: lines(kilt_line("In <Bad Tölz>, Bob", "Bad Tölz"), kilt_line("<Bob> swam", "NIL")),
+    jsonl: lines({"id": 1, "text": TEXT, "mentions": SPANS}),
+}
+each_reader = pytest.mark.parametrize("reader", FILES, ids=lambda one: one.__name__.split(".")[-1])
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    tried = []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("no network in this test")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    yield
+    assert not tried
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "RawText").mkdir()
+    (tmp_path / "RawText/a&b").write_bytes(TEXT.encode())
+
+    def read(reader, content, name="corpus"):
+        path, irregularities = tmp_path / name, Irregularities()
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        documents = list(reader.read_corpus(path, irregularities).documents)
+        return documents, {kind: len(places) for kind, places in irregularities.places.items()}
+
+    return read
+
+
+def mentions(documents):
+    return [(d.text[one.start : one.end], one.gold) for d in documents for one in d.annotations]
+
+
+@each_reader
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("plain", str.encode),
+        ("windows", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("blank-lines", lambda text: "\n" + text.replace("\n", "\n\n")),
+        ("unended", str.rstrip),
+        ("packed.gz", lambda text: gzip.compress(text.encode())),
+    ],
+)
+def test_every_format_gives_the_same_mentions(read, reader, name, save):
+    documents, irregular = read(reader, save(FILES[reader]), name)
+    assert mentions(documents) == [("Bad Tölz", ("Bad_Tölz",)), ("Bob", None)]
+    assert not irregular
+
+
+@each_reader
+def test_a_damaged_file_is_read_or_refused_in_one_line(read, reader):
+    content, problems = FILES[reader].encode(), []
+    for cut in range(0, len(content), 7):
+        for damaged in (content[:cut], content[:cut] + content[cut + 5 :]):
+            try:
+                documents, _ = read(reader, damaged)
+            except InputError as error:
+                problems.append(str(error))
+            else:
+                assert all(text for text, _ in mentions(documents))
+    assert problems
+    assert not [one for one in problems if "\n" in one]
+
+
+@each_reader
+def test_a_missing_file_is_named(reader, tmp_path):
+    with pytest.raises(InputError, match="absent: No such file"):
+        list(reader.read_corpus(tmp_path / "absent", Irregularities()).documents)
+
+
+@pytest.mark.parametrize(
+    ("reader", "old", "new", "kind", "kept"),
+    [
+        (wned, "<offset>3<", "<offset>4<", MOVED, 2),
+        (wned, "<mention>Bob", "<mention>Eve", LEFT_OUT, 1),
+        (nif, "beginIndex 3", "beginIndex 1", MOVED, 2),
+        (nif, 'anchorOf "Bad', 'anchorOf "Sad', LEFT_OUT, 1),
+        (pubtator, "\t13\t16", "\t14\t17", MOVED, 2),
+        (pubtator, "7\t13", "7\tCID\tD1\tD2\n7\t13", "relations were left out", 2),
+        (pubtator, "\t-1\n", "\t-1\n7|t|Again\n", RENAMED, 2),
+        (zelda, "[13, 16]", "[30, 33]", LEFT_OUT, 1),
+        (zelda, "[13, 16]", "[13, 99]", "mentions were cut at the end of their text", 2),
+        (zelda, "[3, 11]", "[16, 24]", MOVED, 2),
+        (zelda, "[13, 16]", "[12, 15]", RAGGED, 2),
+        (jsonl, '"start": 13', '"start": 14', RAGGED, 2),
+    ],
+)
+def test_irregularities_are_counted(read, reader, old, new, kind, kept):
+    documents, irregular = read(reader, FILES[reader].replace(old, new))
+    assert (irregular, len(mentions(documents))) == ({kind: 1}, kept)
+    assert mentions(documents)[0][0] in ("Bad Tölz", "Bob")
+    assert len({one.id for one in documents}) == len(documents)
+
+
+@pytest.mark.parametrize(
+    ("reader", "old", "new", "problem"),
+    [
+        (wned, "</offset><length>3", "<length>3", r":6: not valid XML: mismatched tag"),
+        (wned, ">13<", ">x<", "annotation 2: <offset> must be a whole number"),
+        (wned, "<wikiName>NIL</wikiName>", "", "annotation 2 has no <wikiName>"),
+        (wned, "a&amp;b", "../corpus", "RawText has no file for the docName"),
+        (wned, "<made.", '<!DOCTYPE a [<!ENTITY e SYSTEM "corpus">]><made.', "XML entities"),
+        (nif, "a nif:Sentence", "a other:Sentence", r":6: not valid Turtle.*other"),
+        (nif, "beginIndex 3", "beginIndex 3, 4", "2 values for nif:beginIndex"),
+        (nif, "nif:beginIndex 3 ;", "", "needs a whole number as its nif:beginIndex"),
+        (pubtator, "7\t13", "8\t13", r":4: does not follow its document's title"),
+        (pubtator, "\t13\t", "\tx\t", ":4: start and end must be whole numbers"),
+        (zelda, ", null", "", ":1: `index` has 2 spans, but `wikipedia_titles` 1"),
+        (zelda, '"text"', f'"id": "{"x" * 201}", "text"', "an id of 1 to 200 characters"),
+        (kilt, "Bob [END_ENT]", "Bob", ":2: `input` must mark one mention"),
+        (kilt, "] Bob [", f"] {'x' * 2001} [", "limit of 2,000 characters"),
+    ],
+    ids=lambda one: str(one)[:20],
+)
+def test_faults_are_named(read, reader, old, new, problem):
+    with pytest.raises(InputError, match=problem):
+        read(reader, FILES[reader].replace(old, new, 1))
+
+
+@pytest.mark.parametrize(("reader", "limit"), [(wned, "MAX_XML_BYTES"), (nif, "MAX_FILE_BYTES")])
+def test_a_file_over_the_limit_is_refused(read, monkeypatch, reader, limit):
+    monkeypatch.setattr(reader, limit, 100)
+    with pytest.raises(InputError, match="larger than the limit"):
+        read(reader, FILES[reader])
+
+
+@pytest.mark.parametrize(("reader", "library"), [(wned, "defusedxml"), (nif, "rdflib")])
+def test_a_missing_library_names_the_extra(read, monkeypatch, reader, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(UsageError, match=rf"needs {library}: .*dcabench\[prepare\]"):
+        read(reader, FILES[reader])
+
+
+@pytest.mark.parametrize("name", ["a.jsonld", "a.ttl"])
+def test_a_json_ld_context_is_not_loaded(read, tmp_path, name):
+    (tmp_path / "context.json").write_text('{"@context": {}}')
+    with pytest.raises(InputError, match="Turtle or N-Triples"):
+        read(nif, lines({"@context": (tmp_path / "context.json").as_uri()}), name)
+
+
+def test_an_external_dtd_is_not_loaded(read, tmp_path):
+    (tmp_path / "bad.dtd").write_text("<<< not a DTD")
+    doctype = f'<!DOCTYPE a SYSTEM "{(tmp_path / "bad.dtd").as_uri()}"><made.'
+    assert read(wned, XML.replace("<made.", doctype, 1)) == read(wned, XML)
+
+
+def test_wned_takes_a_sets_folder(read, tmp_path):
+    documents, _ = read(wned, XML, "made.xml")
+    assert list(wned.read_corpus(tmp_path, Irregularities()).documents) == documents
+
+
+def test_nif_documents_are_in_numeric_order(read):
+    turtle = "".join(TURTLE.replace("urn:", f"urn:{number}/") for number in (10, 2))
+    assert [one.id for one in read(nif, turtle)[0]] == ["urn:2/d", "urn:10/d"]
+
+
+@pytest.mark.parametrize("field", ["D1|OMIM:2", " D1+OMIM:2 ", "D1|OMIM:2|-1\tpart|part"])
+def test_pubtator_keeps_all_of_a_mentions_ids(read, field):
+    documents, _ = read(pubtator, PUBTATOR.replace("-1", field))
+    assert mentions(documents)[1] == ("Bob", ("D1", "OMIM:2"))
+
+
+def test_deep_ed_titles_become_wikipedia_ids(read):
+    fields = "d|d|Tölz|In|today|CANDIDATES|1,0.7,Bad Tölz|2,0.2,bad_Tölz|GT:|1,1,0.7,Bad Tölz"
+    documents, _ = read(deep_ed, fields.replace("|", "\t"))
+    assert mentions(documents) == [("Tölz", ("Bad_Tölz",))]
+    assert documents[0].annotations[0].candidates == (Listed("Bad_Tölz", 0.7),)
+
+
+def test_kilt_keeps_rank_order_and_scores_an_empty_answer_as_a_miss(read):
+    (document,), irregular = read(kilt, lines(kilt_line("<Z>", "", ["Z b", "", "A", "Z_b"])))
+    assert document.annotations == (Annotation(0, 1, (), (Listed("Z_b"), Listed("A"))),)
+    assert sum(irregular.values()) == 1
+
+
+def test_kilt_as_a_knowledge_base_gives_lists_by_text_and_ignores_answers(tmp_path):
+    path, irregularities = tmp_path / "lists.jsonl", Irregularities()
+    lists = [["Rome (band)"], ["Rome", "AS Roma"], ["Rome", "AS Roma"]]
+    path.write_text(lines(*(kilt_line("<Rome>", "Only gold", one) for one in lists)))
+    knowledge = kilt.read_kb(path, irregularities)
+    assert {one.id: one.title for one in knowledge.entities} == {
+        "AS_Roma": "AS Roma",
+        "Rome": "Rome",
+        "Rome_(band)": "Rome (band)",
+    }
+    assert list(irregularities.places.values()) == [[f"{path}:2"]]
+    spans = (Annotation(0, 4), Annotation(5, 9), Annotation(0, 4, candidates=()))
+    attached = knowledge.attach(AnnotatedDocument("d", "ROME Pisa", spans)).annotations
+    assert [one.candidates for one in attached] == [(Listed("Rome"), Listed("AS_Roma")), None, ()]
