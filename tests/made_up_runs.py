@@ -255,9 +255,9 @@ AUDIT = Audit(
 )
 ENCODER = "local_model=encoder"
 _OUTSIDERS = {
-    "bi-encoder": Traits(role=NOT_COLLECTIVE, title="Bi-encoder", colour="#882255"),
-    "cross-encoder": Traits(role=NOT_COLLECTIVE, title="Cross-encoder", colour="#332288"),
-    "command": Traits(role=NOT_COLLECTIVE, colour="#D55E00", single_backend=True),
+    "bi-encoder": Traits(role=NOT_COLLECTIVE, title="Bi-encoder", colour="#D55E00"),
+    "cross-encoder": Traits(role=NOT_COLLECTIVE, title="Cross-encoder", colour="#882255"),
+    "command": Traits(role=NOT_COLLECTIVE, colour="#332288", single_backend=True),
 }
 # Method, variant, accuracy, total MiB, and the milliseconds of the transformer and of the rest.
 _FIELD = (

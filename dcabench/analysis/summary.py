@@ -3,7 +3,6 @@
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 from statistics import median
 
@@ -21,8 +20,6 @@ from dcabench.analysis.accounts import (
 )
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import total_joules
-from dcabench.analysis.findings.crossovers import speed_up
-from dcabench.analysis.findings.first_method import first_records, first_series
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -38,15 +35,14 @@ from dcabench.analysis.formatting import (
     size_of,
 )
 from dcabench.analysis.quantities import share_of_limit
+from dcabench.analysis.ratio_columns import Cells, ratio_columns
 from dcabench.analysis.setups import Setup, find_setups, unmetered_notes, unranked_notes
-from dcabench.core.interfaces import IDS, REFERENCE
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Point, Record, Run
 from dcabench.core.statistics import seconds_per_doc
 
-_Cells = dict[Point, dict[str, str]]  # each row's, by column
-
 _WIDTH = 99
-_TIME, _INTERVAL, _VS_REFERENCE = "ms/doc", "95% interval", f"vs {REFERENCE}"
+_TIME, _INTERVAL = "ms/doc", "95% interval"
 _OF_LIMIT, _ACCURACY = "of limit", "accuracy"
 # The columns that give way, each to keep this much room for names. results.csv has them all.
 _SPARE = {_OF_LIMIT: 40, _INTERVAL: 16}
@@ -72,7 +68,7 @@ def closing_table(run: Run, price_per_hour: float | None = None) -> str:
     if not run.records:
         return "No point has finished."
     setups = find_setups([run])
-    ratios, notes = _ratios(run, setups)
+    ratios, notes = ratio_columns(run, setups)
     cells = {record.point: _measurements(record) | ratios[record.point] for record in run.records}
     columns = _columns(cells)
     lines = _lay_out(run.records, cells, columns)
@@ -169,65 +165,11 @@ def _mebibytes(size: int | None) -> str:
     return "" if size is None else mebibytes(size)
 
 
-def _ratios(run: Run, setups: Sequence[Setup]) -> tuple[_Cells, list[str]]:
-    """Against the row's own reference and the first method, and the notes that explain them."""
-    first = first_series(run)
-    own, same, best, backends = {}, {}, {}, set()
-    for setup in setups:
-        ranked = {record.point: record for record in setup.ranked}
-        for record in setup.records:
-            point, rivals = record.point, first_records(setup, first, record)
-            own[point] = _speed_up(record, ranked.get(replace(point, backend=REFERENCE)))
-            alike = (rival for rival in rivals if rival.point.backend == point.backend)
-            same[point] = _speed_up(record, next(alike, None))
-            other = rivals and all(rival is not record for rival in rivals)
-            best[point] = _speed_up(record, rivals[0]) if other else ""
-            backends |= {rivals[0].point.backend} if best[point] else set()
-
-    vs_first = f"vs {first.model}" if len(first.model) <= 11 else "vs first"
-    fastest = one_line(f"{first.model} {min(backends)}") if len(backends) == 1 else ""
-    vs_fastest = f"vs {fastest}" if 0 < len(fastest) <= 12 else "vs fastest"
-    columns, meanings = {_VS_REFERENCE: own}, []
-    # Where one of the two columns would only repeat the other, it goes.
-    if any(same.values()) and (same == best or any(same[p] not in ("", best[p]) for p in same)):
-        columns[vs_first] = same
-        meanings.append(f"{vs_first}: against {first.model} on the same backend and device.")
-    if any(best.values()) and best != same:
-        columns[vs_fastest] = best
-        meanings.append(f"{vs_fastest}: against {first.model} on its fastest backend.")
-
-    said = " ".join(cell for column in columns.values() for cell in column.values())
-    notes = []
-    if "x" in said:
-        notes.append('Ratios describe the row: "2.00x faster" means that it takes half the time.')
-    notes += meanings
-    if "tie" in said:
-        notes.append("tie: the ratio's 95% interval includes 1; in brackets, the row's speed-up.")
-    if "?" in said:
-        notes.append("?: one process gives no interval, so the difference may be noise.")
-    return {p: {name: column[p] for name, column in columns.items()} for p in own}, notes
-
-
-def _speed_up(record: Record, rival: Record | None) -> str:
-    if rival is None or rival is record or record.unranked:
-        return ""
-    if (gain := speed_up(record, rival)) is None:
-        return ""
-    words = (
-        f"{rounded(gain.value)}x faster"
-        if gain.value >= 1
-        else f"{rounded(1 / gain.value)}x slower"
-    )
-    if gain.low is None or gain.high is None:
-        return f"{words}?"
-    return f"tie ({rounded(gain.value)}x)" if gain.low <= 1 <= gain.high else words
-
-
-def _widths(cells: _Cells, names: Sequence[str]) -> dict[str, int]:
+def _widths(cells: Cells, names: Sequence[str]) -> dict[str, int]:
     return {n: max(len(n), *(len(row[n]) for row in cells.values())) + 2 for n in names}
 
 
-def _columns(cells: _Cells) -> list[str]:
+def _columns(cells: Cells) -> list[str]:
     """Those that hold something, and fit."""
     names = list(dict.fromkeys(n for row in cells.values() for n in row))
     names = [name for name in names if any(row[name] for row in cells.values())]
@@ -244,7 +186,7 @@ def _label(record: Record) -> str:
     return SeriesKey.of(record.point).label + " (unranked)" * bool(record.unranked)
 
 
-def _lay_out(records: Sequence[Record], cells: _Cells, columns: Sequence[str]) -> list[str]:
+def _lay_out(records: Sequence[Record], cells: Cells, columns: Sequence[str]) -> list[str]:
     """A block for each size. A name too long for its row goes above it."""
     widths, order = _widths(cells, columns), ordered_series(cells)
     longest = max(len(_label(record)) for record in records)

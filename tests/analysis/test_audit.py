@@ -5,6 +5,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dcabench import ablate
 from dcabench.analysis.figures.ablations import draw_history, draw_orders
 from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page.contents import compose
@@ -13,6 +14,7 @@ from dcabench.analysis.table import results_frame
 from dcabench.core.audit_text import FIGURES, audit_lines
 from dcabench.core.records import Audit
 from dcabench.linking.data.audit import LabelCounts, make_audit
+from dcabench.linking.task import Linking
 from made_up_runs import AUDIT, LEAK, make_field, make_point, make_record, make_run, make_study
 
 
@@ -65,3 +67,11 @@ def test_a_warning_names_its_run_beside_a_clean_one_of_the_same_format():
     cautions = compose(runs, [], Budget()).cautions
     assert f"(1) leaky: {LEAK}" in cautions
     assert cautions[-1] == "(2) clean: Audit of the labels: gold recall 90.0%."
+
+
+def test_ablate_prints_the_audit_under_its_table(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Linking, "experiments", Linking.experiments[:1])  # it needs no training
+    assert ablate.main(["--out", str(tmp_path), "--seeds", "1", "--candidates", "2,3"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "nothing about real text" in said
+    assert said.endswith("Audit of the labels at 3 candidates: gold recall 100.0%.")

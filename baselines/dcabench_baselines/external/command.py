@@ -37,6 +37,7 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Answer).
 
 
 class Command(External):
+    role, title, colour = "not collective", "Command", "#332288"
     settings = ProgramSettings
 
     def validate(self, settings: ProgramSettings) -> None:

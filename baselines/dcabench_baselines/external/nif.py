@@ -41,6 +41,7 @@ class NifSettings(ProgramSettings):
 
 
 class Nif(External):
+    role, title, colour = "not collective", "NIF", "#999933"
     settings: ClassVar[Any] = NifSettings
 
     def validate(self, settings: NifSettings) -> None:

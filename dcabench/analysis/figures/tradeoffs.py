@@ -94,7 +94,8 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
     crowded = len(panels) == 1 and len({SeriesKey.of(r.point) for r in panels[0][2]}) >= _CROWDED
     titles = [title for _, title, _ in panels]
-    sheet = Sheet(titles, cost.label, y_label, *((4.2, 7.5) if crowded else ()))
+    height, width = (4.2, 7.5) if crowded else (None, None)
+    sheet = Sheet(titles, cost.label, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
     entries: dict[str, dict[str, Any]] = {}
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
