@@ -96,7 +96,7 @@ def _word_table(
 
 def _context_words(words: Mapping[str, int], table: Floats) -> dict[str, int]:
     """Stop words and numbers say nothing of a topic, and would fill the context."""
-    filled = table.any(axis=1)
+    filled = np.asarray(table.any(axis=1))
     return {word: row for word, row in words.items() if filled[row] and is_content_word(word)}
 
 

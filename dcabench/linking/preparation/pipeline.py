@@ -57,8 +57,8 @@ def prepare(
 
     begin("writing")
     record = Record(
-        model=words and (words.model or (base and base.record.model)),
-        digest=words and words.digest,
+        model=base.record.model if base else words.model if words else None,
+        digest=words.digest if words else None,
         graph_columns=embedding.graph_columns if embedding else 0,
         # A source that brings lists has notes about them, and so about these documents.
         entity_notes=[note for one in sources if one.attach is None for note in one.notes]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dcabench.linking.data.annotations import AnnotatedDocument, separate_gold
 from dcabench.linking.data.audit import LabelCounter, LabelCounts, describe_split, make_audit
 from dcabench.linking.data.sources import Irregularities
@@ -60,7 +62,7 @@ def count_labels(
     counts = counter.counts()
     if embedding is not None:
         vocabulary = Vocabulary(words=dict.fromkeys(embedding.words, 1), entities={})
-        filled = dict(zip(entities, embedding.entity_vectors.any(axis=1).tolist(), strict=True))
+        filled = dict(zip(entities, map(np.any, embedding.entity_vectors), strict=True))
         counts.has_vectors = True
         for document in (one.document for one in labelled):
             known = vocabulary.content_words(document)
@@ -68,7 +70,7 @@ def count_labels(
             counts.tokens += len(known)
             counts.unknown_tokens += int((known == 0).sum())
             counts.candidates += len(listed)
-            counts.unknown_candidates += listed.count(False)
+            counts.unknown_candidates += len(listed) - int(np.count_nonzero(listed))
     return counts
 
 

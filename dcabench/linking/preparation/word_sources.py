@@ -19,7 +19,10 @@ _FILE_SUFFIXES = (".txt", ".vec", ".gz", ".bin", ".zip", ".npy")
 
 class WordSource(Protocol):
     model: str | None  # its name on the Hub; never a path, since it is written to the workload
-    digest: str
+
+    @property
+    def digest(self) -> str:
+        """Tells whether another source gives the same vectors."""
 
     def vectors(self, tokens: Set[str], common: int) -> tuple[list[str], Floats]:
         """Words and their rows: those that `look_up` tries for the tokens, and common ones."""

@@ -9,7 +9,8 @@ from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Gold
 from dcabench.linking.data.formats.entity_ids import wikipedia_id
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, check_size
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
+from dcabench.linking.data.formats.limits import within_limits
+from dcabench.linking.data.formats.lines import BadLineError, canonical, numbered_lines
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1394)}
@@ -17,12 +18,14 @@ SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1
 _START = re.compile(r'"?-DOCSTART-\s*(?:\((.*)\))?', re.IGNORECASE)
 _NAME = re.compile(r"([0-9]{1,9})(?:test[ab])? \S.*", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_OTHER_SEPARATOR = re.compile(r"([ ,;|])[BI]\1")
 _EXAMPLE = "-DOCSTART- (947testa CRICKET)"
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     check_size(path, MAX_TEXT_BYTES)
-    return CorpusFile(documents=_documents(path, irregularities), split_of=_split_of)
+    documents = within_limits(path, _documents(path, irregularities), irregularities)
+    return CorpusFile(documents=documents, split_of=_split_of)
 
 
 def document_number(id_: str) -> int | None:
@@ -68,8 +71,8 @@ class _Document:
         self.parts += self.gap, token
         self.length, self.gap = start + len(token), " "
         if not labels:
-            if " " in token:
-                raise BadLineError("a token holds a space; columns are separated by tabs")
+            if _OTHER_SEPARATOR.search(token):
+                raise BadLineError("a line holds one token, and its columns are separated by tabs")
             return
         if not token or len(labels) < 3 or labels[0].upper() not in ("B", "I"):
             raise BadLineError(
@@ -95,14 +98,17 @@ class _Document:
 
 def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
     document = None
+    starts: dict[int, int] = {}  # lines, by document number
     for number, line in numbered_lines(path):
         columns = [column.strip() for column in line.rstrip().split("\t")]
         try:
             if start := _START.match(columns[0]):
                 if document is not None:
                     yield document.finish(path, irregularities)
-                if document_number(name := " ".join((start[1] or "").split())) is None:
+                if (own := document_number(name := canonical(start[1] or ""))) is None:
                     raise BadLineError(f"a document needs its number and name, as in {_EXAMPLE}")
+                if (first := starts.setdefault(own, number)) != number:
+                    raise BadLineError(f"document {own} is also at line {first}")
                 document = _Document(name)
             elif document is None:
                 if any(columns):
