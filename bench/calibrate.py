@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from known_loads import BUSY_S, FAST_S, SLOW_S
 from scipy.special import stdtr, stdtrit
 
 from dcabench import run_sweep
@@ -28,6 +29,8 @@ LIBRARIES = ("torch", "numpy", "numba")
 SIZES_KIB = (300, 2_000, 30_000, 500_000)  # not whole batches of the kernel's page counter
 MICROSECONDS, KILOSTEPS = (100, 1000, 10_000), (100, 1000, 10_000)
 PROCESSES = 4  # a sweep's default
+LOADS_MIB = (50, 500)
+PLACES = ("model", "forked-model", "child", "grandchild", "brief-child", "brief-grandchild")
 _DIRECT_STEPS = 10**8
 
 
@@ -55,15 +58,30 @@ class CoverageRow:
     means_inside: int  # intervals that hold the geometric mean of all the other repeats
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AccountRow:
+    quantity: str  # with its unit
+    where: str
+    known: float
+    measured: float
+
+    @property
+    def within_target(self) -> bool:
+        return abs(self.measured - self.known) <= 0.05 * self.known
+
+
 def sweep(
-    methods: Sequence[str], settings: Mapping[str, object], processes: int = PROCESSES
+    methods: Sequence[str],
+    settings: Mapping[str, object],
+    processes: int = PROCESSES,
+    documents: int = 2,
 ) -> list[Record]:
     with tempfile.TemporaryDirectory() as folder:
         run_sweep(
             methods=methods,
             settings=settings,
             candidates=8,
-            documents=2,
+            documents=documents,
             device="cpu",
             processes=processes,
             out=folder,
@@ -90,6 +108,60 @@ def memory_errors(sizes_kib: Sequence[int] = SIZES_KIB) -> list[MemoryRow]:
             )
         )
     return rows
+
+
+def load_errors(
+    loads_mib: Sequence[int] = LOADS_MIB, places: Sequence[str] = PLACES
+) -> list[AccountRow]:
+    """Each reading is less that of the same linker with no load, whose interpreters count too."""
+    records = sweep(["known_loads:Hold"], {"place": places, "mib": [0, *loads_mib]}, 1)
+    found = {(one.settings["place"], one.settings["mib"]): one.memory for one in records}
+    rows = []
+    for place, mib in itertools.product(places, loads_mib):
+        part = ("peak", "host_peak_bytes") if "brief" in place else ("model", "model_bytes")
+        for name, field in (("total", "total_bytes"), part):
+            added = getattr(found[place, mib], field) - getattr(found[place, 0], field)
+            rows.append(
+                AccountRow(
+                    quantity=f"{name} memory, MiB", where=place, known=mib, measured=added / MIB
+                )
+            )
+    return rows
+
+
+def processor_errors(processes: int = PROCESSES) -> list[AccountRow]:
+    places = {"place": ("model", "child", "grandchild")}
+    return [
+        AccountRow(
+            quantity="processor time, ms",
+            where=str(record.settings["place"]),
+            known=1e3 * BUSY_S,
+            measured=1e3 * statistics.median(t.cpu_s or 0 for t in record.timings) / 2,
+        )
+        for record in sweep(["known_loads:Busy"], places, processes)
+    ]
+
+
+def latency_errors() -> list[AccountRow]:
+    (record,) = sweep(["known_loads:Uneven"], {}, documents=100)
+    known = {"p50": FAST_S, "p95": SLOW_S, "p99": SLOW_S}
+    return [
+        AccountRow(
+            quantity=f"{name}, ms",
+            where="model",
+            known=1e3 * seconds,
+            measured=1e3 * record.latency_s[name],
+        )
+        for name, seconds in known.items()
+    ]
+
+
+def accounts_markdown(rows: Sequence[AccountRow]) -> str:
+    lines = ["| Quantity | Where | Known | Measured | Error |", "|---|---|--:|--:|--:|"]
+    for row in rows:
+        cells = f"{row.known:g} | {row.measured:.4g} | {row.measured / row.known - 1:+.1%}"
+        lines.append(f"| {row.quantity} | {row.where} | {cells} |")
+    return "\n".join(lines)
 
 
 def _step_seconds() -> float:
@@ -193,21 +265,30 @@ def _command(arguments: argparse.Namespace) -> int:
     repeats: int = arguments.repeats
     if repeats < 2:
         raise UsageError(f"bad --repeats {repeats}; valid: 2 or more")
-    memory, times, covered = memory_errors(), time_errors(), coverage(repeats)
-    results = {
-        "command": f"python bench/calibrate.py --repeats {repeats} --out FILE",
+    flag = f"--only {arguments.only}" if arguments.only else f"--repeats {repeats}"
+    accounts = load_errors() + processor_errors() + latency_errors()
+    print(accounts_markdown(accounts))
+    results: dict[str, object] = {
+        "command": f"python bench/calibrate.py {flag} --out FILE",
         "machine": describe_machine(None),
-        "memory": memory,
-        "time": times,
-        "coverage": covered,
-        "expected_coverage": {
-            "repeats_inside": expected_coverage(1),
-            "means_inside": expected_coverage(repeats - 1),
-        },
+        "accounts": accounts,
     }
-    print(markdown(memory, times, covered))
+    memory: list[MemoryRow] = []
+    if not arguments.only:
+        memory, times, covered = memory_errors(), time_errors(), coverage(repeats)
+        results |= {
+            "memory": memory,
+            "time": times,
+            "coverage": covered,
+            "expected_coverage": {
+                "repeats_inside": expected_coverage(1),
+                "means_inside": expected_coverage(repeats - 1),
+            },
+        }
+        print("", markdown(memory, times, covered), sep="\n")
     write_atomically(arguments.out, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
-    return DONE if all(row.within_target for row in memory) else FAILED
+    met = [row.within_target for row in memory] + [row.within_target for row in accounts]
+    return DONE if all(met) else FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -215,6 +296,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.prog = "bench/calibrate.py"
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the JSON")
     parser.add_argument("--repeats", type=int, default=10, metavar="N", help="of one sweep (10)")
+    parser.add_argument(
+        "--only", choices=["accounts"], help="only total memory, processor time and latency"
+    )
     return parser.run(_command, argv)
 
 

@@ -79,6 +79,9 @@ class _Known(Method[Dataset]):
         work = self.backends[runtime.backend].resolve()
         return lambda documents: [work(model.settings) for _ in documents]
 
+    def needs_training(self, settings: Any) -> bool:
+        return True  # so that nothing tries to score it
+
     def check(self, model: Model, data: Dataset, runtime: Runtime) -> None:
         """The only backend is the reference."""
 

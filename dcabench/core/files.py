@@ -5,6 +5,7 @@ import importlib.util
 import os
 import tempfile
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import platformdirs
@@ -50,16 +51,20 @@ def cached_folder(name: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def package_files(spec: ModuleSpec) -> list[Path]:
+    places = spec.submodule_search_locations
+    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
+    return files or [Path(spec.origin or "")]
+
+
 def code_digest(package: str) -> str:
     """Of the Python files of a top-level package or module, less the figures and the report."""
     spec = importlib.util.find_spec(package)
     if spec is None:
         return "absent"
-    places = spec.submodule_search_locations
-    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
     presenting = Path(__file__).parents[1] / "analysis"
     digest = hashlib.sha256()
-    for file in files or [Path(spec.origin or "")]:
+    for file in package_files(spec):
         if file.is_file() and not file.is_relative_to(presenting):
             digest.update(file.read_bytes())
     return digest.hexdigest()[:12]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import GeneratorType
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -178,9 +179,16 @@ class Method(ABC, Generic[Data]):
         attributes `implementation`, `pids` and `unmetered`; see `TextLinker`.
         """
 
+    def realise(self, answers: Any) -> object:
+        """Finish any work that the timed callable has put off. This is timed too."""
+        return list(answers) if isinstance(answers, GeneratorType | map) else answers
+
     @abstractmethod
-    def check(self, model: Model, data: Data, runtime: Runtime) -> None:
-        """Raise WrongAnswerError if this backend disagrees with the reference on this data."""
+    def check(self, model: Model, data: Data, runtime: Runtime) -> Tally | None:
+        """Raise WrongAnswerError for a malformed answer, or one that is not the reference's.
+
+        It may return what `score` would, which spares a sweep that pass.
+        """
 
     @abstractmethod
     def score(self, model: Model, data: Data, runtime: Runtime) -> Tally:

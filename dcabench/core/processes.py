@@ -1,4 +1,4 @@
-"""What keeps a worker from outliving its parent."""
+"""What keeps a worker from outliving its parent, and its descendants from going unseen."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def die_with(parent: int) -> None:
@@ -17,3 +17,9 @@ def die_with(parent: int) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
     if os.getppid() != parent:
         os._exit(1)
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent ends, as a daemon's does, becomes this process's child."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))

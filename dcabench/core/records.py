@@ -59,9 +59,9 @@ class Timing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
-    """Peaks over one pass, above the loaded model and data."""
+    """Peaks over one pass, above the loaded model and data, and then the totals."""
 
-    host_peak_bytes: int
+    host_peak_bytes: int  # with child processes
     host_source: Literal["VmHWM", "memory-profiler"]
     host_resolution_bytes: int = 128 * 1024  # the kernel counts resident pages in batches
     trace: list[tuple[float, int]] = field(default_factory=list)  # seconds, bytes above baseline
@@ -71,7 +71,9 @@ class Memory:
     nvml_device_bytes: int | None = None  # the driver's view of the whole card
     # Resident, over all the method's processes, with shared pages counted once.
     total_bytes: int | None = None  # the peak: what a machine must provide
-    model_bytes: int | None = None  # the part that loading and warming up the method added
+    model_bytes: int | None = (
+        None  # the part that importing, loading and warming up the method added
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

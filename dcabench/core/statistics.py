@@ -64,6 +64,12 @@ def seconds_per_call(record: Record) -> list[float]:
     return [float(seconds) for seconds in np.prod(np.power(medians, 1 / len(medians)), axis=0)]
 
 
+def percentiles(seconds: Sequence[float]) -> dict[str, float]:
+    """ "p50", "p95" and "p99", each only if at least two of the calls lie beyond it."""
+    ranks = [rank for rank in (50, 95, 99) if len(seconds) * (100 - rank) >= 200]
+    return {f"p{rank}": float(np.percentile(seconds, rank)) for rank in ranks}
+
+
 def estimate(values: Sequence[float]) -> Estimate:
     """The geometric mean of positive values, with Student's t interval on their logarithms."""
     if len(values) == 1:

@@ -63,6 +63,8 @@ def check_form(prediction: object, document: Document) -> None:
     choices, scores = np.asarray(prediction.choices), np.asarray(prediction.scores)
     if (choices.shape, scores.shape) != ((document.mentions,), (document.total_candidates,)):
         raise WrongAnswerError("expected one choice per mention and one score per candidate")
+    if choices.size and choices.dtype.kind not in "iu":
+        raise WrongAnswerError(f"choices must be integers, not {choices.dtype}")
     if not (scores < np.inf).all():
         raise WrongAnswerError(f"a score in {document.name} is not finite")
     offsets = document.candidates.offsets

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,10 +49,21 @@ class LinkerBackend(ABC):
     def link(self, document: Document) -> Prediction:
         """Link any document."""
         pieces = self.pieces(document)
-        return assemble(document, pieces, [self.infer(piece.document) for piece in pieces])
+        return assemble(
+            document, pieces, [realised(self.infer(piece.document)) for piece in pieces]
+        )
 
     def __call__(self, documents: Sequence[Document]) -> list[Prediction]:
         return [self.link(document) for document in documents]
+
+
+def realised(answer: Any) -> Any:
+    """A Prediction gets real arrays, since a lazy one may not have done its work yet."""
+    if isinstance(answer, Prediction) and not (
+        type(answer.choices) is np.ndarray and type(answer.scores) is np.ndarray
+    ):
+        return answer._replace(choices=np.asarray(answer.choices), scores=np.asarray(answer.scores))
+    return answer
 
 
 def assemble(

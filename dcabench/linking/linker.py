@@ -21,7 +21,7 @@ from dcabench.core.interfaces import (
 )
 from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, check_form, probe_document
-from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.backend import LinkerBackend, realised
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.from_text import FromText
@@ -79,16 +79,18 @@ class Linker(Method[Corpus]):
         backend: LinkerBackend = target.resolve(runtime.device)(model, data.kb, runtime)
         return backend
 
+    def realise(self, answers: Any) -> object:
+        return list(map(realised, answers))
+
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        """Check the answer's form and, if there is a reference on the CPU, compare with it."""
-        document = probe_document(data.documents).without_gold()
-        (prediction,) = self.backend(model, data, runtime)([document])
-        if REFERENCE not in self.backends or (runtime.backend, runtime.device) == (
-            REFERENCE,
-            "cpu",
-        ):
+        """Check every answer's form, and compare one with the reference on the CPU, if any."""
+        backend = self.backend(model, data, runtime)
+        for document in (one.without_gold() for one in data.documents):
+            (prediction,) = backend([document])
             check_form(prediction, document)
-        else:
+        if REFERENCE in self.backends and (runtime.backend, runtime.device) != (REFERENCE, "cpu"):
+            document = probe_document(data.documents).without_gold()
+            (prediction,) = map(realised, backend([document]))
             judge = Runtime(backend=REFERENCE, threads=runtime.threads)
             check_agreement(prediction, document, model, lambda one: self.backend(one, data, judge))
 

@@ -74,8 +74,8 @@ class TextLinker(Method[Corpus]):
         linker.setup()
         return linker
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        self.score(model, data, runtime)
+    def check(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
+        return self.score(model, data, runtime)
 
     def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
         documents = self.inputs(model, data, runtime)

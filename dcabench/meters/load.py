@@ -17,10 +17,13 @@ class Load(NamedTuple):
     capacity_s: float
 
 
-def with_load(work: Callable[[], Result]) -> tuple[Result, Load]:
-    before, own = _processor_times(), time.process_time()
+def with_load(
+    work: Callable[[], Result], own_s: Callable[[], float] = time.process_time
+) -> tuple[Result, Load]:
+    """`own_s` reads the processor time that is not other programs'."""
+    before, own = _processor_times(), own_s()
     result = work()
-    after, own = _processor_times(), time.process_time() - own
+    after, own = _processor_times(), own_s() - own
     return result, Load(after[0] - before[0] - own, after[1] - before[1])
 
 

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from dcabench.meters.clock import Clock
 from dcabench.meters.device import is_cuda, synchronizer
 from dcabench.meters.resident import BATCH_BYTES, PROC, resident_peak
 from dcabench.meters.trace import trace_memory
+from dcabench.meters.tree_memory import TreeMemory
 
 MMAP_THRESHOLD_BYTES = 64 * 1024
 
@@ -35,26 +37,34 @@ def measure_memory(
     device: str,
     *,
     proc: Path = PROC,
+    tree: TreeMemory | None = None,
 ) -> Memory:
     """Take the peaks over one `run_pass`, then a trace of one `run_largest`. Warm up first."""
     gc.collect()
     measure = _measure_cuda if is_cuda(device) else _measure_host
-    memory = measure(run_pass, device, proc)
-    _release_free_memory()
+    memory = measure(run_pass, device, proc, tree)
+    release_free_memory()
     return replace(memory, trace=trace_memory(_to_completion(run_largest, device), Clock()))
 
 
-def _measure_host(run_pass: Callable[[], object], device: str, proc: Path) -> Memory:
+def _measure_host(
+    run_pass: Callable[[], object], device: str, proc: Path, tree: TreeMemory | None
+) -> Memory:
     run = _to_completion(run_pass, device)
-    _release_free_memory()
-    peak = resident_peak(run, proc)
+    release_free_memory()
+    with tree.watch() if tree else nullcontext() as watch:
+        peak = resident_peak(run, proc)
     if peak is not None:
+        if watch and not watch.alone:
+            peak = max(peak, watch.peak_bytes - watch.start_bytes)
         return Memory(host_peak_bytes=peak, host_source="VmHWM", host_resolution_bytes=BATCH_BYTES)
     peak = max(size for _, size in trace_memory(run, Clock()))
     return Memory(host_peak_bytes=peak, host_source="memory-profiler")
 
 
-def _measure_cuda(run_pass: Callable[[], object], device: str, proc: Path) -> Memory:
+def _measure_cuda(
+    run_pass: Callable[[], object], device: str, proc: Path, tree: TreeMemory | None
+) -> Memory:
     import torch
 
     from dcabench.meters import nvml
@@ -64,7 +74,7 @@ def _measure_cuda(run_pass: Callable[[], object], device: str, proc: Path) -> Me
     torch.cuda.reset_peak_memory_stats(device)
     allocated = torch.cuda.memory_allocated(device)
     reserved = torch.cuda.memory_reserved(device)
-    host = _measure_host(run_pass, device, proc)
+    host = _measure_host(run_pass, device, proc, tree)
     process_bytes, device_bytes = nvml.used_memory(device)  # the cache still holds the peak
     return replace(
         host,
@@ -86,7 +96,7 @@ def _to_completion(run: Callable[[], object], device: str) -> Callable[[], objec
     return run_and_wait
 
 
-def _release_free_memory() -> None:
+def release_free_memory() -> None:
     """Hand free heap pages back, so that using them again shows as growth."""
     _call_libc("malloc_trim", 0)
 

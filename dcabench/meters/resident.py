@@ -3,15 +3,19 @@
 import ctypes
 import mmap
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 PROC = Path("/proc/self")
 BATCH_BYTES = max(32, 2 * (os.cpu_count() or 1)) * mmap.PAGESIZE  # in which a CPU reports pages
 
 _MADV_POPULATE_READ = 22  # from <linux/mman.h>; the mmap module lacks both
 _MADV_POPULATE_WRITE = 23
+_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile):\s*(\d+) kB", re.MULTILINE)
 _PAGE_TABLE_BYTES = mmap.PAGESIZE * (mmap.PAGESIZE // 8)  # the span of one page table
 
 
@@ -28,6 +32,36 @@ def resident_peak(run: Callable[[], object], proc: Path = PROC) -> int | None:
         return None
     run()
     return max(0, _status_bytes(proc, b"VmHWM") - baseline)
+
+
+def process_status(pid: int) -> dict[str, int]:
+    """The sizes in /proc/PID/status, in bytes. A process that is gone has none."""
+    with suppress(OSError):
+        text = Path(f"/proc/{pid}/status").read_text(errors="replace")
+        return {name: int(size) * 1024 for name, size in _SIZE.findall(text)}
+    return {}
+
+
+def map_parents_pages() -> None:
+    """Give a forked worker the pages of files that its parent holds, as a fresh process would.
+
+    A fork starts without them, so running code that is already loaded would look like growth.
+    """
+    with suppress(OSError), Path(f"/proc/{os.getppid()}/pagemap").open("rb", buffering=0) as table:
+        madvise = ctypes.CDLL(None).madvise
+        theirs = set(Path(f"/proc/{os.getppid()}/maps").read_bytes().splitlines())
+        for line in theirs.intersection((PROC / "maps").read_bytes().splitlines()):
+            if b" r" in line and b" /" in line:
+                start, end = (
+                    int(word, 16) // mmap.PAGESIZE for word in line.split()[0].split(b"-")
+                )
+                entries = np.frombuffer(
+                    os.pread(table.fileno(), 8 * (end - start), 8 * start), "u8"
+                )
+                present = np.diff((entries >> 63).astype(np.int8), prepend=0, append=0)
+                for first, last in (present.nonzero()[0].reshape(-1, 2) * mmap.PAGESIZE).tolist():
+                    address = ctypes.c_void_p(start * mmap.PAGESIZE + first)
+                    madvise(address, ctypes.c_size_t(last - first), _MADV_POPULATE_READ)
 
 
 def _status_bytes(proc: Path, name: bytes) -> int:

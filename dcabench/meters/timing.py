@@ -1,11 +1,14 @@
-"""Wall time of each call, within one process."""
+"""Wall time of each call, and processor time of a pass, within one process."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean, median_low
+from typing import NamedTuple
 
 from dcabench.core.records import Timing
+from dcabench.meters.tree import ProcessTree
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,46 +24,121 @@ class Effort:
 NORMAL = Effort(warmup_s=0.05, sample_s=0.04, samples=3, budget_s=0.12)
 QUICK = Effort(warmup_s=0.02, sample_s=0.02, samples=1, budget_s=0)
 _LONG_CALL_S = 2
+_LONG_PASS_S = 0.12
 
 
-def measure_time(
-    calls: Sequence[Callable[[], object]],
-    largest: int,
-    effort: Effort,
-    synchronize: Callable[[], None],
-    load_s: float,
-    clock: Callable[[], float] = time.perf_counter,
-) -> Timing:
-    """Warm up, calibrate, then time passes over `calls`, of which `largest` is the costliest."""
+class Usage(NamedTuple):
+    wall_s: float
+    own_s: float  # processor time of this process,
+    cpu_s: float  # and of its whole tree
 
-    def timed(call: Callable[[], object]) -> float:
+
+class UsageMeter:
+    """Counts from when it is made. Looking at the other processes falls outside that span."""
+
+    def __init__(self, tree: ProcessTree) -> None:
+        self._tree, self._others = tree, tree.others_cpu_s()
+        self._wall, self._own = time.perf_counter(), time.process_time()
+
+    def read(self) -> Usage:
+        own, wall = time.process_time() - self._own, time.perf_counter() - self._wall
+        return Usage(wall, own, own + max(0, self._tree.others_cpu_s() - self._others))
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    """Times the calls of one loaded method."""
+
+    calls: Sequence[Callable[[], object]]
+    synchronize: Callable[[], None]
+    tree: ProcessTree
+    clock: Callable[[], float] = time.perf_counter
+
+    def call(self, place: int) -> float:
+        call, synchronize, clock = self.calls[place], self.synchronize, self.clock
         synchronize()
         start = clock()
         call()
         synchronize()
         return clock() - start
 
-    warmup_s = timed(calls[largest])
-    if warmup_s < _LONG_CALL_S:  # the allocator only reuses large blocks after it has freed one
-        warmup_s += timed(calls[largest])
-    loops, deadline = 1, warmup_s + effort.warmup_s
-    while warmup_s < deadline:
+    def whole_pass(self) -> list[float]:
+        return [self.call(place) for place in range(len(self.calls))]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timed:
+    timing: Timing
+    usage: Usage  # while the samples were taken
+    calls_s: list[float]  # every call of the samples
+    repeats: list[tuple[float, float]]  # a call's seconds at first and later, in the order made
+
+
+def measure_time(timer: Timer, largest: int, effort: Effort, load_s: float) -> Timed:
+    """Make a first pass, from the costliest call on, then warm up and take samples."""
+    places = range(len(timer.calls))
+    first = {largest: timer.call(largest)}
+    # The allocator only reuses large blocks after it has freed one.
+    warmup_s = timer.call(largest) if first[largest] < _LONG_CALL_S else 0.0
+    rest, spent = (place for place in places if place != largest), 0.0
+    while spent < effort.warmup_s and (place := next(rest, None)) is not None:
+        first[place] = timer.call(place)
+        spent += first[place]
+    cold, meter = list(first), UsageMeter(timer.tree)
+    warm = {place: timer.call(place) for place in rest}
+    first |= warm
+
+    if len(warm) > 2 and median_low(warm.values()) * len(warm) >= _LONG_PASS_S:
+        # One pass is all that there is time for, and most of this one was warm already.
+        again = {place: timer.call(place) for place in cold}
+        warmup_s += sum(first[place] for place in cold)
+        whole = warm | again
+        loops, passes = 1, [[whole[place] for place in places]]
+    else:
+        loops, spent = (1, 0) if min(first.values()) >= _LONG_PASS_S else _warm_up(timer, effort)
+        warmup_s += sum(first.values()) + spent
+        meter = UsageMeter(timer.tree)
+        passes = _sample(timer, loops, effort)
+        again = {place: passes[0][place] for place in first}
+    usage = meter.read()
+    samples = [passes[at : at + loops] for at in range(0, len(passes), loops)]
+    timing = Timing(
+        load_s=load_s,
+        warmup_s=warmup_s,
+        loops=loops,
+        samples_s=[[fmean(times) for times in zip(*sample, strict=True)] for sample in samples],
+        first_pass_s=sum(first.values()),
+        cpu_s=usage.cpu_s / len(passes),
+    )
+    return Timed(
+        timing=timing,
+        usage=usage,
+        calls_s=[seconds for one in passes for seconds in one],
+        repeats=[(first[place], seconds) for place, seconds in again.items()],
+    )
+
+
+def _warm_up(timer: Timer, effort: Effort) -> tuple[int, float]:
+    """The passes that fill a sample, and the seconds that this took."""
+    loops, spent = 1, 0.0
+    while spent < effort.warmup_s:
         pass_s = 0.0
-        for call in calls:
-            pass_s += timed(call)
-            if warmup_s + pass_s >= deadline:
+        for place in range(len(timer.calls)):
+            pass_s += timer.call(place)
+            if spent + pass_s >= effort.warmup_s:
                 break
         else:
             loops = math.ceil(effort.sample_s / max(pass_s, 1e-7))
-        warmup_s += max(pass_s, 1e-7)
+        spent += max(pass_s, 1e-7)
+    return loops, spent
 
-    samples: list[list[float]] = []
-    start = clock()
-    while not samples or (len(samples) < effort.samples and clock() - start < effort.budget_s):
-        # Whole passes: repeating one call would find its vectors in the processor's cache.
-        totals = [0.0] * len(calls)
-        for _ in range(loops):
-            for place, call in enumerate(calls):
-                totals[place] += timed(call)
-        samples.append([total / loops for total in totals])
-    return Timing(load_s=load_s, warmup_s=warmup_s, loops=loops, samples_s=samples)
+
+def _sample(timer: Timer, loops: int, effort: Effort) -> list[list[float]]:
+    """[pass][call]. Whole passes: a repeated call would find its vectors in the cache."""
+    passes: list[list[float]] = []
+    start = timer.clock()
+    for _ in range(effort.samples):
+        passes += [timer.whole_pass() for _ in range(loops)]
+        if timer.clock() - start >= effort.budget_s:
+            break
+    return passes

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from operator import itemgetter
 
-from memory_profiler import memory_usage
-
 from dcabench.meters.clock import Clock
 
 INTERVAL_S = 0.001
@@ -14,6 +12,8 @@ Sample = tuple[float, int]  # seconds, bytes
 
 
 def resident_bytes() -> int:
+    from memory_profiler import memory_usage  # late, so that only a worker imports it
+
     # Given a callable, memory_usage forks a child, may call it again, and kills every descendant
     # if it raises. Given a pid (-1 is our own), it only takes one sample.
     (mebibytes,) = memory_usage(-1, interval=0)

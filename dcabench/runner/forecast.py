@@ -8,9 +8,9 @@ from dcabench.registry import load_method
 from dcabench.runner.devices import find_device
 from dcabench.runner.limits import default_memory_limit
 from dcabench.runner.options import Options
-from dcabench.runner.passes import runtime_of
 from dcabench.runner.plan import make_plan
 from dcabench.runner.pool import Pool
+from dcabench.runner.subject import runtime_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,16 +7,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 from dcabench.core.privacy import without_folders
-from dcabench.core.records import Point, Record
+from dcabench.core.records import Memory, Point, Record
 from dcabench.core.settings import changed_names, stored_settings, without_private_settings
+from dcabench.core.statistics import percentiles
 from dcabench.meters.load import Load
 from dcabench.runner import passes
-from dcabench.runner.failures import Failure
+from dcabench.runner.failures import Failure, too_large
+from dcabench.runner.guards import remembering_pass
 from dcabench.runner.limits import Limits
-from dcabench.runner.passes import Job, Visit
+from dcabench.runner.memory_pass import memory_pass
+from dcabench.runner.passes import Visit
 from dcabench.runner.pool import Pool
 from dcabench.runner.quality_warnings import quality_warnings
 from dcabench.runner.series import Series
+from dcabench.runner.subject import Job
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -86,6 +90,9 @@ class _Measurement:
         self.series, self.job, self.steps_left = series, job, steps
         self.record = blank_record(series, job.point)
         self.loads: list[Load] = []
+        self.calls_s: list[float] = []
+        self.may_remember = False
+        self.extra_threads: str | None = None
 
     def add(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
@@ -131,6 +138,9 @@ class Bench:
             return found
         one.add(timings=[*one.record.timings, found.timing], **found.fields)
         one.loads.append(found.load)
+        one.calls_s += found.calls_s
+        one.may_remember |= found.may_remember
+        one.extra_threads = one.extra_threads or found.extra_threads
         one.steps_left -= 1
         self._bar.update()
         return self._judge(one) if visit.first and passes.needs_judging(one.job) else None
@@ -148,26 +158,47 @@ class Bench:
     def _complete(
         self, one: _Measurement, counts: dict[tuple[str, str], float | Failure | None]
     ) -> Failure | None:
-        """Add memory, operations and the matrix rate. A method's backends share `counts`."""
-        memory = self._run(one, passes.memory_pass, one.job)
+        """Add all that needs the timings or follows them. A method's backends share `counts`."""
+        memory = None if one.record.unmetered else self._memory(one)
         if isinstance(memory, Failure):
             return memory
         point, warnings = one.job.point, list(quality_warnings(one.record, one.loads))
         key = (point.method, point.variant)
-        if point.phase == "infer" and key not in counts:
+        if one.series.counts_flops and key not in counts:
             counts[key] = self._pool.of(point.method).run(
                 passes.count_flops, one.job, self._limits, modules=one.series.modules("cpu")
             )
         if isinstance(flops := counts.get(key), Failure):  # it may have run another backend
             warnings.append(f"no operation count: {flops.detail}")
             flops = None
+        unranked = self._unranked(one)
         one.add(
             memory=memory,
+            latency_s=percentiles(one.calls_s),
+            unranked=unranked,
             flops_per_doc=flops,
             matrix_flops_per_s=self._matrix_rate(point),
-            warnings=warnings,
+            warnings=unranked + warnings,
         )
         return None
+
+    def _memory(self, one: _Measurement) -> Memory | Failure:
+        job, limit = one.job, self._limits.memory_bytes
+        imports = one.series.imports(job.point.device)
+        harness = [memory_pass.__module__, "memory_profiler", type(job.workload).__module__]
+        self._bar.set_postfix_str(_label(job.point), refresh=False)
+        memory = self._pool.alone(imports, harness).run(
+            memory_pass, (job, imports), self._limits, cuda=job.point.device != "cpu"
+        )
+        if isinstance(memory, Memory) and limit and (memory.total_bytes or 0) > limit:
+            return too_large(limit)  # with its other processes, which no watch sees
+        return memory
+
+    def _unranked(self, one: _Measurement) -> list[str]:
+        remembers = None
+        if one.may_remember:
+            remembers = self._run(one, remembering_pass, one.job, self._pool.lenient_limits())
+        return [found for found in (remembers, one.extra_threads) if isinstance(found, str)]
 
     def _matrix_rate(self, point: Point) -> float | None:
         known = self._rates.get(point.device)

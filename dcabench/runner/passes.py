@@ -1,43 +1,26 @@
 """What a worker process does. Each public function runs in a process of its own."""
 
+import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import psutil
-
-from dcabench.checkpoints import Checkpoint
 from dcabench.core import stages
-from dcabench.core.interfaces import REFERENCE, Model, Runtime, Selection, Workload
-from dcabench.core.records import Call, Memory, Point, Timing
+from dcabench.core.interfaces import REFERENCE
+from dcabench.core.records import Energy, Point, Timing
 from dcabench.core.scoring import bootstrap
 from dcabench.meters import timing
 from dcabench.meters.device import synchronizer
 from dcabench.meters.load import Load, with_load
-from dcabench.registry import is_bundled, load_method
+from dcabench.registry import is_bundled
+from dcabench.runner import guards
+from dcabench.runner.subject import Calls, Job, Subject, run_all
 
 # The passes import these when they run, which keeps them out of the parent process.
-METER_MODULES = ("dcabench.meters.memory", "dcabench.meters.energy", "dcabench.meters.matrix")
-_BUDGET_SHARE = 0.7  # the rest is for what a backend needs whatever its budget
+METER_MODULES = ("dcabench.meters.energy", "dcabench.meters.matrix")
 _OTHER = "other"
-_LATE = 0.99  # of a training: its early part may fit something else, such as a pruner
-
-Calls = list[Callable[[], object]]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Job:
-    point: Point
-    settings: Any
-    workload: Workload
-    selection: Selection
-    training: Any = None  # for the train phase
-    checkpoint: Checkpoint | None = None
-    scored: bool = False  # whether its answers mean anything: it is trained, or need not be
-    quick: bool = False
-    memory_limit: int | None = None  # the user's own, from which backends take their budget
+_STAGES_S = 5  # of a slower pass, only some calls are split into stages
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,72 +36,23 @@ class Visit:
 class Findings:
     timing: Timing
     load: Load
+    calls_s: list[float]  # every timed call
+    may_remember: bool
+    extra_threads: str | None
     fields: dict[str, Any] = field(default_factory=dict)  # of the point's Record
-
-
-class _Subject:
-    """A job's method, model and data, loaded."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, point, size = job, job.point, job.point.batch_size
-        self.method = load_method(point.method)
-        self.data = job.workload.load(job.selection)
-        if job.checkpoint is None:
-            self.model = self.method.build(self.data, job.settings, job.selection.seed)
-        else:
-            self.model = Model(job.settings, job.checkpoint.weights)  # `admit` has checked them
-        self.runtime = runtime_of(job, psutil.Process().memory_info().rss)
-        self.implementation = ""
-        documents = self.data.documents
-        starts, handed = range(0, len(documents), size), documents
-        if point.phase == "infer":
-            handed = self.method.inputs(self.model, self.data, self.runtime)
-        self.batches = [handed[at : at + size] for at in starts]
-        self.sizes = [
-            Call(
-                documents=len(batch),
-                mentions=sum(document.mentions for document in batch),
-                candidates=sum(document.total_candidates for document in batch),
-            )
-            for batch in (documents[at : at + size] for at in starts)
-        ]
-        order = sorted(range(len(self.sizes)), key=lambda at: self.sizes[at].candidates)
-        self.largest = order[-1]
-        self.smallest = next((at for at in order if self.sizes[at].candidates), order[0])
-
-    def calls(self) -> Calls:
-        """One per batch, on a newly loaded backend."""
-        if self.job.point.phase == "train":
-            learner = self.method.learner(self.model, self.data, self.runtime, self.job.training)
-            seed = self.job.selection.seed
-            return [partial(learner.step, batch, seed, _LATE, 0.0) for batch in self.batches]
-        answer = self.method.load(self.model, self.data, self.runtime)
-        self.implementation = str(getattr(answer, "implementation", ""))
-        return [partial(answer, batch) for batch in self.batches]
-
-
-def runtime_of(job: Job, loaded_bytes: int) -> Runtime:
-    """`loaded_bytes` is what the process holds before the method runs."""
-    point = job.point
-    runtime = Runtime(
-        backend=point.backend, device=point.device, threads=point.threads, input=point.input
-    )
-    if job.memory_limit is None or point.device != "cpu":  # the limit is on the host's memory
-        return runtime
-    room = max(0, job.memory_limit - loaded_bytes)
-    return replace(runtime, memory_budget_bytes=int(_BUDGET_SHARE * room))
 
 
 def admit(job: Job) -> None:
     """Raise UsageError if the weights or the settings do not suit the data."""
-    subject = _Subject(job)
+    subject = Subject(job)
+    _ = subject.batches, subject.model
     if job.checkpoint is not None:
         job.checkpoint.model(subject.method, subject.data, job.settings)
 
 
 def count_flops(job: Job) -> float | None:
     """Per document. The count is the same for every backend."""
-    subject = _Subject(job)
+    subject = Subject(job)
     flops = subject.method.flops(subject.model, subject.data)
     return None if flops is None else flops / len(subject.data.documents)
 
@@ -130,40 +64,44 @@ def rate_pass(point: Point) -> float:
 
 
 def time_pass(visit: Visit) -> Findings:
-    from dcabench.meters.energy import measure_energy
-
     start, job = time.perf_counter(), visit.job
-    subject = _Subject(job)
-    calls, synchronize = subject.calls(), synchronizer(job.point.device)
+    subject = Subject(job)
+    calls, synchronize = subject.load(), synchronizer(job.point.device)
     synchronize()
-    effort = timing.QUICK if job.quick else timing.NORMAL
     load_s = time.perf_counter() - start
-    times, load = with_load(
-        partial(timing.measure_time, calls, subject.largest, effort, synchronize, load_s)
+    effort = timing.QUICK if job.quick else timing.NORMAL
+    timer = timing.Timer(calls, synchronize, subject.tree)
+    timed, load = with_load(
+        partial(timing.measure_time, timer, subject.largest, effort, load_s), subject.tree.cpu_s
     )
+    metered = subject.tree.visible and not subject.unmetered
+    extra_threads = guards.extra_threads(subject, calls, timed.usage)
     fields: dict[str, Any] = {}
     if visit.last:
-        fields["energy"] = measure_energy(partial(_run, calls), job.point.device, quick=job.quick)
+        fields["energy"] = _energy(subject, calls)
     if visit.first:
-        fields |= {"calls": subject.sizes, "implementation": subject.implementation}
+        fields["calls"] = subject.sizes
+        fields |= {"implementation": subject.implementation, "unmetered": subject.unmetered}
         if job.point.phase == "infer":
-            fields["stage_shares"] = _stage_shares(job.point, calls)
-    return Findings(timing=times, load=load, fields=fields)
+            step = math.ceil(sum(timed.timing.samples_s[0]) / _STAGES_S)
+            fields["stage_shares"] = _stage_shares(job.point, calls[:: max(1, step)])
+    return Findings(
+        timing=timed.timing if metered else replace(timed.timing, cpu_s=None),
+        load=load,
+        calls_s=timed.calls_s,
+        may_remember=job.point.phase == "infer" and guards.may_remember(timed.repeats),
+        extra_threads=extra_threads,
+        fields=fields,
+    )
 
 
-def memory_pass(job: Job) -> Memory:
-    from dcabench.meters.memory import isolate_allocator, measure_memory
+def _energy(subject: Subject, calls: Calls) -> Energy:
+    from dcabench.meters.energy import measure_energy
 
-    isolate_allocator()
-    subject = _Subject(job)
-    # Warm up on a backend that is then dropped: the libraries' one-off costs are paid, but a
-    # workspace that a backend keeps between calls still counts.
-    calls = subject.calls()
-    ends = {subject.sizes[at]: calls[at] for at in (subject.largest, subject.smallest)}
-    _run(list(ends.values()))
-    del ends
-    calls = subject.calls()
-    return measure_memory(partial(_run, calls), calls[subject.largest], job.point.device)
+    if subject.unmetered:
+        return Energy(missing={"cpu": "unsupported: the method's work is done elsewhere"})
+    job = subject.job
+    return measure_energy(partial(run_all, calls), job.point.device, quick=job.quick)
 
 
 def _stage_shares(point: Point, calls: Calls) -> dict[str, float]:
@@ -189,11 +127,10 @@ def needs_judging(job: Job) -> bool:
 
 def judge_pass(job: Job) -> dict[str, Any]:
     """Check the answers, and score them if the weights mean anything. Gives Record fields."""
-    subject = _Subject(job)
+    subject = Subject(job)
     given = subject.model, subject.data, subject.runtime
-    if not _is_trusted(job.point):
-        subject.method.check(*given)
-    if job.scored and (scores := bootstrap(subject.method.score(*given))):
+    tally = None if _is_trusted(job.point) else subject.method.check(*given)
+    if job.scored and (scores := bootstrap(tally or subject.method.score(*given))):
         value, low, high = next(iter(scores.values()))
         return {
             "accuracy": value,
@@ -206,8 +143,3 @@ def judge_pass(job: Job) -> dict[str, Any]:
 def _is_trusted(point: Point) -> bool:
     """Our own references, which `verify` checks against the conformance cases."""
     return is_bundled(point.method) and (point.backend, point.device) == (REFERENCE, "cpu")
-
-
-def _run(calls: Calls) -> None:
-    for call in calls:
-        call()

@@ -9,9 +9,9 @@ from dcabench.core.interfaces import IDS, TEXT, Selection, Workload
 from dcabench.core.records import Point
 from dcabench.registry import load_task
 from dcabench.runner.options import Options
-from dcabench.runner.passes import Job
 from dcabench.runner.pool import Pool
 from dcabench.runner.series import Series, plan_series
+from dcabench.runner.subject import Job
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,9 +1,15 @@
 """Which workers serve which method."""
 
+from collections.abc import Iterable
+
+import psutil
+
 from dcabench.core.errors import UsageError
 from dcabench.registry import is_bundled, load_method
 from dcabench.runner.failures import Failure, raised
+from dcabench.runner.footprint import Imports, import_alone
 from dcabench.runner.limits import Limits, default_memory_limit
+from dcabench.runner.server import preload
 from dcabench.runner.workers import Workers
 
 _LEAST_IMPORT_S = 120  # an import may compile, so a short --timeout does not bind it
@@ -17,11 +23,23 @@ class Pool:
         self.import_limits = Limits(seconds=timeout and max(timeout, _LEAST_IMPORT_S))
         self._threads = threads
         self._own: dict[str, Workers] = {}
+        self._alone: dict[Imports, Workers] = {}
 
     def of(self, method: str) -> Workers:
         if is_bundled(method):
             return self.shared
         return self._own.setdefault(method, Workers(self._threads))
+
+    def alone(self, imports: Imports, harness: Iterable[str]) -> Workers:
+        """Workers that hold one backend and then the `harness` modules, for measuring memory."""
+        memory = psutil.virtual_memory()
+        if memory.available < memory.total / 2:  # servers only save time, and start again
+            for workers in self._alone.values():
+                workers.close()
+        if imports not in self._alone:
+            first = [(preload, module) for module in harness]
+            self._alone[imports] = Workers(self._threads, [(import_alone, imports), *first])
+        return self._alone[imports]
 
     def lenient_limits(self) -> Limits:
         """For the harness's own checks, which the user's limits must not cut short."""
@@ -37,7 +55,7 @@ class Pool:
         return result
 
     def close(self) -> None:
-        for workers in (self.shared, *self._own.values()):
+        for workers in (self.shared, *self._own.values(), *self._alone.values()):
             workers.close()
 
 

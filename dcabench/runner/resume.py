@@ -6,9 +6,9 @@ from pathlib import Path
 
 from dcabench import store
 from dcabench.core.errors import InputError
-from dcabench.core.files import code_digest
 from dcabench.core.records import Manifest, hardware_differences
 from dcabench.registry import load_method
+from dcabench.runner.own_code import package_digests, script_digest
 from dcabench.runner.plan import Plan
 from dcabench.runner.series import NO_BACKEND
 from dcabench.runner.sizes import bytes_in_words
@@ -41,8 +41,9 @@ def conditions(plan: Plan) -> dict[str, str]:
                 checkpoint.digest if checkpoint else "untrained"
             )
             modules += [type(load_method(series.method)).__module__, *series.own_modules("cpu")]
-    for package in dict.fromkeys(module.partition(".")[0] for module in modules):
-        found[f"the code of {package}"] = code_digest(package)
+            if digest := script_digest(series.settings):
+                found[f"the scripts of {series.model}"] = digest
+    found |= {f"the code of {name}": digest for name, digest in package_digests(modules).items()}
     return {name: str(value) for name, value in found.items()}
 
 

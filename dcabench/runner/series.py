@@ -32,6 +32,7 @@ from dcabench.core.settings import (
 )
 from dcabench.registry import is_bundled, load_method
 from dcabench.runner.failures import Failure
+from dcabench.runner.footprint import Imports
 from dcabench.runner.options import Options, check_points
 from dcabench.runner.passes import METER_MODULES
 
@@ -54,6 +55,7 @@ class Series:
     scored: bool = False  # it has a checkpoint, or needs none
     code: Backend | None = None
     helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
+    counts_flops: bool = False
     input_kinds: tuple[str, ...] = (IDS, TEXT)
     broken: Failure | None = None
 
@@ -68,6 +70,13 @@ class Series:
 
     def own_modules(self, device: str) -> list[str]:
         return [self.code.module(device), *self.helpers] if self.code else []
+
+    def imports(self, device: str) -> Imports:
+        """What the method itself needs, and nothing of the harness or of other backends."""
+        own = [self.code.module(device)] if self.code else []
+        modules = (kind.__module__ for kind in type(load_method(self.method)).__mro__[1:])
+        bases = tuple(module for module in modules if module.startswith("dcabench."))
+        return Imports(self.method, bases, (*own, *(["torch._dynamo"] if self.training else [])))
 
     def modules(self, device: str) -> list[str]:
         """All that its workers import, in an order that books no backend for another's share."""
@@ -119,6 +128,7 @@ def plan_series(
                 scored=start is not None or not method.needs_training(settings),
                 code=method.backends[backend],
                 helpers=tuple(helpers),
+                counts_flops=options.phase == "infer" and type(method).flops is not Method.flops,
                 input_kinds=method.input_kinds(settings),
             )
             for label, start in starts.items()

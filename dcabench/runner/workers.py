@@ -26,6 +26,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 _CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive it
 _WATCH_S = 0.05
 _NO_LIMITS = Limits()
+_Request = tuple[Callable[[Any], Any], Any]
 
 
 class _Server:
@@ -105,9 +106,10 @@ def _memory_fault(peak: int, limits: Limits) -> Failure | None:
 
 
 class Workers:
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._preparations: list[tuple[Callable[[Any], Any], Any]] = []
+    def __init__(self, threads: int, first: Iterable[_Request] = ()) -> None:
+        """`first` is what every server and every fresh interpreter begins with."""
+        self._threads, self._first = threads, list(first)
+        self._preparations: list[_Request] = []
         self._server: _Server | None = None
 
     def prepare(
@@ -139,8 +141,7 @@ class Workers:
         if _CAN_FORK and not cuda:
             return self._running().ask(function, argument, True, limits)
         with closing(_Server(self._threads)) as server:
-            for module in modules:
-                server.ask(preload, module, False, _NO_LIMITS)
+            self._replay(server, [(preload, module) for module in modules])
             return server.ask(function, argument, False, limits)
 
     def close(self) -> None:
@@ -152,6 +153,9 @@ class Workers:
         if self._server is None or not self._server.alive:
             self.close()
             self._server = _Server(self._threads)
-            for function, argument in self._preparations:
-                self._server.ask(function, argument, False, _NO_LIMITS)
+            self._replay(self._server, self._preparations)
         return self._server
+
+    def _replay(self, server: _Server, requests: Iterable[_Request]) -> None:
+        for function, argument in [*self._first, *requests]:
+            server.ask(function, argument, False, _NO_LIMITS)

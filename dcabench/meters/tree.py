@@ -1,0 +1,85 @@
+"""The processes that work for a method: this one, its descendants, and any that it names."""
+
+import os
+import resource
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in <linux/sched.h>
+_TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+
+
+class Stat(NamedTuple):
+    """From /proc/PID/stat."""
+
+    parent: int
+    forked: bool  # it still runs its parent's program
+    minor_faults: int
+    major_faults: int
+    reaped_s: float  # the processor time of the children that it has waited for
+    size: tuple[int, int]  # virtual bytes, resident pages
+    stack: int  # an address, which forks have in common
+
+
+def read_stat(pid: int) -> Stat | None:
+    """None once the process is gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return Stat(
+            parent=int(fields[1]),
+            forked=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
+            minor_faults=int(fields[7]),
+            major_faults=int(fields[9]),
+            reaped_s=(int(fields[13]) + int(fields[14])) / _TICKS_PER_S,
+            size=(int(fields[20]), int(fields[21])),
+            stack=int(fields[25]),
+        )
+    except (OSError, IndexError):
+        return None
+
+
+class ProcessTree:
+    """It needs Linux's /proc. psutil would read every process of the machine on every look."""
+
+    def __init__(self) -> None:
+        own = read_stat(os.getpid())
+        self.visible = own is not None
+        self.named: Iterable[int] = ()  # processes that are not our descendants
+        # What a method starts on import is a child of the server that this worker was forked from.
+        self._ancestors = {os.getpid(), *([own.parent] if own and own.forked else [])}
+        self._parents: dict[int, int] = {}  # of every process on the machine
+
+    def others(self) -> list[int]:
+        """All but this process, parents first."""
+        if not self.visible:
+            return []
+        alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
+        known = {p: parent for p, parent in self._parents.items() if p in alive}
+        for pid in alive:
+            # An orphan gets a new parent; 0 is that of the first process.
+            stale = pid not in known or (known[pid] and known[pid] not in alive)
+            if stale and (stat := read_stat(pid)):
+                known[pid] = stat.parent
+        self._parents = known
+        found = dict.fromkeys(pid for pid in self.named if pid in alive)
+        parents = self._ancestors | found.keys()
+        while parents := {p for p, of in known.items() if of in parents and p not in found}:
+            found |= dict.fromkeys(parents)
+        return [pid for pid in found if pid not in self._ancestors]
+
+    def others_cpu_s(self) -> float:
+        """The processor time so far of all but this process, the ended ones included."""
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        seconds = usage.ru_utime + usage.ru_stime
+        for pid in self.others():
+            with suppress(OSError):
+                if stat := read_stat(pid):
+                    # The id that clock_getcpuclockid gives. `stat` counts only in hundredths.
+                    seconds += time.clock_gettime(~pid << 3 | 2) + stat.reaped_s
+        return seconds
+
+    def cpu_s(self) -> float:
+        return self.others_cpu_s() + time.process_time()

@@ -1,0 +1,120 @@
+"""Finds the methods whose times flatter them. Each finding is its kind, a colon, and particulars.
+
+Other programs can only slow a method down, which proves nothing here. So each guard looks for what
+noise cannot cause, and looks a second time before it says so.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from statistics import median, median_low
+
+import numpy as np
+
+from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import Selection
+from dcabench.meters.device import is_cuda, synchronizer
+from dcabench.meters.resident import process_status
+from dcabench.meters.timing import Usage, UsageMeter
+from dcabench.meters.tree import ProcessTree, read_stat
+from dcabench.runner.subject import Calls, Job, Subject
+
+_SPARE_THREADS = 0.2
+_SPARE_FOR_PIPES = 0.3  # two processes that take turns overlap a little
+_LONG_ENOUGH_S = 0.3
+
+_WARM_DOCUMENTS, _TRIALS, _SHARE = 8, 16, 0.75
+_SUSPECT, _GUILTY = 2, 3  # times faster on a document that it has seen
+_LEAST_GAIN_S = 2e-4
+_FLUSH_BYTES = 32 << 20
+# Generous costs of first touching memory, which is no work that a method could remember.
+_MINOR_FAULT_S, _MAJOR_FAULT_S, _FILE_BYTE_S = 5e-6, 5e-3, 1e-9
+
+
+def extra_threads(subject: Subject, calls: Calls, usage: Usage) -> str | None:
+    """More processor time than its threads could have had while the clock ran."""
+    point = subject.job.point
+    given = point.threads + is_cuda(point.device)  # the driver has threads of its own
+    if not exceeds(usage, given):
+        return None
+    meter, deadline = UsageMeter(subject.tree), time.perf_counter() + _LONG_ENOUGH_S
+    while time.perf_counter() < deadline:
+        calls[subject.largest]()
+    if not exceeds(again := meter.read(), given):
+        return None
+    busy = again.cpu_s / again.wall_s
+    return f"extra threads: it kept {busy:.1f} processors busy, with --threads {point.threads}"
+
+
+def exceeds(usage: Usage, threads: int) -> bool:
+    allowed = threads + _SPARE_THREADS
+    most = max(usage.own_s, usage.cpu_s - _SPARE_FOR_PIPES * usage.wall_s)
+    return most > allowed * usage.wall_s
+
+
+def may_remember(repeats: list[tuple[float, float]]) -> bool:
+    """From the seconds of calls when first made and later. The first also pays for one-offs."""
+    pairs = repeats[1:] or repeats
+    faster = sum(first > _SUSPECT * later + _LEAST_GAIN_S for first, later in pairs)
+    return 2 * faster >= len(pairs)
+
+
+def remembering_pass(job: Job) -> str | None:
+    """After a warm-up on other documents, time each of several documents twice in a row."""
+    point = replace(job.point, batch_size=1)
+    subject = Subject(replace(job, point=point, selection=_alike_documents(job)))
+    calls, timed = subject.load(), _cold_timer(subject)
+    warm = max(1, min(_WARM_DOCUMENTS, len(calls) // 3))
+    for call in calls[:warm]:
+        call()
+    trials = calls[warm:]
+    if len(trials) < 4:
+        return None
+    gains, misses = [], 0
+    for call in trials:
+        (first, first_paging), (second, second_paging) = timed(call), timed(call)
+        if first - max(0, first_paging - second_paging) > _GUILTY * second + _LEAST_GAIN_S:
+            gains.append((first, second))
+        elif (misses := misses + 1) > (1 - _SHARE) * len(trials):
+            return None
+    new, seen = (1e3 * median(times) for times in zip(*gains, strict=True))
+    return f"remembers documents: a new one took {new:.3g} ms, and the same again {seen:.2g} ms"
+
+
+def _alike_documents(job: Job) -> Selection:
+    """Enough documents, and of one length, so that compiling for each shape does not count."""
+    wanted = replace(job.selection, documents=_WARM_DOCUMENTS + _TRIALS)
+    length = median_low(one.mentions for one in job.workload.load(job.selection).documents)
+    while length:
+        with suppress(UsageError):
+            selection = replace(wanted, mentions=length)
+            if length == 1 or len(job.workload.load(selection).documents) == wanted.documents:
+                return selection
+        length //= 2
+    return wanted
+
+
+def _cold_timer(subject: Subject) -> Callable[[Callable[[], object]], tuple[float, float]]:
+    """Gives a call's seconds, with cold processor caches, and how many page faults may explain."""
+    synchronize, filler = synchronizer(subject.job.point.device), np.ones(_FLUSH_BYTES // 8)
+
+    def timed(call: Callable[[], object]) -> tuple[float, float]:
+        paging = _paging_s(subject.tree)
+        filler.sum()
+        start = time.perf_counter()
+        call()
+        synchronize()
+        return time.perf_counter() - start, _paging_s(subject.tree) - paging
+
+    return timed
+
+
+def _paging_s(tree: ProcessTree) -> float:
+    seconds = 0.0
+    for pid in [os.getpid(), *tree.others()]:
+        if stat := read_stat(pid):
+            seconds += stat.minor_faults * _MINOR_FAULT_S + stat.major_faults * _MAJOR_FAULT_S
+            seconds += process_status(pid).get("RssFile", 0) * _FILE_BYTE_S
+    return seconds

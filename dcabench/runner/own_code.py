@@ -1,0 +1,88 @@
+"""Which code is a method's own, so that a resumed run notices when it changes."""
+
+import ast
+import hashlib
+import importlib.util
+import site
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import packages_distributions
+from pathlib import Path
+from typing import Any
+
+from dcabench.core.files import code_digest, package_files
+from dcabench.core.settings import setting_names
+
+_OURS = ("dcabench", "dcabench_baselines")
+_SCRIPTS = (".py", ".sh", ".js", ".rb", ".pl", ".R", ".jl")
+_distributions = cache(packages_distributions)
+
+
+def package_digests(modules: Iterable[str]) -> dict[str, str]:
+    """Of these modules' top-level packages, and of all the user's own that they import."""
+    digests: dict[str, str] = {}
+    waiting = list(dict.fromkeys(module.partition(".")[0] for module in modules))
+    for package in waiting:
+        digests[package] = code_digest(package)
+        if package not in _OURS and (spec := _find(package)):
+            names = {name for file in package_files(spec) for name in _imports(file)}
+            waiting += sorted(name for name in names - set(waiting) if _is_own(name, spec))
+    return digests
+
+
+def script_digest(settings: Any) -> str | None:
+    """Of the scripts that the settings name, as in `run=python a.py`, and of their siblings."""
+    values = (getattr(settings, name) for name in setting_names(type(settings)))
+    words = (word.strip("'\"") for value in values for word in str(value).split())
+    files = [Path(word).expanduser() for word in words if word.endswith(_SCRIPTS)]
+    digest, found = hashlib.sha256(), False
+    for file in files:
+        with suppress(OSError):
+            digest.update(file.read_bytes())
+            found = True
+            for name in sorted(set(_imports(file))):
+                if spec := PathFinder.find_spec(name, [str(file.parent)]):
+                    files += [one for one in package_files(spec) if one not in files]
+    return digest.hexdigest()[:12] if found else None
+
+
+def _imports(file: Path) -> Iterator[str]:
+    """Top-level names, from the source: an import inside a function has not run yet."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):  # compiled, or not Python
+        return
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=aliases):
+                yield from (alias.name.partition(".")[0] for alias in aliases)
+            case ast.ImportFrom(module=str(name), level=0):
+                yield name.partition(".")[0]
+            case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
+                if ast.unparse(function).endswith(("import_module", "__import__", "Backend")):
+                    yield name.partition(":")[0].partition(".")[0]
+
+
+def _is_own(name: str, importer: ModuleSpec) -> bool:
+    """Anything but an installed library, unless it was installed with the importer."""
+    if name in _OURS or name in sys.stdlib_module_names or not (spec := _find(name)):
+        return False
+    if not _is_installed(spec):
+        return True
+    if not _is_installed(importer):
+        return False
+    return bool(set(_distributions().get(name, ())) & set(_distributions().get(importer.name, ())))
+
+
+def _is_installed(spec: ModuleSpec) -> bool:
+    place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
+    return any(map(place.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
+
+
+def _find(name: str) -> ModuleSpec | None:
+    with suppress(ImportError, ValueError):
+        return importlib.util.find_spec(name)
+    return None
