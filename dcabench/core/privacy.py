@@ -24,7 +24,8 @@ _URL = re.compile(
     r"(?P<host>[^\s/?#'\"]*)(?P<path>[^\s?#'\"]*)(?P<query>[?#][^\s'\"]*)?",
     re.IGNORECASE,
 )
-_URL_PATH = re.compile(r"(/[A-Za-z._-]{0,20}\d?)*(?=/|$)")  # a token is longer, or has digits
+# Its leading words. A token is longer, or has digits.
+_URL_PATH = re.compile(rf"(/[A-Za-z._-]{{0,20}}\d?)*({_WITHHELD.pattern})?(?=/|$)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.@-]+")
 _FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|(?<![^\s(=\[])~?/[^\s'"]+/""")
 

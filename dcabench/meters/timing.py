@@ -99,7 +99,7 @@ def measure_time(timer: Timer, largest: int, effort: Effort, load_s: float) -> T
         warmup_s += sum(first.values()) + spent
         meter = UsageMeter(timer.tree)
         passes = _sample(timer, loops, effort)
-        again = {place: passes[0][place] for place in first}
+        again = {place: min(one[place] for one in passes) for place in first}
     usage = meter.read()
     samples = [passes[at : at + loops] for at in range(0, len(passes), loops)]
     timing = Timing(

@@ -15,6 +15,7 @@ _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 class Stat(NamedTuple):
     """From /proc/PID/stat."""
 
+    working: bool  # its main thread runs, or waits for a processor or a disk
     parent: int
     forked: bool  # it still runs its parent's program
     minor_faults: int
@@ -29,6 +30,7 @@ def read_stat(pid: int) -> Stat | None:
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         return Stat(
+            working=fields[0] in (b"R", b"D"),
             parent=int(fields[1]),
             forked=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
             minor_faults=int(fields[7]),
@@ -69,6 +71,14 @@ class ProcessTree:
         while parents := {p for p, of in known.items() if of in parents and p not in found}:
             found |= dict.fromkeys(parents)
         return [pid for pid in found if pid not in self._ancestors]
+
+    def wait_until_idle(self, most_s: float) -> None:
+        """Give the other processes time to finish starting."""
+        deadline, idle = time.monotonic() + most_s, 0
+        while idle < 3 and time.monotonic() < deadline and (others := self.others()):
+            working = any(stat.working for stat in map(read_stat, others) if stat)
+            idle = 0 if working else idle + 1
+            time.sleep(0.005)
 
     def others_cpu_s(self) -> float:
         """The processor time so far of all but this process, the ended ones included."""

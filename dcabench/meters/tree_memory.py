@@ -5,12 +5,14 @@ away the share of every process outside the tree, such as the server that a work
 """
 
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dcabench.meters.clock import Clock
 from dcabench.meters.resident import process_status
@@ -18,7 +20,26 @@ from dcabench.meters.tree import ProcessTree, read_stat
 
 _INTERVAL_S = 0.001
 _REST = 5  # reading the mappings is slow, so it gets one part in this many of the time
+_FILE_STEP_BYTES = 256 * 1024  # or sooner, once a process has mapped this much more
 _FIELDS = (b"Rss:", b"Pss:", b"Private_Clean:", b"Private_Dirty:", b"Anonymous:")
+
+
+class _Process(NamedTuple):
+    pid: int
+    forked: bool  # it has new memory, and so is another to us, once it starts a program
+
+
+class _Sizes(NamedTuple):
+    """Resident bytes. A process that is gone has none."""
+
+    now: int
+    most: int
+    files: int
+
+    @classmethod
+    def of(cls, pid: int) -> "_Sizes":
+        status = process_status(pid)
+        return cls(*(status.get(name, 0) for name in ("VmRSS", "VmHWM", "RssFile")))
 
 
 @dataclass(slots=True)
@@ -32,77 +53,82 @@ class TreeMemory:
     def __init__(self, tree: ProcessTree) -> None:
         self._tree = tree
         self._own_files: Counter[bytes] | None = None
+        self._shared: dict[_Process, int] = {}  # bytes that another process accounts for
+        self._files: dict[_Process, int] = {}  # its resident files when that was found
+        self._due = 0.0
+        self._lock = threading.Lock()  # `level` may be called during a watch
+        self.latest = Watch(0, 0)
 
     def level(self) -> int:
         """What the tree holds now."""
-        others = self._others()
-        self._own_files = None
-        shared = self._shared(others)
-        sizes = (max(0, _sizes(key[0])[0] - shared[key]) for key in others)
-        return _sizes(os.getpid())[0] + sum(sizes)
+        sizes = {one: _Sizes.of(one.pid) for one in self._others()}
+        with self._lock:
+            self._own_files = None
+            self._find_shared(sizes)
+        others = sum(max(0, size.now - self._shared[one]) for one, size in sizes.items())
+        return _Sizes.of(os.getpid()).now + others
 
     @contextmanager
     def watch(self) -> Iterator[Watch]:
         """Follow the peak. Each process's high-water mark shows what came between two samples."""
-        level = self.level()
-        watch, own = Watch(level, level), (os.getpid(), False)
-        shared: dict[tuple[int, bool], int] = {}
-        marks: dict[tuple[int, bool], int] = {}
-        due = 0.0
-        for key in [own, *self._others()]:
+        level, own = self.level(), _Process(os.getpid(), forked=False)
+        self.latest = watch = Watch(level, level)
+        marks: dict[_Process, int] = {}
+        for one in [own, *self._others()]:
             with suppress(OSError):
-                Path(f"/proc/{key[0]}/clear_refs").write_bytes(b"5")
-            marks[key] = _sizes(key[0])[1]
+                Path(f"/proc/{one.pid}/clear_refs").write_bytes(b"5")
+            marks[one] = _Sizes.of(one.pid).most
 
         def sample() -> None:
-            nonlocal shared, due
-            others, now = self._others(), time.perf_counter()
-            sizes = {key: _sizes(key[0]) for key in [*others, own]}
-            if others and (now > due or not shared.keys() >= set(others)):
-                # A process that has just ended shows no mappings.
-                shared = {k: v or shared.get(k, 0) for k, v in self._shared(others).items()}
-                due = now + _REST * (time.perf_counter() - now)
+            sizes = {one: _Sizes.of(one.pid) for one in self._others()}
+            watch.alone &= not sizes
+            own_size = _Sizes.of(own.pid)
+            with self._lock:
+                if self._is_stale(sizes):
+                    self._find_shared(sizes)
             total = 0
-            for key, (size, mark) in sizes.items():
-                total += max(0, (mark if mark > marks.get(key, 0) else size) - shared.get(key, 0))
-                marks[key] = mark
+            for one, size in (sizes | {own: own_size}).items():
+                highest = size.most if size.most > marks.get(one, 0) else size.now
+                total += max(0, highest - self._shared.get(one, 0))
+                marks[one] = size.most
             watch.peak_bytes = max(watch.peak_bytes, total)
-            watch.alone &= not others
 
         with Clock().every(_INTERVAL_S, sample):
             yield watch
         sample()
 
-    def _others(self) -> list[tuple[int, bool]]:
-        """Each with whether it is a fork, since it has new memory once it starts a program."""
+    def _others(self) -> list[_Process]:
         found = []
         for pid in self._tree.others():
             if stat := read_stat(pid):
                 parent = read_stat(stat.parent) if stat.forked else None
                 if parent is None or parent.size != stat.size:  # after vfork they are one memory
-                    found.append((pid, stat.forked))
+                    found.append(_Process(pid, stat.forked))
         return found
 
-    def _shared(self, others: list[tuple[int, bool]]) -> dict[tuple[int, bool], int]:
-        """For each process, the resident bytes that another one accounts for."""
-        if not others:
-            return {}
+    def _is_stale(self, sizes: dict[_Process, _Sizes]) -> bool:
+        return time.perf_counter() > self._due or any(
+            one not in self._files or abs(size.files - self._files[one]) > _FILE_STEP_BYTES
+            for one, size in sizes.items()
+        )
+
+    def _find_shared(self, sizes: dict[_Process, _Sizes]) -> None:
+        if not sizes:
+            return
         if self._own_files is None:
             self._own_files = Counter()
             _repeated_bytes(os.getpid(), self._own_files, our_fork=False)
-        files, own = self._own_files.copy(), read_stat(os.getpid())
-        shared = {}
-        for pid, forked in others:
-            stat = read_stat(pid)
-            ours = bool(stat and own and stat.stack == own.stack)
-            shared[pid, forked] = _repeated_bytes(pid, files, our_fork=ours and forked)
-        return shared
-
-
-def _sizes(pid: int) -> tuple[int, int]:
-    """Resident bytes now, and at most. A process that is gone has none."""
-    status = process_status(pid)
-    return status.get("VmRSS", 0), status.get("VmHWM", 0)
+        start, counted, own = time.perf_counter(), self._own_files.copy(), read_stat(os.getpid())
+        for one, size in sizes.items():
+            stat = read_stat(one.pid)
+            ours = bool(one.forked and stat and own and stat.stack == own.stack)
+            shared = _repeated_bytes(one.pid, counted, our_fork=ours)
+            after = read_stat(one.pid)
+            if not (after and after.size[1] and after.forked == one.forked):  # gone meanwhile
+                known = self._shared.get(one, size.now - size.files if one.forked else 0)
+                shared = known + size.files - self._files.get(one, 0)
+            self._shared[one], self._files[one] = shared, size.files
+        self._due = start + _REST * (time.perf_counter() - start)
 
 
 def _repeated_bytes(pid: int, counted: Counter[bytes], *, our_fork: bool) -> int:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from statistics import median, median_low
 
 import numpy as np
@@ -103,12 +104,26 @@ def _cold_timer(subject: Subject) -> Callable[[Callable[[], object]], tuple[floa
     def timed(call: Callable[[], object]) -> tuple[float, float]:
         paging = _paging_s(subject.tree)
         filler.sum()
-        start = time.perf_counter()
+        start = _running_clock()
         call()
         synchronize()
-        return time.perf_counter() - start, _paging_s(subject.tree) - paging
+        return _running_clock() - start, _paging_s(subject.tree) - paging
 
     return timed
+
+
+def _running_clock() -> float:
+    """Stands still while this thread waits for a processor that other programs hold."""
+    while True:
+        waited, now = _waited_s(), time.perf_counter()
+        if waited == _waited_s():
+            return now - waited
+
+
+def _waited_s() -> float:
+    with suppress(OSError):
+        return int(Path("/proc/thread-self/schedstat").read_bytes().split()[1]) / 1e9
+    return 0.0
 
 
 def _paging_s(tree: ProcessTree) -> float:

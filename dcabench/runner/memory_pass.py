@@ -3,7 +3,6 @@
 import gc
 import os
 from dataclasses import replace
-from functools import partial
 
 from dcabench.core.records import Memory
 from dcabench.meters.memory import isolate_allocator, measure_memory, release_free_memory
@@ -11,6 +10,8 @@ from dcabench.meters.resident import map_parents_pages, process_status
 from dcabench.meters.tree_memory import TreeMemory
 from dcabench.runner.footprint import Imports, import_alone
 from dcabench.runner.subject import Calls, Job, Subject, run_all
+
+_START_S = 10  # for a process that `load` started and did not wait for
 
 
 def memory_pass(request: tuple[Job, Imports]) -> Memory:
@@ -57,18 +58,18 @@ def _measure(
     subject: Subject, calls: Calls, ends: list[int], meter: TreeMemory
 ) -> tuple[Memory, int]:
     """Also, how far the pass rose above where the warm-up's calls left it."""
-    kept = 0
+    warm = 0
 
     def run_pass() -> None:
-        nonlocal kept
-        start = meter.level()
+        nonlocal warm
         run_all([calls[at] for at in ends])
-        kept = meter.level() - start
+        warm = meter.level()
         run_all([call for at, call in enumerate(calls) if at not in ends])
 
-    measure = partial(measure_memory, tree=meter if subject.tree.visible else None)
-    memory = measure(run_pass, calls[subject.largest], subject.job.point.device)
-    return memory, max(0, memory.host_peak_bytes - kept)
+    subject.tree.wait_until_idle(_START_S)
+    tree = meter if subject.tree.visible else None
+    memory = measure_memory(run_pass, calls[subject.largest], subject.job.point.device, tree=tree)
+    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm)
 
 
 def _settle() -> None:

@@ -83,7 +83,7 @@ def test_private_settings_reach_the_method_but_no_file(tmp_path):
     url = "url=http://me:hunter2@127.0.0.1/Link?key=hunter2,X"
     settings = {"habit": "none,fails", "hidden": "3,2", "url": url[4:], "folder": "/hunter2/a"}
     fine, failed = swept(tmp_path, methods=TEXT, settings=settings).records
-    assert fine.implementation == f"(3, 2) from {fine.settings['url']}"
+    assert fine.implementation.startswith("(3, 2) from http://127.0.0.1/Link")
     assert "no answer from http://127.0.0.1/Link" in failed.detail
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.rglob("*.json"))
     with pytest.raises(UsageError, match="differs from this sweep in --set"):

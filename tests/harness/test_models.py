@@ -1,6 +1,7 @@
 """Sweeps of checkpoints, and of training."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +9,13 @@ from dcabench import UsageError, sweep
 from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
+from dcabench.core.settings import stored_settings
 from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
+from dcabench.runner.options import Options
+from dcabench.runner.series import plan_series
 from dcabench.store import load_run
+from flattering_linkers import Habit
 
 SMALL = "--candidates 4 --documents 4 --processes 1 --quick --device cpu"
 
@@ -113,3 +118,45 @@ def test_the_train_phase_times_updates(sweeps):
     assert rows[["accuracy", "flops_per_doc", "share_of_limit"]].isna().all(axis=None)
     assert load_run(sweeps.out).records[1].settings["loss"] == "reinforce"
     assert "training" in done.stdout
+
+
+def test_a_private_setting_is_given_again_to_its_own_checkpoint(tmp_path):
+    name, folders = "flattering_linkers:Arrays", {"one": "/secret/a", "two": "/secret/b"}
+    for label, folder in (folders | {"plain": "Models"}).items():
+        origin = Origin(
+            task="linking",
+            method=name,
+            settings=stored_settings(Habit(folder=Path(folder), hidden=(3, 2))),
+            training={},
+            workload="synthetic",
+            workload_hash="0",
+            fingerprint=[],
+            candidates=4,
+            seed=0,
+        )
+        save_checkpoint(tmp_path / label, origin, {})
+        assert b"secret" not in (tmp_path / label / "model.safetensors").read_bytes()
+    stored = [load_checkpoint(tmp_path / label) for label in (*folders, "plain")]
+    options = Options(
+        **dict.fromkeys(["mentions", "documents", "input", "timeout", "memory_limit"]),
+        **dict.fromkeys(["batch_size", "threads", "processes", "seed"], 1),
+        task="linking",
+        methods=[name],
+        backends=None,
+        candidates=[4],
+        workload="synthetic",
+        split="test",
+        settings={"folder": "/secret/b,/secret/a"},
+        checkpoints=[],
+        phase="infer",
+        device="cpu",
+        quick=True,
+        executor="local",
+    )
+    series, _ = plan_series(options, stored, {})
+    assert [(one.variant, one.settings) for one in series] == [
+        (label, Habit(folder=Path(folder), hidden=(3, 2)))
+        for label, folder in (folders | {"plain": "Models"}).items()
+    ]
+    with pytest.raises(UsageError, match="give it again, with --set folder="):
+        plan_series(replace(options, settings={}), stored, {})
