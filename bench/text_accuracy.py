@@ -13,9 +13,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from dcabench import evaluate_checkpoint, train_method
+from dcabench import evaluate_checkpoint, prepare_workload, train_method
 from dcabench.core.files import write_atomically
-from dcabench.prepare import prepare_workload
 
 METHODS = ("local", "dca", "deep-ed", "ment-norm")
 CANDIDATES = 35

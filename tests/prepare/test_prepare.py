@@ -61,6 +61,7 @@ def test_candidates_come_from_the_corpus_or_else_from_names(project):
     )
     assert (nil["text"], nil.get("gold"), summary["splits"]["test"]["scored"]) == ("him", None, 2)
     assert {"id": "New_one", "title": "New one"} in project.read(out / "entities.jsonl")
+    assert [(one["count"], one["first"]) for one in summary["irregularities"]] == [(1, "New_one")]
     assert not (out / "words.txt").exists()
 
 
@@ -143,6 +144,7 @@ def test_a_training_document_in_another_split_is_reported(project):
         ("--corpus jsonl:{path} --corpus jsonl:{path}", "is in split test already"),
         ("--corpus jsonl:{path} --kb train=jsonl:{path}", "bad --kb"),
         ("--corpus jsonl:{path} --kb pprforned:{path}", "pprforned:{path} is a file"),
+        ("--corpus jsonl:{path} --kb jsonl:{empty}", "holds no entities"),
         ("--corpus jsonl:{path} --vectors glove.txt", "--vectors glove.txt does not exist"),
         ("--corpus jsonl:{path} --out {path}", "exists; valid: a new or empty folder"),
         ("--corpus jsonl:{path} --out {path}/inside", "is not a folder that you can write"),
@@ -150,7 +152,8 @@ def test_a_training_document_in_another_split_is_reported(project):
 )
 def test_bad_usage_gets_one_line(project, capsys, flags, message):
     path, out = project.corpus(("Arno", {})).removeprefix("jsonl:"), project.new_path()
-    assert main(["--vectors", "none", "--out", str(out), *flags.format(path=path).split()]) == 2
+    words = flags.format(path=path, empty=project.file([])).split()
+    assert main(["--vectors", "none", "--out", str(out), *words]) == 2
     assert message.format(path=path) in capsys.readouterr().err.splitlines()[-1]
     assert not out.exists()
 

@@ -13,13 +13,15 @@ from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Lis
 from dcabench.linking.data.candidates import AliasIndex
 from dcabench.linking.data.formats.entity_ids import wikipedia_title
 from dcabench.linking.data.formats.lines import canonical
-from dcabench.linking.data.sources import KnowledgeFile
+from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.preparation.readers import Splits
 
+_ADDED = "entities that lists or training labels name were added to the knowledge base"
+
 
 def join(
-    splits: Splits, sources: Sequence[KnowledgeFile], progress: bool
+    splits: Splits, sources: Sequence[KnowledgeFile], irregularities: Irregularities, progress: bool
 ) -> tuple[Splits, dict[str, Entity]]:
     """The documents with candidates, and the entities in the order of their ids.
 
@@ -39,7 +41,10 @@ def join(
     mentions = [mention for split in splits.values() for mention in _annotations(split)]
     named = {listed.id for mention in mentions for listed in mention.candidates or ()}
     named |= {id_ for mention in _annotations(training) for id_ in mention.gold or ()}
-    entities |= {id_: _bare(id_) for id_ in named - set(entities)}
+    for id_ in sorted(named - set(entities)):
+        entities[id_] = Entity(id_, wikipedia_title(id_).strip() or id_)
+        if sources:
+            irregularities.add(_ADDED, id_)
     entities = dict(sorted(entities.items()))
     if (sources or training) and any(mention.candidates is None for mention in mentions):
         index, hidden = AliasIndex(list(entities.values()), training), None if progress else True
@@ -55,10 +60,6 @@ def join(
 
 def _annotations(documents: Iterable[AnnotatedDocument]) -> Iterable[Annotation]:
     return (one for document in documents for one in document.annotations)
-
-
-def _bare(id_: str) -> Entity:
-    return Entity(id_, wikipedia_title(id_).strip() or id_)
 
 
 def _merged(first: Entity, later: Entity) -> Entity:

@@ -44,7 +44,7 @@ def prepare(
     notes = list(dict.fromkeys(map(canonical, notes)))
 
     begin("finding candidates")
-    splits, entities = join(splits, sources, progress)
+    splits, entities = join(splits, sources, irregularities, progress)
     texts = [one.text for split in splits.values() for one in split]
     embedding = None
     if base is not None:

@@ -15,7 +15,7 @@ from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1394)}
 
-_START = re.compile(r'"?-DOCSTART-\s*(?:\((.*)\))?', re.IGNORECASE)
+_START = re.compile(r"-DOCSTART-\s*(?:\((.*)\))?", re.IGNORECASE)
 _NAME = re.compile(r"([0-9]{1,9})(?:test[ab])? \S.*", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _OTHER_SEPARATOR = re.compile(r"([ ,;|])[BI]\1")

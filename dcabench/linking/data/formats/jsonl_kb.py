@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dcabench.core.errors import InputError
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import check_size, require_file
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
@@ -20,6 +21,8 @@ def read_kb(path: Path, irregularities: Irregularities) -> JsonlKnowledge:
     file = require_file(path / jsonl.ENTITIES_FILE) if folder else path
     check_size(file, jsonl.MAX_ENTITIES_BYTES)
     lines = jsonl.read_entity_lines(file)
+    if not (lines or folder):
+        raise InputError(file, "holds no entities")
     return JsonlKnowledge(
         entities=[line.entity() for line in lines],
         folder=folder,
