@@ -1,36 +1,44 @@
-"""The CoNLL-2012 format: one word a line, with coreference in the last column."""
+"""The CoNLL format: one word a line, with coreference in the last column.
+
+The official scorer reads no other column, so files differ in where they keep the word.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_high
 
 from dcabench.core.errors import InputError
+from dcabench.coref.brackets import Brackets
 from dcabench.coref.documents import Span, Text, in_order
+from dcabench.coref.lines import read_lines, uncompressed
 
-MAX_LINE_BYTES, MAX_MENTION_WORDS = 1 << 16, 1000
+MARKER = re.compile(r"#\s*(begin|end)\s+document\b(.*)", re.IGNORECASE)
 
-_MARKER = re.compile(r"#\s*(begin|end)\s+document\b(.*)", re.IGNORECASE)
 _HEADER = re.compile(r"\(?(.*?)\)?\s*;?\s*(?:(?<![^\s;)])part\s+(\d+))?", re.IGNORECASE)
-_BRACKET = re.compile(r"(\(?)([0-9]+)(\)?)")
-_BRACKETS = re.compile(r"(?:(?:\([0-9]{1,18}+\)?|[0-9]{1,18}+\))\|?)++")
+# An entity is a number or, in GUM, TYPE-NUMBER and perhaps -NAME.
+_ENTITY = r"(?:([A-Za-z]++)-([0-9]{1,18}+)(?:-[^()|\s]*+)?+|([0-9]{1,18}+))"
+_BRACKET = re.compile(rf"(\(?){_ENTITY}(\)?)")
+_BRACKETS = re.compile(rf"(?:(?:\({_ENTITY}\)?|{_ENTITY}\))\|?)+")
 _NO_MENTION = ("-", "_")
-_WORD = 3  # after the document, the part and the word's number
+_USUAL_WORD_COLUMN = 3  # CoNLL-2012: after the document, the part and the word's number
+_SAMPLE = 200  # lines that settle a document's layout; every line is then checked against it
 
 
 def read_conll(path: Path) -> Iterator[tuple[int, Text]]:
     """Each document, with the line on which it begins."""
     draft: _Draft | None = None
-    for number, line in _lines(path):
+    for number, line in read_lines(path):
         content = line.strip()
-        marker = _MARKER.match(content) if content.startswith("#") else None
+        marker = MARKER.match(content) if content.startswith("#") else None
         if marker and marker[1].lower() == "begin":
             if draft:
                 problem = f"'#begin document' inside the document that began on line {draft.line}"
                 raise InputError(path, f"{problem}; end that with '#end document'", number)
-            draft = _Draft(path, number, marker[2].strip())
+            draft = _Draft(path, number, line, marker[2])
         elif not draft:
             if marker or (content and not content.startswith("#")):
                 problem = "expected '#begin document (NAME); part 000' before this line"
@@ -40,8 +48,10 @@ def read_conll(path: Path) -> Iterator[tuple[int, Text]]:
             draft = None
         elif not content:
             draft.sentence += bool(draft.sentences) and draft.sentences[-1] == draft.sentence
-        elif not content.startswith("#") or _is_label(content.split()[-1]):  # not a comment
-            draft.add(line, number)
+        elif not _is_comment(line):
+            draft.rows.append(line)
+            draft.numbers.append(number)
+            draft.sentences.append(draft.sentence)
     if draft:
         raise InputError(path, "this document has no '#end document'; is it cut short?", draft.line)
 
@@ -55,15 +65,16 @@ def write_conll(text: Text, entities: Sequence[int]) -> str:
         else:
             brackets[start].append(f"({entity}")
             brackets[stop - 1].insert(0, f"{entity})")  # inner first, and before any that opens
-    lines, number = [f"#begin document ({text.name}); part {text.part}"], 0
+    # The scorer pairs documents by their headers, character for character.
+    lines, number = [text.header or f"#begin document ({text.name}); part {text.part}"], 0
     for at, word in enumerate(text.words):
         if at and text.sentences[at] != text.sentences[at - 1]:
             lines.append("")
             number = 0
         row = text.rows[at] if text.rows else f"{text.name}\t{int(text.part)}\t{number}\t{word}\t-"
-        if at in brackets or _BRACKETS.fullmatch(_cells(row)[1] or ""):
+        if at in brackets:  # every word that had a bracket has one still
             row = row.rstrip()
-            row = row.removesuffix(row.split()[-1]) + ("|".join(brackets.get(at, "-")))
+            row = row.removesuffix(row.split()[-1]) + "|".join(brackets[at])
         lines.append(row)
         number += 1
     return "\n".join([*lines, "", "#end document", ""])
@@ -74,94 +85,143 @@ class _Draft:
     path: Path
     line: int
     header: str
+    title: str  # what follows '#begin document'
     sentence: int = 0
-    words: list[str] = field(default_factory=list)
-    sentences: list[int] = field(default_factory=list)
     rows: list[str] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
-    # By entity, in order of appearance: the word and the line of each unclosed bracket.
-    opened: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
-
-    def add(self, line: str, number: int) -> None:
-        word, label = _cells(line)
-        if label is None:
-            problem = "expected document, part, number, word, any other columns, and coreference"
-            raise InputError(self.path, f"{problem}, with tabs or spaces between them", number)
-        if label not in _NO_MENTION:
-            self._bracket(label, number)
-        self.words.append(word)
-        self.sentences.append(self.sentence)
-        self.rows.append(line)
-
-    def _bracket(self, label: str, number: int) -> None:
-        if not _is_label(label):
-            problem = f"bad coreference column {label[:40]!r}; valid: -, (7), (7, 7) or (7|(8)"
-            raise InputError(self.path, problem, number)
-        here = len(self.words)
-        for opens, digits, closes in _BRACKET.findall(label):
-            stack = self.opened.setdefault(int(digits), [])
-            if opens:
-                stack.append((here, number))
-            if closes and not stack:
-                raise InputError(self.path, f"'{digits})' closes no open mention", number)
-            if closes:
-                start, line = stack.pop()
-                if here - start >= MAX_MENTION_WORDS:
-                    problem = f"'({digits}' opens a mention of over {MAX_MENTION_WORDS:,} words"
-                    raise InputError(self.path, f"{problem}, which is the limit", line)
-                self.spans.append(Span(start, here + 1, int(digits)))
+    numbers: list[int] = field(default_factory=list)
+    sentences: list[int] = field(default_factory=list)
 
     def finish(self) -> Text:
-        if left := [(line, entity) for entity, stack in self.opened.items() for _, line in stack]:
-            line, entity = min(left)
-            raise InputError(self.path, f"'({entity}' opens a mention that never closes", line)
-        # Like the official scorer, keep a repeated span in the entity that appears first.
-        ranks = {entity: rank for rank, entity in enumerate(self.opened)}
-        spans = {span[:2]: span for span in sorted(self.spans, key=lambda s: -ranks[s.entity])}
-        header = _HEADER.fullmatch(" ".join(self.header.split()))
-        assert header  # every part of the pattern is optional
+        column = _word_column(self.rows[:_SAMPLE], self.sentences)
+        if column is None:
+            raise InputError(
+                self.path,
+                "cannot tell which column holds the word; valid: the word right after its number "
+                "in the sentence, or alone, and coreference last, with tabs or spaces between",
+                self.numbers[0],
+            )
+        words, labels = [], []
+        for row, number in zip(self.rows, self.numbers, strict=True):
+            cells = _cells(row)
+            label = _label(row, cells, column)
+            fits = cells[column - 1 : column] and cells[column - 1][:1].isdigit()
+            if label is None or not (fits if column else len(cells) <= 2):
+                first = ("", "number, ", "document, number, ", "document, part, number, ")
+                raise InputError(
+                    self.path,
+                    f"expected {first[min(column, 3)]}word (column {column + 1}) and, last, "
+                    "coreference, as on the document's other lines",
+                    number,
+                )
+            words.append(cells[column].strip() if column < len(cells) else "")
+            labels.append(label)
+        title = _HEADER.fullmatch(" ".join(self.title.split()))
+        assert title  # every part of the pattern is optional
+        brackets = Brackets[int](self.path)
+        spans = self._spans(labels, brackets)
         return Text(
-            name=header[1] or self.path.stem,
-            part=header[2] or "000",
-            words=self.words,
+            name=title[1] or uncompressed(self.path).stem,
+            part=title[2] or "000",
+            words=words,
             sentences=self.sentences,
-            spans=in_order(spans.values()),
+            spans=spans,
+            warning=brackets.warning,
             rows=self.rows,
+            header=self.header if title[1] else None,
         )
+
+    def _spans(self, labels: list[str], brackets: Brackets[int]) -> list[Span]:
+        spans = []
+        kinds: dict[int, str] = {}
+        for here, (label, number) in enumerate(zip(labels, self.numbers, strict=True)):
+            if not label or label in _NO_MENTION:
+                continue
+            if not _is_label(label):
+                problem = f"bad coreference column {label[:40]!r}"
+                valid = "-, (7), (7, 7), (7|(8) or (person-7)"
+                raise InputError(self.path, f"{problem}; valid: {valid}", number)
+            for opens, kind, typed, plain, closes in _BRACKET.findall(label):
+                entity = int(typed or plain)
+                if kind and kinds.setdefault(entity, kind) != kind:
+                    problem = f"are {kinds[entity]}-{entity} and {kind}-{entity} one entity or two?"
+                    raise InputError(self.path, f"{problem} Give each its own number", number)
+                if opens:
+                    brackets.open(entity, here, number)
+                if closes:
+                    entity, start = brackets.close(entity, here, number)
+                    spans.append(Span(start, here + 1, entity))
+        brackets.check_closed()
+        # Like the official scorer, keep a repeated span in the entity that appears first.
+        ranks = {entity: rank for rank, entity in enumerate(brackets.opened)}
+        return in_order({s[:2]: s for s in sorted(spans, key=lambda s: -ranks[s.entity])}.values())
+
+
+def _word_column(rows: list[str], sentences: list[int]) -> int | None:
+    """The column after the one that counts the words, if only names and numbers come before."""
+    if not rows:
+        return _USUAL_WORD_COLUMN
+    table = [_cells(row) for row in rows]
+    width = median_high(
+        len(cells) + (_ends_in_tab(row) and not _is_label(cells[-1].strip()))
+        for row, cells in zip(rows, table, strict=True)
+    )
+    columns = [[one[at].strip() if at < len(one) else "" for one in table] for at in range(width)]
+    numeric = [_mostly([_is_number(cell) for cell in column]) for column in columns]
+    if width == 2:
+        return None if numeric[0] else 0
+    within = [one == other for one, other in pairwise(sentences[: len(rows)])]
+    found = None
+    for at, column in enumerate(columns[:-2]):
+        steps = [pair for pair, same in zip(pairwise(column), within, strict=True) if same]
+        rises = [_is_number(a) and _is_number(b) and int(a) < int(b) for a, b in steps]
+        if numeric[at] and _mostly(rises):
+            found = at + 1
+        elif found or not _mostly([a == b for a, b in steps]):
+            break
+    if found and (width == 3 or not numeric[found]):
+        return found
+    # The numbers do not count, or the words are numbers too: only CoNLL-2012's own shape will do.
+    usual = width > _USUAL_WORD_COLUMN + 1 and numeric[1] and numeric[2]
+    return _USUAL_WORD_COLUMN if usual and found in (None, _USUAL_WORD_COLUMN) else None
+
+
+def _mostly(votes: list[bool]) -> bool:
+    """So that one bad line is reported as such, and does not change the layout."""
+    return 2 * sum(votes) >= len(votes)
+
+
+def _is_number(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) <= 18
 
 
 def _is_label(cell: str) -> bool:
     return cell in _NO_MENTION or bool(_BRACKETS.fullmatch(cell))
 
 
-def _has_brackets(cell: str) -> bool:
-    """Those of parses and named entities come with a star."""
-    return ("(" in cell or ")" in cell) and "*" not in cell
+def _is_comment(line: str) -> bool:
+    """A word or a document's name may begin with '#' too."""
+    if not line.lstrip().startswith("#"):
+        return False
+    cells = [cell.strip() for cell in _cells(line)]
+    numbered = len(cells) > 3 and _is_number(cells[1])
+    if _ends_in_tab(line) and (numbered or cells == ["#"]):
+        return False
+    return not (_is_label(cells[-1]) and (numbered or len(cells) == 2))
 
 
-def _cells(line: str) -> tuple[str, str | None]:
-    """The word, and the coreference column if there is one."""
-    cells = line.strip().split("\t") if "\t" in line else line.split()
-    word, last = cells[_WORD if len(cells) > _WORD else 0].strip(), cells[-1].strip()
-    follows_word = len(cells) == 2 or len(cells) > _WORD + 1
+def _cells(line: str) -> list[str]:
+    return line.strip().split("\t") if "\t" in line else line.split()
+
+
+def _ends_in_tab(line: str) -> bool:
+    return line.rstrip(" ").endswith("\t")
+
+
+def _label(line: str, cells: list[str], word_column: int) -> str | None:
+    """The coreference column: "" if it is empty, and None if the line is too short for one."""
+    last = cells[-1].strip() if len(cells) > word_column + 1 else None
+    if not _ends_in_tab(line):
+        return last
     # LitBank leaves the column empty, so the line ends in a tab. Other files have a spare one.
-    if line.rstrip(" ").endswith("\t") and not (follows_word and _has_brackets(last)):
-        return word, "-"
-    return word, last if follows_word and word else None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with path.open("rb") as file:
-            for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-                if b"\r" in raw.rstrip(b"\r\n"):
-                    raise InputError(path, "lines end in CR alone; save with LF or CRLF", number)
-                if len(raw) > MAX_LINE_BYTES:
-                    problem = f"line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
-                    raise InputError(path, problem, number)
-                try:
-                    yield number, raw.decode("utf-8-sig").rstrip("\r\n")
-                except UnicodeDecodeError:
-                    raise InputError(path, "not UTF-8; save the file as UTF-8", number) from None
-    except OSError as error:
-        raise InputError(path, error.strerror or str(error)) from None
+    # The brackets of parses and named entities come with a star.
+    return last if last and ("(" in last or ")" in last) and "*" not in last else ""

@@ -1,7 +1,7 @@
 """Documents as they are read, and as the id arrays at which the clock starts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,14 @@ class Text:
     part: str = "000"
     words: list[str]
     sentences: list[int]  # the sentence that each word is in
-    spans: list[Span]  # distinct, and `in_order`
-    rows: list[str] | None = None  # each word's line, if it came from a file
+    spans: list[Span]  # one for each mention, and `in_order`
+    # By place in `spans`: the (start, stop) of each piece of a discontinuous mention. Its span
+    # runs from the first piece to the last.
+    pieces: dict[int, tuple[tuple[int, int], ...]] = field(default_factory=dict)
+    warning: str = ""  # what the reader had to assume
+    # From a CoNLL file: each word's line, and the '#begin document' line if it gives a name.
+    rows: list[str] | None = None
+    header: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,8 +9,8 @@ from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
 from dcabench.coref.checks import verify
-from dcabench.coref.conll import write_conll
 from dcabench.coref.documents import entities_of
+from dcabench.coref.formats import write_texts
 from dcabench.coref.synthetic import Synthetic
 from dcabench.coref.workload import ConllWorkload, open_conll
 
@@ -34,8 +34,8 @@ class Coreference:
         self, workload: Workload, selection: Selection, data: Any, answers: Any
     ) -> bytes:
         assert isinstance(workload, Synthetic | ConllWorkload)
-        pairs = zip(workload.texts(selection), answers, strict=True)
-        return "".join(write_conll(text, entities_of(choices)) for text, choices in pairs).encode()
+        entities = [entities_of(choices) for choices in answers]
+        return write_texts(workload.texts(selection), entities).encode()
 
     def verify(
         self,

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,17 @@ VARIANTS = {
     "comments": "# a title\n" + CLEAN.replace("\n\n", "\n\n# text = what follows\n"),
     "letter case": CLEAN.replace("#begin document", "# Begin Document").replace("#end", "#END"),
     "no bars": CLEAN.replace("|", ""),
+    "no part column": CLEAN.replace("tale\t1\t", "tale\t"),
+    "no part or tag column": CLEAN.replace("tale\t1\t", "tale\t").replace("\t*", ""),
+    "number first": CLEAN.replace("tale\t1\t", ""),
+    "three columns": CLEAN.replace("tale\t1\t", "").replace("\t*", ""),
+    "three columns, last empty": re.sub(r"tale\t1\t|\t\*|-$", "", CLEAN, flags=re.M),
+    "two columns": re.sub(r"tale\t1\t\d\t|\t\*", "", CLEAN),
+    "a column for the sentence": CLEAN.replace("tale\t1\t", "tale\t1\t9\t"),
+    "a part that is no number": CLEAN.replace("tale\t1\t", "tale\t-\t"),
+    "numbers that do not count": re.sub(r"\t1\t\d", "\t1\t0", CLEAN),
+    "typed entities": CLEAN.replace("(3|", "(person-3-Jo%2C_2").replace("3)", "person-3-Jo%2C_2)"),
+    "a comment that ends like a word": CLEAN.replace("\n\n", "\n\n# text = and so -\n"),
     "no final newline": CLEAN.rstrip(),
 }
 
@@ -79,6 +91,9 @@ def test_files_as_people_save_them(variant, tmp_path):
         ("\t(4)", "\t(four)\t", 7, "bad coreference column"),
         ("\t(4)", "\t(" + "4" * 5000 + ")", 7, "bad coreference column"),
         ("\t*\t(4)", "", 7, "expected document, part"),
+        ("tale\t1\t1\tZoë", "tale\t1\tZoë", 7, "word (column 4)"),
+        ("#\t*\t-", "#\t*\t(a-9)(b-9)", 4, "are a-9 and b-9 one entity or two?"),
+        ("(3|(4)", "(3\ntale 1 1 w * 9)", 3, "'9)' closes no open mention"),
         ("\t", ";", 2, "tabs or spaces"),
         ("#end document\n", "", 1, "no '#end document'"),
         ("#end document\n", CLEAN, 9, "began on line 1"),
@@ -203,6 +218,7 @@ def test_synthetic_documents_follow_the_seed():
 
 def test_litbank(litbank):
     source = workload(litbank)
+    assert source.content_hash == "6d97210b54299281"  # which stored runs carry
     sizes = {name: sum(entry.mentions for entry in one) for name, one in source.splits.items()}
     assert sizes == {"all": 29_103, "train": 23_218, "dev": 3_053, "test": 2_832}
     texts = source.texts(Selection(candidates=5, split="all"))
@@ -231,3 +247,83 @@ def test_old_mac_line_ends_are_named(tmp_path):
     (tmp_path / "a.conll").write_bytes(_document("a").replace("\n", "\r").encode())
     with pytest.raises(InputError, match="CR alone"):
         open_conll(tmp_path)
+
+
+NO_PART_COLUMN = """#begin document (walk); part 000
+walk 0 Ida NNP * (1)
+walk 1 said VBD * -
+walk 2 she PRP * (1)
+walk 3 fed VBD * -
+walk 4 the DT * (2
+walk 5 goat NN * 2)
+
+#end document
+""".replace(" ", "\t")
+THREE_COLUMNS = (
+    "# begin document \n0\tThe\t(animal-1\n1\tgoat\tanimal-1)\n2\tleft\t_\n"
+    "3\tOld\t(place-2-Old_Town\n4\tTown\tplace-2-Old_Town)\n5\tbut\t_\n"
+    "6\tit\t(animal-1)\n7\t\t_\n8\treturned\t_\n# end document"
+)
+
+
+def entities(text):
+    found = {}
+    for start, stop, entity in text.spans:
+        found.setdefault(entity, []).append(" ".join(text.words[start:stop]))
+    return list(found.values())
+
+
+def test_tags_are_not_taken_for_words(tmp_path):
+    (text,) = read(save(tmp_path, NO_PART_COLUMN))
+    assert entities(text) == [["Ida", "she"], ["the goat"]]
+
+
+def test_the_layout_of_gum(tmp_path):
+    (text,) = read(save(tmp_path, THREE_COLUMNS))
+    assert entities(text) == [["The goat", "it"], ["Old Town"]]
+    assert (text.name, text.words[7:]) == ("tale", ["", "returned"])
+    assert write_conll(text, [0, 1, 1]).splitlines()[:6] == [
+        "#begin document (tale); part 000",  # so that several can share a file
+        *("0\tThe\t(0", "1\tgoat\t0)", "2\tleft\t_", "3\tOld\t(1", "4\tTown\t1)"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{word} {tag}",
+        "{tag} {word}",
+        "walk {word} {tag} *",
+        "walk 0 {word} {tag} *",
+        "{word} {number} {tag} *",
+        "{number} 0 {word} {tag}",
+        "walk 0 {number}",
+        "{number}",
+        "",
+    ],
+)
+def test_a_layout_that_hides_the_word_is_refused(layout, tmp_path):
+    rows = [line.split() for line in NO_PART_COLUMN.splitlines()[1:7]]
+    lines = [f"{layout.format(number=r[1], word=r[2], tag=r[3])} {r[-1]}" for r in rows]
+    path = save(tmp_path, "\n".join(["#begin document a", *lines, "#end document"]))
+    with pytest.raises(InputError, match=":2: cannot tell which column holds the word"):
+        read(path)
+
+
+def test_predictions_keep_the_header_that_the_scorer_matches(tmp_path):
+    (text,) = read(save(tmp_path, CLEAN.replace("(tale); part 001", "tale; ")))
+    assert write_conll(text, [0, 1, 2]).startswith("#begin document tale; \n")
+
+
+def test_a_mention_that_closes_under_another_number_is_read_with_a_warning(tmp_path, caplog):
+    source = workload(save(tmp_path, CLEAN.replace("3)", "4)")))
+    assert source.texts(Selection(candidates=5))[0].spans == [(0, 2, 3), (0, 1, 4), (4, 5, 4)]
+    assert caplog.text.count(":3: '4)' closes no open mention; read as '3)'") == 1
+
+
+def test_predictions_that_brackets_cannot_show_come_with_a_warning(tmp_path, caplog):
+    content = "#begin document a\nw (1\nx (2\ny 1)\nz 2)\n#end document"
+    source, selection = workload(save(tmp_path, content)), Selection(candidates=5)
+    for choice, warned in ((-1, False), (0, True)):
+        Coreference().predictions(source, selection, None, [np.array([-1, choice])])
+        assert ("one predicted entity cross" in caplog.text) == warned
