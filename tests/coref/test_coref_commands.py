@@ -4,6 +4,7 @@ import pytest
 from dcabench import UsageError, evaluate, run_sweep, train
 from dcabench.core.interfaces import Selection
 from dcabench.coref.conll import read_conll, write_conll
+from dcabench.coref.formats import read_texts
 from dcabench.coref.scoring import count, metrics
 from dcabench.coref.synthetic import Synthetic
 from dcabench.store import load_run
@@ -46,3 +47,29 @@ def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path
     pairwise, decentralized = rows.peak_memory_bytes
     assert decentralized > pairwise + 2 * 2000 * 16 * 32 * 4  # its messages
     assert [record.diagnostic for record in load_run(tmp_path).records] == [False, True]
+
+
+def test_conllu_goes_from_training_to_predictions(tmp_path):
+    """With a zero, and two mentions that have the same ends."""
+    words = [
+        ("1", "them", "Entity=(e1-x-1(e2[1/2]-x-1)"),
+        ("2", "today", "_"),
+        ("3", "all", "Entity=(e2[2/2]-x-1)e1)"),
+        ("3.1", "_", "Entity=(e2-x-1)"),
+    ]
+    rows = "".join("\t".join([number, word, *"_" * 7, misc]) + "\n" for number, word, misc in words)
+    (data := tmp_path / "data").mkdir()
+    for split in ("train", "dev", "test"):
+        (data / f"en-{split}.conllu").write_text(f"# global.Entity = eid-etype-head\n{rows}\n")
+    workload, out, answers = f"conll:{data}", tmp_path / "model", tmp_path / "answers.conllu"
+    train.train_method(method="pairwise", workload=workload, out=out, settings={"vocabulary": 8})
+    for backend in ("reference", "tuned"):
+        result = evaluate.evaluate_checkpoint(
+            checkpoint=out, workload=workload, predictions=answers, backend=backend
+        )
+        ((_, text),) = read_texts(answers)
+        assert (text.name, text.pieces) == ("en-test", {0: ((0, 1), (2, 3))})
+        assert len(text.spans) == 3
+        response = {at: span.entity for at, span in enumerate(text.spans)}
+        sums = np.array(count({0: 0, 1: 1, 2: 0}, response))
+        assert result["conll_f1"] == pytest.approx(metrics(sums)["conll_f1"])
