@@ -83,9 +83,13 @@ def test_a_list_from_training_is_reused_by_prior_and_a_documents_own_is_kept():
     assert ids(index, document("[Arno]", candidates=())) == []
 
 
-def test_a_list_that_lacks_its_training_label_is_not_reused():
-    index = AliasIndex(ENTITIES, [document("[Le Plat]", ("singer",), (Listed("zurich", 1.0),))])
-    assert ids(index, document("[Le Plat]!"))[0] == "singer"
+def test_an_index_over_prepared_training_lists_answers_as_the_one_that_made_them():
+    training = [document("[Arno] sang", ("singer",)), document("[Wolman] has", ("wd",))]
+    first = AliasIndex(ENTITIES, training)
+    second = AliasIndex(ENTITIES, [first.attach(one, leave_out=True) for one in training])
+    new = document("[Wolman] and [Arno]")
+    assert second.attach(new) == first.attach(new)
+    assert ids(second, new)[0] == "singer"
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

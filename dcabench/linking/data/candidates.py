@@ -20,19 +20,33 @@ from dcabench.linking.data.annotations import (
 )
 from dcabench.linking.data.text import Entity
 
+LIMIT = 50  # candidates of a mention
+
 # Chosen on NCBI Disease's development split.
 _SHARPNESS = 20.0  # an inexact match weighs exp(_SHARPNESS * cosine)
 _FREQUENCY_POWER = 0.5  # times (1 + the entity's training mentions) to this power
 _POPULARITY_POWER = 0.25
 _INEXACT_SHARE = 0.1  # of the prior, at most, when there are exact matches
 _NAMES_PER_CANDIDATE = 8  # nearest names to look at; an entity has several
-_CACHED_LISTS = 1 << 16
+_ENTITIES_PER_CANDIDATE = 2  # nearest entities to weigh
+_CACHED_NAMES = 1 << 14
 
 _QUALIFIER = re.compile(r" \([^()]*\)$")  # as in "Arno (singer)"
 _ACCENT, _WORD = re.compile("[\u0300-\u036f]"), re.compile(r"[^\W_]+")
 
-_Labels = Counter[tuple[str, str]]  # mentions by name and entity id
 _List = tuple[Listed, ...]
+_tie_break = lru_cache(1 << 18)(by_hash)
+
+
+class _Own:
+    """What one training document adds to the index."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, Counter[str]] = {}  # mentions by name and entity id
+        self.frequency: Counter[str] = Counter()
+
+
+_NOTHING = _Own()
 
 
 class AliasIndex:
@@ -46,17 +60,19 @@ class AliasIndex:
         self._popularity: dict[str, float] = {}
         self._frequency: Counter[str] = Counter()
         # By text and not by id, so that a document that is there twice is left out twice.
-        self._labels: dict[str, _Labels] = defaultdict(Counter)
+        self._own: dict[str, _Own] = defaultdict(_Own)
         self._listed: dict[str, Counter[_List]] = defaultdict(Counter)
+        self._origins: dict[_List, tuple[str, _Own]] = {}  # a list's first mention and document
         for entity in entities:
             self._add_entity(entity)
         for document in training:
             self._add_document(document)
         self._names = sorted(self._named)
-        self._list = lru_cache(_CACHED_LISTS)(self._build_list)
+        self._list = lru_cache(_CACHED_NAMES)(self._build_list)
+        self._nearest = lru_cache(_CACHED_NAMES)(self._find_nearest)
 
     def attach(
-        self, document: AnnotatedDocument, limit: int = 50, *, leave_out: bool = False
+        self, document: AnnotatedDocument, limit: int = LIMIT, *, leave_out: bool = False
     ) -> AnnotatedDocument:
         """Give up to `limit` candidates to each annotation that has no list.
 
@@ -66,13 +82,12 @@ class AliasIndex:
         """
         if all(one.candidates is not None for one in document.annotations):
             return document
-        own = self._labels.get(document.text) if leave_out else None
-        hidden = frozenset((own or {}).items())
+        own = self._own.get(document.text, _NOTHING) if leave_out else _NOTHING
         annotations = []
         for one, long_form in zip(document.annotations, long_forms(document), strict=True):
             if one.candidates is None:
                 name = long_form or document.text[one.start : one.end]
-                listed = self._list(name, limit, hidden)
+                listed = self._list(name, limit, own)
                 one = replace(one, candidates=listed, long_form=long_form)
             annotations.append(one)
         return replace(document, annotations=tuple(annotations))
@@ -86,25 +101,27 @@ class AliasIndex:
                 self._known.add((name, entity.id))
 
     def _add_document(self, document: AnnotatedDocument) -> None:
-        labels = self._labels[document.text]
+        own = self._own[document.text]
         for one, long_form in zip(document.annotations, long_forms(document), strict=True):
             text = document.text[one.start : one.end]
             if one.candidates:
-                self._listed[one.long_form or text][_without_file_order(one)] += 1
+                listed = _without_file_order(one)
+                self._listed[one.long_form or text][listed] += 1
+                self._origins.setdefault(listed, (long_form or text, own))
             for name in {_normalise(text), _normalise(long_form or text)} - {""}:
                 for id_ in one.gold or ():
-                    labels[name, id_] += 1
+                    own.names.setdefault(name, Counter())[id_] += 1
+                    own.frequency[id_] += 1
                     self._frequency[id_] += 1
                     self._named[name][id_] = self._named[name].get(id_, 0) + 1
 
-    def _build_list(
-        self, text: str, limit: int, hidden: frozenset[tuple[tuple[str, str], int]]
-    ) -> _List:
-        name, own = _normalise(text), dict(hidden)
-        counts = self._counts(name, own)
-        if listed := self._training_list(text, counts):
-            return listed[:limit]
-        exact = self._exact_priors(name, counts)
+    def _build_list(self, text: str, limit: int, own: _Own) -> _List:
+        listed = self._training_list(text)
+        return listed[:limit] if listed else self._search(text, limit, own)
+
+    def _search(self, text: str, limit: int, own: _Own) -> _List:
+        name = _normalise(text)
+        exact = self._exact_priors(name, self._counts(name, own))
         share = min(_INEXACT_SHARE, min(exact.values()) / 2) if exact else 1.0
         weights = self._inexact_weights(name, limit, own)
         inexact = _best({id_: weights[id_] for id_ in weights.keys() - exact.keys()}, limit)
@@ -113,22 +130,25 @@ class AliasIndex:
         total = sum(weight for _, weight in found)
         return tuple(Listed(id_, float(f"{weight / total:.6g}")) for id_, weight in found)
 
-    def _counts(self, name: str, own: Mapping[tuple[str, str], int]) -> dict[str, int]:
+    def _counts(self, name: str, own: _Own) -> dict[str, int]:
         """The entities of this name with their training mentions, less a document's `own`."""
         counts = {}
         for id_, count in self._named.get(name, {}).items():
-            count -= own.get((name, id_), 0)
+            count -= own.names[name][id_] if name in own.names else 0
             if count or (name, id_) in self._known:
                 counts[id_] = count
         return counts
 
-    def _training_list(self, text: str, counts: Mapping[str, int]) -> _List | None:
-        """The commonest list of those that hold the most training labels of this text."""
+    def _training_list(self, text: str) -> _List | None:
+        """The commonest list that the training split has for this text."""
         if not (lists := self._listed.get(text)):
             return None
-        held = {listed: sum(counts.get(one.id, 0) for one in listed) for listed in lists}
-        best = max(lists, key=lambda listed: (held[listed], lists[listed]))
-        return best if held[best] or not any(counts.values()) else None
+        listed = lists.most_common(1)[0][0]
+        # A prepared folder holds this index's own lists, each made without its document's labels.
+        # A new mention should get a list that has them, as a test document's does.
+        name, own = self._origins[listed]
+        searched = self._search(name, LIMIT, own)
+        return None if {one.id for one in listed} == {one.id for one in searched} else listed
 
     def _exact_priors(self, name: str, counts: Mapping[str, int]) -> dict[str, float]:
         """By training mentions. The knowledge base adds one, shared out by popularity."""
@@ -139,48 +159,45 @@ class AliasIndex:
         total, mentions = sum(weights.values()), sum(counts.values()) + 1
         return {id_: (counts[id_] + weight / total) / mentions for id_, weight in weights.items()}
 
-    def _inexact_weights(
-        self, name: str, limit: int, own: Mapping[tuple[str, str], int]
-    ) -> dict[str, float]:
-        own_frequency: Counter[str] = Counter()
-        for (_, id_), count in own.items():
-            own_frequency[id_] += count
+    def _inexact_weights(self, name: str, limit: int, own: _Own) -> dict[str, float]:
         weights: dict[str, float] = {}
-        for other, closeness in self._nearest(name, _NAMES_PER_CANDIDATE * limit):
-            for id_ in self._counts(other, own) if own else self._named[other]:
+        for at, closeness in zip(*self._nearest(name, _NAMES_PER_CANDIDATE * limit), strict=True):
+            other = self._names[at]
+            for id_ in self._counts(other, own) if other in own.names else self._named[other]:
                 if id_ not in weights:
-                    frequency = 1 + self._frequency.get(id_, 0) - own_frequency.get(id_, 0)
+                    frequency = 1 + self._frequency.get(id_, 0) - own.frequency.get(id_, 0)
                     popularity = 1 + self._popularity.get(id_, 0)
                     weights[id_] = (
                         closeness * frequency**_FREQUENCY_POWER * popularity**_POPULARITY_POWER
                     )
+            if len(weights) >= _ENTITIES_PER_CANDIDATE * limit:
+                break
         return weights
 
-    def _nearest(self, name: str, count: int) -> list[tuple[str, float]]:
-        """Names by falling cosine, each with exp(_SHARPNESS * cosine)."""
+    def _find_nearest(self, name: str, count: int) -> tuple[Iterable[int], Iterable[float]]:
+        """The places of names by falling cosine, and for each exp(_SHARPNESS * cosine)."""
         if not name or not self._names:
-            return []
-        vectorizer, analyse, names = self._triples  # names: [triples, names]
-        known = vectorizer.vocabulary_
-        rows = sorted({known[triple] for triple in analyse(name) if triple in known})
+            return (), ()
+        columns, idf, analyse, names = self._triples  # names: [triples, names]
+        rows = sorted({columns[triple] for triple in analyse(name) if triple in columns})
         if not rows:
-            return []
-        query = vectorizer.idf_[rows]  # [t]; `transform` costs more than the search itself
+            return (), ()
+        query = idf[rows]  # [t]; the vectorizer's `transform` costs more than the search itself
         cosines = (query / np.linalg.norm(query)) @ names[rows]  # [t] @ [t, names] -> [names]
-        near = np.flatnonzero(cosines)
+        near = np.flatnonzero(cosines > 0)
         if len(near) > count:
             near = near[cosines[near] >= np.partition(cosines[near], -count)[-count]]
         near = near[np.argsort(-cosines[near], kind="stable")[:count]]
-        closeness = np.exp(_SHARPNESS * cosines[near]).tolist()
-        return [(self._names[at], one) for at, one in zip(near.tolist(), closeness, strict=True)]
+        # Views are as small as arrays in the cache, and yield plain numbers.
+        return near.astype(np.int32).data, np.exp(_SHARPNESS * cosines[near]).data
 
     @cached_property
-    def _triples(self) -> tuple[Any, Any, Any]:
+    def _triples(self) -> tuple[Any, Any, Any, Any]:
         from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
 
         vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), binary=True)
         names = vectorizer.fit_transform(self._names).T.tocsr()
-        return vectorizer, vectorizer.build_analyzer(), names
+        return vectorizer.vocabulary_, vectorizer.idf_, vectorizer.build_analyzer(), names
 
 
 def _normalise(text: str) -> str:
@@ -194,6 +211,5 @@ def _without_file_order(annotation: Annotation) -> _List:
 
 
 def _best(weights: Mapping[str, float], limit: int) -> list[tuple[str, float]]:
-    floor = min(sorted(weights.values(), reverse=True)[:limit], default=0)
-    kept = [pair for pair in weights.items() if pair[1] >= floor]  # few are left to hash
-    return sorted(kept, key=lambda pair: (-pair[1], by_hash(pair[0])))[:limit]
+    ranked = sorted((-weight, _tie_break(id_), id_) for id_, weight in weights.items())
+    return [(id_, -weight) for weight, _, id_ in ranked[:limit]]

@@ -14,7 +14,7 @@ from dcabench.linking.data.formats.limits import within_limits
 from dcabench.linking.data.formats.offsets import Marked, annotate
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 
-MAX_FILE_BYTES = 128 << 20  # the graph takes about twenty times that in memory
+MAX_FILE_BYTES = 128 << 20  # the whole graph is held in memory
 
 _NIF = "http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#"
 _TEXT, _CONTEXT, _ANCHOR = f"{_NIF}isString", f"{_NIF}referenceContext", f"{_NIF}anchorOf"
