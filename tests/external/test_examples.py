@@ -1,0 +1,87 @@
+"""The example programs, through the commands that users run."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dcabench import evaluate_checkpoint
+from dcabench.evaluate import main as evaluate
+from dcabench.store import load_run
+from dcabench.sweep import main as sweep
+from dcabench_baselines.external import Command
+from dcabench.linking.data.text import Candidate, Mention, TextDocument
+from made_up_data import write_lines
+
+SPACY = Path(__file__).parents[2] / "examples" / "spacy_linker"
+CANDIDATES = [{"id": "Arno", "prior": 0.5}, {"id": "Arno_(singer)", "prior": 0.45}]
+SENTENCES = {"Arno": "Arno floods the valley.", "Arno_(singer)": "Arno sings a song."}
+
+
+@pytest.fixture
+def workload(tmp_path):
+    """The prior gets half of it right, and the context all."""
+    folder = tmp_path / "arno"
+    (folder / "splits").mkdir(parents=True)
+    write_lines(folder / "entities.jsonl", [{"id": id_, "title": id_} for id_ in SENTENCES])
+    mention = {"start": 0, "end": 4, "candidates": CANDIDATES}
+    documents = [
+        {"id": gold, "text": text, "mentions": [mention | {"gold": gold}]}
+        for gold, text in SENTENCES.items()
+    ]
+    for split in ("train", "dev", "test"):
+        write_lines(folder / "splits" / f"{split}.jsonl", documents)
+    return folder
+
+
+@pytest.mark.parametrize("method", ["command", "nif"])
+def test_a_sweep_scores_the_example(method, workload, python, port, tmp_path, new_processes):
+    settings = [f"run={python('examples/command_program.py')}"]
+    if method == "nif":
+        pytest.importorskip("rdflib")
+        url = f"http://ann:hunter2@127.0.0.1:{port}/"
+        settings = [f"run={python('examples/nif_service.py', port)}", f"url={url}"]
+    flags = ["--workload", f"jsonl:{workload}", "--candidates", "2", "--quick", "--device", "cpu"]
+    out = tmp_path / "run"
+    assert sweep([*flags, "--methods", method, "--set", *settings, "--out", str(out)]) == 0
+    (record,) = load_run(out).records
+    assert (record.status, record.accuracy) == ("ok", 0.5)
+    assert {"adapter", "linker"} <= set(record.stage_shares)
+    assert not new_processes()
+    stored = "".join(file.read_text() for file in out.rglob("*.json"))
+    assert "hunter2" not in stored
+    assert str(SPACY.parent) not in stored
+
+
+@pytest.mark.parametrize(("act", "cause"), [("crash", "on fire"), ("banner", "logs on stderr")])
+def test_evaluate_reports_a_failure_in_one_line(workload, python, capsys, act, cause):
+    run = python("tests/external/scripted_program.py", act)
+    flags = ["--method", "command", "--workload", f"jsonl:{workload}", "--set", f"run={run}"]
+    assert evaluate(flags) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_spacy_learns_from_the_context(workload, load, tmp_path):
+    if not (python := os.environ.get("DCABENCH_SPACY_PYTHON")):
+        pytest.skip("DCABENCH_SPACY_PYTHON does not name the Python of an environment with spaCy")
+    np.save(workload / "entities.npy", np.eye(2, 8, dtype=np.float32))
+    train = [python, "-Em", "spacy", "train", SPACY / "config.cfg", "--code", SPACY / "workload.py"]
+    train += ["--paths.workload", workload, "--output", tmp_path, "--corpora.dev.every", "1"]
+    train += ["--training.max_steps", "40", "--training.eval_frequency", "20"]
+    subprocess.run(train, check=True)
+    (workload / "entities.npy").unlink()
+    run = shlex.join([python, str(SPACY / "link.py"), str(tmp_path / "model-best")])
+    scores = evaluate_checkpoint(method="command", workload=f"jsonl:{workload}", settings={"run": run})
+    assert scores["accuracy"] == 1
+
+    # Inside a token, nested, unknown to the model, and without candidates.
+    text, spans = "😀 The Arnoside  bank", [(6, 10, "Arno"), (6, 20, "New"), (16, 20, None)]
+    mentions = tuple(
+        Mention(start, end, text[start:end], (Candidate(id_, id_, 1.0),) if id_ else ())
+        for start, end, id_ in spans
+    )
+    assert load(Command, run=run).link(TextDocument("odd", text, mentions)) == ["Arno", "New", None]
