@@ -71,7 +71,9 @@ def read_kb(workload: Path) -> Callable[[Vocab], WorkloadKB]:
 
 
 @spacy.registry.readers("workload_split")
-def read_split(workload: Path, split: str, every: int = 1) -> Callable[[Language], Iterator[Example]]:
+def read_split(
+    workload: Path, split: str, every: int = 1
+) -> Callable[[Language], Iterator[Example]]:
     def read(nlp: Language) -> Iterator[Example]:
         for document in islice(_lines(Path(workload, "splits", f"{split}.jsonl")), 0, None, every):
             mentions = [one for one in document["mentions"] if one.get("gold")]
@@ -79,7 +81,9 @@ def read_split(workload: Path, split: str, every: int = 1) -> Callable[[Language
                 continue
             doc, spans = make_doc(nlp, document["text"], mentions, CANDIDATES)
             gold = Doc(doc.vocab).from_bytes(doc.to_bytes(exclude=["user_data"]))
-            labels = (one["gold"] if isinstance(one["gold"], str) else one["gold"][0] for one in mentions)
+            labels = (
+                one["gold"] if isinstance(one["gold"], str) else one["gold"][0] for one in mentions
+            )
             gold.ents = filter_spans(
                 Span(gold, span.start, span.end, span.label, kb_id=label)
                 for span, label in zip(spans, labels, strict=True)

@@ -167,6 +167,16 @@ def test_a_failure_to_start(start, new_processes, act, cause):
     assert not new_processes()
 
 
+def test_an_interrupted_call_is_not_answered_in_the_next(start, document, monkeypatch):
+    linker = start()
+    with monkeypatch.context() as patch:
+        patch.setattr(linker, "_read", lambda _: signal.default_int_handler(signal.SIGINT, None))
+        with pytest.raises(KeyboardInterrupt):
+            linker.link(document())
+    with pytest.raises(LinkerError, match="interrupt"):
+        linker.link(document())
+
+
 def test_a_file_that_is_no_program(load, tmp_path):
     (tmp_path / "notes").write_text("no first line says how to run this")
     (tmp_path / "notes").chmod(0o755)

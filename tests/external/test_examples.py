@@ -1,5 +1,6 @@
 """The example programs, through the commands that users run."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -10,10 +11,10 @@ import pytest
 
 from dcabench import evaluate_checkpoint
 from dcabench.evaluate import main as evaluate
+from dcabench.linking.data.text import Candidate, Mention, TextDocument
 from dcabench.store import load_run
 from dcabench.sweep import main as sweep
 from dcabench_baselines.external import Command
-from dcabench.linking.data.text import Candidate, Mention, TextDocument
 from made_up_data import write_lines
 
 SPACY = Path(__file__).parents[2] / "examples" / "spacy_linker"
@@ -26,14 +27,14 @@ def workload(tmp_path):
     """The prior gets half of it right, and the context all."""
     folder = tmp_path / "arno"
     (folder / "splits").mkdir(parents=True)
-    write_lines(folder / "entities.jsonl", [{"id": id_, "title": id_} for id_ in SENTENCES])
+    write_lines(folder / "entities.jsonl", [json.dumps({"title": id_}) for id_ in SENTENCES])
     mention = {"start": 0, "end": 4, "candidates": CANDIDATES}
     documents = [
         {"id": gold, "text": text, "mentions": [mention | {"gold": gold}]}
         for gold, text in SENTENCES.items()
     ]
     for split in ("train", "dev", "test"):
-        write_lines(folder / "splits" / f"{split}.jsonl", documents)
+        write_lines(folder / "splits" / f"{split}.jsonl", map(json.dumps, documents))
     return folder
 
 
@@ -75,7 +76,9 @@ def test_spacy_learns_from_the_context(workload, load, tmp_path):
     subprocess.run(train, check=True)
     (workload / "entities.npy").unlink()
     run = shlex.join([python, str(SPACY / "link.py"), str(tmp_path / "model-best")])
-    scores = evaluate_checkpoint(method="command", workload=f"jsonl:{workload}", settings={"run": run})
+    scores = evaluate_checkpoint(
+        method="command", workload=f"jsonl:{workload}", settings={"run": run}
+    )
     assert scores["accuracy"] == 1
 
     # Inside a token, nested, unknown to the model, and without candidates.

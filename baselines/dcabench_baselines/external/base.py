@@ -33,6 +33,10 @@ class LinkerError(OSError):
     """The linker hung, crashed or refused."""
 
 
+class BadAnswerError(LinkerError, WrongAnswerError):
+    """What the linker said is not an answer."""
+
+
 class External(TextLinker):
     _program: Program | None = None
 
@@ -53,9 +57,7 @@ class External(TextLinker):
         """The start of something that the linker said, fit for a record."""
         return quote_start(text, self.settings)
 
-    def _failure(
-        self, problem: str, kind: type[LinkerError | WrongAnswerError] = LinkerError
-    ) -> Exception:
+    def _failure(self, problem: str, kind: type[LinkerError] = LinkerError) -> Exception:
         """Stops the program, since its next answer might be to an earlier document."""
         if self._program and (tail := quote_end(self._program.stop(), self.settings)):
             problem += f"; its stderr ends: {tail}"

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from dcabench.core.errors import UsageError, WrongAnswerError
+from dcabench.core.errors import UsageError
 from dcabench.core.stages import lap
 from dcabench.linking.data.text import TextDocument
 from dcabench_baselines.external.base import (
@@ -18,6 +18,7 @@ from dcabench_baselines.external.base import (
     LINKER,
     MAX_ANSWER_BYTES,
     PROBE,
+    BadAnswerError,
     External,
     ProgramSettings,
     subject,
@@ -39,6 +40,7 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Answer).
 class Command(External):
     role, title, colour = "not collective", "Command", "#332288"
     settings = ProgramSettings
+    _unanswered = False
 
     def validate(self, settings: ProgramSettings) -> None:
         if not settings.run:
@@ -64,22 +66,24 @@ class Command(External):
         return self._ask(document, "timeout")
 
     def _ask(self, document: TextDocument, limit: str) -> list[str | None]:
+        if self._unanswered:  # its next line might be the answer to that one
+            raise self._failure("the program was stopped after an earlier failure or interrupt")
+        self._unanswered = True
         line = self._exchange(document, limit)
         try:
             entities = _decode(line.removeprefix(BOM_UTF8)).entities
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             problem = f"{self._quote(line)!r} to {subject(document)}: {error}; {_FORM}"
-            raise self._failure(problem, WrongAnswerError) from None
+            raise self._failure(problem, BadAnswerError) from None
         if len(entities) != (wanted := len(document.mentions)):
             problem = f"{len(entities)} entities for the {wanted} mentions of {subject(document)}"
-            raise self._failure(problem, WrongAnswerError)
+            raise self._failure(problem, BadAnswerError)
+        self._unanswered = False
         lap(ADAPTER)
         return entities
 
     def _exchange(self, document: TextDocument, limit: str) -> bytes:
         """Reads while it writes, since either pipe may fill."""
-        if self._running.stopped:
-            raise self._failure("the program was stopped after an earlier failure")
         seconds = getattr(self.settings, limit)
         deadline, answer = time.monotonic() + seconds, bytearray()
         unsent = memoryview(_encode(document) + b"\n")
@@ -102,7 +106,7 @@ class Command(External):
                 answer += (part := self._read(document))
                 if len(answer) > MAX_ANSWER_BYTES:
                     problem = f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}; {_FORM}"
-                    raise self._failure(problem, WrongAnswerError)
+                    raise self._failure(problem, BadAnswerError)
                 if b"\n" in part and b"\n" in (answer := answer.lstrip()):
                     break
             elif self._running.fileno() in ready:
@@ -114,13 +118,13 @@ class Command(External):
             problem = (
                 f"{self._quote(bytes(answer))!r} came before all of {subject(document)} was read"
             )
-            raise self._failure(f"{problem}; {_FORM}", WrongAnswerError)
+            raise self._failure(f"{problem}; {_FORM}", BadAnswerError)
         return bytes(answer)  # a second line fails to decode
 
     def _refuse_extra(self, extra: bytes) -> None:
         if extra.strip():
             problem = f"{self._quote(extra)!r} came after the answer; {_FORM}"
-            raise self._failure(problem, WrongAnswerError)
+            raise self._failure(problem, BadAnswerError)
 
     def _write(self, data: memoryview, document: TextDocument) -> memoryview:
         """Returns what did not fit."""

@@ -11,13 +11,14 @@ from typing import Annotated, Any, ClassVar
 import psutil
 from msgspec import Meta
 
-from dcabench.core.errors import UsageError, WrongAnswerError
+from dcabench.core.errors import UsageError
 from dcabench.core.stages import lap
 from dcabench.linking.data.text import TextDocument
 from dcabench_baselines.external.base import (
     ADAPTER,
     LINKER,
     PROBE,
+    BadAnswerError,
     External,
     LinkerError,
     ProgramSettings,
@@ -108,7 +109,7 @@ class Nif(External):
             found = self._messages.read_response(body, document)
         except self._messages.BadNifError as error:
             problem = f"{self._quote(body)!r} to {subject(document)}: {error}"
-            raise self._failure(problem, WrongAnswerError) from None
+            raise self._failure(problem, BadAnswerError) from None
         entities = [
             entity_id(found.get((one.start, one.end), ()), self.kb, self.settings.prefix)
             for one in document.mentions
