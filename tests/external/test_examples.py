@@ -62,7 +62,8 @@ def test_evaluate_reports_a_failure_in_one_line(workload, python, capsys, act, c
     run = python("tests/external/scripted_program.py", act)
     flags = ["--method", "command", "--workload", f"jsonl:{workload}", "--set", f"run={run}"]
     assert evaluate(flags) != 0
-    (line,) = capsys.readouterr().err.splitlines()
+    *_, line = capsys.readouterr().err.splitlines()  # after the progress of the first load
+    assert line.startswith("dcabench evaluate: ")
     assert cause in line
 
 
