@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from dcabench import TextLinker
 
@@ -62,7 +62,7 @@ class Load:
 class Hold(_Known):
     """A brief process lives for one call. Two idle forks share a forked model."""
 
-    settings: Any = Load
+    settings: ClassVar[Any] = Load
 
     def setup(self) -> None:
         place, mib = self.settings.place, self.settings.mib
@@ -90,7 +90,7 @@ class Place:
 class Busy(_Known):
     """Computes for `BUSY_S`, then sleeps as long, so that wall time is no stand-in."""
 
-    settings: Any = Place
+    settings: ClassVar[Any] = Place
 
     def setup(self) -> None:
         if self.settings.place != "model":

@@ -171,7 +171,12 @@ class Bench:
         if isinstance(flops := counts.get(key), Failure):  # it may have run another backend
             warnings.append(f"no operation count: {flops.detail}")
             flops = None
-        unranked = self._unranked(one)
+        remembers = None
+        if one.may_remember:
+            remembers = self._run(one, remembering_pass, one.job, self._pool.lenient_limits())
+        if isinstance(remembers, Failure):
+            warnings.append(f"faster on repeats: checking why failed: {remembers.detail}")
+        unranked = [found for found in (remembers, one.extra_threads) if isinstance(found, str)]
         one.add(
             memory=memory,
             latency_s=percentiles(one.calls_s),
@@ -193,12 +198,6 @@ class Bench:
         if isinstance(memory, Memory) and limit and (memory.total_bytes or 0) > limit:
             return too_large(limit)  # with its other processes, which no watch sees
         return memory
-
-    def _unranked(self, one: _Measurement) -> list[str]:
-        remembers = None
-        if one.may_remember:
-            remembers = self._run(one, remembering_pass, one.job, self._pool.lenient_limits())
-        return [found for found in (remembers, one.extra_threads) if isinstance(found, str)]
 
     def _matrix_rate(self, point: Point) -> float | None:
         known = self._rates.get(point.device)

@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -102,6 +104,17 @@ def test_private_settings_reach_the_method_but_no_file(tmp_path):
 )
 def test_processor_time_beyond_the_threads(usage, threads, flagged):
     assert guards.exceeds(usage, threads) == flagged
+
+
+@pytest.mark.parametrize(("processors", "flagged"), [(2, True), (0, False)])
+def test_extra_threads_must_show_on_a_second_look(processors, flagged):
+    subject = SimpleNamespace(
+        job=SimpleNamespace(point=SimpleNamespace(threads=1, device="cpu")),
+        tree=SimpleNamespace(others_cpu_s=lambda: processors * time.perf_counter()),
+        largest=0,
+    )
+    found = guards.extra_threads(subject, [lambda: time.sleep(0.01)], Usage(1, 2, 2))
+    assert (found or "").startswith("extra threads") == flagged
 
 
 def test_extra_threads_are_flagged_given_a_free_core(tmp_path):
