@@ -13,13 +13,18 @@ if TYPE_CHECKING:
     from dcabench.evaluate import evaluate_checkpoint
     from dcabench.link import load_linker
     from dcabench.linking.api import (
+        AnnotatedDocument,
+        Annotation,
         Backend,
         Candidate,
+        CorpusFile,
         Document,
         Entity,
         KnowledgeBase,
+        KnowledgeFile,
         Linker,
         LinkerBackend,
+        Listed,
         Mention,
         Model,
         Prediction,
@@ -37,13 +42,18 @@ if TYPE_CHECKING:
     from dcabench.verify import verify_methods
 
 __all__ = [
+    "AnnotatedDocument",
+    "Annotation",
     "Backend",
     "Candidate",
+    "CorpusFile",
     "Document",
     "Entity",
     "KnowledgeBase",
+    "KnowledgeFile",
     "Linker",
     "LinkerBackend",
+    "Listed",
     "Mention",
     "Model",
     "Prediction",

@@ -1,8 +1,10 @@
-"""All that a linker's plug-in sees. `dcabench` gives these names too. It imports no torch."""
+"""All that a plug-in sees. `dcabench` gives these names too. It imports no torch."""
 
 from dcabench.core.interfaces import Backend, Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.sources import CorpusFile, KnowledgeFile
 from dcabench.linking.data.text import Candidate, Entity, Mention, TextDocument
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Ragged
@@ -10,13 +12,18 @@ from dcabench.linking.linker import Linker
 from dcabench.linking.text_linker import TextLinker
 
 __all__ = [
+    "AnnotatedDocument",
+    "Annotation",
     "Backend",
     "Candidate",
+    "CorpusFile",
     "Document",
     "Entity",
     "KnowledgeBase",
+    "KnowledgeFile",
     "Linker",
     "LinkerBackend",
+    "Listed",
     "Mention",
     "Model",
     "Prediction",

@@ -41,6 +41,7 @@ def test_every_figure_on_a_worked_example(tmp_path):
         pytest.param([[RIVER, CLUB]] * 4, False, id="by name"),
         pytest.param([[RIVER, CLUB], [RIVER, CLUB], [CLUB], [CLUB]], True, id="by gold"),
         pytest.param([[RIVER, CLUB], [RIVER], [CLUB], [CLUB, POET]], False, id="by document"),
+        pytest.param([[RIVER, CLUB]] * 2 + [[RIVER]] * 2, False, id="against the gold"),
     ],
 )
 def test_lists_are_flagged_only_if_they_follow_the_gold(tmp_path, lists, flagged):

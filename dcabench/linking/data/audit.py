@@ -12,6 +12,8 @@ _GOLD_FIRST = 0.98  # no honest ranking of ambiguous names is right this often
 _ENOUGH = 20  # mentions, before a share of them says anything
 _LOW_RECALL, _MANY_MISSING, _MANY_WITHOUT_VECTORS = 0.9, 0.05, 0.1
 
+_ListsByGold = dict[frozenset[str], Counter[frozenset[str]]]
+
 
 class LabelCounts(Struct, kw_only=True):
     documents: int = 0
@@ -22,7 +24,7 @@ class LabelCounts(Struct, kw_only=True):
     ambiguous: int = 0  # scored mentions with several candidates, the gold among them
     gold_first: int = 0  # those whose file lists it first
     ambiguous_names: int = 0  # names that occur with several gold entities
-    dependent_names: int = 0  # those with different lists for them
+    dependent_names: int = 0  # those with different lists for them, none against its gold
     repeated_names: int = 0  # names that recur with one gold entity
     unsteady_names: int = 0  # those with different lists all the same
     has_vectors: bool = False
@@ -49,8 +51,7 @@ class LabelCounter:
     def __init__(self, entities: Container[str]) -> None:
         self._entities, self._counts = entities, LabelCounts()
         self._ranks: Counter[int] = Counter()
-        # Hashes of candidate sets, by name and then by gold.
-        self._lists: dict[str, dict[frozenset[str], list[int]]] = defaultdict(dict)
+        self._lists: dict[str, _ListsByGold] = defaultdict(dict)  # by name
 
     def add(self, source: AnnotatedDocument, ranked: Labelled) -> None:
         counts = self._counts
@@ -71,22 +72,33 @@ class LabelCounter:
                     counts.ambiguous += 1
                     counts.gold_first += ids[0] in one.gold
                 name = one.long_form or source.text[one.start : one.end]
-                self._lists[name].setdefault(frozenset(one.gold), []).append(hash(frozenset(ids)))
+                self._lists[name].setdefault(frozenset(one.gold), Counter())[frozenset(ids)] += 1
 
     def counts(self) -> LabelCounts:
         counts, names = self._counts, self._lists.values()
         counts.gold_ranks = dict(sorted(self._ranks.items()))
-        several = [set().union(*lists.values()) for lists in names if len(lists) > 1]
+        several = [lists for lists in names if len(lists) > 1]
         counts.ambiguous_names = len(several)
-        counts.dependent_names = sum(len(distinct) > 1 for distinct in several)
-        repeated = [own for lists in names for own in lists.values() if len(own) > 1]
+        counts.dependent_names = sum(map(_follow_gold, several))
+        repeated = [own for lists in names for own in lists.values() if own.total() > 1]
         counts.repeated_names = len(repeated)
-        counts.unsteady_names = sum(len(set(own)) > 1 for own in repeated)
+        counts.unsteady_names = sum(len(own) > 1 for own in repeated)
         return counts
 
 
+def _follow_gold(lists: _ListsByGold) -> bool:
+    """Whether one name's lists differ, other than by lacking their own gold.
+
+    That is what hiding a training document's labels from its own lists does, and it is no leak.
+    """
+    distinct = {one for own in lists.values() for one in own}
+    offered = frozenset().union(*distinct)
+    hidden = any(gold & offered and not gold & one for gold, own in lists.items() for one in own)
+    return len(distinct) > 1 and not hidden
+
+
 def make_audit(counts: LabelCounts, candidates: int | None, notes: Sequence[str] = ()) -> Audit:
-    """At this cap on candidates. `notes` are what the data's source is known for."""
+    """At this cap on candidates. `notes` are the source's own cautions, the chief one first."""
     figures = {
         "gold_recall": counts.recall(candidates),
         "gold_listed_first": _share(counts.gold_first, counts.ambiguous),
@@ -97,7 +109,8 @@ def make_audit(counts: LabelCounts, candidates: int | None, notes: Sequence[str]
     }
     return Audit(
         figures={name: value for name, value in figures.items() if value is not None},
-        warnings=[*notes, *_warnings(counts)],
+        warnings=[*notes[:1], *_warnings(counts)],
+        details=list(notes[1:]),
     )
 
 
