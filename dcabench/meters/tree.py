@@ -64,13 +64,20 @@ class ProcessTree:
             # An orphan gets a new parent; 0 is that of the first process.
             stale = pid not in known or (known[pid] and known[pid] not in alive)
             if stale and (stat := read_stat(pid)):
-                known[pid] = stat.parent
+                known[pid] = 0 if self._is_other_worker(pid, stat) else stat.parent
         self._parents = known
         found = dict.fromkeys(pid for pid in self.named if pid in alive)
         parents = self._ancestors | found.keys()
         while parents := {p for p, of in known.items() if of in parents and p not in found}:
             found |= dict.fromkeys(parents)
         return [pid for pid in found if pid not in self._ancestors]
+
+    def _is_other_worker(self, pid: int, stat: Stat) -> bool:
+        """Our server puts each of its forks in a process group of its own."""
+        with suppress(OSError):
+            served = stat.forked and stat.parent in self._ancestors - {os.getpid()}
+            return served and os.getpgid(pid) == pid != os.getsid(pid)
+        return False
 
     def wait_until_idle(self, most_s: float) -> None:
         """Give the other processes time to finish starting."""

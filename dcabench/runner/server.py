@@ -1,9 +1,7 @@
-"""The far side of `workers`: a process that only imports, and forks a worker for each request.
+"""The far side of `workers`: a process that only imports, and forks workers.
 
 Importing torch takes seconds and forking milliseconds. Nothing is computed here, because a fork
 after torch has started threads or CUDA can hang.
-
-A request gets two replies: the id of the process that serves it, then an answer or an exit code.
 """
 
 import faulthandler
@@ -11,17 +9,22 @@ import gc
 import importlib
 import os
 import pickle
-import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+from typing import Any, TypeVar
 
 from dcabench.core.processes import die_with
-from dcabench.runner.failures import Failure, raised
+from dcabench.runner.failures import raised
 from dcabench.runner.limits import peak_resident_bytes
 
-__all__ = ["Failure", "kill_group", "preload", "serve"]
+Result = TypeVar("Result")
+
+FORK = b"fork"  # a request that is followed by the new worker's end of its connection
+_held: list[object] = []
 
 
 def preload(module: str) -> float:
@@ -32,10 +35,24 @@ def preload(module: str) -> float:
     return time.perf_counter() - start
 
 
-def kill_group(leader: int) -> None:
-    """Kill a process and whatever it started."""
+def signal_group(leader: int, number: int) -> None:
+    """Signal a process and whatever it started."""
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(leader, number)
+
+
+def hold(request: tuple[Callable[[Any], object], Any]) -> None:
+    make, argument = request
+    _held[:] = [make(argument)]
+
+
+def call_held(request: tuple[Callable[[Any, Any], Result], Any]) -> Result:
+    function, argument = request
+    return function(_held[0], argument)
+
+
+def reap(worker: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
 
 
 def _answer(request: bytes) -> bytes:
@@ -49,37 +66,33 @@ def _answer(request: bytes) -> bytes:
         sys.stdout.flush()
 
 
-def _answer_in_child(request: bytes, parent: Connection) -> bytes | int:
-    server = os.getpid()
-    # A file, since a pipe would stay open in any process that the worker leaves behind.
-    with os.fdopen(os.memfd_create("answer"), "w+b") as file:
-        if (child := os.fork()) == 0:
-            code = 1
-            try:
-                parent.close()
-                os.setpgid(0, 0)
-                die_with(server)
-                file.write(_answer(request))
-                file.flush()
-                code = 0
-            finally:
-                os._exit(code)
-        with suppress(ProcessLookupError):
-            os.setpgid(child, child)  # on both sides, so that neither can come too late
-        parent.send(child)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        kill_group(child)
-        file.seek(0)
-        return (file.read() if code == 0 else b"") or code
+def _fork(parent: Connection) -> int:
+    server, connection = os.getpid(), recv_handle(parent)
+    if (child := os.fork()) == 0:
+        try:
+            parent.close()
+            os.setpgid(0, 0)
+            die_with(server)
+            _answer_all(connection)
+        finally:
+            os._exit(1)
+    with suppress(ProcessLookupError):
+        os.setpgid(child, child)  # on both sides, so that neither can come too late
+    os.close(connection)
+    return child
+
+
+def _answer_all(connection: int) -> None:
+    os.set_inheritable(connection, False)
+    with Connection(connection) as parent, suppress(EOFError, ConnectionError):
+        while True:
+            if (request := parent.recv_bytes()) == FORK:
+                parent.send(_fork(parent))
+            else:
+                parent.send_bytes(_answer(request))
 
 
 def serve(parent_id: int, connection: int, last_words: int) -> None:
     die_with(parent_id)
     faulthandler.enable(last_words, all_threads=False)
-    os.set_inheritable(connection, False)
-    with Connection(connection) as parent, suppress(EOFError, ConnectionError):
-        while True:
-            request, fork = parent.recv()
-            if not fork:
-                parent.send(os.getpid())
-            parent.send(_answer_in_child(request, parent) if fork else _answer(request))
+    _answer_all(connection)
