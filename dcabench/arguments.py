@@ -1,13 +1,13 @@
 """What users' words for devices and methods mean, for commands that start no workers."""
 
-from dcabench.runner.devices import choose_device, list_gpus
+from dcabench.runner import devices
 from dcabench.runner.options import check_device
 
 
 def find_device(asked: str) -> str:
     device = asked.strip().lower()
     check_device(device)
-    return choose_device(device, [] if device == "cpu" else list_gpus())[0]
+    return devices.find_device(device)[0]
 
 
 def method_key(asked: str) -> str:

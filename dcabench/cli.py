@@ -1,9 +1,11 @@
 """What the commands share: one-line errors, exit codes and the syntax of `--set`."""
 
 import argparse
+import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn, TextIO, cast
 
 from dcabench.core.assignments import parse_assignments as parse_assignments
 from dcabench.core.errors import UsageError
@@ -27,7 +29,8 @@ class Parser(argparse.ArgumentParser):
 
     def run(self, command: Callable[[argparse.Namespace], int], argv: Sequence[str] | None) -> int:
         try:
-            return command(self.parse_args(argv))
+            with _quiet_once_unread():
+                return command(self.parse_args(argv))
         except UsageError as error:
             problem = str(error)
         except OSError as error:
@@ -37,6 +40,38 @@ class Parser(argparse.ArgumentParser):
             return INTERRUPTED
         print(f"{self.prog}: {problem}", file=sys.stderr)
         return BAD_USAGE
+
+
+@contextmanager
+def _quiet_once_unread() -> Iterator[None]:
+    """After `| head` has left, a command goes on to its own exit code."""
+    stream = _Unread(sys.stdout)
+    try:
+        with redirect_stdout(cast(TextIO, stream)):
+            yield
+    finally:
+        stream.flush()
+
+
+class _Unread:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._try(lambda: self._stream.write(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self._stream.flush)
+
+    def _try(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 class _Join(argparse.Action):

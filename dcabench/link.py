@@ -60,8 +60,11 @@ def _command(arguments: argparse.Namespace) -> int:
         raise InputError(path, "does not exist")
     linker = load_linker(given.pop("checkpoint", None), settings=settings, **given)
     for rows in linker.link_file(path):
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
-        sys.stdout.flush()
+        try:
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:  # nobody reads the rest, and the input may be endless
+            break
     return DONE
 
 

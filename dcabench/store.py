@@ -1,6 +1,8 @@
 """Run folders: `run.json`, and one record per point under `points/`."""
 
 import hashlib
+import sys
+from functools import cache
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,10 @@ _POINTS = "points"
 _RECORDS = "[!.]*.json"
 _LOCK = ".lock"
 _Stored = TypeVar("_Stored", Manifest, Record)
+
+
+class _DamagedError(InputError):
+    pass
 
 
 class _Header(msgspec.Struct):
@@ -80,7 +86,7 @@ def load_run(folder: Path) -> Run:
     if not is_run(folder):
         raise InputError(folder, f"not a run folder; expected one that holds {_MANIFEST}")
     manifest = _read(folder / _MANIFEST, Manifest)
-    stored = [_read(path, Record) for path in (folder / _POINTS).glob(_RECORDS)]
+    stored = filter(None, map(_read_record, (folder / _POINTS).glob(_RECORDS)))
     by_point = {record.point: record for record in stored}
     records = [by_point[point] for point in manifest.points if point in by_point]
     return upgrade_run(Run(name=folder.resolve().name, manifest=manifest, records=records))
@@ -93,6 +99,19 @@ def _file_name(point: Point) -> str:
     return f"{safe}-{hashlib.sha256(msgspec.json.encode(point)).hexdigest()[:8]}.json"
 
 
+def _read_record(path: Path) -> Record | None:
+    try:
+        return _read(path, Record)
+    except _DamagedError as error:
+        _warn_once(f"warning: {error}; its point counts as not measured", path.stat().st_mtime_ns)
+        return None
+
+
+@cache
+def _warn_once(message: str, written_ns: int) -> None:
+    print(message, file=sys.stderr)
+
+
 def _read(path: Path, kind: type[_Stored]) -> _Stored:
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -103,4 +122,4 @@ def _read(path: Path, kind: type[_Stored]) -> _Stored:
             )
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(path, f"damaged: {error}") from None
+        raise _DamagedError(path, f"damaged: {error}") from None

@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from dcabench.core.files import cached_folder
+from dcabench.core.cache import cached_folder
 
 BASELINE = Path("bench", "baseline.json")
 _SOURCES = ("dcabench", "baselines", "bench")

@@ -1,4 +1,4 @@
-"""Atomic writes, the per-user cache, and digests of code."""
+"""Atomic writes, and digests of code."""
 
 import hashlib
 import importlib.util
@@ -27,28 +27,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
-
-
-def cache_root() -> Path:
-    chosen = os.environ.get("DCABENCH_CACHE")
-    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("dcabench")
-
-
-def cached_folder(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`, which `build` fills the first time. It is whole or absent."""
-    folder = cache_root() / name
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".building-") as scratch:
-            draft = Path(scratch, "draft")
-            draft.mkdir()
-            build(draft)
-            try:
-                draft.rename(folder)
-            except OSError:
-                if not folder.is_dir():  # otherwise another process finished first
-                    raise
-    return folder
 
 
 def package_files(spec: ModuleSpec) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from dcabench.core.files import cache_root
+from dcabench.kernels.disk_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,43 +32,11 @@ def kernel(signature: str) -> Callable[[Function], Function]:
     """Compile on import, or load from the cache, so that no call ever pays for either."""
 
     def compile_function(function: Function) -> Function:
-        # Numba only watches the kernel's own file, not the helpers that it takes from others.
-        # It reads this setting when decorating, so other code's caches stay where they are.
-        theirs = numba.config.CACHE_DIR
-        digest = _digest(function.__module__)
-        numba.config.CACHE_DIR = str(cache_root() / "numba" / digest)
-        try:
-            compiler = numba.njit(signature, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-            return cast(Function, compiler(function))
-        finally:
-            numba.config.CACHE_DIR = theirs
+        dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+        if not numba.config.DISABLE_JIT:
+            dispatcher._cache = KernelCache(function)  # in place of `enable_caching`
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+        return cast(Function, dispatcher)
 
     return compile_function
-
-
-@cache
-def _digest(module: str) -> str:
-    """Of `module` and all that it imports from its own package or ours, directly or not.
-
-    A kernel compiles in the helpers and constants that it takes from any of them.
-    """
-    ours = {"dcabench", module.partition(".")[0]}
-    sources: dict[str, bytes] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and name not in sources and name.partition(".")[0] in ours:
-            sources[name] = Path(file).read_bytes()
-            waiting += _imports(sources[name])
-    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
-
-
-def _imports(source: bytes) -> Iterator[str]:
-    """The names of what a module imports at its top level. Some are not modules."""
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)

@@ -1,6 +1,7 @@
 """A description of this machine that is safe to publish."""
 
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyperf
 
 from dcabench.core.records import Machine
 
+CPUINFO = Path("/proc/cpuinfo")
 PACKAGES = ("dcabench", "torch", "numpy", "numba")
 
 # Chosen one by one, because pyperf also collects the host name, the interpreter's path and build
@@ -37,9 +39,13 @@ METADATA_KEYS = (
 
 def processor_info() -> dict[str, str]:
     """What Linux says of the first processor; nothing elsewhere."""
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []
-    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    return next(_processors(), {})
+
+
+def _processors() -> Iterator[dict[str, str]]:
+    for block in CPUINFO.read_text().split("\n\n") if CPUINFO.exists() else []:
+        pairs = (line.partition(":") for line in block.splitlines())
+        yield {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def processor_name() -> str:
@@ -48,7 +54,20 @@ def processor_name() -> str:
     name = info.get("model name") or platform.processor() or platform.machine()
     if "cpu family" in info and "model" in info:
         return f"{name} (family {info['cpu family']}, model {info['model']})"
+    if cores := _arm_cores():
+        return f"{name} ({', '.join(cores)})"
     return name
+
+
+def _arm_cores() -> list[str]:
+    """Each kind of core: Linux names no ARM chip, and one may mix fast cores with slow ones."""
+    keys = ("implementer", "part", "variant")
+    kinds = {
+        " ".join(f"{key} {core.get(f'CPU {key}')}" for key in keys)
+        for core in _processors()
+        if "CPU part" in core
+    }
+    return sorted(kinds)
 
 
 def describe_machine(gpu: str | None) -> Machine:

@@ -44,7 +44,7 @@ class RaplSensor:
         self.start()  # a zone is only known to work once it has been read
 
     def start(self) -> None:
-        self._counters = [_Counter(zone, _energy_uj(zone)) for zone in self._zones]
+        self._counters = [_Counter(zone, _energy_uj(zone)) for zone in _distinct(self._zones)]
 
     def poll(self) -> None:
         for counter in self._counters:
@@ -67,6 +67,29 @@ def open_sensor(domain: str, powercap: Path = POWERCAP) -> Sensor:
         if chosen := [zone for zone in zones if _read(zone / "name").split("-")[0] == name]:
             return RaplSensor(chosen)
     raise SensorError(f"absent: this machine exposes no RAPL {name} counter")
+
+
+def _distinct(zones: list[Path]) -> list[Path]:
+    """Without mirrors: on some AMD machines each die's zone repeats its socket's counter."""
+    kept: list[Path] = []
+    for zone in zones:
+        socket = _socket_of_die(zone)
+        if not any(socket and socket == _socket_of_die(one) and _mirrors(zone, one) for one in kept):
+            kept.append(zone)
+    return kept
+
+
+def _socket_of_die(zone: Path) -> str:
+    """ "package-0" for "package-0-die-3" or a zone nested in it, and otherwise nothing."""
+    top = zone.with_name(":".join(zone.name.split(":")[:2]))
+    socket, die, _ = _read(top / "name").partition("-die-")
+    return socket if die else ""
+
+
+def _mirrors(zone: Path, other: Path) -> bool:
+    # The counter runs while we read, so equal means between two readings of the other.
+    before, own, after = _energy_uj(other), _energy_uj(zone), _energy_uj(other)
+    return before <= own <= after if before <= after else own >= before or own <= after
 
 
 def _energy_uj(zone: Path) -> int:

@@ -1,6 +1,7 @@
 """What `--device` means on this machine."""
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, NamedTuple
 
 from dcabench.core.errors import UsageError
 from dcabench.runner.failures import Failure
@@ -9,29 +10,47 @@ if TYPE_CHECKING:
     from dcabench.runner.workers import Workers
 
 
-def list_gpus(_: None = None) -> list[str]:
-    """The name of each GPU that torch can use. This starts CUDA."""
+class Probe(NamedTuple):
+    count: int  # of the GPUs that torch lists
+    name: str | None = None  # of the one that was tried, if it works
+    problem: str = ""
+
+
+def probe_gpu(asked: str) -> Probe:
+    """Run a kernel on it: torch also lists a card whose driver or architecture it cannot use."""
     import torch
 
-    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    count, index = torch.cuda.device_count(), _index(asked)
+    if index >= count:
+        return Probe(count)
+    try:
+        (torch.ones(1, device=f"cuda:{index}") + 1).item()
+        return Probe(count, torch.cuda.get_device_name(index))
+    except Exception as error:  # torch raises several kinds
+        return Probe(count, problem=str(error).strip().partition("\n")[0][:300] or repr(error))
 
 
-def find_device(asked: str, workers: "Workers") -> tuple[str, str | None]:
-    """Like `choose_device`, but a worker looks for the GPUs."""
+def find_device(asked: str, workers: "Workers | None" = None) -> tuple[str, str | None]:
+    """ "cpu" or "cuda:N", and the GPU's name. Without `workers`, this process tries the GPU."""
     if asked == "cpu":
-        return choose_device(asked, [])
-    workers.preload("torch")
-    if isinstance(gpus := workers.run(list_gpus, None), Failure):
-        raise UsageError(f"torch could not list the GPUs ({gpus.detail}); valid: --device cpu")
-    return choose_device(asked, gpus)
-
-
-def choose_device(asked: str, gpus: list[str]) -> tuple[str, str | None]:
-    """ "cpu" or "cuda:N", and the GPU's name."""
-    if asked == "cpu" or (asked == "auto" and not gpus):
         return "cpu", None
-    index = int(asked.partition(":")[2] or 0)
-    if index >= len(gpus):
-        valid = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(len(gpus)))])
-        raise UsageError(f"torch finds no device {asked!r} here; valid: {valid}")
-    return f"cuda:{index}", gpus[index]
+    if workers is not None:
+        workers.preload("torch")
+    probe = probe_gpu(asked) if workers is None else workers.run(probe_gpu, asked)
+    if isinstance(probe, Failure):
+        probe = Probe(0, problem=probe.detail)
+    device = f"cuda:{_index(asked)}"
+    if probe.name is not None:
+        return device, probe.name
+    if asked == "auto":
+        if probe.problem:
+            print(f"Using the CPU, since torch cannot use {device}: {probe.problem}", file=sys.stderr)
+        return "cpu", None
+    if probe.problem:
+        raise UsageError(f"torch cannot use {device} ({probe.problem}); valid: --device cpu")
+    valid = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(probe.count))])
+    raise UsageError(f"torch finds no device {asked!r} here; valid: {valid}")
+
+
+def _index(asked: str) -> int:
+    return int(asked.partition(":")[2] or 0)

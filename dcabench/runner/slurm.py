@@ -14,7 +14,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -150,14 +150,13 @@ class Cluster:
         import submitit
 
         options = self._plan.options
-        kind, _, index = options.device.partition(":")
         executor = submitit.SlurmExecutor(self._folder / _SCRATCH)
         executor.update_parameters(
             job_name=self._name,
             exclusive=True,
             mem="0",  # all of the node's
             cpus_per_task=options.threads,
-            gpus_per_node=int(index or 0) + 1 if kind == "cuda" else None,
+            gpus_per_node=_gpus_to_request(options.device),
             exclude=",".join(dict.fromkeys(self._unlike)) or None,
             array_parallelism=_MOST_TASKS,
             time=None,  # the partition's, not submitit's five minutes
@@ -168,7 +167,8 @@ class Cluster:
         note = self._folder / _SCRATCH / _NAME
         write_atomically(note, self._name.encode())  # first, so that no job can go unnoted
         try:
-            jobs = executor.map_array(_in_job, [function] * len(arguments), arguments)
+            with _own_job_name():
+                jobs = executor.map_array(_in_job, [function] * len(arguments), arguments)
         except submitit.core.utils.FailedJobError as error:
             note.unlink()  # nothing to cancel, and Slurm may not be there to ask
             said = " ".join(str(error).split())
@@ -183,6 +183,26 @@ class Cluster:
             if len(ended) == len(jobs):
                 break
         return [_answer(job, ended[job.job_id]) for job in jobs]
+
+
+def _gpus_to_request(device: str) -> int | None:
+    """None if the user asks for GPUs too: Slurm refuses a typed request beside an untyped one."""
+    kind, _, index = device.partition(":")
+    theirs = "gpu" in os.environ.get("SBATCH_GRES", "") or any(
+        name.startswith("SBATCH_GPUS") for name in os.environ
+    )
+    return int(index or 0) + 1 if kind == "cuda" and not theirs else None
+
+
+@contextmanager
+def _own_job_name() -> Iterator[None]:
+    """We find our jobs by name, and sbatch's variable would override the script's."""
+    theirs = os.environ.pop("SBATCH_JOB_NAME", None)
+    try:
+        yield
+    finally:
+        if theirs is not None:
+            os.environ["SBATCH_JOB_NAME"] = theirs
 
 
 def _answer(job: Any, state: str) -> object:

@@ -17,6 +17,8 @@ from dcabench.registry import load_method
 from dcabench.training.folder import TrainingFolder
 from dcabench.training.loop import Course, State
 
+_WILD_LOSS = 1000  # a mention; guessing among 10,000 candidates costs under 10
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recipe:
@@ -92,7 +94,9 @@ def train(
     folder = TrainingFolder(out, origin)
     with folder.claimed():
         if not folder.finished():
-            folder.finish(_run(course, folder.resume() or first, folder, progress))
+            state = _run(course, folder.resume() or first, folder, progress)
+            folder.finish(state)
+            _warn_of_divergence(course, state)
     return load_checkpoint(out)
 
 
@@ -106,6 +110,17 @@ def _first_weights(recipe: Recipe, course: Course) -> Weights:
     if not shared:
         raise UsageError(f"{recipe.name} can use no weight of checkpoint {recipe.start.name!r}")
     return fresh | shared
+
+
+def _warn_of_divergence(course: Course, state: State) -> None:
+    mentions = sum(one.mentions for one in course.train.documents) / course.steps_per_epoch
+    worst = max(abs(check.loss) for check in state.checks)
+    if worst > _WILD_LOSS * max(mentions, 1):
+        print(
+            f"warning: training diverged: the loss reached {worst:.2g}. The checkpoint holds the "
+            "weights that did best on dev; try a lower rate",
+            file=sys.stderr,
+        )
 
 
 def _run(course: Course, state: State, folder: TrainingFolder, progress: bool) -> State:

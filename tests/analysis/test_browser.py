@@ -12,7 +12,8 @@ import pytest
 from dcabench.analysis.page import write_report
 from made_up_runs import make_lawful
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+# Chrome first: on GitHub's Ubuntu runners, Chromium has no usable sandbox.
+CHROMIUM = next(filter(None, map(shutil.which, ("google-chrome", "chromium"))), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 NAME = "<i>mine</i>" + "x" * 60
 # The report's policy lets no other script in, so the probe looks from a page around it.

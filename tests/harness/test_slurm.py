@@ -77,6 +77,7 @@ def cluster():
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name in [name for name in os.environ if name.startswith(("SLURM_", "SBATCH_"))]:
             patch.delenv(name)
+        patch.setenv("SBATCH_JOB_NAME", "the-users-own")  # must not hide our jobs from us
         patch.setenv("SLURM_CONF", str(home / "slurm.conf"))
         ports = [free_port(), free_port()]
         (home / "slurm.conf").write_text(

@@ -127,3 +127,13 @@ def test_a_window_under_a_second_is_refused(powercap, clock):
     energy = measure_window(lambda: clock.work(0.3), sensors, schedule, clock)
     assert energy.readings == {}
     assert energy.missing["cpu"].startswith("window too short: 0.6 s")
+
+
+@pytest.mark.parametrize(("shares", "expected"), [([1] * 8, 60), ([1, 0.5], 90)])
+def test_dies_that_mirror_their_socket_count_once(measure, powercap, shares, expected):
+    for socket in range(2):
+        for die, share in enumerate(shares):
+            zone = f"intel-rapl:{socket * 8 + die:x}"
+            powercap.add(zone, f"package-{socket}-die-{die}", share=share)
+            powercap.add(f"{zone}:0", "dram", share=share / 10)
+    assert joules(measure()) == pytest.approx({"cpu": 2 * expected, "dram": expected / 5})

@@ -186,3 +186,11 @@ def test_a_bad_file_is_named(tmp_path, name, lines, problem):
 def test_a_wrong_path_says_what_is_valid(tmp_path, name, problem):
     with pytest.raises(UsageError, match=f"{problem}.*valid: a folder with splits/test.jsonl"):
         open_jsonl(write_jsonl(tmp_path) / name)
+
+
+def test_words_with_counts_as_glove_writes_them(tmp_path):
+    clean = stored_bytes(open_jsonl(write_jsonl(tmp_path)))
+    write_lines(tmp_path / "words.txt", [f"{word} {at}" for at, word in enumerate(WORDS)])
+    assert stored_bytes(open_jsonl(tmp_path)) == clean
+    write_lines(tmp_path / "words.txt", ["Apollo 11", *WORDS[1:]])
+    assert load(open_jsonl(tmp_path)).text.vocabulary.words["Apollo 11"] == 1

@@ -4,6 +4,7 @@ Row i of the array becomes id i + 1, because id 0 is the unknown token. No array
 memory: it is mapped, and copied a block at a time to a mapped scratch file.
 """
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core.errors import InputError
-from dcabench.core.files import cache_root
+from dcabench.core.cache import cache_root
 from dcabench.linking.data.formats.files import chunks
 from dcabench.linking.data.formats.lines import canonical, numbered_lines
 from dcabench.linking.features.ragged import Floats
@@ -23,18 +24,20 @@ MAX_ARRAY_BYTES = 32 << 30
 MAX_ROWS = 20_000_000
 MAX_WIDTH = 4096
 _BLOCK_VALUES = 1 << 20
+_SPACED_COUNT = re.compile(r" *[^ \t]+ +\d+[ \t]*")
 
 
 class Tokens:
-    """A token a line. A tab and a count may follow it."""
+    """A token a line. A tab and a count may follow it, or on every line a space and a count."""
 
     def __init__(self, path: Path, *, unique: bool) -> None:
         self.path, self.count, self.last_line = path, 0, 0
         self.ids: dict[str, int] = {}  # a repeated token has its last row
-        for number, line in numbered_lines(path):
-            if not line.strip(" \t"):  # other white space can be a token
-                continue
-            token, _, count = (part.strip(" \t") for part in line.partition("\t"))
+        # Only if all lines have the form, as GloVe's do: "Apollo 11" may be one token.
+        spaced = all(_SPACED_COUNT.fullmatch(line) for _, line in _filled_lines(path))
+        for number, line in _filled_lines(path):
+            parts = line.lstrip(" ").partition(" " if spaced else "\t")
+            token, _, count = (part.strip(" \t") for part in parts)
             if count and not count.replace(".", "", 1).isdigit():
                 raise InputError(path, f"only a count may follow a tab, got {count[:40]!r}", number)
             if unique and token in self.ids:
@@ -46,6 +49,11 @@ class Tokens:
         # Added, not substituted: a list may give two look-alike tokens a row each.
         for token in [token for token in self.ids if not token.isascii()]:
             self.ids.setdefault(canonical(token) or token, self.ids[token])
+
+
+def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+    # Other white space can be a token.
+    return ((number, line) for number, line in numbered_lines(path) if line.strip(" \t"))
 
 
 class Vectors:
@@ -115,8 +123,8 @@ def _map(path: Path) -> NDArray[np.number]:
             return np.lib.format.open_memmap(path, mode="r")
         with _scratch() as file:
             file.writelines(chunks(path, MAX_ARRAY_BYTES))
-            file.flush()
-            return np.lib.format.open_memmap(file.name, mode="r")
+            file.seek(0)
+            return np.lib.format.open_memmap(f"/dev/fd/{file.fileno()}", mode="r")
     except (ValueError, OverflowError, SyntaxError, TypeError, TokenError) as error:
         cause = str(error).partition("\n")[0][:120]
         raise InputError(path, f"not a whole .npy array of numbers: {cause}") from None
@@ -125,4 +133,4 @@ def _map(path: Path) -> NDArray[np.number]:
 def _scratch() -> IO[bytes]:
     # Beside the cache, because the system's temporary folder may live in memory.
     cache_root().mkdir(parents=True, exist_ok=True)
-    return tempfile.NamedTemporaryFile(dir=cache_root(), prefix=".vectors-")
+    return tempfile.TemporaryFile(dir=cache_root())  # nameless, so that a kill leaves nothing

@@ -2,6 +2,11 @@
 
 import importlib.util
 import os
+import shutil
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -34,7 +39,21 @@ def triton_serves(device: torch.device) -> bool:
         return False
     if device.type != "cuda":
         return os.environ.get("TRITON_INTERPRET") == "1"
-    return torch.cuda.get_device_capability(device) >= _OLDEST_FOR_TRITON
+    return torch.cuda.get_device_capability(device) >= _OLDEST_FOR_TRITON and _triton_can_build()
+
+
+@cache
+def _triton_can_build() -> bool:
+    """Triton compiles its launchers as C extensions, and looks for these compilers."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    lacking = "" if any(map(shutil.which, compilers)) else "a C compiler"
+    # Debian's own scheme names a folder that has no headers.
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
+    if not Path(sysconfig.get_path("include", scheme), "Python.h").exists():
+        lacking = lacking or "Python's headers"
+    if lacking:
+        print(f"Using batched PyTorch, since Triton needs {lacking}.", file=sys.stderr)
+    return not lacking
 
 
 class BatchedBackend(LinkerBackend):
