@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any, NoReturn, TextIO, cast
 
 from dcabench.core.assignments import parse_assignments as parse_assignments
-from dcabench.core.errors import UsageError
+from dcabench.core.errors import UsageError, WrongAnswerError
 
 DONE, FAILED, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
 
@@ -35,6 +35,9 @@ class Parser(argparse.ArgumentParser):
             problem = str(error)
         except OSError as error:
             problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except WrongAnswerError as error:
+            print(f"{self.prog}: wrong answer: {error}", file=sys.stderr)
+            return FAILED
         except KeyboardInterrupt:
             print(f"{self.prog}: interrupted", file=sys.stderr)
             return INTERRUPTED

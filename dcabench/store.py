@@ -2,9 +2,9 @@
 
 import hashlib
 import sys
-from functools import cache
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 

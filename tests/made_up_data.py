@@ -42,7 +42,11 @@ def labels(workload, split="test"):
 
 def stored_bytes(workload, pattern="*.*"):
     """Without the audit, which is the one part that knows the files' order."""
-    files = (path for path in workload.folder.rglob(pattern) if path.name not in ("audit.json", ".contents.json"))
+    files = (
+        path
+        for path in workload.folder.rglob(pattern)
+        if path.name not in ("audit.json", ".contents.json")
+    )
     return {path.relative_to(workload.folder): path.read_bytes() for path in files}
 
 

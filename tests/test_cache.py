@@ -1,7 +1,6 @@
 """The cache heals, cleans up, and names itself in errors."""
 
 import errno
-import os
 import shutil
 import subprocess
 import sys
@@ -51,7 +50,8 @@ def test_what_a_killed_build_left_goes_but_a_running_one_stays(cache):
 
 
 @pytest.mark.parametrize(
-    "error", [OSError(errno.ENOSPC, "No space left on device"), OSError("9 requested and 3 written")]
+    "error",
+    [OSError(errno.ENOSPC, "No space left on device"), OSError("9 requested and 3 written")],
 )
 def test_a_full_disk_names_the_folder(cache, error):
     def fail(_):
@@ -96,7 +96,7 @@ def test_the_kernel_cache_heals_follows_constants_and_stays_out_of_the_package(c
     assert run(read_only) == ("1 1", "")
     (package / "sizes.py").write_text("SIZE = 22")
     assert run(read_only) == ("22 0", f"Compiled kernels cannot be kept in {cache}: Read-only.\n")
-    assert sorted(os.listdir(package)) == ["sizes.py", "work.py"]
+    assert sorted(path.name for path in package.iterdir()) == ["sizes.py", "work.py"]
 
 
 def test_a_run_opens_without_its_truncated_record(tmp_path, capsys):

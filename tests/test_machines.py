@@ -86,7 +86,13 @@ def test_a_closed_pipe_leaves_the_exit_code_alone(code):
         "from dcabench.cli import Parser\n"
         f"raise SystemExit(Parser('x', '').run(lambda _: print('line\\n' * 10**5) or {code}, []))"
     )
-    command = ["bash", "-c", '"$0" -c "$1" | head -1; exit ${PIPESTATUS[0]}', sys.executable, script]
+    command = [
+        "bash",
+        "-c",
+        '"$0" -c "$1" | head -1; exit ${PIPESTATUS[0]}',
+        sys.executable,
+        script,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (code, "line\n", "")
 

@@ -3,12 +3,8 @@
 import hashlib
 import importlib.util
 import os
-import tempfile
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-
-import platformdirs
 
 DRAFTS = ".*.tmp"  # what a killed `write_atomically` leaves
 

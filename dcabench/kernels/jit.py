@@ -1,11 +1,6 @@
 """Numba's compiler, with a disk cache that notices edits to shared kernels."""
 
-import ast
-import hashlib
-import sys
-from collections.abc import Callable, Iterator
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba

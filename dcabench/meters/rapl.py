@@ -74,7 +74,9 @@ def _distinct(zones: list[Path]) -> list[Path]:
     kept: list[Path] = []
     for zone in zones:
         socket = _socket_of_die(zone)
-        if not any(socket and socket == _socket_of_die(one) and _mirrors(zone, one) for one in kept):
+        if not any(
+            socket and socket == _socket_of_die(one) and _mirrors(zone, one) for one in kept
+        ):
             kept.append(zone)
     return kept
 

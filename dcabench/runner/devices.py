@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Probe(NamedTuple):
-    count: int  # of the GPUs that torch lists
+    gpus: int  # how many torch lists
     name: str | None = None  # of the one that was tried, if it works
     problem: str = ""
 
@@ -44,11 +44,13 @@ def find_device(asked: str, workers: "Workers | None" = None) -> tuple[str, str 
         return device, probe.name
     if asked == "auto":
         if probe.problem:
-            print(f"Using the CPU, since torch cannot use {device}: {probe.problem}", file=sys.stderr)
+            print(
+                f"Using the CPU, since torch cannot use {device}: {probe.problem}", file=sys.stderr
+            )
         return "cpu", None
     if probe.problem:
         raise UsageError(f"torch cannot use {device} ({probe.problem}); valid: --device cpu")
-    valid = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(probe.count))])
+    valid = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(probe.gpus))])
     raise UsageError(f"torch finds no device {asked!r} here; valid: {valid}")
 
 

@@ -14,8 +14,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.core.errors import InputError
 from dcabench.core.cache import cache_root
+from dcabench.core.errors import InputError
 from dcabench.linking.data.formats.files import chunks
 from dcabench.linking.data.formats.lines import canonical, numbered_lines
 from dcabench.linking.features.ragged import Floats

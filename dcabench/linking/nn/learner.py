@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dcabench.core.interfaces import Model, Weights
+from dcabench.core.optimiser import Adam
 from dcabench.linking.features.documents import Document
 from dcabench.linking.nn.losses import cross_entropy, margin_loss
 from dcabench.linking.nn.reference import ReferenceBackend
@@ -26,7 +27,7 @@ class LinkerLearner:
             {"params": [value], "boost": training.diagonal_boost if _is_diagonal(name) else 1}
             for name, value in backend.weights.items()
         ]
-        self._optimizer = torch.optim.Adam(groups, fused=True)
+        self._optimizer = Adam(groups, fused=True)
 
     def loss(self, document: Document, rng: np.random.Generator) -> Tensor:
         """The loss of one piece."""

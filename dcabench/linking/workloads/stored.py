@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from dcabench.core.errors import UsageError, unknown
 from dcabench.core.cache import cached_folder
+from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.linking.corpus import Corpus

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from dcabench.core.errors import unknown
 from dcabench.core.cache import cached_folder
+from dcabench.core.errors import unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.linking.corpus import Corpus

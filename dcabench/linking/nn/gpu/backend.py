@@ -5,11 +5,11 @@ import os
 import shutil
 import sys
 import sysconfig
-from functools import cache
-from pathlib import Path
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
