@@ -57,8 +57,9 @@ def score(columns: Columns, metric: str = "accuracy", **linker: Any) -> dict[str
 def train_and_score(columns: Columns, folder: Path, method: str, seed: int) -> dict[str, float]:
     out = folder / f"{method}-{seed}"
     train_method(method=method, workload=columns["AIDA-A"][0], seed=seed, out=out, progress=False)
-    print(f"trained {out.name}", file=sys.stderr)
-    return score(columns, checkpoint=out)
+    scores = score(columns, checkpoint=out)
+    print(out.name, *(f"{name} {value:.2%}" for name, value in scores.items()), file=sys.stderr)
+    return scores
 
 
 def table(rows: dict[str, list[dict[str, float]]], headings: list[str]) -> str:

@@ -62,6 +62,14 @@ def test_vectors_of_another_space_are_refused(project, base):
         project.prepare(kb=[f"jsonl:{base}"] * 2)
 
 
+def test_replaced_vectors_are_refused(project):
+    base = project.prepare()[0]
+    for name in ("words.npy", "entities.npy"):
+        np.save(base / name, np.load(base / name)[:, :5])
+    with pytest.raises(UsageError, match="were replaced"):
+        extended(project, base)
+
+
 def test_a_folder_of_the_users_own_making(project, tmp_path):
     (tmp_path / "entities.jsonl").write_text('{"title": "Arno", "neighbours": ["river"]}\n')
     (tmp_path / "words.txt").write_text("river\t7\ntower\t3\n")

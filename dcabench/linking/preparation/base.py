@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from dcabench.core.errors import InputError, UsageError
+from dcabench.core.settings import CountFromZero
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import find_file, read_whole, require_file
 from dcabench.linking.data.text import Entity
@@ -21,7 +22,7 @@ RECORD_FILE = "prepared.json"
 class Record(msgspec.Struct, kw_only=True):
     model: str | None = None  # the words' source, if it is on the Hub
     digest: str | None = None  # of that source; None if `prepare` did not make the vectors
-    graph_columns: int = 0
+    graph_columns: CountFromZero = 0
     entity_notes: list[str] = []  # the notes that hold for any documents
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from dcabench.core.errors import UsageError
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.english import STOP_WORDS, is_content_word
@@ -71,6 +72,11 @@ def extend(
     word_vectors = old.word_vectors
     if source is not None:
         words, word_text = _word_table(texts, new, source)
+        if columns + word_text.shape[1] != word_vectors.shape[1]:
+            raise UsageError(
+                "the vectors of the --kb folder were replaced after prepare made them; "
+                "remove its prepared.json to extend it as it is"
+            )
         own = _from_words(new, words, word_text)[1][1:]  # [new, t]
         added = _side_by_side(added, _unit(own + step @ _unit(old.entity_vectors[:, columns:])))
         new_words = _context_words(words, word_text)
