@@ -16,7 +16,7 @@ from dcabench.linking.workloads.aida import open_aida
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.linking.workloads.stored import StoredWorkload
-from dcabench.linking.workloads.synthetic import Synthetic, open_synthetic
+from dcabench.linking.workloads.synthetic import Synthetic, open_synthetic, parse_repeats
 
 _READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
 
@@ -40,8 +40,8 @@ class Linking:
 
     def open(self, workload: str) -> Synthetic | StoredWorkload:
         kind, _, path = (part.strip() for part in workload.partition(":"))
-        if kind.lower() == "synthetic" and not path:
-            return open_synthetic()
+        if kind.lower() == "synthetic":
+            return open_synthetic(parse_repeats(path)) if path else open_synthetic()
         if kind.lower() not in _READERS or not path:
             raise unknown("workload", workload, ["synthetic", *(f"{k}:PATH" for k in _READERS)])
         # A shell does not expand the tilde in "aida:~/data".

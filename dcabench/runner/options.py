@@ -61,6 +61,7 @@ class Options:
     def command(self, settings: Mapping[str, str]) -> str:
         """The command that repeats this sweep, free of the user's paths. `settings` are too."""
         kind, _, path = self.workload.partition(":")
+        on_disk = path and kind.strip().lower() != "synthetic"  # which takes parameters instead
         flags = {
             "task": self.task,
             "methods": self.methods,
@@ -69,7 +70,7 @@ class Options:
             "mentions": self.mentions,
             "documents": self.documents,
             "batch-size": self.batch_size,
-            "workload": f"{kind}:PATH" if path else kind,
+            "workload": f"{kind}:PATH" if on_disk else self.workload.rstrip(":"),
             "split": self.split,
             "phase": None if self.phase == "infer" else self.phase,
             "input": self.input,

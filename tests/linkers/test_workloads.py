@@ -6,7 +6,7 @@ from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.features.documents import MISSED
 from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.linking.workloads.synthetic import aida_b_lengths, open_synthetic
-from dcabench.registry import load_method
+from dcabench.registry import load_method, load_task
 from made_up_data import TITLES, WORDS, mention, write_jsonl
 
 
@@ -94,3 +94,25 @@ class TestStored:
         assert [d.candidates.lengths.tolist() for d in documents] == [[3, 1], [6, 5], [0, 2]]
         with pytest.raises(UsageError, match="valid: 1 to 7"):
             workload.validate(Selection(candidates=9, mentions=8))
+
+
+@pytest.mark.parametrize(("share", "lists"), [("0", 400), (".2", 320), ("0.8", 80), ("1", 1)])
+def test_the_share_of_repeats_is_a_parameter(share, lists):
+    workload = load_task("linking").open(f"Synthetic: repeats = {share}")
+    (document,) = workload.load(Selection(candidates=5, mentions=400, documents=1)).documents
+    distinct = np.unique(document.candidates.ids.reshape(400, 5), axis=0)
+    assert len(distinct) == pytest.approx(lists, rel=0.2)
+    assert workload.content_hash == f"recipe-1-repeats-{float(share)}"
+    assert workload.name != "synthetic"
+
+
+def test_the_default_share_of_repeats_is_the_plain_workload():
+    plain = load_task("linking").open("synthetic")
+    assert load_task("linking").open("synthetic:repeats=0.390") == plain
+    assert (plain.name, plain.content_hash) == ("synthetic", "recipe-1")
+
+
+@pytest.mark.parametrize("text", ["repeats=1.1", "repeats=-1", "repeats=nan", "repeats", "a/b"])
+def test_a_bad_share_of_repeats_is_refused(text):
+    with pytest.raises(UsageError, match="a share from 0 to 1"):
+        load_task("linking").open(f"synthetic:{text}")

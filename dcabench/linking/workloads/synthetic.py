@@ -5,6 +5,7 @@ from a few topics. A context has only a few words of the gold's topic, so it oft
 the other mentions are what settles the matter.
 """
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dcabench.core.cache import cached_folder
-from dcabench.core.errors import unknown
+from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.linking.corpus import Corpus
@@ -33,7 +34,7 @@ _NOTE = (
     "text. Their gold is always a candidate: fewer candidates make an easier task."
 )
 _MENTIONS_PER_TOPIC = 25
-_RECURRING = 0.39  # in AIDA-B, the share of mentions whose entity was already mentioned
+REPEATS = 0.39  # in AIDA-B, the share of mentions whose entity was already mentioned
 _TOPICAL_CONTEXT = 0.03
 # Percentiles of the mentions per document in AIDA-B, whose mean is 19.4.
 _LENGTHS = {0: 1, 5: 3, 10: 4, 20: 5, 30: 7, 40: 11, 50: 14, 60: 18, 70: 23, 80: 30, 90: 41,
@@ -48,6 +49,7 @@ class Synthetic:
     name: str = "synthetic"
     content_hash: str = _RECIPE
     splits: tuple[str, ...] = tuple(_SPLITS)
+    repeats: float = REPEATS  # the chance that a mention has an earlier one's entity and candidates
 
     def validate(self, selection: Selection) -> None:
         if selection.split.lower() not in _SPLITS:
@@ -65,8 +67,8 @@ class Synthetic:
             lengths = [selection.mentions] * count
         seed = [selection.seed, list(_SPLITS).index(split)]
         documents = [
-            _document(f"{split}-{number + 1}", [*seed, number], length, selection.candidates)
-            for number, length in enumerate(lengths)
+            _document(f"{split}-{i + 1}", [*seed, i], length, selection.candidates, self.repeats)
+            for i, length in enumerate(lengths)
         ]
         types = _type_of(np.arange(ENTITIES + 1)).astype(np.int32)
         return Corpus(load_kb(self.folder), documents, partial(MadeUpText, entity_types=types))
@@ -75,9 +77,23 @@ class Synthetic:
         return Audit(figures={"gold_recall": 1.0}, warnings=[_NOTE])
 
 
-def open_synthetic() -> Synthetic:
-    key = f"synthetic-{_RECIPE}-{LAYOUT}"
-    return Synthetic(cached_folder(key, lambda folder: save_kb(folder, _kb())))
+def open_synthetic(repeats: float = REPEATS) -> Synthetic:
+    folder = cached_folder(f"synthetic-{_RECIPE}-{LAYOUT}", lambda new: save_kb(new, _kb()))
+    if repeats == REPEATS:
+        return Synthetic(folder)
+    suffix = f"-repeats-{float(repeats)}"
+    return Synthetic(folder, f"synthetic{suffix}", _RECIPE + suffix, repeats=repeats)
+
+
+def parse_repeats(parameter: str) -> float:
+    """The share in what follows `synthetic:`, such as `repeats=0.2`."""
+    found = re.fullmatch(r"repeats\s*=\s*(\d+\.?\d*|\.\d+)", parameter, re.IGNORECASE)
+    if not found or float(found[1]) > 1:
+        raise UsageError(
+            f"unknown parameter {parameter!r} of the synthetic workload; "
+            "valid: a share from 0 to 1, as in synthetic:repeats=0.2"
+        )
+    return float(found[1])
 
 
 def aida_b_lengths(count: int) -> list[int]:
@@ -128,14 +144,14 @@ def _kb() -> KnowledgeBase:
     )
 
 
-def _document(name: str, seed: list[int], n: int, c: int) -> Document:
+def _document(name: str, seed: list[int], n: int, c: int, repeats: float) -> Document:
     # Candidates draw last, so that the text and its entities are the same for every `c`.
     rng = np.random.default_rng(seed)
     themes = rng.integers(TOPICS, size=1 + n // _MENTIONS_PER_TOPIC)
     topics = rng.choice(themes, size=n)
     entities = 1 + rng.integers(ENTITIES // TOPICS, size=n) * TOPICS + topics
     first = np.arange(n)  # a recurring mention copies an earlier one's entity and candidates
-    for t in np.flatnonzero(rng.random(n - 1) < _RECURRING) + 1:
+    for t in np.flatnonzero(rng.random(n - 1) < repeats) + 1:
         first[t] = first[rng.integers(t)]
     entities, topics = entities[first], topics[first]
     context = _words(rng, topics, CONTEXT, _TOPICAL_CONTEXT)
