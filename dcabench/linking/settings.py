@@ -1,10 +1,12 @@
 """Settings that several linkers share."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 
+from dcabench.core.errors import UsageError
 from dcabench.core.settings import Count, CountFromZero
 from dcabench.linking.features.ragged import Offsets
 
@@ -26,7 +28,25 @@ class LinkerSettings:
         return self.prune is not None or self.piece_length is not None
 
 
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings:
+    """Which transformer, and how it computes."""
+
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # a Hugging Face name, or a folder
+    revision: str | None = None  # a branch, tag or commit; a checkpoint remembers its own
+    precision: Literal["float32", "bf16", "int8"] = "float32"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LocalModelSettings(LinkerSettings):
-    local_model: Literal["attention", "cnn"] = "attention"
+class LocalModelSettings(EncoderSettings, LinkerSettings):
+    local_model: Literal["attention", "cnn", "encoder"] = "attention"
     context_top_k: Count = 50
+    window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # pieces that the encoder reads
+
+    def __post_init__(self) -> None:
+        if self.precision != "float32" and not on_encoder(self):  # its label would mislead
+            raise UsageError(f"precision={self.precision} needs local_model=encoder")
+
+
+def on_encoder(settings: object) -> bool:
+    return isinstance(settings, LocalModelSettings) and settings.local_model == "encoder"

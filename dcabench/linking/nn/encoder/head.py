@@ -1,0 +1,50 @@
+"""The learned part of the encoder's local model. A candidate's score is one dot product.
+
+The mention's side is a query, made from three unit vectors: the mention's, its window's and the
+mean of the document's mentions'. The entity's side is a row of `EntityTable`, of width `e`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dcabench.core.interfaces import Weights
+from dcabench.linking.data.text import TYPES
+from dcabench.linking.features.ragged import Floats
+from dcabench.linking.nn.encoder.entities import unit
+
+_RANK = 64
+_VIEWS, _ENTITY_VIEWS = 3, 2
+
+
+def mention_views(pooled: Floats) -> Floats:
+    """[n, 2, h], from `Windows.pool` -> [n, 3 h]."""
+    own = unit(pooled)
+    whole = np.broadcast_to(unit(own[:, 0].mean(axis=0)), own[:, 0].shape)
+    return np.hstack([own[:, 0], own[:, 1], whole])
+
+
+def head_weights(rng: np.random.Generator, h: int) -> Weights:
+    """At first the query is close to a sum of the views, so that a score is a sum of cosines."""
+    e = _ENTITY_VIEWS * h + len(TYPES)
+    return {
+        "query_down": (0.1 * rng.standard_normal((_VIEWS * h, _RANK))).astype(np.float32),
+        "query_up": np.zeros((_RANK, e), np.float32),
+        "query_bias": np.zeros(e, np.float32),
+        "w_query_score": np.full((_VIEWS, _ENTITY_VIEWS, 1), 0.3, np.float32),
+    }
+
+
+def queries(weights: Mapping[str, Any], views: Any) -> Any:
+    """[n, 3 h] -> [n, e], in NumPy or PyTorch."""
+    n = len(views)
+    direct = (views.reshape(n, _VIEWS, 1, -1) * weights["w_query_score"]).sum(1).reshape(n, -1)
+    result = views @ weights["query_down"] @ weights["query_up"] + weights["query_bias"]
+    result[:, : direct.shape[1]] += direct
+    return result
+
+
+def head_flops(weights: Weights, mentions: int, slots: int) -> int:
+    down, up = weights["query_down"], weights["query_up"]
+    return 2 * (mentions * (down.size + up.size + _ENTITY_VIEWS * len(down)) + slots * up.shape[1])

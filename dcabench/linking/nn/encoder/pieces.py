@@ -1,0 +1,65 @@
+"""Text as the tokenizer's pieces, and where the mentions are among them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dcabench.linking.data.text import TextDocument
+from dcabench.linking.features.ragged import Offsets
+from dcabench.linking.nn.encoder.pretrained import Pretrained
+
+
+class Pieces(NamedTuple):
+    ids: list[int]  # at least one
+    starts: Offsets  # [n]: each mention's first piece,
+    ends: Offsets  # and the one after its last; it has at least one
+
+
+class Framed(NamedTuple):
+    """One text or a pair, between the model's special pieces."""
+
+    ids: list[int]
+    types: list[int]
+    starts: list[int]  # where each text begins
+
+
+class Tokenizer:
+    """Works on one text at a time, since the library's batches start threads of their own."""
+
+    def __init__(self, pretrained: Pretrained) -> None:
+        self._tokenizer = pretrained.tokenizer()
+        self._blank = self._tokenizer.encode(".", add_special_tokens=False).ids[:1]
+        self._frames = [self._frame("."), self._frame(".", ".")]
+
+    def specials(self, texts: int) -> int:
+        return len(self._frames[texts - 1]) - texts
+
+    def split(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids or self._blank
+
+    def split_document(self, document: TextDocument) -> Pieces:
+        """A mention without a piece of its own, such as a space, gets the next one."""
+        encoding = self._tokenizer.encode(document.text, add_special_tokens=False)
+        ids, spans = encoding.ids or self._blank, np.array(encoding.offsets or [(0, 0)])
+        starts = spans[:, 1].searchsorted([one.start for one in document.mentions], "right")
+        ends = spans[:, 0].searchsorted([one.end for one in document.mentions])
+        starts = starts.clip(max=len(ids) - 1)
+        return Pieces(ids, starts, np.maximum(ends, starts + 1))
+
+    def framed(self, *texts: Sequence[int]) -> Framed:
+        result = Framed([], [], [])
+        for text, id_, type_ in self._frames[len(texts) - 1]:
+            if text is not None:
+                result.starts.append(len(result.ids))
+            ids = [id_] if text is None else texts[text]
+            result.ids.extend(ids)
+            result.types.extend([type_] * len(ids))
+        return result
+
+    def _frame(self, *texts: str) -> list[tuple[int | None, int, int]]:
+        """For each special piece None, and for each text its number; then the id and type."""
+        example = self._tokenizer.encode(*texts)
+        parts = list(zip(example.sequence_ids, example.ids, example.type_ids, strict=True))
+        before = [None, *example.sequence_ids]
+        return [one for one, last in zip(parts, before, strict=False) if one[0] is None or one[0] != last]

@@ -1,0 +1,73 @@
+"""From documents with text to id arrays that carry the encoder's vectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.stages import lap
+from dcabench.linking.corpus import Text
+from dcabench.linking.data.text import TextDocument
+from dcabench.linking.features.documents import Document, Encoded
+from dcabench.linking.features.ragged import Floats
+from dcabench.linking.nn.encoder.entities import EntityTable, cached_array, digest_of
+from dcabench.linking.nn.encoder.head import mention_views
+from dcabench.linking.nn.encoder.pieces import Tokenizer
+from dcabench.linking.nn.encoder.pretrained import Pretrained
+from dcabench.linking.nn.encoder.transformer import Transformer, Variant, open_transformer
+from dcabench.linking.nn.encoder.windows import Windows
+
+
+class Reader:
+    """Each part is loaded when first used."""
+
+    def __init__(self, model: Model, text: Text, runtime: Runtime) -> None:
+        pretrained = Pretrained.of(model)
+        self.variant = Variant(pretrained, model.settings.precision)
+        self._text, self._runtime, self._tokenizer = text, runtime, Tokenizer(pretrained)
+        self._window = min(model.settings.window, pretrained.shape.longest)
+
+    @cached_property
+    def transformer(self) -> Transformer:
+        return open_transformer(self.variant, self._runtime)
+
+    @cached_property
+    def entities(self) -> EntityTable:
+        return EntityTable.load(self.variant.pretrained, self._text.entities, self._runtime)
+
+    def windows(self, document: TextDocument) -> Windows:
+        return Windows(document, self._tokenizer, self._window)
+
+    def __call__(self, documents: Sequence[TextDocument], ids: list[Document]) -> list[Document]:
+        """`ids` are the same documents' arrays."""
+        return list(map(self._joined, documents, ids, self._pooled(documents)))
+
+    def remembered(self, document: TextDocument, ids: Document) -> Document:
+        """For training only: the transformer's outputs are kept on disk, for all epochs and seeds."""
+        spans = [(one.start, one.end) for one in document.mentions]
+        key = digest_of((document.text, spans, self._window, self.variant.precision))
+        file = self.variant.pretrained.cache / "documents" / f"{key}.npy"
+        return self._joined(document, ids, cached_array(file, lambda: self._pooled([document])[0]))
+
+    def _pooled(self, documents: Sequence[TextDocument]) -> list[Floats]:
+        cut = [self.windows(document) for document in documents]
+        lap("tokenising")
+        outputs = iter(self.transformer([passage for one in cut for passage in one.passages]))
+        nothing = np.zeros((0, 2, self.variant.pretrained.shape.width), np.float32)
+        pooled = [
+            one.pool(list(islice(outputs, len(one.passages)))) if one.passages else nothing
+            for one in cut
+        ]
+        lap("encoder")
+        return pooled
+
+    def _joined(self, document: TextDocument, ids: Document, pooled: Floats) -> Document:
+        if not document.mentions:
+            return ids
+        find = self.entities.rows.get
+        rows = [find(one.id, 0) for mention in document.mentions for one in mention.candidates]
+        encoded = Encoded(mention_views(pooled), np.array(rows, np.int32), self.entities.vectors)
+        return replace(ids, encoded=encoded)
