@@ -51,7 +51,7 @@ class Dca(Linker):
         self, settings: DcaSettings, width: int, rng: np.random.Generator
     ) -> Weights:
         return {
-            **local_weights(rng, settings.local_model, width),
+            **local_weights(rng, settings, width),
             **attention_weights(rng, "history", width),
             **attention_weights(rng, "neighbour", width),
             **scorer_weights(rng, [5, PRIOR_SLOPE, 5, 1, 2]),

@@ -1,4 +1,4 @@
-"""A word-vector linker on text: tokenising, look-ups and naming the answers are in its call."""
+"""A linker of id arrays on text: tokenising, look-ups and naming the answers are in its call."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,21 @@ from dcabench.linking.answers import Links, as_links
 from dcabench.linking.backend import LinkerBackend
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.encoding import Vocabulary
+from dcabench.linking.nn.encoder.reader import Reader
 
 
 class FromText:
-    def __init__(self, backend: LinkerBackend, vocabulary: Vocabulary) -> None:
-        self._backend, self._vocabulary = backend, vocabulary
+    def __init__(self, backend: LinkerBackend, vocabulary: Vocabulary, reader: Reader | None = None) -> None:
+        self._backend, self._vocabulary, self._reader = backend, vocabulary, reader
         self.implementation = getattr(backend, "implementation", "")
+        if reader is not None:
+            _ = reader.entities  # part of loading, not of the first call
+            parts = [reader.transformer.implementation, self.implementation]
+            self.implementation = "; ".join(filter(None, parts))
 
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
         encoded = [self._vocabulary.encode(document) for document in documents]
         lap("text to ids")
+        if self._reader is not None:
+            encoded = self._reader(documents, encoded)
         return list(map(as_links, self._backend(encoded), documents))

@@ -2,7 +2,7 @@
 
 import pkgutil
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +26,11 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.from_text import FromText
 from dcabench.linking.nn.convolution import descriptions
+from dcabench.linking.nn.encoder.learner import EncoderLearner
+from dcabench.linking.nn.encoder.reader import Reader
+from dcabench.linking.nn.encoder.transformer import check_transformer, transformer_flops
 from dcabench.linking.scoring import tally
+from dcabench.linking.settings import on_encoder
 
 
 class Linker(Method[Corpus]):
@@ -55,10 +59,14 @@ class Linker(Method[Corpus]):
         return None
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        return (IDS, TEXT)
+        return (TEXT,) if on_encoder(settings) else (IDS, TEXT)
+
+    def reads_vectors(self, settings: Any) -> bool:
+        """Whether it needs the workload's word and entity vectors."""
+        return self.training is not None
 
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
-        if self.training is not None and not data.kb.width:
+        if self.reads_vectors(settings) and not data.kb.width:
             raise no_vectors()
         weights = self.initial_weights(settings, data.kb.width, np.random.default_rng(seed))
         if "conv_w" in weights:
@@ -66,12 +74,14 @@ class Linker(Method[Corpus]):
         return Model(settings, weights)
 
     def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> Sequence[Any]:
-        if runtime.input == TEXT:
+        if runtime.input == TEXT or on_encoder(model.settings):
             return [one.document for one in data.text.labelled]
         return [document.without_gold() for document in data.documents]
 
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend | FromText:
         backend = self.backend(model, data, runtime)
+        if on_encoder(model.settings):
+            return FromText(backend, data.text.vocabulary, Reader(model, data.text, runtime))
         return FromText(backend, data.text.vocabulary) if runtime.input == TEXT else backend
 
     def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
@@ -96,8 +106,14 @@ class Linker(Method[Corpus]):
 
     def flops(self, model: Model, data: Corpus) -> float | None:
         backend, total = self.backend(model, data, Runtime(backend=self.fastest_backend)), 0
-        for document in data.documents:
-            for piece in backend.pieces(document.without_gold()):
+        documents: Iterable[Document] = (one.without_gold() for one in data.documents)
+        if on_encoder(model.settings):
+            reader = Reader(model, data.text, Runtime(backend=self.fastest_backend))
+            texts = [one.document for one in data.text.labelled]
+            total = sum(transformer_flops(reader.variant, reader.windows(x).passages) for x in texts)
+            documents = map(reader.remembered, texts, documents)
+        for document in documents:
+            for piece in backend.pieces(document):
                 if (flops := self.piece_flops(model, piece.document, backend)) is None:
                     return None
                 total += flops
@@ -112,10 +128,12 @@ class Linker(Method[Corpus]):
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
         backend = self.backend(model, data, runtime)
         learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
+        if on_encoder(model.settings):
+            return EncoderLearner(learner, data, runtime, self.backend)
         return learner
 
     def fingerprint(self, data: Corpus) -> list[float]:
-        return fingerprint.fingerprint(data.kb)
+        return fingerprint.fingerprint(data.kb) if data.kb.width else []
 
     def fits(self, stored: list[float], data: Corpus) -> bool:
-        return fingerprint.matches(stored, data.kb)
+        return fingerprint.matches(stored, data.kb) if data.kb.width else not stored

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,13 +11,22 @@ from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import (
     REFERENCE,
     Dataset,
+    Learner,
     Method,
     Model,
     Runtime,
     Schedule,
+    Tally,
     Weights,
 )
 from dcabench.core.scoring import metrics
+
+
+@runtime_checkable
+class ScoringLearner(Protocol):
+    """A learner that has a quicker way than `Method.score` to score its present weights."""
+
+    def score(self, data: Any, runtime: Runtime) -> Tally: ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,9 +82,13 @@ class Course:
     def steps(self) -> int:
         return self.training.epochs * self.steps_per_epoch
 
-    def measure(self, weights: Weights) -> dict[str, float]:
+    def measure(self, learner: Learner) -> dict[str, float]:
         runtime = Runtime(backend=self.method.fastest_backend, threads=self.threads)
-        found = metrics(self.method.score(Model(self.settings, weights), self.dev, runtime))
+        if isinstance(learner, ScoringLearner):
+            found = metrics(learner.score(self.dev, runtime))
+        else:
+            model = Model(self.settings, learner.model().weights)
+            found = metrics(self.method.score(model, self.dev, runtime))
         if not found:
             raise UsageError("the dev split has no gold labels; valid: one that has, to select on")
         return found
@@ -99,7 +112,7 @@ class Course:
             if (step + 1) * checks // self.steps > step * checks // self.steps:
                 weights = learner.model().weights
                 loss = math.fsum(losses) / len(losses)
-                check = Check(steps=step + 1, loss=loss, metrics=self.measure(weights))
+                check = Check(steps=step + 1, loss=loss, metrics=self.measure(learner))
                 state = replace(
                     state, weights=weights, moments=learner.moments(), checks=[*state.checks, check]
                 )

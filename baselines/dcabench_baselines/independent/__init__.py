@@ -66,10 +66,13 @@ class Local(Linker):
         ),
     }
 
+    def reads_vectors(self, settings: LocalSettings) -> bool:
+        return settings.local_model != "encoder"
+
     def initial_weights(
         self, settings: LocalSettings, width: int, rng: np.random.Generator
     ) -> Weights:
-        weights = local_weights(rng, settings.local_model, width)
+        weights = local_weights(rng, settings, width)
         return weights | scorer_weights(rng, [5, PRIOR_SLOPE]) if settings.use_prior else weights
 
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:

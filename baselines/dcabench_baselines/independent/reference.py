@@ -3,7 +3,7 @@
 import torch
 
 from dcabench.core.stages import lap
-from dcabench.linking.features.documents import Document
+from dcabench.linking.features.documents import Document, EncodedDocument
 from dcabench.linking.nn.reference import ReferenceBackend, Terms
 
 
@@ -14,7 +14,10 @@ class PriorReference(ReferenceBackend):
 
 class LocalReference(ReferenceBackend):
     def forward(self, document: Document) -> Terms:
-        local = self.local_scores(document, *self.embed(document.candidates, self.entities))
+        if isinstance(document, EncodedDocument):  # it reads no other entity vectors
+            local = self.encoder_scores(document)
+        else:
+            local = self.local_scores(document, *self.embed(document.candidates, self.entities))
         if not self.settings.use_prior:
             return {"scores": local, "local_scores": local}
         features = torch.stack([local, self.log_priors(document)], dim=-1)  # [n, c, 2]

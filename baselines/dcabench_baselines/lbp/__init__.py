@@ -12,7 +12,7 @@ from dcabench.linking.linker import Linker
 from dcabench.linking.nn.flops import local_flops, scorer_flops
 from dcabench.linking.nn.footprint import WIDTH, local_floats
 from dcabench.linking.nn.training import PAPER, Training
-from dcabench.linking.nn.weights import PRIOR_SLOPE, attention_weights, near, scorer_weights
+from dcabench.linking.nn.weights import PRIOR_SLOPE, local_weights, near, scorer_weights
 from dcabench_baselines.lbp.settings import (
     DeepEdSettings,
     MentNormSettings,
@@ -23,7 +23,7 @@ from dcabench_baselines.lbp.settings import (
 
 def _shared_weights(settings: PropagationSettings, width: int, rng: np.random.Generator) -> Weights:
     slope = 4 if settings.beliefs == "log" else 30
-    return attention_weights(rng, "local", width) | scorer_weights(rng, [slope, PRIOR_SLOPE])
+    return local_weights(rng, settings, width) | scorer_weights(rng, [slope, PRIOR_SLOPE])
 
 
 def _backends(name: str) -> dict[str, Backend]:

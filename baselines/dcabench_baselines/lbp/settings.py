@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from dcabench.core.settings import Count, CountFromZero
-from dcabench.linking.settings import LinkerSettings
+from dcabench.linking.settings import LocalModelSettings
 
 Damping = Annotated[float, msgspec.Meta(gt=0, le=1)]  # the weight of the new message
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PropagationSettings(LinkerSettings):
+class PropagationSettings(LocalModelSettings):
+    local_model: Literal["attention", "encoder"] = "attention"
     context_top_k: Count = 25
     iterations: CountFromZero = 10
     damping: Damping = 0.5

@@ -11,7 +11,7 @@ from dcabench.linking.backend import Prediction
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.attention import ABOVE_KTH, TOP_K
-from dcabench.linking.nn.tuned import LocalAttention, Scorer, TunedBackend
+from dcabench.linking.nn.tuned import Scorer, TunedBackend, local_model
 from dcabench_baselines.lbp.mention_kernels import multiply, window_means
 from dcabench_baselines.lbp.propagation import Graph
 
@@ -22,7 +22,7 @@ class _Propagating(TunedBackend):
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
         self.weights = model.weights
-        self._local, self._scorer = LocalAttention(model, kb, self.rule), Scorer(model.weights)
+        self._local, self._scorer = local_model(model, kb, self.rule), Scorer(model.weights)
 
     @abstractmethod
     def _beliefs(self, document: Document, local: Floats) -> Floats:

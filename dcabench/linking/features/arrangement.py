@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcabench.linking.features.documents import MISSED, Document
+from dcabench.linking.features.documents import MISSED, Document, EncodedDocument
 from dcabench.linking.features.ragged import Floats, Offsets, Ragged
 from dcabench.linking.settings import LinkerSettings
 
@@ -64,6 +64,8 @@ def _keep_slots(document: Document, kept: Offsets) -> Document:
     new = Ragged(np.searchsorted(kept, old.offsets), old.ids[kept])
     slots = old.offsets[:-1] + document.gold
     gold = np.where(np.isin(slots, kept), np.searchsorted(kept, slots) - new.offsets[:-1], MISSED)
+    if isinstance(document, EncodedDocument):
+        document = replace(document, rows=document.rows[kept])
     return replace(
         document,
         candidates=new,

@@ -4,7 +4,7 @@ Axes, here and in every linker: `n` mentions, `c` candidates of one mention, `s`
 a whole document, `l` context words, `d` embedding width.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,3 +107,21 @@ class Document:
             right=self.right.select(mentions)[0],
             gold=np.where(gold < candidates.lengths, gold, MISSED).astype(np.int32),
         )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EncodedDocument(Document):
+    """With what the encoder's local model reads; see `nn.encoder.head`."""
+
+    views: Floats  # [n, 3 h]
+    rows: Ids  # [s], into `table`
+    table: Floats  # the encoder's entity vectors, the same for all documents
+
+    @classmethod
+    def of(cls, document: Document, views: Floats, rows: Ids, table: Floats) -> "EncodedDocument":
+        plain = {one.name: getattr(document, one.name) for one in fields(Document)}
+        return cls(**plain, views=views, rows=rows, table=table)
+
+    def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "EncodedDocument":
+        plain, slots = Document.select(self, mentions, cap), self.candidates.select(mentions, cap)[1]
+        return self.of(plain, self.views[mentions], self.rows[slots], self.table)

@@ -3,6 +3,7 @@
 from dcabench.core.interfaces import Model
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.nn.convolution import convolution_flops
+from dcabench.linking.nn.encoder.head import head_flops
 
 
 def attention_flops(candidates: int, items: int, kept: int, width: int) -> int:
@@ -11,6 +12,8 @@ def attention_flops(candidates: int, items: int, kept: int, width: int) -> int:
 
 
 def local_flops(model: Model, document: Document, kb: KnowledgeBase) -> int:
+    if "query_up" in model.weights:
+        return head_flops(model.weights, document.mentions, document.total_candidates)
     if "conv_w" in model.weights:
         return convolution_flops(document, kb)
     sizes = zip(

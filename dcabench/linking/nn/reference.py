@@ -14,10 +14,11 @@ from torch.nn import functional
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.documents import Document, EncodedDocument, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Mask, Ragged
 from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE, TOP_K
 from dcabench.linking.nn.convolution import SPAN, gather_texts
+from dcabench.linking.nn.encoder.head import queries
 
 ABSENT = -1e30  # the logit of padding; finite, so that a row of nothing but padding is not NaN
 Terms = dict[str, Tensor]
@@ -32,6 +33,7 @@ class ReferenceBackend(LinkerBackend):
         self.device = torch.device(runtime.device)
         self.dropout, self.generator = 0.0, torch.Generator(self.device)  # a learner sets these
         self.weights = {name: self.tensor(value) for name, value in model.weights.items()}
+        self._titles: Tensor | None = None  # the encoder's entity vectors
         if model.weights:  # a method without any reads no vectors, unless it prunes
             _ = self.words, self.entities
 
@@ -85,6 +87,8 @@ class ReferenceBackend(LinkerBackend):
         self, document: Document, candidates: Tensor, real: Tensor, rule: int = TOP_K
     ) -> Tensor:
         """The local model, for all mentions at once: [n, c]."""
+        if isinstance(document, EncodedDocument):
+            return self.encoder_scores(document)
         if "conv_w" in self.weights:
             scores = self._convolution_scores(document)
         else:
@@ -125,6 +129,15 @@ class ReferenceBackend(LinkerBackend):
             return values
         draws = torch.rand(values.shape, generator=self.generator, device=self.device)
         return values * (draws >= self.dropout) / (1 - self.dropout)
+
+    def encoder_scores(self, document: EncodedDocument) -> Tensor:
+        if self._titles is None:
+            self._titles = self.tensor(document.table)
+        rows = self.padded(document.rows, document.candidates.mask())  # [n, c]
+        asked: Tensor = queries(self.weights, self.drop(self.tensor(document.views)))  # [n, e]
+        scores = (functional.embedding(rows, self._titles) @ asked[:, :, None])[..., 0]
+        lap("local scores")
+        return scores
 
     def _convolution_scores(self, document: Document) -> Tensor:
         """Berkeley-CNN: the cosine between the encodings of a context and a description."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -12,11 +13,12 @@ from dcabench.core.stages import lap
 from dcabench.kernels.products import whole_vectors
 from dcabench.kernels.thread_pool import ALONE, ThreadPool
 from dcabench.linking.backend import LinkerBackend, Prediction
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.documents import Document, EncodedDocument, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.nn import kernels
 from dcabench.linking.nn.attention import TOP_K
 from dcabench.linking.nn.convolution import SPAN, gather_texts
+from dcabench.linking.nn.encoder.head import queries
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 _WORDS_AT_ONCE = 256  # their vectors stay in the second-level cache between copy and product
@@ -29,7 +31,7 @@ class TunedBackend(LinkerBackend):
         super().__init__(model, kb, runtime)
         self.pool = ThreadPool(runtime.threads)
         self.budget_bytes = runtime.memory_budget_bytes
-        self._uses_blas = "conv_w" in model.weights
+        self._uses_blas = "conv_w" in model.weights or "query_up" in model.weights
 
     def affinity(self, document: Document, words: Ragged) -> Floats:
         fit = np.empty(document.total_candidates, np.float32)
@@ -100,8 +102,26 @@ class LocalConvolution:
             np.matmul(self._kb.word_vectors[words[some]], self._filters, out=out[some])
 
 
-def local_model(model: Model, kb: KnowledgeBase) -> LocalAttention | LocalConvolution:
-    return LocalConvolution(model, kb) if "conv_w" in model.weights else LocalAttention(model, kb)
+class LocalEncoder:
+    def __init__(self, model: Model) -> None:
+        self._weights = model.weights
+
+    def __call__(self, document: Document, pool: ThreadPool, out: Floats) -> None:
+        assert isinstance(document, EncodedDocument)
+        bounds = pairwise(document.candidates.offsets.tolist())
+        for query, (start, end) in zip(queries(self._weights, document.views), bounds, strict=True):
+            np.vecdot(document.table[document.rows[start:end]], query, out=out[start:end])
+        lap("local scores")
+
+
+def local_model(
+    model: Model, kb: KnowledgeBase, rule: int = TOP_K
+) -> LocalAttention | LocalConvolution | LocalEncoder:
+    if "query_up" in model.weights:
+        return LocalEncoder(model)
+    if "conv_w" in model.weights:
+        return LocalConvolution(model, kb)
+    return LocalAttention(model, kb, rule)
 
 
 class Scorer:

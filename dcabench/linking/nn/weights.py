@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 from dcabench.core.interfaces import Weights
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.convolution import FILTERS, SPAN
+from dcabench.linking.nn.encoder.head import head_weights
+from dcabench.linking.nn.encoder.pretrained import Pretrained
+from dcabench.linking.settings import LocalModelSettings
 
 HIDDEN = 100
 PRIOR_SLOPE = 0.3  # log priors spread far wider than products of unit vectors
@@ -20,8 +23,11 @@ def attention_weights(rng: np.random.Generator, name: str, width: int) -> Weight
     return {f"w_{name}_select": near(rng, 1, width), f"w_{name}_score": near(rng, 1, width)}
 
 
-def local_weights(rng: np.random.Generator, local_model: str, width: int) -> Weights:
-    if local_model == "attention":
+def local_weights(rng: np.random.Generator, settings: LocalModelSettings, width: int) -> Weights:
+    if settings.local_model == "encoder":
+        pretrained = Pretrained.find(settings)
+        return head_weights(rng, pretrained.shape.width) | pretrained.stamp()
+    if settings.local_model == "attention":
         return attention_weights(rng, "local", width)
     return {"conv_w": near(rng, 0, FILTERS, width, SPAN), "conv_b": near(rng, 0, FILTERS)}
 

@@ -1,7 +1,6 @@
 """From documents with text to id arrays that carry the encoder's vectors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -11,7 +10,7 @@ from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.corpus import Text
 from dcabench.linking.data.text import TextDocument
-from dcabench.linking.features.documents import Document, Encoded
+from dcabench.linking.features.documents import Document, EncodedDocument
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.encoder.entities import EntityTable, cached_array, digest_of
 from dcabench.linking.nn.encoder.head import mention_views
@@ -46,7 +45,7 @@ class Reader:
         return list(map(self._joined, documents, ids, self._pooled(documents)))
 
     def remembered(self, document: TextDocument, ids: Document) -> Document:
-        """For training only: the transformer's outputs are kept on disk, for all epochs and seeds."""
+        """Never for a timed call: the transformer's outputs are kept on disk, for all epochs and seeds."""
         spans = [(one.start, one.end) for one in document.mentions]
         key = digest_of((document.text, spans, self._window, self.variant.precision))
         file = self.variant.pretrained.cache / "documents" / f"{key}.npy"
@@ -69,5 +68,5 @@ class Reader:
             return ids
         find = self.entities.rows.get
         rows = [find(one.id, 0) for mention in document.mentions for one in mention.candidates]
-        encoded = Encoded(mention_views(pooled), np.array(rows, np.int32), self.entities.vectors)
-        return replace(ids, encoded=encoded)
+        views, table = mention_views(pooled), self.entities.vectors
+        return EncodedDocument.of(ids, views, np.array(rows, np.int32), table)

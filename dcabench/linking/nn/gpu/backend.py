@@ -112,11 +112,15 @@ class BatchedBackend(LinkerBackend):
         return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
 
     def local_scores(self, batch: Batch, row: int = 0) -> None:
-        context, out = joined([piece.context for piece in batch.pieces]), batch.features[row]
-        if "conv_w" in self.resident.weights:
-            convolution_scores(self.resident, batch, context, out)
+        out = batch.features[row]
+        if "query_up" in self.resident.weights:
+            eager.encoder_scores(self.resident, batch, out)
         else:
-            self._attend(self.resident, batch, context, self._local, self.rule, out)
+            context = joined([piece.context for piece in batch.pieces])
+            if "conv_w" in self.resident.weights:
+                convolution_scores(self.resident, batch, context, out)
+            else:
+                self._attend(self.resident, batch, context, self._local, self.rule, out)
         lap("local scores")
 
     def score(self, batch: Batch, bias: Tensor | None = None) -> None:

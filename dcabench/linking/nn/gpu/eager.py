@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dcabench.linking.features.documents import EncodedDocument
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE
+from dcabench.linking.nn.encoder.head import queries
 from dcabench.linking.nn.gpu.batch import Batch, upload
 from dcabench.linking.nn.gpu.resident import Resident
 
@@ -71,6 +74,22 @@ def local_attention(
         candidates = functional.embedding(batch.ids[slots], model.table)  # [n, c, d]
         scores = attend(candidates, model.words, words[places], present, diagonals, k, rule)
         out[slots.masked_fill_(~real, batch.slots)] = scores
+
+
+def encoder_scores(model: Resident, batch: Batch, out: Tensor) -> None:
+    """Write the encoder's local scores to `out` [s]."""
+    encoded = [piece for piece in batch.pieces if isinstance(piece, EncodedDocument)]
+    if model.titles is None:
+        model.titles = torch.as_tensor(encoded[0].table, device=model.device)
+    views, rows, owners = upload(
+        model.device,
+        np.concatenate([one.views for one in encoded]).ravel(),
+        np.concatenate([one.rows for one in encoded]),
+        batch.candidates.owners(),
+    )
+    asked = queries(model.weights, views.view(batch.mentions, -1))  # [n, e]
+    for some in parts(batch.slots, 12 * asked.shape[1], model.scratch_bytes):
+        out[some] = (model.titles[rows[some]] * asked[owners[some]]).sum(dim=1)
 
 
 def two_layers(model: Resident, features: Tensor) -> Tensor:
