@@ -1,6 +1,7 @@
 """Gradient descent on a linker's reference backend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,18 +17,51 @@ from dcabench.linking.nn.training import Training
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-class LinkerLearner:
+class AdamLearner:
+    """All of a `Learner` but its step. `boosts` multiply the rates of some weights."""
+
+    def __init__(self, settings: Any, weights: dict[str, Tensor], boosts: Mapping[str, float]) -> None:
+        self.settings, self.weights = settings, weights
+        groups = [
+            {"params": [value.requires_grad_()], "boost": boosts.get(name, 1)}
+            for name, value in weights.items()
+        ]
+        self._optimizer = Adam(groups, fused=True)
+
+    def update(self, rate: float) -> None:
+        """Follow the gradients, and clear them."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["boost"] * rate
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def model(self) -> Model:
+        return Model(self.settings, {name: _array(value) for name, value in self.weights.items()})
+
+    def moments(self) -> Weights:
+        return {
+            f"{name}/{moment}": _array(self._optimizer.state[value][moment])
+            for name, value in self.weights.items()
+            for moment in _MOMENTS
+            if self._optimizer.state.get(value)
+        }
+
+    def restore(self, moments: Weights) -> None:
+        for name, value in self.weights.items():
+            if f"{name}/step" in moments:
+                self._optimizer.state[value] = {
+                    moment: torch.as_tensor(moments[f"{name}/{moment}"], device=value.device)
+                    for moment in _MOMENTS
+                }
+
+
+class LinkerLearner(AdamLearner):
     def __init__(self, backend: ReferenceBackend, training: Training) -> None:
         self.backend, self.training = backend, training
         backend.dropout = training.dropout
-        backend.weights = {
-            k: value.clone().requires_grad_() for k, value in backend.weights.items()
-        }
-        groups = [
-            {"params": [value], "boost": training.diagonal_boost if _is_diagonal(name) else 1}
-            for name, value in backend.weights.items()
-        ]
-        self._optimizer = Adam(groups, fused=True)
+        backend.weights = {name: value.clone() for name, value in backend.weights.items()}
+        boosts = dict.fromkeys(filter(_is_diagonal, backend.weights), training.diagonal_boost)
+        super().__init__(backend.settings, backend.weights, boosts)
 
     def loss(self, document: Document, rng: np.random.Generator) -> Tensor:
         """The loss of one piece."""
@@ -49,36 +83,13 @@ class LinkerLearner:
                     loss = self.loss(piece, rng)
                     loss.backward()  # type: ignore[no-untyped-call]
                     total += loss.item()
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["boost"] * self.training.rate_at(progress, best)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        self.update(self.training.rate_at(progress, best))
         if (limit := self.training.norm_limit) is not None:
             with torch.no_grad():
                 for name, value in self.backend.weights.items():
                     if name.startswith("mlp_"):
                         value *= (limit / value.norm()).clamp(max=1)
         return total
-
-    def model(self) -> Model:
-        weights = {name: _array(value) for name, value in self.backend.weights.items()}
-        return Model(self.backend.settings, weights)
-
-    def moments(self) -> Weights:
-        return {
-            f"{name}/{moment}": _array(self._optimizer.state[value][moment])
-            for name, value in self.backend.weights.items()
-            for moment in _MOMENTS
-            if self._optimizer.state.get(value)
-        }
-
-    def restore(self, moments: Weights) -> None:
-        for name, value in self.backend.weights.items():
-            if f"{name}/step" in moments:
-                self._optimizer.state[value] = {
-                    moment: self.backend.tensor(moments[f"{name}/{moment}"]) for moment in _MOMENTS
-                }
-
 
 def _is_diagonal(name: str) -> bool:
     return name.endswith(("_select", "_score", "_pair"))

@@ -9,6 +9,7 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document
 from dcabench.linking.nn.encoder.reader import Reader
 from dcabench.linking.scoring import tally
+from dcabench.linking.text_training import Examples
 
 
 class EncoderLearner:
@@ -23,11 +24,10 @@ class EncoderLearner:
     ) -> None:
         self._learner, self._backend = learner, backend
         self._reader = Reader(learner.model(), data.text, replace(runtime, backend=TUNED))
-        pairs = zip(data.documents, data.text.labelled, strict=True)
-        self._texts = {id(ids): one.document for ids, one in pairs}  # names need not be unique
+        self._examples = Examples(data)
 
     def step(self, documents: Sequence[Document], seed: int, progress: float, best: float) -> float:
-        read = [self._reader.remembered(self._texts[id(one)], one) for one in documents]
+        read = [self._reader.remembered(self._examples[one].document, one) for one in documents]
         return self._learner.step(read, seed, progress, best)
 
     def score(self, data: Corpus, runtime: Runtime) -> Tally:

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import safetensors.numpy
 
 from dcabench.core.errors import UsageError
 from dcabench.core.files import cached_folder
@@ -22,6 +23,7 @@ REVISION = "encoder_revision"  # among the weights, a byte a number, so that che
 _PACKAGES = ("transformers", "onnx", "onnxruntime")
 _RECIPE = 1  # change it with any change to what is cached for a model
 _CONFIG, _TOKENIZER, _SHAPE = "config.json", "tokenizer.json", "shape.json"
+_WEIGHTS = "weights.safetensors"
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -108,6 +110,17 @@ class Pretrained:
                 raise ValueError(f"its weights lack {min(lacking)}")
         module.pooler = None
         return module.eval().requires_grad_(False)
+
+    def layer_weights(self, layers: int) -> Weights:
+        """Those of the first so many layers, for fine-tuning."""
+
+        def save(folder: Path) -> None:
+            found = layer_parameters(self.module(num_hidden_layers=layers))
+            arrays = {name: np.ascontiguousarray(one.numpy()) for name, one in found.items()}
+            safetensors.numpy.save_file(arrays, folder / _WEIGHTS)
+
+        folder = cached_folder(f"{self.cache.name}/layers-{layers}", save)
+        return safetensors.numpy.load_file(folder / _WEIGHTS)
 
     def _describe(self, folder: Path) -> None:
         from transformers import AutoTokenizer

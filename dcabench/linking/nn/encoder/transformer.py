@@ -1,7 +1,7 @@
 """Running a transformer on sequences of pieces, in whichever runtime suits the backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ def check_transformer(variant: Variant, runtime: Runtime, passages: Sequence[Pas
         raise WrongAnswerError(f"the encoder's outputs differ from the reference's by {error:.2%}")
 
 
-def transformer_flops(variant: Variant, passages: Sequence[Passage]) -> int:
+def transformer_flops(variant: Variant, passages: Iterable[Passage]) -> int:
     """Of the last layer, only keys and values are needed for a piece whose output is not read."""
     shape = variant.pretrained.shape
     layers, h, total = variant.layers or shape.layers, shape.width, 0

@@ -1,0 +1,29 @@
+"""The cross-encoder's settings. The defaults let it train on a CPU in a quarter of an hour."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+
+from dcabench.core.interfaces import Schedule
+from dcabench.core.settings import Count, CountFromZero
+from dcabench.linking.nn.training import Positive
+from dcabench.linking.settings import EncoderSettings
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CrossEncoderSettings(EncoderSettings):
+    layers: Count = 3  # the model's first so many, or all that it has
+    rerank: Count = 6  # this many candidates of a mention, by prior; the others are pruned
+    context_pieces: CountFromZero = 8  # on each side of a mention
+    opening_pieces: CountFromZero = 6  # of the document, which often name its topic
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CrossEncoderTraining(Schedule):
+    epochs: Count = 1
+    checks_per_epoch: Count = 1  # a check costs a tenth of an epoch
+    rate: Positive = 2e-3  # of the output layer,
+    encoder_rate: Positive = 1.5e-4  # and of the transformer's layers
+    mentions_per_document: Count = 24  # a step samples this many, and for each of them
+    negatives: Annotated[int, msgspec.Meta(ge=1, le=10**4)] = 3  # this many wrong candidates
