@@ -32,6 +32,8 @@ from dcabench.linking.nn.encoder.transformer import check_transformer, transform
 from dcabench.linking.scoring import tally
 from dcabench.linking.settings import on_encoder
 
+_CHECKED_WINDOWS = 4
+
 
 class Linker(Method[Corpus]):
     task = "linking"
@@ -94,6 +96,8 @@ class Linker(Method[Corpus]):
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         """Check every answer's form, and compare one with the reference on the CPU, if any."""
+        if on_encoder(model.settings):
+            data = _with_checked_encoder(model, data, runtime)
         backend = self.backend(model, data, runtime)
         for document in (one.without_gold() for one in data.documents):
             (prediction,) = backend([document])
@@ -137,3 +141,12 @@ class Linker(Method[Corpus]):
 
     def fits(self, stored: list[float], data: Corpus) -> bool:
         return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
+
+
+def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:
+    """The data with the encoder's vectors, so that the later stages are compared on equal input."""
+    reader = Reader(model, data.text, runtime)
+    texts = [one.document for one in data.text.labelled]
+    largest = max(texts, key=lambda one: len(one.mentions))
+    check_transformer(reader.variant, runtime, reader.windows(largest).passages[:_CHECKED_WINDOWS])
+    return Corpus(data.kb, list(map(reader.remembered, texts, data.documents)))

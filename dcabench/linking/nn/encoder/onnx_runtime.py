@@ -76,7 +76,7 @@ def _export(variant: Variant, file: Path) -> None:
     expected = module(*map(torch.as_tensor, trial)).numpy()
     if not np.allclose(_Session(file, 1)(trial), expected, atol=1e-3):
         label = variant.pretrained.label
-        raise UsageError(f"encoder {label} does not export to ONNX; valid: the reference backend")
+        raise UsageError(f"encoder {label} does not export to ONNX; valid: one like BERT")
 
 
 def _quantise(exact: Path, file: Path) -> None:
