@@ -11,7 +11,9 @@ from dcabench.linking.nn.encoder.reader import Reader
 
 
 class FromText:
-    def __init__(self, backend: LinkerBackend, vocabulary: Vocabulary, reader: Reader | None = None) -> None:
+    def __init__(
+        self, backend: LinkerBackend, vocabulary: Vocabulary, reader: Reader | None = None
+    ) -> None:
         self._backend, self._vocabulary, self._reader = backend, vocabulary, reader
         self.implementation = getattr(backend, "implementation", "")
         if reader is not None:

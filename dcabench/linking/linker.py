@@ -114,7 +114,9 @@ class Linker(Method[Corpus]):
         if on_encoder(model.settings):
             reader = Reader(model, data.text, Runtime(backend=self.fastest_backend))
             texts = [one.document for one in data.text.labelled]
-            total = sum(transformer_flops(reader.variant, reader.windows(x).passages) for x in texts)
+            total = sum(
+                transformer_flops(reader.variant, reader.windows(x).passages) for x in texts
+            )
             documents = map(reader.remembered, texts, documents)
         for document in documents:
             for piece in backend.pieces(document):

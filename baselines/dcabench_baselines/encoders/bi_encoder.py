@@ -23,7 +23,12 @@ class BiEncoder(Method[Corpus]):
     """
 
     role, title, colour = "not collective", "Bi-encoder", "#D55E00"
-    task, settings, training, backends = "linking", BiEncoderSettings, Local.training, Local.backends
+    task, settings, training, backends = (
+        "linking",
+        BiEncoderSettings,
+        Local.training,
+        Local.backends,
+    )
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
         return _LOCAL.input_kinds(settings)

@@ -123,5 +123,8 @@ class EncodedDocument(Document):
         return cls(**plain, views=views, rows=rows, table=table)
 
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "EncodedDocument":
-        plain, slots = Document.select(self, mentions, cap), self.candidates.select(mentions, cap)[1]
+        plain, slots = (
+            Document.select(self, mentions, cap),
+            self.candidates.select(mentions, cap)[1],
+        )
         return self.of(plain, self.views[mentions], self.rows[slots], self.table)

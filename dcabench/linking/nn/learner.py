@@ -20,7 +20,9 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 class AdamLearner:
     """All of a `Learner` but its step. `boosts` multiply the rates of some weights."""
 
-    def __init__(self, settings: Any, weights: dict[str, Tensor], boosts: Mapping[str, float]) -> None:
+    def __init__(
+        self, settings: Any, weights: dict[str, Tensor], boosts: Mapping[str, float]
+    ) -> None:
         self.settings, self.weights = settings, weights
         groups = [
             {"params": [value.requires_grad_()], "boost": boosts.get(name, 1)}
@@ -90,6 +92,7 @@ class LinkerLearner(AdamLearner):
                     if name.startswith("mlp_"):
                         value *= (limit / value.norm()).clamp(max=1)
         return total
+
 
 def _is_diagonal(name: str) -> bool:
     return name.endswith(("_select", "_score", "_pair"))

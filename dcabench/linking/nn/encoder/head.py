@@ -47,4 +47,5 @@ def queries(weights: Mapping[str, Any], views: Any) -> Any:
 
 def head_flops(weights: Weights, mentions: int, slots: int) -> int:
     down, up = weights["query_down"], weights["query_up"]
-    return 2 * (mentions * (down.size + up.size + _ENTITY_VIEWS * len(down)) + slots * up.shape[1])
+    query = down.size + up.size + _ENTITY_VIEWS * len(down)
+    return 2 * (mentions * query + slots * len(weights["query_bias"]))

@@ -45,7 +45,7 @@ class _Session:
 def _exported(variant: Variant) -> Path:
     digest = hashlib.sha256(str(variant.layers).encode())
     for name in sorted(variant.weights):
-        digest.update(np.ascontiguousarray(variant.weights[name]))
+        digest.update(variant.weights[name].tobytes())
     name = f"{variant.pretrained.cache.name}/onnx-{digest.hexdigest()[:16]}"
     exact = cached_folder(name, lambda draft: _export(variant, draft / _FILE)) / _FILE
     if variant.precision != "int8":
@@ -80,7 +80,7 @@ def _export(variant: Variant, file: Path) -> None:
 
 
 def _quantise(exact: Path, file: Path) -> None:
-    """Weights to 7 bits, since AVX2's 16-bit sums overflow with 8; activations to 8 as they come."""
+    """Weights get 7 bits, since AVX2's 16-bit sums overflow with 8. Activations get 8."""
     from onnxruntime.quantization import quantize_dynamic
 
     disabled = logging.root.manager.disable

@@ -36,7 +36,8 @@ class Tokenizer:
         return len(self._frames[texts - 1]) - texts
 
     def split(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids or self._blank
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids or self._blank
 
     def split_document(self, document: TextDocument) -> Pieces:
         """A mention without a piece of its own, such as a space, gets the next one."""
@@ -62,4 +63,8 @@ class Tokenizer:
         example = self._tokenizer.encode(*texts)
         parts = list(zip(example.sequence_ids, example.ids, example.type_ids, strict=True))
         before = [None, *example.sequence_ids]
-        return [one for one, last in zip(parts, before, strict=False) if one[0] is None or one[0] != last]
+        return [
+            one
+            for one, last in zip(parts, before, strict=False)
+            if one[0] is None or one[0] != last
+        ]

@@ -90,7 +90,7 @@ class Pretrained:
         tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
         return tokenizer
 
-    def module(self, **changes: object) -> Any:
+    def module(self, **changes: Any) -> Any:
         """The PyTorch model, with these changes to its configuration."""
         import torch
         from transformers import AutoModel
@@ -171,7 +171,9 @@ def _commit(name: str, revision: str | None) -> str:
 
     with _one_line(name):
         known = try_to_load_from_cache(name, _CONFIG, revision=revision)
-        file = known if isinstance(known, str) else hf_hub_download(name, _CONFIG, revision=revision)
+        file = (
+            known if isinstance(known, str) else hf_hub_download(name, _CONFIG, revision=revision)
+        )
     return Path(file).parent.name  # snapshots/COMMIT/config.json
 
 

@@ -45,7 +45,7 @@ class Reader:
         return list(map(self._joined, documents, ids, self._pooled(documents)))
 
     def remembered(self, document: TextDocument, ids: Document) -> Document:
-        """Never for a timed call: the transformer's outputs are kept on disk, for all epochs and seeds."""
+        """Not for inference that is timed: the transformer's outputs are kept on disk."""
         spans = [(one.start, one.end) for one in document.mentions]
         key = digest_of((document.text, spans, self._window, self.variant.precision))
         file = self.variant.pretrained.cache / "documents" / f"{key}.npy"

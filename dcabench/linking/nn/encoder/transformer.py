@@ -1,13 +1,14 @@
 """Running a transformer on sequences of pieces, in whichever runtime suits the backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from dcabench.core.errors import UsageError, WrongAnswerError
-from dcabench.core.interfaces import REFERENCE, Runtime, Weights
+from dcabench.core.interfaces import REFERENCE, Runtime
 from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 
@@ -48,7 +49,7 @@ class Variant(NamedTuple):
     pretrained: Pretrained
     precision: str = "float32"
     layers: int | None = None  # keep only the first so many
-    weights: Weights = {}  # fine-tuned ones, by PyTorch's names
+    weights: Mapping[str, Floats] = MappingProxyType({})  # fine-tuned ones, by PyTorch's names
 
 
 class Transformer(ABC):
