@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Measures everything in results/ again, and redraws plots/. Run it with the machine otherwise idle.
-#   bench/reproduce.sh [--aida PATH] [--litbank PATH] [--work DIR] [STEP ...]
+#   bench/reproduce.sh [--aida PATH] [--litbank PATH] [--gum PATH] [--work DIR] [STEP ...]
 #   bench/reproduce.sh plots    redraws from results/ alone
 # Steps that need real data are left out unless its path is given. Unfinished runs and trained
 # models are kept in --work (default: runs/reproduce); remove that folder to start afresh.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-work=$root/runs/reproduce aida= litbank= chosen=() missed=0
+work=$root/runs/reproduce aida= litbank= gum= chosen=() missed=0
 steps=(
     linking-candidates linking-mentions linking-map linking-history linking-training
-    ablations aida aida-reference coref-mentions coref-candidates litbank
+    ablations aida aida-reference coref-mentions coref-candidates litbank gum
     targets calibration gate plots
 )
 
@@ -80,6 +80,8 @@ step-litbank() {
     cp "$times" "$root/results/litbank/training.csv"
 }
 
+step-gum() { python "$root/bench/gum_scores.py" "$gum" --out "$root/results/gum_scores.json"; }
+
 step-targets() { # the kernels differ by instruction set, so each set keeps its own files
     local suffix
     suffix=-$(python -c 'import torch; print(torch.backends.cpu.get_cpu_capability().lower())')
@@ -101,12 +103,13 @@ lacks() {
     case $1 in
     ablations | aida*) [ -n "$aida" ] || echo --aida ;;
     litbank) [ -n "$litbank" ] || echo --litbank ;;
+    gum) [ -n "$gum" ] || echo --gum ;;
     esac
 }
 
 while (($#)); do
     case $1 in
-    --aida | --litbank | --work)
+    --aida | --litbank | --gum | --work)
         (($# > 1)) || refuse "$1 needs a folder"
         declare "${1#--}=$2"
         shift

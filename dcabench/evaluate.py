@@ -82,9 +82,14 @@ def _protect(file: Path, *inputs: str | PathLike[str]) -> None:
     """Predictions must neither replace an input nor be read as one later."""
     target = file.resolve()
     for given in (Path(one).expanduser().resolve() for one in inputs if one):
-        alike = (one for one in given.rglob("*") if one.suffix == target.suffix)
+        # By the start of each suffix: one reader takes x.conll, x.conllu and x.conll.gz alike.
+        alike = (one for one in given.rglob("*") if _kinds(one) & _kinds(target))
         if target.is_relative_to(given) and (target.exists() or any(alike)):
             raise UsageError(f"--predictions {file} is among the inputs; valid: outside {given}")
+
+
+def _kinds(path: Path) -> set[str]:
+    return {suffix.lower()[:6] for suffix in path.suffixes} or {""}
 
 
 def _command(arguments: argparse.Namespace) -> int:
