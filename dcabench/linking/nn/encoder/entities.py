@@ -41,11 +41,13 @@ class EntityTable(NamedTuple):
 
 
 def cached_array(file: Path, make: Callable[[], Floats]) -> Floats:
-    if not file.is_file():
-        content = io.BytesIO()
-        np.save(content, make())
+    array: Floats
+    try:
+        array = np.load(file)
+    except (FileNotFoundError, EOFError, ValueError):  # absent, or cut short
+        array, content = make(), io.BytesIO()
+        np.save(content, array)
         write_atomically(file, content.getvalue())
-    array: Floats = np.load(file)
     return array
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from dcabench.core.cache import cached_folder
 from dcabench.core.errors import UsageError
-from dcabench.core.files import cached_folder
 from dcabench.core.interfaces import Runtime
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.encoder.transformer import Padded, Passage, Transformer, Variant

@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 
+from dcabench.core.cache import cached_folder
 from dcabench.core.errors import UsageError
-from dcabench.core.files import cached_folder
 from dcabench.core.interfaces import Model, Weights
 from dcabench.linking.settings import EncoderSettings
 
