@@ -23,6 +23,15 @@ def helper(function: Function) -> Function:
     return cast(Function, compiler(function))
 
 
+def uncounted(function: Function) -> Function:
+    """A `helper` that, like all that it calls, neither allocates nor returns an array.
+
+    It need not count references to its arrays, which takes an atomic instruction each time.
+    """
+    compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
 def kernel(signature: str) -> Callable[[Function], Function]:
     """Compile on import, or load from the cache, so that no call ever pays for either."""
 

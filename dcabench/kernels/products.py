@@ -20,7 +20,7 @@ from dcabench.kernels.simd import LANES, load, load_first, operation, prefetch, 
 
 Floats = NDArray[np.float32]
 COLUMNS = 4
-_TALLEST = 6 if LANES == 16 else 3  # rows whose sums and operands fill the 32 or 16 registers
+TALLEST = 6 if LANES == 16 else 3  # rows whose sums and operands fill the 32 or 16 registers
 
 
 def _sum_each(builder: Any, vectors: list[Any]) -> Any:
@@ -81,7 +81,7 @@ def _tile(
 ) -> None:
     done = builder.append_basic_block()
     cases = builder.switch(height, done)
-    for known in range(1, _TALLEST + 1):
+    for known in range(1, TALLEST + 1):
         cases.add_case(known, block := builder.append_basic_block())
         builder.position_at_end(block)
         _emit_tile(builder, known, rows, first, table, picks, out)
@@ -97,7 +97,7 @@ def products(
     while first < last:
         left = last - first
         # The last two tiles share their rows evenly: one row alone stalls.
-        height = left if left <= _TALLEST else min(_TALLEST, (left + 1) // 2)
+        height = left if left <= TALLEST else min(TALLEST, (left + 1) // 2)
         _tile(height, rows, first, table, picks, out)
         first += height
 
@@ -125,9 +125,12 @@ def scale_row(
     table: Floats, pick: int, diagonals: Floats, which: int, out: Floats, row: int
 ) -> None:
     """out[row] = table[pick] * diagonals[which]. `out` and `diagonals` hold whole vectors."""
-    stride = out.shape[1]
-    for k in range(0, stride, LANES):
-        store(out, row * stride + k, chunk(table, pick, k) * load(diagonals, which * stride + k))
+    width, stride = table.shape[1], out.shape[1]
+    whole, at, diagonal = width - width % LANES, row * stride, which * stride
+    for k in range(0, whole, LANES):
+        store(out, at + k, load(table, pick * width + k) * load(diagonals, diagonal + k))
+    for k in range(whole, stride, LANES):
+        store(out, at + k, chunk(table, pick, k) * load(diagonals, diagonal + k))
 
 
 @helper
