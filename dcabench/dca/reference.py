@@ -12,8 +12,14 @@ from dcabench.dca.settings import DcaSettings
 from dcabench.linking.backend import Prediction
 from dcabench.linking.features.documents import Document
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
-from dcabench.linking.nn.attention import AVERAGE, PER_ID
-from dcabench.linking.nn.reference import ABSENT, ReferenceBackend, Terms
+from dcabench.linking.nn.attention import AVERAGE
+from dcabench.linking.nn.reference import (
+    ABSENT,
+    ReferenceBackend,
+    Terms,
+    most_relevant,
+    row_products,
+)
 
 
 class DcaReference(ReferenceBackend):
@@ -31,7 +37,7 @@ class DcaReference(ReferenceBackend):
             linked, neighbours = self._coherence(candidates[t, :count], history)  # [c] each
             own = [local[t, :count], log_priors[t, :count], linked, types[t, :count], neighbours]
             features.append(torch.stack(own, dim=1))  # [c, 5]
-            scores.append(self.score(features[-1]))
+            scores.append(self._score_one(features[-1]))
             choice = (scores[-1] if biases is None else scores[-1] + biases[t, :count]).argmax()
             history.commit(int(document.candidates.row(t)[int(choice)]))
         lap("history")
@@ -68,6 +74,12 @@ class DcaReference(ReferenceBackend):
         features = torch.stack(own, dim=2)  # [n, c, 5]
         return {"scores": self.score(features), "features": features, "local_scores": local}
 
+    def _score_one(self, features: Tensor) -> Tensor:
+        """`score` for one mention, [c, 5] -> [c], such that equal candidates tie exactly."""
+        w = self.weights
+        hidden = (features[:, :, None] * w["mlp_w1"].T).sum(dim=1) + w["mlp_b1"]  # [c, h]
+        return row_products(self.drop(hidden.relu()), w["mlp_w2"]) + w["mlp_b2"]
+
     def _coherence(self, candidates: Tensor, history: History) -> tuple[Tensor, Tensor]:
         history_k, near_k = self.settings.top_ks
         linked = neighbours = candidates.new_zeros(len(candidates))
@@ -82,10 +94,10 @@ class DcaReference(ReferenceBackend):
         ids = self.tensor(members)
         items = functional.embedding(ids, table)  # [m, d]
         relevance = ((candidates * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
-        logits, kept = relevance.add(ids, alpha=PER_ID).topk(min(k, len(items)))
+        kept = most_relevant(relevance, ids, k)
         average = self.settings.rule == AVERAGE
-        pooled = items[kept].mean(dim=0) if average else logits.softmax(0) @ items[kept]  # [d]
-        return candidates @ (pooled * self.weights[f"w_{name}_score"])
+        pooled = items[kept].mean(0) if average else relevance[kept].softmax(0) @ items[kept]  # [d]
+        return row_products(candidates, pooled * self.weights[f"w_{name}_score"])
 
     def _recall(
         self, candidates: Tensor, real: Tensor, sets: list[Ids], table: Tensor, name: str, k: int
@@ -100,9 +112,8 @@ class DcaReference(ReferenceBackend):
         with torch.no_grad():  # only the kept items get a gradient
             rows = candidates.where(real[..., None], candidates[:, :1])  # a repeat moves no maximum
             relevance = ((rows * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=1)  # [n, m]
-            relevance.add_(ids, alpha=PER_ID)
-            top = relevance.masked_fill(~self.tensor(visible), ABSENT).topk(min(k, len(ids)))
-        kept, present = ids[top.indices], top.values > ABSENT  # [n, k]
+            top = most_relevant(relevance.masked_fill_(~self.tensor(visible), ABSENT), ids, k)
+        kept, present = ids[top], relevance.gather(1, top) > ABSENT  # [n, k]
         return self.attend(
             candidates, real, table, kept * present, present, name, k, self.settings.rule
         )

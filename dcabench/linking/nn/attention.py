@@ -8,6 +8,6 @@ ABOVE_KTH = 2  # Deep-ED: a softmax over those above the k-th; if none is, the m
 # So "above" means by more than this.
 TIE = 1e-6
 
-# An unknown candidate is a zero vector, and lifts many items to a relevance of exactly 0. Every
-# backend adds this times the item's id, so that the lowest ids win. It moves no other number.
+# Of items that tie at the cut, the lowest ids win. An unknown candidate is a zero vector, and lifts
+# many items to exactly 0. Adding this times the item's id orders those, and moves no other number.
 PER_ID = -1e-25

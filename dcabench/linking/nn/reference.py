@@ -113,16 +113,15 @@ class ReferenceBackend(LinkerBackend):
         items = functional.embedding(ids, table)  # [n, l, d]
         pairs = (candidates * self.weights[f"w_{name}_select"]) @ items.mT  # [n, c, l]
         relevance = pairs.masked_fill(~real[:, :, None], ABSENT).amax(dim=1)  # [n, l]
-        relevance = relevance.add(ids, alpha=PER_ID)
-        logits = _kept_logits(relevance.masked_fill(~present, ABSENT), k, rule)
+        logits = _kept_logits(relevance.masked_fill(~present, ABSENT), ids, k, rule)
         pooled = logits.softmax(dim=1)[:, None, :] @ items  # [n, 1, d]; padding is zero vectors
-        return (candidates @ (pooled * self.weights[f"w_{name}_score"]).mT)[:, :, 0]
+        return row_products(candidates, pooled * self.weights[f"w_{name}_score"])
 
     def score(self, features: Tensor, dropout: bool = True) -> Tensor:
         """The two-layer scorer: [..., f] -> [...]."""
         w = self.weights
         hidden = functional.linear(features, w["mlp_w1"], w["mlp_b1"]).relu()
-        return (self.drop(hidden) if dropout else hidden) @ w["mlp_w2"] + w["mlp_b2"]
+        return row_products(self.drop(hidden) if dropout else hidden, w["mlp_w2"]) + w["mlp_b2"]
 
     def drop(self, values: Tensor) -> Tensor:
         if not self.dropout:
@@ -158,12 +157,24 @@ class ReferenceBackend(LinkerBackend):
         codes = responses.gather(1, chosen).sum(dim=0) + self.weights["conv_b"]  # [texts, filters]
         codes = functional.normalize(codes, eps=1e-8)
         described = self.padded(texts.described, document.candidates.mask())  # [n, c]
-        return (functional.embedding(described, codes) @ codes[: document.mentions, :, None])[
-            ..., 0
-        ]
+        return row_products(
+            functional.embedding(described, codes), codes[: document.mentions, None]
+        )
 
 
-def _kept_logits(relevance: Tensor, k: int, rule: int) -> Tensor:
+def row_products(rows: Tensor, vector: Tensor) -> Tensor:
+    """[..., d] -> [...]. BLAS would round equal rows apart, and so break their tie at random."""
+    return (rows * vector).sum(dim=-1)
+
+
+def most_relevant(relevance: Tensor, ids: Tensor, k: int) -> Tensor:
+    """The places of the k largest values on the last axis. Of equals, the lowest ids win."""
+    values = relevance.detach().add(ids, alpha=PER_ID).double()
+    keys = values.addcmul(values.abs(), ids, value=-(2**-52))  # in bits that float32 lacks
+    return keys.topk(min(k, keys.shape[-1]), sorted=False).indices
+
+
+def _kept_logits(relevance: Tensor, ids: Tensor, k: int, rule: int) -> Tensor:
     """ABSENT for the items that `rule` drops: [n, l]."""
     flat = torch.where(relevance > ABSENT, 0.0, ABSENT)
     if rule == ABOVE_KTH and relevance.shape[1] >= k:
@@ -172,7 +183,7 @@ def _kept_logits(relevance: Tensor, k: int, rule: int) -> Tensor:
     logits = flat if rule == AVERAGE else relevance
     if relevance.shape[1] <= k:
         return logits
-    kept = relevance.topk(k, sorted=False).indices
+    kept = most_relevant(relevance, ids, k)
     return torch.full_like(logits, ABSENT).scatter(1, kept, logits.gather(1, kept))
 
 
