@@ -74,6 +74,7 @@ class Dca(Linker):
     def working_floats(self, settings: DcaSettings, n: int, c: int, runtime: Runtime) -> int:
         held = n if settings.history_limit is None else min(n, settings.history_limit)
         words = min(held * settings.neighbours_per_entity, VOCABULARY) * (settings.hops == 2)
-        if is_compact(runtime):  # a few numbers for each item, and one block's candidates twice
-            return local_floats(n, c, runtime) + 12 * (held + words) + 2 * max(c, 100) * WIDTH
+        if is_compact(runtime):  # for each item, a byte a dimension and a few numbers
+            each = WIDTH // 4 + 16 + 48 * (runtime.threads > 1)
+            return local_floats(n, c, runtime) + each * (held + words) + 2 * c * WIDTH
         return max(local_floats(n, c, runtime), (n * c + held + words) * WIDTH + words * c)

@@ -1,20 +1,47 @@
 """DCA's compiled pass.
 
+Nearly all of DCA's work is finding the k members of a growing set that are most relevant to a
+mention. Two savings leave the result as it is:
+
+- A set only grows, so a candidate list that recurs starts from its earlier top k, and looks only at
+  the members that have joined since.
+- Members are screened in 8 bits, and only those that could be in the top k are scored in float32.
+
 Mentions advance in blocks. What was remembered before a block does not depend on the block's
-decisions, so its relevance to the whole block is one product: each vector is fetched once a block,
-and the work can be split among threads. Only what the block itself adds is scored step by step.
+decisions, so threads can share its screening.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from dcabench.kernels.jit import helper, kernel, wide
-from dcabench.kernels.products import COLUMNS, scale_row, scratch
+from dcabench.kernels.jit import kernel, uncounted, wide
+from dcabench.kernels.products import COLUMNS, prefetch_row, scratch
+from dcabench.kernels.screening import PANEL, quantise_item, screen, screening_scratch
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
-from dcabench.linking.nn.kernels import SELECT, attend, attention_scratch, relevance, score_slots
+from dcabench.linking.nn.attention import TOP_K
+from dcabench.linking.nn.kernels import (
+    attend,
+    attention_scratch,
+    dot,
+    keep,
+    kth_largest,
+    longest,
+    next_repeats,
+    relevance,
+    score_slots,
+    selectors,
+)
 
 LOCAL, LOG_PRIOR, LINKED, TYPE, NEIGHBOURS = range(5)  # the scorer's inputs
+SIZE, QUANTISED, SCREENED = range(3)  # a set's `counts`
+_SEEN, _KEPT = range(2)  # the columns of a set's `progress`
+_ESTIMATE, _CEILING, _CONTENDERS = range(3)  # what `screen` gives
+_GONE, _LEAST = np.float32(-np.inf), np.finfo(np.float32).min
+_AHEAD = 3  # vectors on their way from memory
+# In float32 products: the cost of fetching a member, and the least work that screening repays.
+_FETCH, _WORTH_SCREENING = 4, 700
 
 
 class HistorySet(NamedTuple):
@@ -22,91 +49,201 @@ class HistorySet(NamedTuple):
 
     table: Floats  # [ids, d]
     diagonals: Floats  # [2, d]
-    top_k: int
-    size: Offsets  # [1]; 0 for a set that is not in use
+    # Members: in all (0 for a set not in use), with codes, and screened for the whole block.
+    counts: Offsets  # [3]
     ids: Ids  # [capacity]: the members, id 0 first
     lookup: Ids  # [a power of two > capacity]: open addressing; 0 is free, else a place in `ids`
-    values: Floats  # [block, capacity]: each member's relevance to each mention of the block
     stamps: Ids  # [capacity]: the last decision that brought each member up
+    panels: Floats  # the members' codes
+    screened: Floats  # [block or 1, 3, capacity]: for each mention of the block
+    # For each candidate list that recurs, and first for the mention at hand if its list does not:
+    progress: Offsets  # [lists, 2]: how many members it has seen, and how many it keeps
+    top_ids: Ids  # [lists, k]: those that it keeps
+    top_values: Floats  # [lists, k]: their relevance
 
 
 # A plain tuple in the signature, because Numba's dispatcher types those much faster.
-_MEMORY = "Tuple((f4[:, ::1], f4[:, ::1], i8, i8[::1], i4[::1], i4[::1], f4[:, ::1], i4[::1]))"
+_MEMORY = (
+    "Tuple((f4[:, ::1], f4[:, ::1], i8[::1], i4[::1], i4[::1], i4[::1], f4[:, :, ::1],"
+    " f4[:, :, ::1], i8[:, ::1], i4[:, ::1], f4[:, ::1]))"
+)
 
 
-@helper
-def _add(memory: HistorySet, item: int, stamp: int) -> bool:
-    """Note that decision number `stamp` brought up `item`. True if it was not a member."""
-    _, _, _, size, ids, lookup, _, stamps = memory
-    if item == 0:
-        return False
-    spot = (item * 0x9E3779B1 >> 15) & (len(lookup) - 1)
-    while lookup[spot] != 0:
-        if ids[lookup[spot]] == item:
-            stamps[lookup[spot]] = stamp
-            return False
-        spot = (spot + 1) & (len(lookup) - 1)
-    lookup[spot], ids[size[0]], stamps[size[0]] = size[0], item, stamp
-    size[0] += 1
-    return True
+@uncounted
+def _add(memory: HistorySet, items: Ids, stamp: int) -> bool:
+    """Note that decision number `stamp` brought up `items`. True if any was not a member."""
+    counts, ids, lookup, stamps = memory[2:6]
+    before = size = counts[SIZE]
+    for item in items:
+        spot = (item * 0x9E3779B1 >> 15) & (len(lookup) - 1)
+        while lookup[spot] != 0 and ids[lookup[spot]] != item:
+            spot = (spot + 1) & (len(lookup) - 1)
+        if lookup[spot] == 0 and item != 0:
+            lookup[spot], ids[size] = size, item
+            size += 1
+        stamps[lookup[spot]] = stamp
+    counts[SIZE] = size
+    return size > before  # type: ignore[no-any-return]
 
 
-@helper
+@uncounted
 def _forget(memory: HistorySet, oldest: int) -> None:
     """Drop the members that no decision from `oldest` on has brought up."""
-    _, _, _, size, ids, lookup, _, stamps = memory
-    count, size[0] = size[0], 1
-    lookup[:] = 0
+    counts, ids, lookup, stamps = memory[2:6]
+    count, quantised = counts[SIZE], counts[QUANTISED]
+    counts[SIZE], counts[QUANTISED] = 1, 0
+    for spot in range(len(lookup)):
+        lookup[spot] = 0
     for i in range(1, count):
         if stamps[i] >= oldest:
-            _add(memory, wide(ids[i]), wide(stamps[i]))
+            _add(memory, ids[i : i + 1], wide(stamps[i]))
+    if quantised:
+        _quantise_members(memory)
 
 
-@helper
-def _selectors(memory: HistorySet, entities: Floats, candidates: Ids) -> Floats:
-    """The block's candidates times the set's selecting diagonal: [slots, d]."""
-    diagonals, size = memory[1], memory[3]
-    rows = scratch(len(candidates) if size[0] else 0, entities.shape[1])
-    for a in range(len(rows)):
-        scale_row(entities, wide(candidates[a]), diagonals, wide(SELECT), rows, a)
-    return rows
+@uncounted
+def _quantise_members(memory: HistorySet) -> None:
+    table, _, counts, ids, _, _, panels = memory[:7]
+    for i in range(counts[QUANTISED], counts[SIZE]):
+        prefetch_row(table, wide(ids[min(i + _AHEAD, counts[SIZE] - 1)]))
+        quantise_item(table, wide(ids[i]), panels, i)
+    counts[QUANTISED] = counts[SIZE]
 
 
-@helper
-def _recall(
+@uncounted
+def _rescore(
+    rows: Floats, table: Floats, ids: Ids, contenders: Ids, places: Ids, out: Floats
+) -> None:
+    """Replace `places` in the set by their ids, and write those members' relevance to `out`."""
+    for j in range(-_AHEAD, len(places)):
+        if j + _AHEAD < len(places):
+            prefetch_row(table, wide(ids[places[j + _AHEAD]]))
+        if j >= 0:
+            item, flags, best = wide(ids[places[j]]), contenders[places[j]] & 0xFFFFFFFF, _GONE
+            while flags:
+                for a in range(trailing_zeros(flags), len(rows), 32):
+                    best = max(best, dot(rows, a, table, item))
+                flags &= flags - 1
+            places[j], out[j] = item, best
+
+
+@uncounted
+def _shortlist(
     memory: HistorySet,
     rows: Floats,
-    bounds: Offsets,
-    first: int,
+    screened: Floats,
     start: int,
-    stop: int,
-    pairs: Floats,
-) -> None:
-    """The relevance of members [start, stop) to the block's mentions from `first` on."""
-    table, _, _, _, ids, _, values, _ = memory
-    if first < len(bounds) - 1:
-        relevance(rows, bounds, first, len(bounds) - 1, table, ids, start, stop, pairs, values)
+    k: int,
+    count: int,
+    found: Ids,
+    values: Floats,
+    keys: Ids,
+) -> int:
+    """Add to the `count` items in `found` each member from `start` on that could be in the top k.
+
+    First come those whose estimate is in the top k. Their true values then set the bar for the
+    ceilings of the others.
+    """
+    table, _, counts, ids = memory[:4]
+    stop, ceilings = counts[SIZE], screened[_CEILING]
+    for i in range(stop - start):
+        values[count + i] = screened[_ESTIMATE, start + i]
+    known = count + stop - start
+    for judged in (_ESTIMATE, _CEILING):
+        bar = max(_LEAST, kth_largest(values, known, k, keys) if known >= k else _LEAST)
+        judged_values, known = screened[judged], count
+        for i in range(np.uint64(start), np.uint64(stop)):
+            if not judged_values[i] < bar:
+                found[known], ceilings[i] = i, _GONE
+                known += 1
+        contenders = screened[_CONTENDERS].view(np.int32)
+        _rescore(rows, table, ids, contenders, found[count:known], values[count:])
+        count = known
+    return count
 
 
-@kernel(f"void(i8, i8, {_MEMORY}, f4[:, ::1], i8[::1], i4[::1])")
-def recall(
-    part: int, parts: int, memory: HistorySet, entities: Floats, bounds: Offsets, candidates: Ids
+@uncounted
+def _top_k(
+    memory: HistorySet,
+    rows: Floats,
+    t: int,
+    list_number: int,
+    oldest: int,
+    spare: tuple[Ids, Floats, Floats, tuple[Floats, Floats]],
+    kept: Ids,
+    logits: Floats,
+) -> int:
+    """Find the members most relevant to `rows`, of those brought up since decision `oldest`."""
+    table, _, counts, ids, _, stamps, panels, screened, progress, top_ids, top_values = memory
+    found, values, pairs, codes = spare
+    start, count = progress[list_number, _SEEN], progress[list_number, _KEPT]
+    stop, k = counts[SIZE], top_ids.shape[1]
+    for i in range(count):
+        found[i], values[i] = top_ids[list_number, i], top_values[list_number, i]
+    if start < counts[SCREENED] or (stop - start - PANEL) * (len(rows) + _FETCH) > _WORTH_SCREENING:
+        own = screened[t % len(screened)]
+        _quantise_members(memory)
+        screen(rows, panels, max(start, counts[SCREENED]), stop, codes, own)
+        for i in range(1, stop if oldest > 0 else 0):
+            if stamps[i] < oldest:
+                own[_ESTIMATE, i] = own[_CEILING, i] = _GONE
+        count = _shortlist(memory, rows, own, start, k, count, found, values, kept)
+    else:
+        first = count
+        for i in range(start, stop):
+            found[count] = ids[i]
+            count += i == 0 or stamps[i] >= oldest
+        relevance(rows, table, found[first:count], pairs, values[first:])
+    size = keep(values, found, count, k, wide(TOP_K), kept, logits)
+    if list_number:
+        progress[list_number, _SEEN], progress[list_number, _KEPT] = stop, size
+        for i in range(size):
+            top_ids[list_number, i], top_values[list_number, i] = kept[i], logits[i]
+    return size
+
+
+@kernel("i8(i8[::1], i4[::1], i8, i4[::1])")
+def number_lists(slots: Offsets, candidates: Ids, most: int, lists: Ids) -> int:
+    """In `lists`, which is all 0, number up to `most` recurring lists from 1. Returns how many."""
+    following, count = next_repeats(slots, candidates), 0
+    for t in range(len(lists)):
+        if following[t] and lists[t] == 0 and count < most:
+            lists[t] = count = count + 1
+        if following[t]:
+            lists[following[t]] = lists[t]
+    return count
+
+
+@kernel(f"void(i8, i8, {_MEMORY}, f4[:, ::1], i8[::1], i4[::1], i4[::1])")
+def screen_block(
+    part: int,
+    parts: int,
+    memory: HistorySet,
+    entities: Floats,
+    bounds: Offsets,
+    candidates: Ids,
+    lists: Ids,
 ) -> None:
-    """One thread's share of the product that opens a block."""
-    size = memory[3][0]
-    rows = _selectors(memory, entities, candidates)
-    pairs = np.empty((len(candidates), COLUMNS), np.float32)
-    start, stop = size * part // parts, size * (part + 1) // parts
-    _recall(memory, rows, bounds, wide(0), start, stop, pairs)
+    """One thread's share of screening the first `counts[SCREENED]` members, which have codes."""
+    _, diagonals, counts, _, _, _, panels, screened, progress, _, _ = memory
+    room = scratch(longest(bounds), entities.shape[1])
+    codes = screening_scratch(len(room), entities.shape[1])
+    for t in range(len(lists)):
+        if lists[t] == 0 or lists[t] not in lists[:t]:
+            first = progress[lists[t], _SEEN] // PANEL
+            count = max(0, counts[SCREENED] // PANEL - first)
+            start, stop = first + count * part // parts, first + count * (part + 1) // parts
+            own = candidates[bounds[t] : bounds[t + 1]]
+            selectors(diagonals, entities, own, room)
+            screen(room[: len(own)], panels, start * PANEL, stop * PANEL, codes, screened[t])
 
 
 @kernel(
-    f"void(UniTuple({_MEMORY}, 2), i8, i8, i8, i8[::1], i4[::1], i8, f4[:, ::1], f4, i8[::1],"
-    " i4[::1], i8, i8, f4[::1], f4[:, ::1], f4[::1], i4[::1])"
+    f"void(UniTuple({_MEMORY}, 2), i8, i8, i8[::1], i4[::1], i8, f4[:, ::1], f4, i8[::1], i4[::1],"
+    " i4[::1], i8, f4[::1], f4[:, ::1], f4[::1], i4[::1])"
 )
 def decide(
     memories: tuple[Any, Any],
-    recalled: int,
     rule: int,
     limit: int,
     neighbour_offsets: Offsets,
@@ -116,8 +253,8 @@ def decide(
     layer_bias: float,
     bounds: Offsets,
     candidates: Ids,
+    lists: Ids,
     first_mention: int,
-    first_slot: int,
     bias: Floats,
     features: Floats,
     scores: Floats,
@@ -125,41 +262,38 @@ def decide(
 ) -> None:
     """Link one block, whose mention t has `candidates[bounds[t]:bounds[t + 1]]`.
 
-    `recalled` members of the neighbour set already have their relevance, from `recall`. A mention
-    sees the last `limit` decisions, or all if that is negative. `bias` [s or 0] sways the choices.
+    `lists[t]` numbers that list if it recurs, and is otherwise 0. A mention sees the last `limit`
+    decisions, or all if that is negative. `bias` [s or 0] sways the choices.
     """
     linked, neighbours = memories
-    entities = linked[0]
-    rows = (_selectors(linked, entities, candidates), _selectors(neighbours, entities, candidates))
-    pairs = np.empty((len(candidates), COLUMNS), np.float32)
-    work = attention_scratch(max(len(linked[4]), len(neighbours[4])), entities.shape[1])
-    known = np.empty(2, np.int64)
-    known[0], known[1] = 0, recalled
+    entities, most = linked[0], max(len(linked[3]), len(neighbours[3]))
+    room = scratch(longest(bounds), entities.shape[1])
+    pairs = np.empty((len(room), COLUMNS), np.float32)
+    codes = screening_scratch(len(room), entities.shape[1])
+    spare = (np.empty(most + 1, np.int32), np.empty(most, np.float32), pairs, codes)
+    work = attention_scratch(most, entities.shape[1])
     for t in range(len(choices)):
-        own, slot = candidates[bounds[t] : bounds[t + 1]], first_slot + bounds[t]
-        now = first_mention + t
+        own, slot, now = candidates[bounds[t] : bounds[t + 1]], bounds[t], first_mention + t
+        oldest = now - limit if limit >= 0 else 0
         for which in range(2):
-            table, diagonals, k, size, ids, _, values, stamps = memories[which]
-            if size[0] == 0:
-                continue
-            _recall(memories[which], rows[which], bounds, t, known[which], size[0], pairs)
-            known[which] = visible = size[0]
-            for i in range(1, size[0] if limit >= 0 else 0):
-                if stamps[i] < now - limit:
-                    values[t, i] = -np.inf
-                    visible -= 1
-            k, out = min(k, visible), features[NEIGHBOURS if which else LINKED, slot:]
-            attend(values[t], table, ids, size[0], k, rule, diagonals, entities, own, work, out)
+            memory = memories[which]
+            table, diagonals, counts = memory[:3]
+            if counts[SIZE]:
+                selectors(diagonals, entities, own, room)
+                rows = room[: len(own)]
+                size = _top_k(memory, rows, t, wide(lists[t]), oldest, spare, work[0], work[1])
+                out = features[NEIGHBOURS if which else LINKED, slot:]
+                attend(work, size, rule, table, diagonals, entities, own, out)
         best = slot + score_slots(features, slot, slot + len(own), layer, layer_bias, scores)
         for other in range(slot, slot + len(own) if len(bias) else slot):
             if scores[other] + bias[other] > scores[best] + bias[best]:
                 best = other
-        choices[t], entity = best - slot, wide(own[best - slot])
-        new = linked[3][0] > 0 and _add(linked, entity, now)
-        if neighbours[3][0] and (new or limit >= 0):
+        choices[t], entity = best - slot, candidates[best]
+        new = linked[2][SIZE] > 0 and _add(linked, candidates[best : best + 1], now)
+        if neighbours[2][SIZE] and (new or limit >= 0):
             start = neighbour_offsets[entity]
-            for at in range(start, min(neighbour_offsets[entity + 1], start + per_entity)):
-                _add(neighbours, wide(neighbour_ids[at]), now)
+            stop = min(neighbour_offsets[entity + 1], start + per_entity)
+            _add(neighbours, neighbour_ids[start:stop], now)
     for which in range(2):
-        if limit >= 0 and memories[which][3][0]:
+        if limit >= 0 and memories[which][2][SIZE]:
             _forget(memories[which], first_mention + len(choices) - limit)

@@ -5,15 +5,16 @@ import numpy as np
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.dca import kernels
-from dcabench.dca.kernels import LOCAL, LOG_PRIOR, TYPE, HistorySet
+from dcabench.dca.kernels import LOCAL, LOG_PRIOR, QUANTISED, SCREENED, TYPE, HistorySet
 from dcabench.dca.settings import DcaSettings
+from dcabench.kernels.screening import PANEL, empty_panels
 from dcabench.linking.backend import Prediction
 from dcabench.linking.features.documents import Document, KnowledgeBase
-from dcabench.linking.features.ragged import Floats
+from dcabench.linking.features.ragged import Floats, Ids, Offsets
 from dcabench.linking.nn.tuned import Scorer, TunedBackend, diagonals, local_model
 
-_BLOCK_SLOTS = 96  # candidates a block: they stay in the second-level cache
-_BLOCK_MENTIONS = 12  # bounds the table of relevances
+_BLOCK = 16  # mentions
+_MOST_KEPT = 2**20  # bounds the top-k entries that are kept for recurring candidate lists
 _NO_BIAS = np.zeros(0, np.float32)
 
 
@@ -37,41 +38,50 @@ class DcaTuned(TunedBackend):
         n, slots = document.mentions, document.total_candidates
         features = self._static_features(document)
         choices, scores = np.empty(n, np.int32), np.empty(slots, np.float32)
-        block = min(n, _BLOCK_MENTIONS, -(-_BLOCK_SLOTS * n // slots))
-        held = n if limit is None else min(n, limit + block)  # decisions in memory at once
-        linked = self._memory(0, self.kb.entity_vectors, held, block)
-        neighbours = self._memory(1, self.kb.word_vectors, held * self._per_entity, block)
+        held = n if limit is None else min(n, limit + _BLOCK)  # decisions in memory at once
+        # A set that forgets may have lost part of an earlier top k.
+        reusable = _MOST_KEPT // sum(self.settings.top_ks) if limit is None else 0
+        lists = np.zeros(n, np.int32)
+        count = kernels.number_lists(*document.candidates, reusable, lists)
+        linked = self._memory(0, self.kb.entity_vectors, held, count)
+        neighbours = self._memory(1, self.kb.word_vectors, held * self._per_entity, count)
         memories = (tuple(linked), tuple(neighbours))
         offsets, ids = document.candidates
-        for first in range(0, n, block):
-            bounds = offsets[first : first + block + 1]
-            start = int(bounds[0])
-            own = (bounds - start, ids[start : bounds[-1]])
-            size = int(neighbours.size[0])
-            parts = self.pool.parts(size * len(own[1]) * self.kb.width)
-            if parts > 1:
-                self.pool.split(parts, kernels.recall, memories[1], self.kb.entity_vectors, *own)
+        step = n if limit is None and self.pool.threads == 1 else _BLOCK
+        for first in range(0, n, step):
+            block = (offsets[first : first + step + 1], ids, lists[first : first + step])
+            if self.pool.threads > 1:
+                self._screen_together(neighbours, *block)
             kernels.decide(
                 memories,
-                size if parts > 1 else 0,
                 self.settings.rule,
                 -1 if limit is None else limit,
-                *self.kb.neighbours,
+                self.kb.neighbours.offsets,
+                self.kb.neighbours.ids,
                 self._per_entity,
                 self._scorer.layer,
                 self._scorer.bias,
-                *own,
+                *block,
                 first,
-                start,
                 bias,
                 features,
                 scores,
-                choices[first : first + block],
+                choices[first : first + step],
             )
         lap("history")  # with the scorer, which the kernel runs between decisions
         return Prediction(
             choices, scores, {"local_scores": features[LOCAL], "features": features.T}
         )
+
+    def _screen_together(self, memory: HistorySet, bounds: Offsets, ids: Ids, lists: Ids) -> None:
+        """Share among the threads the screening of what was remembered before a block."""
+        ready = int(memory.counts[QUANTISED]) // PANEL * PANEL
+        products = ready * int(bounds[-1] - bounds[0])
+        parts = self.pool.parts(products * self.kb.width // 3)  # 8 bits take a third of the time
+        memory.counts[SCREENED] = ready if parts > 1 else 0
+        if parts > 1:
+            arguments = (tuple(memory), self.kb.entity_vectors, bounds, ids, lists)
+            self.pool.split(parts, kernels.screen_block, *arguments)
 
     def _static_features(self, document: Document) -> Floats:
         """The scorer's inputs [5, s], with those filled in that no decision affects."""
@@ -82,16 +92,22 @@ class DcaTuned(TunedBackend):
         features[TYPE] = self._type_scores[mention_types, document.candidate_types]
         return features
 
-    def _memory(self, hop: int, table: Floats, most_added: int, block: int) -> HistorySet:
+    def _memory(self, hop: int, table: Floats, most_added: int, lists: int) -> HistorySet:
         used = hop < self.settings.hops
         capacity = min(1 + most_added, len(table)) if used else 1
+        panels = empty_panels(capacity, self.kb.width)
+        at_once = _BLOCK if hop and self.pool.threads > 1 else 1
+        top = (1 + lists, min(self.settings.top_ks[hop], capacity))
         return HistorySet(
             table=table,
             diagonals=self._diagonals[hop],
-            top_k=self.settings.top_ks[hop],
-            size=np.array([used], np.int64),
+            counts=np.array([used, 0, 0], np.int64),
             ids=np.zeros(capacity, np.int32),
             lookup=np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32),
-            values=np.empty((block, capacity), np.float32),
             stamps=np.empty(capacity, np.int32),
+            panels=panels,
+            screened=np.empty((at_once, 3, len(panels) * PANEL), np.float32),
+            progress=np.zeros((1 + lists, 2), np.int64),
+            top_ids=np.empty(top, np.int32),
+            top_values=np.empty(top, np.float32),
         )

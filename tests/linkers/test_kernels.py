@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.kernels import simd
-from dcabench.linking.nn.kernels import _kth_largest
+from dcabench.linking.nn.kernels import kth_largest
 
 
 @numba.njit
@@ -15,8 +15,8 @@ def exp_and_log(values, exps, logs):
 
 
 @numba.njit
-def kth_largest(values, k):
-    return _kth_largest(values, len(values), k, np.empty(len(values), np.int32))
+def kth(values, k):
+    return kth_largest(values, len(values), k, np.empty(len(values), np.int32))
 
 
 def test_vector_exp_and_log_are_as_good_as_float32_allows():
@@ -31,4 +31,4 @@ def test_vector_exp_and_log_are_as_good_as_float32_allows():
 @given(st.lists(st.floats(width=32, allow_nan=False) | st.just(0.5), min_size=1), st.data())
 def test_kth_largest_equals_sorting(values, data):
     k = data.draw(st.integers(1, len(values)))
-    assert kth_largest(np.array(values, np.float32), k) == sorted(values)[-k]
+    assert kth(np.array(values, np.float32), k) == sorted(values)[-k]

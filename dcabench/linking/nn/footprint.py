@@ -12,5 +12,5 @@ def is_compact(runtime: Runtime) -> bool:
 
 def local_floats(n: int, c: int, runtime: Runtime) -> int:
     if is_compact(runtime):
-        return 8 * n * c + c * WIDTH
+        return n * (8 * c + CONTEXT) + c * WIDTH
     return n * (CONTEXT * WIDTH + 2 * c * (WIDTH + CONTEXT))

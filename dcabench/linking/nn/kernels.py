@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel, wide
+from dcabench.kernels.jit import helper, kernel, uncounted, wide
 from dcabench.kernels.products import (
     COLUMNS,
+    TALLEST,
     chunk,
     prefetch_row,
     products,
@@ -13,48 +14,57 @@ from dcabench.kernels.products import (
 )
 from dcabench.kernels.simd import LANES, exp, load, maximum, splat, store, total
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
-from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE
+from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, TIE
 
 SELECT, SCORE = 0, 1  # the rows of an attention's `diagonals`
-_LOWEST, _PER_ID = np.float32(-np.inf), np.float32(PER_ID)
+_LOWEST = np.float32(-np.inf)
+_MET = 1024  # places for the words that a candidate list has met; a clash only costs a product
 
 
-@helper
-def relevance(
-    rows: Floats,
-    bounds: Offsets,
-    first: int,
-    last: int,
-    table: Floats,
-    ids: Ids,
-    start: int,
-    stop: int,
-    pairs: Floats,
-    out: Floats,
-) -> None:
-    """out[t, i] = the largest product of table[ids[i]] with rows[bounds[t]:bounds[t + 1]].
-
-    For mentions t in [first, last) and items i in [start, stop). `pairs` is scratch, [rows, 4].
-    """
-    end = stop - 1
-    for i in range(start, stop, COLUMNS):
-        for ahead in range(i + COLUMNS, min(i + 2 * COLUMNS, stop)):
-            prefetch_row(table, wide(ids[ahead]))
+@uncounted
+def relevance(rows: Floats, table: Floats, ids: Ids, pairs: Floats, out: Floats) -> None:
+    """out[i] = the largest product of table[ids[i]] with `rows`. `pairs` is scratch, [rows, 4]."""
+    end, tiles = len(ids) - 1, (len(rows) + TALLEST - 1) // TALLEST
+    a, b, c = tiles // 4, tiles // 2, tiles * 3 // 4
+    quarters = (
+        0,
+        a * len(rows) // tiles,
+        b * len(rows) // tiles,
+        c * len(rows) // tiles,
+        len(rows),
+    )
+    for i in range(0, len(ids), COLUMNS):
         i1, i2, i3 = min(i + 1, end), min(i + 2, end), min(i + 3, end)  # the last may repeat
         picks = (wide(ids[i]), wide(ids[i1]), wide(ids[i2]), wide(ids[i3]))
-        products(rows, bounds[first], bounds[last], table, picks, pairs)
-        b0, b1 = _PER_ID * np.float32(picks[0]), _PER_ID * np.float32(picks[1])
-        b2, b3 = _PER_ID * np.float32(picks[2]), _PER_ID * np.float32(picks[3])
-        for t in range(first, last):
-            u0 = u1 = u2 = u3 = _LOWEST
-            for r in range(np.uint64(bounds[t]), np.uint64(bounds[t + 1])):
-                u0, u1 = max(u0, pairs[r, 0]), max(u1, pairs[r, 1])
-                u2, u3 = max(u2, pairs[r, 2]), max(u3, pairs[r, 3])
-            out[t, i], out[t, i1], out[t, i2], out[t, i3] = u0 + b0, u1 + b1, u2 + b2, u3 + b3
+        for q in range(COLUMNS):  # fetching the next four vectors at once would stall
+            if i + COLUMNS + q <= end:
+                prefetch_row(table, wide(ids[i + COLUMNS + q]))
+            products(rows, quarters[q], quarters[q + 1], table, picks, pairs)
+        u0 = u1 = u2 = u3 = _LOWEST
+        for r in range(len(rows)):
+            u0, u1 = max(u0, pairs[r, 0]), max(u1, pairs[r, 1])
+            u2, u3 = max(u2, pairs[r, 2]), max(u3, pairs[r, 3])
+        out[i], out[i1], out[i2], out[i3] = u0, u1, u2, u3
 
 
-@helper
-def _kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
+@uncounted
+def dot(rows: Floats, row: int, table: Floats, pick: int) -> np.float32:
+    """rows[row] . table[pick]. `rows` holds whole vectors."""
+    width = table.shape[1]
+    left, right, whole = row * rows.shape[1], pick * width, width - width % (4 * LANES)
+    a = b = c = d = splat(0)  # four sums, so that none waits for the last
+    for k in range(0, whole, 4 * LANES):
+        a += load(rows, left + k) * load(table, right + k)
+        b += load(rows, left + k + LANES) * load(table, right + k + LANES)
+        c += load(rows, left + k + 2 * LANES) * load(table, right + k + 2 * LANES)
+        d += load(rows, left + k + 3 * LANES) * load(table, right + k + 3 * LANES)
+    for k in range(whole, width, LANES):
+        a += load(rows, left + k) * chunk(table, pick, k)
+    return total(a + b + (c + d))  # type: ignore[no-any-return]
+
+
+@uncounted
+def kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
     """Bisects on the floats' ordered bit patterns: counting vectorises, and never mispredicts."""
     bits = values.view(np.int32)
     low, high = np.int32(2**31 - 1), np.int32(-(2**31))
@@ -79,79 +89,155 @@ def _kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
     return np.int32(cut ^ ((cut >> 31) & 0x7FFFFFFF)).view(np.float32)
 
 
-@helper
-def _keep(
-    values: Floats, ids: Ids, count: int, k: int, rule: int, kept: Ids, logits: Floats
-) -> int:
-    """Copy the items that `rule` keeps, and their logits, to the front of `kept` and `logits`."""
-    cut = _kth_largest(values, count, k, kept) if count >= k else _LOWEST
+@uncounted
+def keep(values: Floats, ids: Ids, count: int, k: int, rule: int, kept: Ids, logits: Floats) -> int:
+    """Copy the items that `rule` keeps, and their relevances, to `kept` and `logits`: how many."""
+    cut = kth_largest(values, count, k, kept) if count >= k else _LOWEST
     bar = cut + np.float32(TIE) if rule == ABOVE_KTH else cut
     size = 0
     for i in range(count):
         kept[size], logits[size] = ids[i], values[i]
         size += values[i] > bar
-    uniform = rule == AVERAGE
-    if rule != ABOVE_KTH:
-        i = 0
-        while size < k and i < count:  # ties at the cut go to the earliest
-            kept[size], logits[size] = ids[i], values[i]
-            size += values[i] == cut
-            i += 1
-    elif size == 0:
-        size, uniform = count, True
-        for i in range(count):
-            kept[i] = ids[i]
-    if uniform:
-        for i in range(size):
-            logits[i] = 0
+    if rule == ABOVE_KTH:
+        for i in range(count if size == 0 else 0):
+            kept[i], logits[i] = ids[i], 0
+        return size or count
+    above = size
+    for i in range(count):  # the ties at the cut, by an insertion sort that keeps the lowest ids
+        if values[i] == cut:
+            at = size
+            while at > above and kept[at - 1] > ids[i]:
+                kept[at] = kept[at - 1]
+                at -= 1
+            kept[at], logits[size] = ids[i], cut
+            size = min(size + 1, k)
     return size
 
 
 @helper
 def attention_scratch(items: int, width: int) -> tuple[Ids, Floats, Floats]:
+    """Room for the kept items' ids and logits, and for their pooled vector."""
     return np.empty(items + 1, np.int32), scratch(1, items + LANES)[0], scratch(1, width)
 
 
-@helper
+@uncounted
+def _softmax(logits: Floats, size: int, rule: int) -> None:
+    top, mass = _LOWEST, np.float32(0)
+    for i in range(size):
+        logits[i] = 0 if rule == AVERAGE else logits[i]
+        top = max(top, logits[i])
+    for i in range(size, size + LANES):
+        logits[i] = top
+    for i in range(0, size, LANES):
+        store(logits, i, exp(load(logits, i) - splat(top)))
+    for i in range(size):
+        mass += logits[i]
+    for i in range(size):
+        logits[i] /= mass
+
+
+@uncounted
 def attend(
-    values: Floats,
-    table: Floats,
-    ids: Ids,
-    count: int,
-    k: int,
+    work: tuple[Ids, Floats, Floats],
+    size: int,
     rule: int,
+    table: Floats,
     diagonals: Floats,
     entities: Floats,
     candidates: Ids,
-    work: tuple[Ids, Floats, Floats],
     out: Floats,
 ) -> None:
-    """Score `candidates` against the best of `count` items, whose relevances are `values`."""
+    """Score `candidates` against the `size` items that `keep` has put in `work`."""
     kept, weights, pooled = work
-    size = _keep(values, ids, count, k, rule, kept, weights)
-    top, mass = _LOWEST, np.float32(0)
-    for i in range(size):
-        top = max(top, weights[i])
-    for i in range(size, size + LANES):
-        weights[i] = top
-    for i in range(0, size, LANES):
-        store(weights, i, exp(load(weights, i) - splat(top)))
-    for i in range(size):
-        mass += weights[i]
-    stride = pooled.shape[1]
-    for j in range(0, stride, LANES):
-        store(pooled, j, splat(0))
-    for i in range(size):
-        weight, row = splat(weights[i] / mass), wide(kept[i])
-        for j in range(0, stride, LANES):
-            store(pooled, j, load(pooled, j) + weight * chunk(table, row, j))
+    _softmax(weights, size, rule)
+    width, stride = table.shape[1], pooled.shape[1]
+    whole = width - width % (4 * LANES)
+    for j in range(0, whole, 4 * LANES):
+        a = b = c = d = splat(0)
+        for i in range(size):
+            weight, at = splat(weights[i]), kept[i] * width + j
+            a += weight * load(table, at)
+            b += weight * load(table, at + LANES)
+            c += weight * load(table, at + 2 * LANES)
+            d += weight * load(table, at + 3 * LANES)
+        store(pooled, j, a)
+        store(pooled, j + LANES, b)
+        store(pooled, j + 2 * LANES, c)
+        store(pooled, j + 3 * LANES, d)
+    for j in range(whole, stride, LANES):
+        a = splat(0)
+        for i in range(size):
+            a += splat(weights[i]) * chunk(table, wide(kept[i]), j)
+        store(pooled, j, a)
     for j in range(0, stride, LANES):
         store(pooled, j, load(pooled, j) * load(diagonals, SCORE * stride + j))
+    for slot in range(len(candidates)):
+        out[slot] = dot(pooled, wide(0), entities, wide(candidates[slot]))
+
+
+@uncounted
+def selectors(diagonals: Floats, entities: Floats, candidates: Ids, rows: Floats) -> None:
+    """Write the candidates times the selecting diagonal to the first of `rows`."""
     for a in range(len(candidates)):
-        sums, row = splat(0), wide(candidates[a])
-        for j in range(0, stride, LANES):
-            sums += load(pooled, j) * chunk(entities, row, j)
-        out[a] = total(sums)
+        prefetch_row(entities, wide(candidates[min(a + 2, len(candidates) - 1)]))
+        scale_row(entities, wide(candidates[a]), diagonals, wide(SELECT), rows, a)
+
+
+@uncounted
+def _same_list(slots: Offsets, candidates: Ids, one: int, other: int) -> bool:
+    length = slots[one + 1] - slots[one]
+    if length != slots[other + 1] - slots[other]:
+        return False
+    same = 0
+    while same < length and candidates[slots[one] + same] == candidates[slots[other] + same]:
+        same += 1
+    return bool(same == length)
+
+
+@helper
+def next_repeats(slots: Offsets, candidates: Ids) -> Ids:
+    """For each mention, the next one with the same candidate list, or 0."""
+    n = len(slots) - 1
+    following = np.zeros(n, np.int32)
+    lookup = np.zeros(2 * n + 1, np.int32)  # open addressing; 0 is free, else 1 + a mention
+    for t in range(n):
+        spot = 0
+        for slot in range(slots[t], slots[t + 1]):
+            spot = (spot + candidates[slot]) * 0x2545F491 >> 7 & 0x7FFFFFFF
+        spot %= len(lookup)
+        while lookup[spot] and not _same_list(slots, candidates, lookup[spot] - 1, t):
+            spot = (spot + 1) % len(lookup)
+        if lookup[spot]:
+            following[lookup[spot] - 1] = t
+        lookup[spot] = t + 1
+    return following
+
+
+@uncounted
+def _context_relevance(
+    rows: Floats,
+    words: Floats,
+    context: Ids,
+    start: int,
+    stop: int,
+    spare: tuple[Ids, Ids, Ids, Floats, Floats],
+    values: Floats,
+) -> None:
+    """Fill in `values[start:stop]`, by copying where `rows` have met the same word before."""
+    met, sources, fresh, fresh_values, pairs = spare
+    count = 0
+    for at in range(start, stop):
+        spot = context[at] % _MET
+        if met[spot] < 0 or context[met[spot]] != context[at]:
+            met[spot], fresh[count] = at, context[at]
+            count += 1
+        sources[at - start] = met[spot]
+    relevance(rows, words, fresh[:count], pairs, fresh_values)
+    count = 0
+    for at in range(start, stop):
+        source = sources[at - start]
+        values[at] = fresh_values[count] if source == at else values[source]
+        count += source == at
 
 
 @helper
@@ -180,36 +266,42 @@ def local_attention(
     rule: int,
     out: Floats,
 ) -> None:
-    """The local score of every candidate slot of every `parts`-th mention."""
-    width, most_words = words.shape[1], longest(spans)
+    """The local score of every slot of the mentions that have every `parts`-th candidate list.
+
+    A word's relevance depends only on the list, so mentions with the same list go together.
+    """
+    width, most = words.shape[1], longest(spans)
     rows = scratch(longest(slots), width)  # [c, d]
-    pairs = np.empty((len(rows), COLUMNS), np.float32)
-    values = np.empty((1, most_words), np.float32)
-    work = attention_scratch(most_words, width)
-    bounds = np.empty(2, np.int64)
-    zero, one = wide(0), wide(1)
-    for t in range(part, len(slots) - 1, parts):
-        own, ids = candidates[slots[t] : slots[t + 1]], context[spans[t] : spans[t + 1]]
-        for a in range(len(own)):
-            scale_row(entities, wide(own[a]), diagonals, wide(SELECT), rows, a)
-        bounds[0], bounds[1] = 0, len(own)
-        relevance(rows, bounds, zero, one, words, ids, zero, len(ids), pairs, values)
-        attend(
-            values[0],
-            words,
-            ids,
-            len(ids),
-            k,
-            rule,
-            diagonals,
-            entities,
-            own,
-            work,
-            out[slots[t] :],
-        )
+    met, values = np.empty(_MET, np.int32), np.empty(len(context), np.float32)
+    spare = (
+        met,
+        np.empty(most, np.int32),
+        np.empty(most, np.int32),
+        np.empty(most, np.float32),
+        np.empty((len(rows), COLUMNS), np.float32),
+    )
+    work = attention_scratch(most, width)
+    following = next_repeats(slots, candidates)
+    repeats, lists = np.zeros(len(following), np.bool_), 0
+    for t in range(len(following)):
+        repeats[following[t]] = following[t] > 0
+    for first in range(len(following)):
+        lists += not repeats[first]
+        if repeats[first] or lists % parts != part:
+            continue
+        t, own = first, candidates[slots[first] : slots[first + 1]]
+        selectors(diagonals, entities, own, rows)
+        met[:] = -1
+        while t >= 0:
+            start, stop = spans[t], spans[t + 1]
+            _context_relevance(rows[: len(own)], words, context, start, stop, spare, values)
+            ids = context[start:stop]
+            size = keep(values[start:stop], ids, len(ids), k, rule, work[0], work[1])
+            attend(work, size, rule, words, diagonals, entities, own, out[slots[t] :])
+            t = following[t] if following[t] else -1
 
 
-@helper
+@uncounted
 def score_slots(
     features: Floats, first: int, last: int, layer: Floats, bias: float, out: Floats
 ) -> int:
