@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, FAILED, Parser, parse_assignments
+from dcabench.core.errors import UsageError
 from dcabench.runner.options import (
     MOST_CANDIDATES,
     MOST_MENTIONS,
@@ -16,7 +17,7 @@ from dcabench.runner.options import (
     parse_list,
     parse_methods,
 )
-from dcabench.runner.sizes import Spec, parse_bytes, parse_sizes
+from dcabench.runner.sizes import Spec, parse_bytes, parse_duration, parse_margin, parse_sizes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -47,6 +48,9 @@ def run_sweep(
     quick: bool = False,
     timeout: float | None = None,
     memory_limit: int | str | None = None,
+    margin: float | str | None = None,
+    max_time: float | str | None = None,
+    price_per_hour: float | str | None = None,
     executor: str = "local",
     dry_run: bool = False,
     out: _Folder | None = None,
@@ -55,9 +59,14 @@ def run_sweep(
     """Run a sweep, write its run folder, and return the rows of its `results.csv`.
 
     The arguments are the command's flags; `settings` is `--set`, with a value or a list for each
-    key. The folder is the result's `attrs["folder"]`. Bad arguments raise `UsageError`.
+    key, `margin` is in percent and `max_time` in seconds, unless it names a unit. The folder is the
+    result's `attrs["folder"]`. Bad arguments raise `UsageError`.
     With `dry_run` nothing is written, and the rows are the points with `estimated_memory_bytes`.
     """
+    if sys.platform == "win32":
+        raise UsageError(
+            "sweeps do not run on Windows itself; valid: Linux under WSL (wsl --install)"
+        )
     # Imported late, here and in every command, so that --help and refusals are instant.
     from dcabench.checkpoints import load_checkpoint
     from dcabench.registry import load_task
@@ -99,14 +108,21 @@ def run_sweep(
         timeout=timeout,
         memory_limit=None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit"),
         executor=executor.strip().lower(),
+        margin=None if margin is None else parse_margin(margin),
+        max_time=None if max_time is None else parse_duration(max_time, "--max-time"),
     )
+    publish = partial(_publish, progress=progress)
+    if price_per_hour is not None:
+        from dcabench.analysis.accounts import parse_price
+
+        publish = partial(publish, price_per_hour=parse_price(price_per_hour))
     if dry_run:
         return _forecast(options, progress)
 
     from dcabench.runner.execute import execute
 
     folder = None if out is None else Path(out).expanduser()
-    return execute(options, folder, partial(_publish, progress=progress), progress=progress)
+    return execute(options, folder, publish, progress=progress)
 
 
 def _forecast(options: Options, progress: bool) -> "DataFrame":
@@ -123,7 +139,7 @@ def _forecast(options: Options, progress: bool) -> "DataFrame":
     return frame
 
 
-def _publish(folder: Path, progress: bool) -> "DataFrame":
+def _publish(folder: Path, progress: bool, price_per_hour: float | None = None) -> "DataFrame":
     from dcabench.analysis.figures import draw_figures
     from dcabench.analysis.page import write_report
     from dcabench.analysis.pyperf_export import export_pyperf
@@ -131,14 +147,14 @@ def _publish(folder: Path, progress: bool) -> "DataFrame":
     from dcabench.store import load_run
 
     run = load_run(folder)
-    write_csv(run, folder / "results.csv")
+    write_csv(run, folder / "results.csv", price_per_hour=price_per_hour)
     export_pyperf(run, folder / "pyperf.json")
     drawn = draw_figures([run], folder / "figures")
-    write_report([run], folder / "report.html", drawn=drawn)
+    write_report([run], folder / "report.html", drawn=drawn, price_per_hour=price_per_hour)
     if progress:
         written = f"Wrote results.csv, figures/ and report.html in {folder}"
         print(*drawn.notes, written, sep="\n", file=sys.stderr)
-    frame = results_frame(run)
+    frame = results_frame(run, price_per_hour=price_per_hour)
     frame.attrs["folder"] = str(folder)
     return frame
 
@@ -147,13 +163,18 @@ def _command(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     frame = run_sweep(settings=parse_assignments(given.pop("set", None)), **given)
 
+    from dcabench.analysis.accounts import parse_price
     from dcabench.analysis.summary import closing_table, forecast_table
+    from dcabench.runner.margin import reached
     from dcabench.store import load_run
 
     if arguments.dry_run:
         print(forecast_table(frame, frame.attrs["memory_limit_bytes"]))
         return DONE
-    print(closing_table(load_run(Path(frame.attrs["folder"]))))
+    run = load_run(Path(frame.attrs["folder"]))
+    print(closing_table(run, price_per_hour=parse_price(arguments.price_per_hour)))
+    if arguments.margin or arguments.max_time:
+        print(reached(run.records, parse_margin(arguments.margin) if arguments.margin else None))
     return FAILED if (frame["status"] == "error").any() else DONE
 
 
@@ -192,8 +213,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--threads", type=int, metavar="N", help="CPU threads for each worker (default: 1)")
     add("--processes", type=int, metavar="N", help=f"timed per point (default: {_PROCESSES})")
     add("--quick", action="store_true", help="fewer repetitions of the same sizes")
-    add("--timeout", type=float, metavar="SECONDS", help="for each worker (default: none)")
+    words("--margin", "PERCENT", "measure on until the ratios' 95%% intervals are within, say, 2%%")
+    words("--max-time", "TIME", "measure for this long, as in 5min (default with --margin: 10min)")
+    add(
+        "--timeout", type=float, metavar="SECONDS", help="for each step of a worker (default: none)"
+    )
     words("--memory-limit", "SIZE", "for each worker, as in 8GiB (default: 80%% of what is free)")
+    add("--price-per-hour", metavar="PRICE", help="of the machine, to add what documents cost")
     add("--seed", type=int, metavar="N", help="for weights and synthetic documents (default: 0)")
     add("--executor", metavar="NAME", help="local (default) or slurm")
     add("--dry-run", action="store_true", help="only list the points, with estimated memory")

@@ -62,7 +62,10 @@ class Misbehaving(Honest):
             case "hoards" if self._kept is None:
                 print("chatter")
                 self._kept = np.ones(30 * 2**20, np.uint8)
-            case "pauses" if document.candidates.lengths[0] == 3:
+            # In the memory worker, which starts once the smaller point has all but its last sets.
+            case "pauses" if (
+                document.candidates.lengths[0] == 3 and "memory_profiler" in sys.modules
+            ):
                 _pause(Path(os.environ["MADE_UP_PAUSE"]))
         return prediction
 

@@ -194,6 +194,15 @@ class Method(ABC, Generic[Data]):
     def score(self, model: Model, data: Data, runtime: Runtime) -> Tally:
         """Answer every document, and count against the gold labels."""
 
+    def review(
+        self, model: Model, data: Data, runtime: Runtime, answers: Sequence[Any]
+    ) -> Tally | None:
+        """`check` and `score` of the timed callable's answers, one for each document.
+
+        It spares a slow method a pass. With None, those two are called.
+        """
+        return None
+
     def sees_gold(self, settings: Any) -> bool:
         """Whether its answers draw on the gold labels, so that its accuracy is a diagnostic."""
         return False

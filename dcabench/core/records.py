@@ -55,6 +55,7 @@ class Timing:
     samples_s: list[list[float]]  # [sample][call]: the call's mean time over the loops
     first_pass_s: float | None = None  # the first time that this process saw the documents
     cpu_s: float | None = None  # of one pass, over all the method's threads and processes
+    set_id: str | None = None  # shared by the workers, of all points, that were timed as one set
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,12 +2,13 @@
 
 Samples from one process share its memory layout and its moment on the machine, so they are not
 independent. Each process therefore counts once, and intervals are taken across processes.
+Points that were timed in the same sets of processes are compared set by set, so drift cancels.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, variance
+from statistics import fmean, geometric_mean, median, variance
 
 import numpy as np
 from scipy.special import stdtrit  # a much lighter import than scipy.stats
@@ -48,7 +49,39 @@ def samples_per_doc(record: Record) -> list[list[float]]:
 
 def process_values(record: Record) -> list[float]:
     """Seconds per document, one value for each worker process."""
-    return [median(samples) for samples in samples_per_doc(record)]
+    return [value for _, value in _by_process(record)]
+
+
+def _by_process(record: Record) -> list[tuple[str | None, float]]:
+    sets = (timing.set_id for timing in record.timings if timing.samples_s)
+    return [
+        (name, _trimmed(samples) if name else median(samples))
+        for samples, name in zip(samples_per_doc(record), sets, strict=False)
+    ]
+
+
+def _trimmed(samples: Sequence[float]) -> float:
+    """The geometric mean without the extremes. Two medians could come from different rounds."""
+    cut = max(len(samples) // 10, len(samples) > 2)
+    return geometric_mean(sorted(samples)[cut : len(samples) - cut])
+
+
+def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
+    """Seconds per document, [record][set], in the sets that all share. None if too few are."""
+    found = [_by_process(record) for record in records]
+    by_set = [dict(values) for values in found]
+    shared = [name for name in by_set[0] if name and all(name in one for one in by_set)]
+    if not shared or len(shared) < min(2, *map(len, found)):
+        return None
+    return [[one[name] for name in shared] for one in by_set]
+
+
+def time_ratio(above: Record, below: Record) -> Estimate | None:
+    """Of two points' times: set by set if they were timed together, else with Welch's interval."""
+    if paired := paired_values([above, below]):
+        return estimate([top / bottom for top, bottom in zip(*paired, strict=True)])
+    top, bottom = process_values(above), process_values(below)
+    return ratio(top, bottom) if top and bottom else None
 
 
 def seconds_per_doc(record: Record) -> Estimate | None:

@@ -102,7 +102,24 @@ class Linker(Method[Corpus]):
         for document in (one.without_gold() for one in data.documents):
             (prediction,) = backend([document])
             check_form(prediction, document)
+        self._compare(model, data, runtime, backend)
+
+    def review(
+        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
+    ) -> Tally | None:
+        if (type(self).check, type(self).score) != (Linker.check, Linker.score):
+            return None
+        if runtime.input == IDS:  # from text, the answers are names
+            for prediction, document in zip(answers, data.documents, strict=True):
+                check_form(prediction, document)
+        self._compare(model, data, runtime)
+        return tally(data.text.labelled, answers)
+
+    def _compare(
+        self, model: Model, data: Corpus, runtime: Runtime, backend: LinkerBackend | None = None
+    ) -> None:
         if REFERENCE in self.backends and (runtime.backend, runtime.device) != (REFERENCE, "cpu"):
+            backend = backend or self.backend(model, data, runtime)
             document = probe_document(data.documents).without_gold()
             (prediction,) = map(realised, backend([document]))
             judge = Runtime(backend=REFERENCE, threads=runtime.threads)

@@ -82,6 +82,13 @@ class TextLinker(Method[Corpus]):
         answer = self.load(model, data, runtime)
         return tally(data.text.labelled, [answer([one])[0] for one in documents])
 
+    def review(
+        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
+    ) -> Tally | None:
+        if (type(self).check, type(self).score) != (TextLinker.check, TextLinker.score):
+            return None
+        return tally(data.text.labelled, answers)
+
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
         answers = list(self.link_batch(documents))
         if len(answers) != len(documents):

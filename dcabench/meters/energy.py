@@ -35,10 +35,14 @@ def measure_energy(
     device: str,
     *,
     quick: bool,
+    companions: int = 0,
     powercap: Path = rapl.POWERCAP,
     clock: Clock | None = None,
 ) -> Energy:
-    """Read idle power, then run whole passes until the window is full. Warm up first."""
+    """Read idle power, then run whole passes until the window is full. Warm up first.
+
+    `companions` counts our own other workers on the card, which are suspended.
+    """
     clock = clock or Clock()
     synchronize = synchronizer(device)
 
@@ -58,7 +62,7 @@ def measure_energy(
     return replace(
         energy,
         missing=found.missing | energy.missing,
-        gpu_sharing=_sharing(before, after) if is_cuda(device) else None,
+        gpu_sharing=_sharing(companions, before, after) if is_cuda(device) else None,
     )
 
 
@@ -80,8 +84,10 @@ def _find_sensors(device: str, powercap: Path, clock: Clock, stack: ExitStack) -
     return found
 
 
-def _sharing(*listings: Collection[int]) -> Literal["exclusive", "shared", "unknown"]:
+def _sharing(
+    companions: int, *listings: Collection[int]
+) -> Literal["exclusive", "shared", "unknown"]:
     """Judge by the pids on the card. In a container a lone foreign pid may well be our own."""
-    if any(len(pids) > 1 for pids in listings):
+    if any(len(pids) > 1 + companions for pids in listings):
         return "shared"
     return "exclusive" if all(os.getpid() in pids for pids in listings) else "unknown"

@@ -12,7 +12,7 @@ from dcabench.core.records import Memory
 from dcabench.meters.clock import Clock
 from dcabench.meters.device import is_cuda, synchronizer
 from dcabench.meters.resident import BATCH_BYTES, PROC, resident_peak
-from dcabench.meters.trace import trace_memory
+from dcabench.meters.trace import Sample, trace_memory
 from dcabench.meters.tree_memory import TreeMemory
 
 MMAP_THRESHOLD_BYTES = 64 * 1024
@@ -33,7 +33,7 @@ def isolate_allocator() -> None:
 
 def measure_memory(
     run_pass: Callable[[], object],
-    run_largest: Callable[[], object],
+    run_largest: Callable[[], object] | None,
     device: str,
     *,
     proc: Path = PROC,
@@ -43,8 +43,14 @@ def measure_memory(
     gc.collect()
     measure = _measure_cuda if is_cuda(device) else _measure_host
     memory = measure(run_pass, device, proc, tree)
+    if run_largest is None:
+        return memory
     release_free_memory()
-    return replace(memory, trace=trace_memory(_to_completion(run_largest, device), Clock()))
+    return replace(memory, trace=trace_call(run_largest, device))
+
+
+def trace_call(run: Callable[[], object], device: str) -> list[Sample]:
+    return trace_memory(_to_completion(run, device), Clock())
 
 
 def _measure_host(

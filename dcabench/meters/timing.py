@@ -1,8 +1,9 @@
 """Wall time of each call, and processor time of a pass, within one process."""
 
 import math
+import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median_low
 from typing import NamedTuple
@@ -15,16 +16,21 @@ from dcabench.meters.tree import ProcessTree
 class Effort:
     """How long one process measures."""
 
-    warmup_s: float
-    sample_s: float  # passes are looped until a sample lasts this long
-    samples: int  # at most; one is always taken
-    budget_s: float  # no sample starts after this
+    budget_s: float  # for all its turns; it always takes one sample
+    minor_budget_s: float  # the same, for a reference whose tuned backend is measured too
+    long_pass_s: float  # from here on, the first pass is the only sample
+    slow_call_s: float = 10  # from here on, no call is made more than three times in all
+    warmup_s: float = 0.01  # at the start of each turn, to fill the caches again
+    sample_s: float = 0.01  # passes are looped until a sample lasts this long
+    turn_s: float = 0.25  # a longer pass is spread over several turns
 
 
-NORMAL = Effort(warmup_s=0.05, sample_s=0.04, samples=3, budget_s=0.12)
-QUICK = Effort(warmup_s=0.02, sample_s=0.02, samples=1, budget_s=0)
+NORMAL = Effort(budget_s=0.34, minor_budget_s=0.08, long_pass_s=5)
+QUICK = Effort(budget_s=0.07, minor_budget_s=0.05, long_pass_s=1)
 _LONG_CALL_S = 2
-_LONG_PASS_S = 0.12
+_COLD_S = 0.05  # of the first pass, after its first call
+_LONGEST_WARMUP_S = 0.1  # a call this long loses little to cold caches
+_MOST_KEPT_CALLS = 200  # of a turn, for the percentiles
 
 
 class Usage(NamedTuple):
@@ -74,71 +80,123 @@ class Timed:
     repeats: list[tuple[float, float]]  # a call's seconds at first and later, in the order made
 
 
-def measure_time(timer: Timer, largest: int, effort: Effort, load_s: float) -> Timed:
-    """Make a first pass, from the costliest call on, then warm up and take samples."""
-    places = range(len(timer.calls))
-    first = {largest: timer.call(largest)}
-    # The allocator only reuses large blocks after it has freed one.
-    warmup_s = timer.call(largest) if first[largest] < _LONG_CALL_S else 0.0
-    rest, spent = (place for place in places if place != largest), 0.0
-    while spent < effort.warmup_s and (place := next(rest, None)) is not None:
-        first[place] = timer.call(place)
-        spent += first[place]
-    cold, meter = list(first), UsageMeter(timer.tree)
-    warm = {place: timer.call(place) for place in rest}
-    first |= warm
+class Sampler:
+    """One process's measurement: a first pass, then turns, each after a warm-up of its own."""
 
-    if len(warm) > 2 and median_low(warm.values()) * len(warm) >= _LONG_PASS_S:
-        # One pass is all that there is time for, and most of this one was warm already.
-        again = {place: timer.call(place) for place in cold}
-        warmup_s += sum(first[place] for place in cold)
-        whole = warm | again
-        loops, passes = 1, [[whole[place] for place in places]]
-    else:
-        loops, spent = (1, 0) if min(first.values()) >= _LONG_PASS_S else _warm_up(timer, effort)
-        warmup_s += sum(first.values()) + spent
-        meter = UsageMeter(timer.tree)
-        passes = _sample(timer, loops, effort)
-        again = {place: min(one[place] for one in passes) for place in first}
-    usage = meter.read()
-    samples = [passes[at : at + loops] for at in range(0, len(passes), loops)]
-    timing = Timing(
-        load_s=load_s,
-        warmup_s=warmup_s,
-        loops=loops,
-        samples_s=[[fmean(times) for times in zip(*sample, strict=True)] for sample in samples],
-        first_pass_s=sum(first.values()),
-        cpu_s=usage.cpu_s / len(passes),
-    )
-    return Timed(
-        timing=timing,
-        usage=usage,
-        calls_s=[seconds for one in passes for seconds in one],
-        repeats=[(first[place], seconds) for place, seconds in again.items()],
-    )
+    def __init__(self, timer: Timer, largest: int, effort: Effort) -> None:
+        self._timer, self._largest, self._effort = timer, largest, effort
+        self._places = range(len(timer.calls))
+        self._first: dict[int, float] = {}  # seconds by place, in the order made
+        self._again: dict[int, float] = {}  # the least of later ones
+        self._samples: list[list[float]] = []
+        self._calls_s: list[float] = []
+        self._usage, self._spent_s = Usage(0, 0, 0), 0.0
+        self.costs_s: list[float] = []  # of each call, roughly
+        self.long = False  # the first pass has given the only sample
 
+    @property
+    def slow(self) -> bool:
+        return self.long and max(self.costs_s) >= self._effort.slow_call_s
 
-def _warm_up(timer: Timer, effort: Effort) -> tuple[int, float]:
-    """The passes that fill a sample, and the seconds that this took."""
-    loops, spent = 1, 0.0
-    while spent < effort.warmup_s:
-        pass_s = 0.0
-        for place in range(len(timer.calls)):
-            pass_s += timer.call(place)
-            if spent + pass_s >= effort.warmup_s:
-                break
+    @property
+    def loops(self) -> int:
+        return math.ceil(self._effort.sample_s / max(sum(self.costs_s), 1e-7))
+
+    def first_pass(
+        self,
+        costs_s: list[float] | None = None,
+        observe: Callable[[Callable[[], None]], None] = lambda run: run(),
+        after_call: Callable[[int], None] = lambda place: None,
+    ) -> None:
+        """Make each call, from the costliest on. `costs_s` are those of an earlier process.
+
+        After a slow first call, `observe` is handed the pass, to take other measurements with it.
+        """
+
+        def make(places: Iterable[int]) -> list[float]:
+            times = []
+            for place in places:
+                times.append(self._call(place))
+                after_call(place)
+            return times
+
+        def sample() -> None:
+            meter = UsageMeter(self._timer.tree)
+            self.costs_s = make(self._places)
+            self._usage = meter.read()
+
+        (seconds,) = make([self._largest])
+        if seconds >= self._effort.slow_call_s:
+            observe(sample)
         else:
-            loops = math.ceil(effort.sample_s / max(pass_s, 1e-7))
-        spent += max(pass_s, 1e-7)
-    return loops, spent
+            if seconds < _LONG_CALL_S:
+                self._call(self._largest)  # the allocator reuses large blocks once it has freed one
+            rest, spent = (place for place in self._places if place != self._largest), 0.0
+            while spent < _COLD_S and (place := next(rest, None)) is not None:
+                spent += sum(make([place]))
+            cold, meter = list(self._first), UsageMeter(self._timer.tree)
+            warm = make(rest)
+            if len(warm) > 2 and median_low(warm) * len(warm) >= self._effort.long_pass_s:
+                times = self._first | dict(zip(cold, make(cold), strict=True))
+                self._usage, self.costs_s = meter.read(), [times[at] for at in self._places]
+            elif costs_s and sum(costs_s) < self._effort.long_pass_s:
+                self.costs_s = costs_s
+            else:  # what the first pass cost may have been compiling
+                sample()
+        self.long = sum(self.costs_s) >= self._effort.long_pass_s
+        if self.long:
+            self._samples, self._calls_s = [list(self.costs_s)], list(self.costs_s)
+        else:
+            self._usage = Usage(0, 0, 0)
 
+    def turn(self, part: int = 0, parts: int = 1) -> None:
+        """Time one of a pass's `parts`. All of them, in order, make a sample."""
+        count, loops = len(self._places), self.loops
+        places = self._places[part * count // parts : (part + 1) * count // parts]
+        self._warm_up(places[0])
+        meter = UsageMeter(self._timer.tree)
+        # Whole passes: a repeated call would find its vectors in the cache.
+        passes = [[self._call(place) for place in places] for _ in range(loops)]
+        self._usage = Usage(*map(operator.add, self._usage, meter.read()))
+        if part == 0:
+            self._samples.append([])
+        self._samples[-1] += map(fmean, zip(*passes, strict=True))
+        for one in passes[: math.ceil(_MOST_KEPT_CALLS / count)]:
+            self._calls_s += one
 
-def _sample(timer: Timer, loops: int, effort: Effort) -> list[list[float]]:
-    """[pass][call]. Whole passes: a repeated call would find its vectors in the cache."""
-    passes: list[list[float]] = []
-    start = timer.clock()
-    for _ in range(effort.samples):
-        passes += [timer.whole_pass() for _ in range(loops)]
-        if timer.clock() - start >= effort.budget_s:
-            break
-    return passes
+    def timed(self, load_s: float) -> Timed:
+        loops = self.loops
+        timing = Timing(
+            load_s=load_s,
+            warmup_s=self._spent_s - loops * sum(map(sum, self._samples)),
+            loops=loops,
+            samples_s=self._samples,
+            first_pass_s=sum(self._first.values()),
+            cpu_s=self._usage.cpu_s / (loops * len(self._samples)),
+        )
+        repeats = [
+            (first, self._again[at]) for at, first in self._first.items() if at in self._again
+        ]
+        return Timed(timing=timing, usage=self._usage, calls_s=self._calls_s, repeats=repeats)
+
+    def _call(self, place: int) -> float:
+        seconds = self._timer.call(place)
+        self._spent_s += seconds
+        if place in self._first:
+            self._again[place] = min(seconds, self._again.get(place, math.inf))
+        else:
+            self._first[place] = seconds
+        return seconds
+
+    def _warm_up(self, start: int) -> None:
+        """Make the calls that would have come before `start`, had no other worker run."""
+        places: list[int] = []
+        spent = 0.0
+        while spent < self._effort.warmup_s:
+            place = (start - 1 - len(places)) % len(self._places)
+            if self.costs_s[place] > _LONGEST_WARMUP_S:
+                break
+            places.append(place)
+            spent += max(self.costs_s[place], 1e-5)
+        for place in reversed(places):
+            self._call(place)

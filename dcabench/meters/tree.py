@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in <linux/sched.h>
+_REST_S = 0.01  # a running process's clock may advance only with the kernel's tick
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
@@ -86,6 +87,18 @@ class ProcessTree:
             working = any(stat.working for stat in map(read_stat, others) if stat)
             idle = 0 if working else idle + 1
             time.sleep(0.005)
+
+    def comes_to_rest(self, most_s: float) -> bool:
+        """Wait until the other processes use next to no processor time, and say if they do."""
+        deadline = time.monotonic() + most_s
+        while self.others():
+            before = self.others_cpu_s()
+            time.sleep(_REST_S)
+            if self.others_cpu_s() - before < _REST_S / 10:
+                break
+            if time.monotonic() > deadline:
+                return False
+        return True
 
     def others_cpu_s(self) -> float:
         """The processor time so far of all but this process, the ended ones included."""

@@ -24,7 +24,7 @@ from dcabench.runner.subject import Calls, Job, Subject
 
 _SPARE_THREADS = 0.2
 _SPARE_FOR_PIPES = 0.3  # two processes that take turns overlap a little
-_LONG_ENOUGH_S = 0.3
+_LONG_ENOUGH_S, _BEYOND_DOUBT_S = 0.3, 5
 
 _WARM_DOCUMENTS, _TRIALS, _SHARE = 8, 16, 0.75
 _SUSPECT, _GUILTY = 2, 3  # times faster on a document that it has seen
@@ -40,12 +40,13 @@ def extra_threads(subject: Subject, calls: Calls, usage: Usage) -> str | None:
     given = point.threads + is_cuda(point.device)  # the driver has threads of its own
     if not exceeds(usage, given):
         return None
-    meter, deadline = UsageMeter(subject.tree), time.perf_counter() + _LONG_ENOUGH_S
-    while time.perf_counter() < deadline:
-        calls[subject.largest]()
-    if not exceeds(again := meter.read(), given):
-        return None
-    busy = again.cpu_s / again.wall_s
+    if usage.wall_s < _BEYOND_DOUBT_S:
+        meter, deadline = UsageMeter(subject.tree), time.perf_counter() + _LONG_ENOUGH_S
+        while time.perf_counter() < deadline:
+            calls[subject.largest]()
+        if not exceeds(usage := meter.read(), given):
+            return None
+    busy = usage.cpu_s / usage.wall_s
     return f"extra threads: it kept {busy:.1f} processors busy, with --threads {point.threads}"
 
 

@@ -1,8 +1,8 @@
 """A sweep on the machine that measures it."""
 
 import sys
+import time
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Never
@@ -21,6 +21,7 @@ from dcabench.runner.devices import find_device
 from dcabench.runner.failures import Failure
 from dcabench.runner.limits import Limits, default_memory_limit
 from dcabench.runner.measure import Bench, steps_per_point
+from dcabench.runner.measurement import Measurement
 from dcabench.runner.plan import Plan
 from dcabench.runner.pool import Pool, import_method
 from dcabench.runner.resume import conditions
@@ -45,6 +46,7 @@ def _traits(method: str) -> Traits:
 class LocalSweep:
     def __init__(self, plan: Plan, pool: Pool) -> None:
         self._plan, self._pool, options = plan, pool, plan.options
+        self._started = time.monotonic()
         self._limits = Limits(
             seconds=options.timeout, memory_bytes=options.memory_limit or default_memory_limit()
         )
@@ -103,18 +105,15 @@ class LocalSweep:
         return seconds
 
     def measure(self, folder: Path, selections: Sequence[Selection], progress: bool) -> None:
-        """Measure the points of these sizes that `folder` lacks, storing each as it finishes."""
-        earlier = store.load_run(folder).records
+        """Measure the points of these sizes that `folder` lacks, storing all work as it is done."""
+        earlier, options = store.load_run(folder).records, self._plan.options
         done = {record.point for record in earlier}
-        sizes = [
-            [pair for pair in self._plan.jobs(one, self._device) if pair[1].point not in done]
-            for one in selections
+        points = [
+            Measurement(series, job, folder, self._traits.get(series.method, Traits()))
+            for selection in selections
+            for series, job in self._plan.jobs(selection, self._device)
+            if job.point not in done
         ]
-        processes = self._plan.options.processes
-        with progress_bar(sum(map(len, sizes)) * steps_per_point(processes), progress) as bar:
-            bench = Bench(self._pool, self._limits, processes, earlier, bar)
-            for jobs in sizes:
-                for record in bench.measure(jobs):
-                    traits = self._traits.get(record.point.method, Traits())
-                    store.save_record(folder, replace(record, traits=traits))
+        with progress_bar(len(points) * steps_per_point(options.processes), progress) as bar:
+            Bench(self._pool, self._limits, options, earlier, bar).measure(points, self._started)
             bar.set_postfix_str("", refresh=False)

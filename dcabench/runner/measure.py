@@ -1,26 +1,31 @@
-"""Measures points, those of one size side by side."""
+"""Measures points: a first set of timings, then checks and memory, then the other sets."""
 
+import itertools
+import math
+import random
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
-from dcabench.core.privacy import without_folders
+from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Memory, Point, Record
-from dcabench.core.settings import changed_names, stored_settings, without_private_settings
-from dcabench.core.statistics import percentiles
-from dcabench.meters.load import Load
-from dcabench.runner import passes
+from dcabench.core.statistics import percentiles, seconds_per_call
+from dcabench.meters import timing
+from dcabench.runner import margin, passes
 from dcabench.runner.failures import Failure, too_large
 from dcabench.runner.guards import remembering_pass
 from dcabench.runner.limits import Limits
+from dcabench.runner.measurement import Measurement, size_in_words
 from dcabench.runner.memory_pass import memory_pass
-from dcabench.runner.passes import Visit
+from dcabench.runner.options import Options
 from dcabench.runner.pool import Pool
 from dcabench.runner.quality_warnings import quality_warnings
-from dcabench.runner.series import Series
-from dcabench.runner.subject import Job
+from dcabench.runner.sets import SetTimer
+from dcabench.runner.timed_point import Findings
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -29,73 +34,11 @@ Result = TypeVar("Result")
 
 _NOT_TRIED = "not tried"
 _LIMITS_HIT = {"oom": "ran out of memory", "timeout": "timed out"}
-_RATE_LASTS_S = 20  # a machine's speed drifts, so the matrix rate is taken again after this
+_MARGIN_TIME_S = 600  # without --max-time
 
 
 def steps_per_point(processes: int) -> int:
     return processes + 1  # the memory pass
-
-
-def blank_record(series: Series, point: Point, failure: Failure | None = None) -> Record:
-    checkpoint = series.checkpoint.digest if series.checkpoint else None
-    parts = [one for one in (series.settings, series.training) if one is not None]
-    record = Record(
-        point=point,
-        status="ok",
-        settings={key: value for part in parts for key, value in stored_settings(part).items()},
-        changed_settings=[name for part in parts for name in changed_names(part)],
-        diagnostic=series.diagnostic,
-        checkpoint=checkpoint,
-    )
-    return _failed(record, failure) if failure else record
-
-
-def _failed(record: Record, failure: Failure) -> Record:
-    return replace(
-        record, status=failure.status, detail=failure.detail, traceback=failure.traceback
-    )
-
-
-def _publishable(record: Record, series: Series) -> Record:
-    """A method's own words may repeat a path or a credential that it was given."""
-
-    def safe(text: str) -> str:
-        for settings in (series.settings, series.training):
-            text = without_private_settings(text, settings)
-        return without_folders(text)
-
-    return replace(
-        record,
-        detail=safe(record.detail),
-        traceback=safe(record.traceback),
-        implementation=safe(record.implementation),
-        unmetered=safe(record.unmetered),
-        warnings=[safe(warning) for warning in record.warnings],
-    )
-
-
-def _size(point: Point) -> str:
-    mentions = "" if point.mentions is None else f"{point.mentions} mentions × "
-    return f"{mentions}{point.candidates} candidates"
-
-
-def _label(point: Point) -> str:
-    return " ".join(filter(None, [point.method, point.variant, point.backend, _size(point)]))
-
-
-class _Measurement:
-    """One point's record as it fills."""
-
-    def __init__(self, series: Series, job: Job, steps: int) -> None:
-        self.series, self.job, self.steps_left = series, job, steps
-        self.record = blank_record(series, job.point)
-        self.loads: list[Load] = []
-        self.calls_s: list[float] = []
-        self.may_remember = False
-        self.extra_threads: str | None = None
-
-    def add(self, **fields: Any) -> None:
-        self.record = replace(self.record, **fields)
 
 
 class Bench:
@@ -103,142 +46,196 @@ class Bench:
         self,
         pool: Pool,
         limits: Limits,
-        processes: int,
+        options: Options,
         earlier: Iterable[Record],
         bar: "tqdm[Never]",
     ) -> None:
-        self._pool, self._limits, self._processes, self._bar = pool, limits, processes, bar
+        self._pool, self._limits, self._options, self._bar = pool, limits, options, bar
+        self._effort = timing.QUICK if options.quick else timing.NORMAL
+        self._timer = SetTimer(pool, limits, self._effort, self._wall_before, self._show)
+        self._measures_on = bool(options.margin or options.max_time)
         self._walls: list[Record] = []  # the points that hit a limit
-        self._rates: dict[str, tuple[float, float | None]] = {}  # when and what, by device
+        self._rates: dict[str, float | None] = {}  # by device
+        self._counts: dict[object, float | Failure | None] = {}  # a method's backends share them
+        self._steps: dict[Point, int] = {}  # those that the bar shows
         for record in earlier:
             self._note(record)
 
-    def measure(self, jobs: Sequence[tuple[Series, Job]]) -> Iterator[Record]:
-        """Yield each record as soon as it is final."""
-        steps = steps_per_point(self._processes)
-        points = [_Measurement(series, job, steps) for series, job in jobs]
+    def measure(self, points: Sequence[Measurement], started: float) -> None:
+        """`points` come size by size, none after a larger one. `--max-time` runs from `started`."""
+        options = self._options
+        deadline = started + (options.max_time or math.inf)
+        # A resumed sweep goes on with the sets that it began.
+        begun = (one.set_id for point in points for one in point.record.timings)
+        name = (next(begun, None) or uuid.uuid4().hex[:8]).partition("-")[0]
+        tuned = {
+            replace(p.point, backend=REFERENCE) for p in points if p.point.backend != REFERENCE
+        }
         for one in points:
-            if failure := one.series.broken or self._wall_before(one.job.point):
-                yield self._finish(one, failure)
-        # One process for each point in turn, from a moving start, so that drift hits all alike.
-        for repeat in range(self._processes):
-            start = repeat * len(points) // self._processes
-            for one in points[start:] + points[:start]:
-                if one.steps_left and (failure := self._time(one, repeat)):
-                    yield self._finish(one, failure)
-        counts: dict[tuple[str, str], float | Failure | None] = {}
+            self._advance(one)
+            if one.series.broken:
+                self._finish(one, one.series.broken)
+        for number in range(options.processes):
+            due = [p for p in points if not p.finished and len(p.record.timings) <= number]
+            if number >= 2 and time.monotonic() + sum(map(_seconds, due)) > deadline:
+                break
+            self._time(due, name, number, minor=tuned)
+            for one in points:
+                if not one.finished and not one.progress.completed:
+                    failure = (
+                        self._wall_before(one.point) or self._judge(one) or self._complete(one)
+                    )
+                    self._advance(one, failure)
+                if not (one.finished or self._measures_on) and number + 1 == options.processes:
+                    self._finish(one)
+        if self._measures_on:
+            self._narrow(points, name, started + (options.max_time or _MARGIN_TIME_S))
         for one in points:
-            if one.steps_left:
-                yield self._finish(one, self._complete(one, counts))
+            if not one.finished:
+                self._finish(one)
 
-    def _time(self, one: _Measurement, repeat: int) -> Failure | None:
-        visit = Visit(job=one.job, first=repeat == 0, last=repeat == self._processes - 1)
-        found = self._run(one, passes.time_pass, visit)
-        if isinstance(found, Failure):
-            return found
-        one.add(timings=[*one.record.timings, found.timing], **found.fields)
-        one.loads.append(found.load)
-        one.calls_s += found.calls_s
-        one.may_remember |= found.may_remember
-        one.extra_threads = one.extra_threads or found.extra_threads
-        one.steps_left -= 1
-        self._bar.update()
-        return self._judge(one) if visit.first and passes.needs_judging(one.job) else None
+    def _narrow(self, points: Sequence[Measurement], name: str, deadline: float) -> None:
+        """Time further sets of the points whose ratios are least certain."""
+        numbers = [(t.set_id or "").partition("-")[2] for p in points for t in p.record.timings]
+        for number in itertools.count(max(map(int, numbers), default=0) + 1):
+            going = [one for one in points if not one.finished]
+            seconds = {one.point: _seconds(one) for one in going}
+            records, left = [one.record for one in going], deadline - time.monotonic()
+            if not (chosen := margin.next_set(records, self._options.margin, seconds, left)):
+                return
+            self._bar.total += len(chosen)
+            self._time([one for one in going if one.point in chosen], name, number, minor=set())
+            self._bar.update(len(chosen))
 
-    def _judge(self, one: _Measurement) -> Failure | None:
+    def _time(self, points: list[Measurement], name: str, number: int, minor: set[Point]) -> None:
+        by_size = itertools.groupby(points, lambda one: one.job.selection)
+        sizes = [list(size) for _, size in by_size]
+        if number:  # the first set rises, so that a limit spares the larger points
+            for order in (sizes, *sizes):
+                random.shuffle(order)
+        with closing(self._timer.run(sizes, minor)) as results:
+            for one, found in results:
+                set_id = f"{name}-{number}"
+                failure = found if isinstance(found, Failure) else self._take(one, found, set_id)
+                self._advance(one, failure)
+
+    def _take(self, one: Measurement, found: Findings, set_id: str) -> Failure | None:
+        if isinstance(found.judgement, Failure):
+            return _unchecked(found.judgement)
+        progress = one.progress
+        progress.loads += found.loads
+        progress.calls_s += found.calls_s
+        progress.may_remember |= found.may_remember
+        progress.extra_threads = progress.extra_threads or found.extra_threads
+        progress.slow |= found.slow
+        progress.judged |= found.judgement is not None
+        timings = [*one.record.timings, replace(found.timing, set_id=set_id)]
+        progress.costs_s = seconds_per_call(replace(one.record, timings=timings))
+        one.add(timings=timings, **found.fields, **found.judgement or {})
+        return None
+
+    def _judge(self, one: Measurement) -> Failure | None:
         """Outside the user's limits, since the reference's needs are not this backend's."""
-        found = self._run(one, passes.judge_pass, one.job, self._pool.lenient_limits())
-        if not isinstance(found, Failure):
-            one.add(**found)
+        if one.progress.judged or not passes.needs_judging(one.job):
             return None
-        if found.status in _LIMITS_HIT:
-            return Failure("error", f"its answers could not be checked: {found.detail}")
-        return found
+        found = self._run(one, passes.judge_pass)
+        if isinstance(found, Failure):
+            return _unchecked(found)
+        one.progress.judged = True
+        one.add(**found)
+        return None
 
-    def _complete(
-        self, one: _Measurement, counts: dict[tuple[str, str], float | Failure | None]
-    ) -> Failure | None:
-        """Add all that needs the timings or follows them. A method's backends share `counts`."""
+    def _complete(self, one: Measurement) -> Failure | None:
+        """Add all that is measured only once."""
         memory = None if one.record.unmetered else self._memory(one)
         if isinstance(memory, Failure):
             return memory
-        point, warnings = one.job.point, list(quality_warnings(one.record, one.loads))
-        key = (point.method, point.variant)
-        if one.series.counts_flops and key not in counts:
-            counts[key] = self._pool.of(point.method).run(
+        point, warnings = one.point, []
+        key = (point.method, point.variant, one.job.selection)
+        if one.series.counts_flops and key not in self._counts:
+            self._counts[key] = self._pool.of(point.method).run(
                 passes.count_flops, one.job, self._limits, modules=one.series.modules("cpu")
             )
-        if isinstance(flops := counts.get(key), Failure):  # it may have run another backend
+        if isinstance(flops := self._counts.get(key), Failure):  # it may have run another backend
             warnings.append(f"no operation count: {flops.detail}")
             flops = None
-        remembers = None
-        if one.may_remember:
-            remembers = self._run(one, remembering_pass, one.job, self._pool.lenient_limits())
-        if isinstance(remembers, Failure):
-            warnings.append(f"faster on repeats: checking why failed: {remembers.detail}")
-        unranked = [found for found in (remembers, one.extra_threads) if isinstance(found, str)]
-        one.add(
-            memory=memory,
-            latency_s=percentiles(one.calls_s),
-            unranked=unranked,
-            flops_per_doc=flops,
-            matrix_flops_per_s=self._matrix_rate(point),
-            warnings=unranked + warnings,
-        )
+        rate = self._matrix_rate(point)
+        one.progress.completed = True
+        one.add(memory=memory, flops_per_doc=flops, matrix_flops_per_s=rate, warnings=warnings)
         return None
 
-    def _memory(self, one: _Measurement) -> Memory | Failure:
-        job, limit = one.job, self._limits.memory_bytes
+    def _conclude(self, one: Measurement) -> None:
+        """Add all that needs every timing."""
+        progress = one.progress
+        warnings = [*quality_warnings(one.record, progress.loads), *one.record.warnings]
+        remembers = self._run(one, remembering_pass) if progress.may_remember else None
+        if isinstance(remembers, Failure):
+            warnings.append(f"faster on repeats: checking why failed: {remembers.detail}")
+        unranked = [text for text in (remembers, progress.extra_threads) if isinstance(text, str)]
+        progress.record = replace(
+            one.record,
+            latency_s=percentiles(progress.calls_s),
+            unranked=unranked,
+            warnings=unranked + warnings,
+        )
+
+    def _memory(self, one: Measurement) -> Memory | Failure:
+        job, limit = replace(one.job, slow=one.progress.slow), self._limits.memory_bytes
         imports = one.series.imports(job.point.device)
         harness = [memory_pass.__module__, "memory_profiler", type(job.workload).__module__]
-        self._bar.set_postfix_str(_label(job.point), refresh=False)
+        self._show(one)
         memory = self._pool.alone(imports, harness).run(
-            memory_pass, (job, imports), self._limits, cuda=job.point.device != "cpu"
+            memory_pass,
+            (job, imports),
+            self._limits,
+            cuda=job.point.device != "cpu",
         )
         if isinstance(memory, Memory) and limit and (memory.total_bytes or 0) > limit:
             return too_large(limit)  # with its other processes, which no watch sees
         return memory
 
     def _matrix_rate(self, point: Point) -> float | None:
-        known = self._rates.get(point.device)
-        # A GPU's worker takes seconds to start.
-        lasts_s = _RATE_LASTS_S * (1 if point.device == "cpu" else 30)
-        if known is None or time.monotonic() - known[0] > lasts_s:
+        if point.device not in self._rates:
             if not (cuda := point.device != "cpu"):
                 self._pool.shared.preload("torch")
             rate = self._pool.shared.run(passes.rate_pass, point, cuda=cuda)
-            known = time.monotonic(), None if isinstance(rate, Failure) else rate
-            self._rates[point.device] = known
-        return known[1]
+            self._rates[point.device] = None if isinstance(rate, Failure) else rate
+        return self._rates[point.device]
 
-    def _run(
-        self,
-        one: _Measurement,
-        function: Callable[[Any], Result],
-        argument: object,
-        limits: Limits | None = None,
-    ) -> Result | Failure:
-        point = one.job.point
-        self._bar.set_postfix_str(_label(point), refresh=False)
-        return self._pool.of(point.method).run(
-            function,
-            argument,
-            limits or self._limits,
-            cuda=point.device != "cpu",
-            modules=one.series.modules(point.device),
+    def _run(self, one: Measurement, check: Callable[[Any], Result]) -> Result | Failure:
+        self._show(one)
+        device = one.point.device
+        return self._pool.of(one.point.method).run(
+            check,
+            one.job,
+            self._pool.lenient_limits(),
+            cuda=device != "cpu",
+            modules=one.series.modules(device),
         )
 
-    def _finish(self, one: _Measurement, failure: Failure | None) -> Record:
-        self._bar.update(one.steps_left)
-        one.steps_left = 0
+    def _show(self, one: Measurement) -> None:
+        self._bar.set_postfix_str(one.label, refresh=False)
+
+    def _advance(self, one: Measurement, failure: Failure | None = None) -> None:
+        if failure:
+            self._finish(one, failure)
+        else:
+            self._count(one, len(one.record.timings) + one.progress.completed)
+
+    def _count(self, one: Measurement, steps: int) -> None:
+        steps = min(steps, steps_per_point(self._options.processes))
+        self._bar.update(steps - self._steps.get(one.point, 0))
+        self._steps[one.point] = steps
+
+    def _finish(self, one: Measurement, failure: Failure | None = None) -> None:
         if failure is None:
-            return _publishable(one.record, one.series)
-        trace = failure.traceback if failure.status == "error" else ""
-        message = f"{_label(one.job.point)}: {failure.status}: {failure.detail}\n{trace}"
-        self._bar.write(message.rstrip(), file=sys.stderr)
-        record = _publishable(_failed(one.record, failure), one.series)
-        self._note(record)
-        return record
+            self._conclude(one)
+        else:
+            trace = failure.traceback if failure.status == "error" else ""
+            message = f"{one.label}: {failure.status}: {failure.detail}\n{trace}"
+            self._bar.write(message.rstrip(), file=sys.stderr)
+        self._note(one.finish(failure))
+        self._count(one, steps_per_point(self._options.processes))
 
     def _note(self, record: Record) -> None:
         if record.status in _LIMITS_HIT and not record.detail.startswith(_NOT_TRIED):
@@ -254,6 +251,17 @@ class Bench:
                 and wall.candidates <= point.candidates
                 and (wall.mentions or 0) <= (point.mentions or 0)
             ):
-                reason = f"this series {_LIMITS_HIT[record.status]} at {_size(wall)}"
+                reason = f"this series {_LIMITS_HIT[record.status]} at {size_in_words(wall)}"
                 return Failure(record.status, f"{_NOT_TRIED}: {reason} ({record.detail})")
         return None
+
+
+def _seconds(one: Measurement) -> float:
+    """What its latest worker took."""
+    return one.progress.needs.seconds if one.progress.needs else 0.0
+
+
+def _unchecked(failure: Failure) -> Failure:
+    if failure.status in _LIMITS_HIT:
+        return Failure("error", f"its answers could not be checked: {failure.detail}")
+    return failure

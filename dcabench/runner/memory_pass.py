@@ -5,8 +5,14 @@ import os
 from dataclasses import replace
 
 from dcabench.core.records import Memory
-from dcabench.meters.memory import isolate_allocator, measure_memory, release_free_memory
+from dcabench.meters.memory import (
+    isolate_allocator,
+    measure_memory,
+    release_free_memory,
+    trace_call,
+)
 from dcabench.meters.resident import map_parents_pages, process_status
+from dcabench.meters.trace import Sample
 from dcabench.meters.tree_memory import TreeMemory
 from dcabench.runner.footprint import Imports, import_alone
 from dcabench.runner.subject import Calls, Job, Subject, run_all
@@ -15,6 +21,7 @@ _START_S = 10  # for a process that `load` started and did not wait for
 
 
 def memory_pass(request: tuple[Job, Imports]) -> Memory:
+    """A slow point's largest call is made only once: cold, and traced within the pass."""
     job, imports = request
     footprint = import_alone(imports)
     isolate_allocator()
@@ -36,6 +43,8 @@ def memory_pass(request: tuple[Job, Imports]) -> Memory:
     # Warm up on a backend that is then dropped: the libraries' one-off costs are paid, but a
     # workspace that a backend keeps between calls still counts in the pass's peak.
     ends = list({subject.sizes[at]: at for at in (subject.largest, subject.smallest)}.values())
+    if job.slow:
+        ends = [at for at in [subject.smallest] if at != subject.largest]
     with meter.watch() as loading:
         calls = subject.load()
         run_all([calls[at] for at in ends])
@@ -58,7 +67,11 @@ def _measure(
     subject: Subject, calls: Calls, ends: list[int], meter: TreeMemory
 ) -> tuple[Memory, int]:
     """Also, how far the pass rose above where the warm-up's calls left it."""
-    warm = 0
+    warm, device, largest = 0, subject.job.point.device, calls[subject.largest]
+    trace: list[Sample] = []
+    if slow := subject.job.slow:
+        calls = list(calls)
+        calls[subject.largest] = lambda: trace.extend(trace_call(largest, device))
 
     def run_pass() -> None:
         nonlocal warm
@@ -68,7 +81,8 @@ def _measure(
 
     subject.tree.wait_until_idle(_START_S)
     tree = meter if subject.tree.visible else None
-    memory = measure_memory(run_pass, calls[subject.largest], subject.job.point.device, tree=tree)
+    memory = measure_memory(run_pass, None if slow else largest, device, tree=tree)
+    memory = replace(memory, trace=trace or memory.trace)
     return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm)
 
 

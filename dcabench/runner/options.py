@@ -36,6 +36,8 @@ class Options:
     timeout: float | None
     memory_limit: int | None  # bytes
     executor: str
+    margin: float | None = None  # percent
+    max_time: float | None = None  # seconds
 
     def __post_init__(self) -> None:
         check_range("--documents", self.documents, 1, MOST_DOCUMENTS)
@@ -80,6 +82,8 @@ class Options:
             "seed": self.seed,
             "timeout": self.timeout,
             "memory-limit": self.memory_limit,
+            "margin": self.margin and f"{self.margin:g}%",
+            "max-time": self.max_time and f"{self.max_time:g}s",
         }
         words = ["python", "-m", "dcabench.sweep"]
         for flag, value in flags.items():

@@ -83,7 +83,7 @@ class Series:
         # torch's optimisers import its compiler on first use, which takes seconds.
         lazy = ["torch._dynamo"] if self.training else []
         torch = ["torch"] if is_bundled(self.method) or device != "cpu" else []
-        harness = [*torch, *lazy, "dcabench.runner.passes", *METER_MODULES]
+        harness = [*torch, *lazy, "dcabench.runner.timed_point", *METER_MODULES]
         return list(dict.fromkeys([*harness, *self.own_modules(device)]))
 
 

@@ -1,7 +1,8 @@
-"""The SPEC of `--candidates` and `--mentions`, and sizes in bytes."""
+"""The SPEC of `--candidates` and `--mentions`, and amounts with units."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from dcabench.core.errors import UsageError
 
@@ -18,6 +19,7 @@ _PART = re.compile(
 )
 _BYTES = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?b?)|b)?\s*", re.IGNORECASE)
 _UNITS = "kmgt"
+_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def parse_bytes(given: int | str, flag: str) -> int:
@@ -29,6 +31,22 @@ def parse_bytes(given: int | str, flag: str) -> int:
         if size >= 2**20:
             return size
     raise UsageError(f"bad {flag} {given!r}; valid: 1MiB or more, as in 512MiB, 1.5GiB or 8GB")
+
+
+def parse_margin(given: float | str) -> float:
+    """In percent, with or without the sign."""
+    with suppress(ValueError):
+        if 0.1 <= (percent := float(str(given).strip(" ±%"))) <= 100:
+            return percent
+    raise UsageError(f"bad --margin {given!r}; valid: 0.1% to 100%, as in 2%")
+
+
+def parse_duration(given: float | str, flag: str) -> float:
+    """In seconds, which a bare number is too."""
+    match = re.fullmatch(r"\s*(\d{1,8}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", str(given).lower())
+    if match and (seconds := float(match[1]) * _SECONDS.get(match[2], 0)) >= 1:
+        return seconds
+    raise UsageError(f"bad {flag} {given!r}; valid: 1s or more, as in 90s, 5min or 2h")
 
 
 def bytes_in_words(size: int) -> str:

@@ -26,7 +26,7 @@ from dcabench.core.interfaces import Selection
 from dcabench.core.records import Manifest, Record, hardware_differences
 from dcabench.runner.failures import Failure
 from dcabench.runner.local_sweep import LocalSweep, progress_bar
-from dcabench.runner.measure import blank_record
+from dcabench.runner.measurement import blank_record
 from dcabench.runner.options import Options
 from dcabench.runner.plan import Plan, make_plan
 from dcabench.runner.pool import Pool

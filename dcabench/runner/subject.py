@@ -30,6 +30,7 @@ class Job:
     checkpoint: Checkpoint | None = None
     scored: bool = False  # whether its answers mean anything: it is trained, or need not be
     quick: bool = False
+    slow: bool = False  # its largest call is known to take too long to repeat
     memory_limit: int | None = None  # the user's own, from which backends take their budget
 
 

@@ -10,7 +10,7 @@ from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import AXES, Curve, Setup
 from dcabench.core.declarations import NOT_COLLECTIVE, ONE_PASS
 from dcabench.core.records import Record
-from dcabench.core.statistics import Estimate, process_values, ratio
+from dcabench.core.statistics import Estimate, process_values, time_ratio
 
 _MEMORY_MARGIN = 0.1  # memory is measured once, so it has no interval
 
@@ -34,8 +34,7 @@ class Measure:
 
 
 def speed_up(ours: Record, theirs: Record) -> Estimate | None:
-    mine, other = process_values(ours), process_values(theirs)
-    return ratio(other, mine) if mine and other else None
+    return time_ratio(theirs, ours)
 
 
 def _seconds(record: Record) -> float | None:

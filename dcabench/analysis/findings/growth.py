@@ -36,14 +36,18 @@ class Growth:
 
 
 def fit_growth(
-    costs: Mapping[float, Sequence[float]], speeds: Mapping[float, float] | None = None
+    costs: Mapping[float, Sequence[float]],
+    speeds: Mapping[float, float] | None = None,
+    *,
+    paired: bool = False,
 ) -> Growth:
     """From positive costs by size, with a value for each independent measurement.
 
-    Sizes are timed one after another, so a drift in the machine's `speeds` bends a curve in a way
-    that repeats cannot reveal. The speeds are noisy too, so a finding must hold both ways.
+    `paired` values come set by set, so what moves a whole set is no noise. Where sizes were timed
+    apart, a drift in the machine's `speeds` bends a curve in a way that repeats cannot reveal.
+    The speeds are noisy too, so a finding must hold both ways.
     """
-    growth = _fit(costs)
+    growth = _fit(costs, paired)
     if speeds:
         steady = _fit({size: [v * speeds[size] for v in costs[size]] for size in costs})
         growth = _common(growth, steady)
@@ -62,7 +66,7 @@ def _common(first: Growth, second: Growth) -> Growth:
     return replace(first, law=law, exponent=Estimate(first.exponent.value, low, high))
 
 
-def _fit(costs: Mapping[float, Sequence[float]]) -> Growth:
+def _fit(costs: Mapping[float, Sequence[float]], paired: bool = False) -> Growth:
     count = len(costs)
     if count < FEWEST_POINTS or max(costs) < _LEAST_SPAN * min(costs):
         return Growth("too few points", count)
@@ -77,10 +81,11 @@ def _fit(costs: Mapping[float, Sequence[float]]) -> Growth:
     (index,), (overhead,), (factor,), (misfit,) = _best(means[None], powers)
     if factor == 0:  # it falls
         return Growth("undecided", count)
-    law = _law(sizes, means, misfit, logs)
+    scatter = _scatter(logs, paired)
+    law = _law(sizes, means, misfit, scatter)
 
     # A parametric bootstrap. Each draw has its own noise level, since that is an estimate too.
-    variance, freedom = _noise(misfit, logs)
+    variance, freedom = _noise(misfit, count, *scatter)
     random = np.random.default_rng(0)
     levels = np.sqrt(variance * freedom / random.chisquare(freedom, (_DRAWS, 1)))
     errors = np.minimum(levels, 3) * random.standard_normal((_DRAWS, count))  # [draws, n]
@@ -93,7 +98,7 @@ def _fit(costs: Mapping[float, Sequence[float]]) -> Growth:
     return Growth(law, count, exponent, float(overhead / (overhead + factor)))
 
 
-def _law(sizes: Floats, means: Floats, power_misfit: float, logs: Sequence[Floats]) -> Law:
+def _law(sizes: Floats, means: Floats, power_misfit: float, scatter: tuple[float, int]) -> Law:
     """The family that fits better, if by more than noise explains. Each has three parameters."""
     places = (sizes - 1) / (1 - sizes[0])  # [n], from -1 to 0
     exponential = _best(means[None], np.exp(places[:, None] * _RATES))[3][0]
@@ -101,16 +106,24 @@ def _law(sizes: Floats, means: Floats, power_misfit: float, logs: Sequence[Float
     terms = np.vander(sizes, 3) / means[:, None]  # [n, 3]
     quadratic = np.sum((terms @ np.linalg.lstsq(terms, np.ones(len(sizes)))[0] - 1) ** 2)
     polynomial = min(power_misfit, quadratic)
-    variance, freedom = _noise(min(polynomial, exponential), logs)
+    variance, freedom = _noise(min(polynomial, exponential), len(sizes), *scatter)
     if abs(polynomial - exponential) <= variance * stdtrit(freedom, 0.975) ** 2:
         return "undecided"
     return "polynomial" if polynomial < exponential else "exponential"
 
 
-def _noise(misfit: float, logs: Sequence[Floats]) -> tuple[float, int]:
+def _scatter(logs: Sequence[Floats], paired: bool) -> tuple[float, int]:
+    """The repeats' squared errors, on the scale of a mean, and their degrees of freedom."""
+    repeats = sum(len(values) - 1 for values in logs)
+    if paired:
+        repeats -= len(logs[0]) - 1
+        logs = list(np.array(logs) - np.mean(logs, axis=0))  # [n, sets]
+    return sum(float(values.var()) for values in logs), repeats
+
+
+def _noise(misfit: float, points: int, scatter: float, repeats: int) -> tuple[float, int]:
     """The variance of a point's logarithm about the model, and its degrees of freedom."""
-    spare, repeats = len(logs) - 3, sum(len(values) - 1 for values in logs)
-    scatter = sum(float(values.var()) for values in logs)  # squares, on the scale of a mean
+    spare = points - 3
     # Repeats say nothing of a misfit that is clearly larger than their scatter.
     if not repeats or misfit / spare > 4 * scatter / repeats:
         return max(misfit / spare, _LEAST_NOISE**2), spare

@@ -15,7 +15,7 @@ from dcabench.analysis.quantities import (
 )
 from dcabench.analysis.setups import AXES, Curve, Setup
 from dcabench.core.records import Record
-from dcabench.core.statistics import documents, process_values, seconds_per_call
+from dcabench.core.statistics import documents, paired_values, process_values, seconds_per_call
 
 TIME, MEMORY, OPERATIONS = "time", "memory", "operations"
 
@@ -75,14 +75,21 @@ def scalings(setup: Setup) -> Iterator[Scaling]:
 
 
 def _along(curve: Curve, quantity: str, read: Callable[[Record], list[float]]) -> Iterator[Scaling]:
-    costs, speeds = {}, {}
     # Caps above every mention's count repeat a size; the last one stands.
-    for record in curve.records:
-        if (values := read(record)) and (size := real_size(record, curve.axis)):
-            costs[size], speeds[size] = values, record.matrix_flops_per_s or 0.0
-    if costs:
-        drifts = quantity.startswith(TIME) and all(speeds.values())
-        yield Scaling(curve, quantity, sorted(costs), fit_growth(costs, speeds if drifts else None))
+    records = {size: r for r in curve.records if read(r) and (size := real_size(r, curve.axis))}
+    if not records:
+        return
+    costs = {size: read(record) for size, record in records.items()}
+    speeds = {size: record.matrix_flops_per_s or 0.0 for size, record in records.items()}
+    timed = quantity.startswith(TIME)
+    if timed and (paired := paired_values(list(records.values()))):
+        for (size, record), values in zip(records.items(), paired, strict=True):
+            share = 1 if quantity == TIME else share_without_features(record)
+            costs[size] = [share * seconds for seconds in values]
+        growth = fit_growth(costs, paired=True)
+    else:
+        growth = fit_growth(costs, speeds if timed and all(speeds.values()) else None)
+    yield Scaling(curve, quantity, sorted(costs), growth)
 
 
 def _by_document(setup: Setup, series: SeriesKey) -> Iterator[Scaling]:

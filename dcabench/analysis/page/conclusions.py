@@ -86,7 +86,7 @@ def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
     note = (
         "The fit is overhead + factor × size to the exponent, with a 95% bootstrap interval. "
         'Overhead is its share at the largest size. "Undecided": an exponential fits as well, '
-        "or correcting for the machine's drift changes the law. "
+        "or the sizes were timed apart and correcting for the machine's drift changes the law. "
         "An exponent that noise hides is left out. "
         "Sizes are the means of what was run, not caps. Peaks under 1 MiB are left out."
     )
