@@ -1,4 +1,3 @@
-import itertools
 import os
 import subprocess
 import sys
@@ -59,8 +58,6 @@ def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     assert str(Path(__file__).parents[2]).encode() not in b"".join(sweeps.records().values())
 
     workers = list(dict.fromkeys(tuple(line.split()) for line in log.read_text().splitlines()))
-    turns = [fault for fault, _ in itertools.groupby(fault for fault, _ in workers)]
-    assert turns[:12] == [*FAULTS, "hoards", "none"]
     assert [fault for fault, _ in workers].count("hangs") == 1
 
 

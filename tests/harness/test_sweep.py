@@ -26,7 +26,7 @@ def python(*arguments, **environment):
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept") / "run"
-    flags = shlex.split("--candidates 2, 6 --documents 3 --quick --device cpu")
+    flags = shlex.split("--candidates 2, 6 --documents 3 --quick --device cpu --price-per-hour 2")
     return folder, python("-m", "dcabench.sweep", *flags, "--out", folder)
 
 
@@ -34,6 +34,7 @@ def test_a_sweep_measures_every_point(swept):
     folder, done = swept
     assert done.returncode == 0, done.stderr
     assert "vs reference" in done.stdout
+    assert "cost/1M" in done.stdout
     assert "left" in done.stderr
     rows = pd.read_csv(folder / "results.csv")
     assert len(rows) == 2 * 3 * 2
@@ -113,6 +114,9 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--candidates 10001", "1 to 10,000"),
         ("--candidates 1..100:1 --mentions 1..30:1", "up to 10,000"),
         ("--memory-limit 8", "512MiB"),
+        ("--margin 0.02", "as in 2%"),
+        ("--max-time soon", "5min"),
+        ("--price-per-hour 0", "above 0"),
         ("--executor ray", "local, slurm"),
         ("--checkpoint /no/such/place", "not a checkpoint"),
         ("--phase test", "infer, train"),
