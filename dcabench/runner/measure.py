@@ -97,7 +97,8 @@ class Bench:
     def _narrow(self, points: Sequence[Measurement], name: str, deadline: float) -> None:
         """Time further sets of the points whose ratios are least certain."""
         numbers = [(t.set_id or "").partition("-")[2] for p in points for t in p.record.timings]
-        for number in itertools.count(max(map(int, numbers), default=0) + 1):
+        latest = max(map(int, numbers), default=0)
+        for number in itertools.count(latest + 1):
             going = [one for one in points if not one.finished]
             seconds = {one.point: _seconds(one) for one in going}
             records, left = [one.record for one in going], deadline - time.monotonic()
@@ -111,8 +112,7 @@ class Bench:
         by_size = itertools.groupby(points, lambda one: one.job.selection)
         sizes = [list(size) for _, size in by_size]
         if number:  # the first set rises, so that a limit spares the larger points
-            for order in (sizes, *sizes):
-                random.shuffle(order)
+            sizes = [random.sample(size, len(size)) for size in random.sample(sizes, len(sizes))]
         with closing(self._timer.run(sizes, minor)) as results:
             for one, found in results:
                 set_id = f"{name}-{number}"

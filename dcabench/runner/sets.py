@@ -102,7 +102,10 @@ class SetTimer:
         )
         failure = worker.hold(TimedPoint, visit, self._limits)
         seat.seconds = time.monotonic() - start
-        ready = failure or self._call(seat, TimedPoint.first_pass, None)
+        if failure:
+            yield from self._fail(seat, failure)
+            return
+        ready = self._call(seat, TimedPoint.first_pass, None)
         if isinstance(ready, Failure):
             yield from self._fail(seat, ready)
             return

@@ -148,6 +148,6 @@ def test_margins_and_durations():
     assert [parse_margin(given) for given in ("2%", " 2 %", "±2%", 2)] == [2] * 4
     assert [parse_duration(given, "") for given in ("5min", "5 MIN", "300s", 300)] == [300] * 4
     for parse in (parse_margin, lambda given: parse_duration(given, "--max-time")):
-        for given in ("", "0", 0.02, "nan", "-5", "5ms"):
+        for bad in ("", "0", 0.02, "nan", "-5", "5ms"):
             with pytest.raises(UsageError, match="valid"):
-                parse(given)
+                parse(bad)
