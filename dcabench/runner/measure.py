@@ -104,7 +104,7 @@ class Bench:
             records, left = [one.record for one in going], deadline - time.monotonic()
             if not (chosen := margin.next_set(records, self._options.margin, seconds, left)):
                 return
-            self._bar.total += len(chosen)
+            self._bar.total = self._bar.n + len(chosen)
             self._time([one for one in going if one.point in chosen], name, number, minor=set())
             self._bar.update(len(chosen))
 

@@ -26,6 +26,7 @@ class Scaling:
     quantity: str
     sizes: list[float]  # those that were fitted, rising
     growth: Growth
+    paired: bool = False  # its sizes were timed in the same sets
 
     @property
     def span(self) -> str:
@@ -82,14 +83,14 @@ def _along(curve: Curve, quantity: str, read: Callable[[Record], list[float]]) -
     costs = {size: read(record) for size, record in records.items()}
     speeds = {size: record.matrix_flops_per_s or 0.0 for size, record in records.items()}
     timed = quantity.startswith(TIME)
-    if timed and (paired := paired_values(list(records.values()))):
+    if paired := paired_values(list(records.values())) if timed else None:
         for (size, record), values in zip(records.items(), paired, strict=True):
             share = 1 if quantity == TIME else share_without_features(record)
             costs[size] = [share * seconds for seconds in values]
         growth = fit_growth(costs, paired=True)
     else:
         growth = fit_growth(costs, speeds if timed and all(speeds.values()) else None)
-    yield Scaling(curve, quantity, sorted(costs), growth)
+    yield Scaling(curve, quantity, sorted(costs), growth, bool(paired))
 
 
 def _by_document(setup: Setup, series: SeriesKey) -> Iterator[Scaling]:

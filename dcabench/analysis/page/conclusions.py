@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from dcabench.analysis.claims.verdicts import POLICY, Verdict
 from dcabench.analysis.findings.crossovers import SPEED, crossovers
-from dcabench.analysis.findings.scaling import OPERATIONS, Scaling
+from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.setups import Curve, Setup
 
@@ -70,8 +70,11 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
 
 def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
     rows: dict[tuple[object, ...], Row] = {}
+    drift = ""
     for scaling in scalings:
         curve, growth = scaling.curve, scaling.growth
+        if scaling.quantity == TIME and len(curve.records) > 1 and not scaling.paired:
+            drift = ", or correcting for the machine's drift changes the law"
         backend = "any" if scaling.quantity == OPERATIONS else curve.series.backend
         key = curve.setup, curve.series.model, backend, curve.axis, curve.fixed, scaling.quantity
         fit: Row = {
@@ -85,8 +88,8 @@ def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
         rows.setdefault(key, {**_along(curve), **fit})
     note = (
         "The fit is overhead + factor × size to the exponent, with a 95% bootstrap interval. "
-        'Overhead is its share at the largest size. "Undecided": an exponential fits as well, '
-        "or the sizes were timed apart and correcting for the machine's drift changes the law. "
+        'Overhead is its share at the largest size. "Undecided": an exponential fits as well'
+        f"{drift}. "
         "An exponent that noise hides is left out. "
         "Sizes are the means of what was run, not caps. Peaks under 1 MiB are left out."
     )
