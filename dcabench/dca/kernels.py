@@ -40,8 +40,8 @@ _SEEN, _KEPT = range(2)  # the columns of a set's `progress`
 _ESTIMATE, _CEILING, _CONTENDERS = range(3)  # what `screen` gives
 _GONE, _LEAST = np.float32(-np.inf), np.finfo(np.float32).min
 _AHEAD = 3  # vectors on their way from memory
-# In float32 products: the cost of fetching a member, and the least work that screening repays.
-_FETCH, _WORTH_SCREENING = 4, 700
+# Costs in float32 products: of fetching a member, of quantising it, and of starting to screen.
+_FETCH, _QUANTISE, _START = 4, 25, 350
 
 
 class HistorySet(NamedTuple):
@@ -163,12 +163,20 @@ def _shortlist(
 
 
 @uncounted
+def _worth_screening(members: int, unquantised: int, candidates: int, to_come: int) -> bool:
+    """Screening saves about half, now and for each of the mentions `to_come` that use the codes."""
+    saved = (members - PANEL) * (candidates + _FETCH) // 2
+    return saved > _START and saved * to_come > unquantised * _QUANTISE
+
+
+@uncounted
 def _top_k(
     memory: HistorySet,
     rows: Floats,
     t: int,
     list_number: int,
     oldest: int,
+    to_come: int,
     spare: tuple[Ids, Floats, Floats, tuple[Floats, Floats]],
     kept: Ids,
     logits: Floats,
@@ -180,7 +188,8 @@ def _top_k(
     stop, k = counts[SIZE], top_ids.shape[1]
     for i in range(count):
         found[i], values[i] = top_ids[list_number, i], top_values[list_number, i]
-    if start < counts[SCREENED] or (stop - start - PANEL) * (len(rows) + _FETCH) > _WORTH_SCREENING:
+    worth = _worth_screening(stop - start, stop - counts[QUANTISED], len(rows), to_come)
+    if worth or start < counts[SCREENED]:
         own = screened[t % len(screened)]
         _quantise_members(memory)
         screen(rows, panels, max(start, counts[SCREENED]), stop, codes, own)
@@ -275,13 +284,14 @@ def decide(
     for t in range(len(choices)):
         own, slot, now = candidates[bounds[t] : bounds[t + 1]], bounds[t], first_mention + t
         oldest = now - limit if limit >= 0 else 0
+        number, to_come = wide(lists[t]), (len(scores) - slot) // len(own)  # if all were like this
         for which in range(2):
             memory = memories[which]
             table, diagonals, counts = memory[:3]
             if counts[SIZE]:
                 selectors(diagonals, entities, own, room)
                 rows = room[: len(own)]
-                size = _top_k(memory, rows, t, wide(lists[t]), oldest, spare, work[0], work[1])
+                size = _top_k(memory, rows, t, number, oldest, to_come, spare, work[0], work[1])
                 out = features[NEIGHBOURS if which else LINKED, slot:]
                 attend(work, size, rule, table, diagonals, entities, own, out)
         best = slot + score_slots(features, slot, slot + len(own), layer, layer_bias, scores)
