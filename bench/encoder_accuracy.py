@@ -37,7 +37,7 @@ SYSTEMS = {
     "dca-encoder": System("dca", 3, _ON_ENCODER, ("int8",)),
     "deep-ed-encoder": System("deep-ed", 1, _ON_ENCODER),
     "ment-norm-encoder": System("ment-norm", 1, _ON_ENCODER),
-    "cross-encoder": System("cross-encoder", 1, {}, ("int8",)),
+    "cross-encoder": System("cross-encoder", 1, {}),
 }
 
 
