@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 from dcabench.analysis.accounts import MODEL_MEMORY, TOTAL_MEMORY, Account, accounts
 from dcabench.analysis.cautions import accuracy_cautions
+from dcabench.analysis.comparison_times import Timed, time_verdict, was_busy
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
@@ -17,10 +18,11 @@ from dcabench.analysis.formatting import (
 from dcabench.analysis.setups import unmetered_notes, unranked_notes
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point, Record, Run, hardware_differences
-from dcabench.core.statistics import process_values, ratio, samples_per_doc, seconds_per_doc
+from dcabench.core.statistics import process_values, ratio, seconds_per_doc
 
 TIME, MEMORY, GPU_MEMORY = "seconds_per_doc", "peak_memory_bytes", "gpu_peak_bytes"
 OPERATIONS, ACCURACY, STATUS = "flops_per_doc", "accuracy", "status"
+ANSWERS = "same_answers"  # only in a duel
 FAILING = ("regression", "missing", "failed")
 
 _SLACK = {MEMORY: MIB}  # the host meter's stated error; GPU tensors are counted exactly
@@ -46,9 +48,8 @@ class Finding:
 
     point: Point
     quantity: str
-    verdict: (
-        str  # one of FAILING, or same, improvement, unclear, new, limit, unranked, higher, lower
-    )
+    # One of FAILING, or same, improvement, unclear, new, limit, unranked, higher, lower, changed.
+    verdict: str
     old: float | None = None
     new: float | None = None
     ratio: float | None = None  # new over old
@@ -65,6 +66,7 @@ class Comparison:
     machine_independent: bool
     findings: list[Finding]
     notes: list[str]
+    unclear: str  # what that verdict means here, and what would settle it
 
     @property
     def passed(self) -> bool:
@@ -89,18 +91,19 @@ def compare(
             "valid: --machine-independent, which leaves time out"
         )
     findings: list[Finding] = []
+    busy = was_busy(old), was_busy(new)
     for point in dict.fromkeys([*old.manifest.points, *new.manifest.points]):
         one, other = before.get(point), after.get(point)
         if one and other and one.status == other.status == "ok":
             if not machine_independent:
-                findings += _time(one, other, thresholds.time)
-            findings += _amounts(one, other, thresholds)
+                findings += _time(one, other, thresholds.time, busy)
+            findings += amounts(one, other, thresholds)
             timed = not (machine_independent or one.unranked or other.unranked)
-            findings += _accounts(
+            findings += totals(
                 one, other, accounts(price_per_hour) if timed else _RESIDENT, thresholds
             )
         else:
-            findings.append(_fate(point, one, other))
+            findings.append(fate(point, one, other))
     notes = [f"Unlike hardware: {distinct(hardware)}."] if hardware else []
     return Comparison(
         old=old.name,
@@ -109,6 +112,7 @@ def compare(
         machine_independent=machine_independent,
         findings=findings,
         notes=[*notes, *map(one_line, _notes(old, new, pairs))],
+        unclear="past the threshold, but within the noise between runs. `duel` can tell.",
     )
 
 
@@ -186,7 +190,7 @@ def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[s
             )
 
 
-def _fate(point: Point, old: Record | None, new: Record | None) -> Finding:
+def fate(point: Point, old: Record | None, new: Record | None) -> Finding:
     """A point that lacks measurements on one side or both."""
     if new is None:
         verdict, detail = "missing", "the new run has no record of it"
@@ -200,7 +204,7 @@ def _fate(point: Point, old: Record | None, new: Record | None) -> Finding:
     return Finding(point=point, quantity=STATUS, verdict=verdict, detail=detail)
 
 
-def _time(old: Record, new: Record, percent: float) -> Iterator[Finding]:
+def _time(old: Record, new: Record, percent: float, busy: Sequence[bool]) -> Iterator[Finding]:
     before, after = seconds_per_doc(old), seconds_per_doc(new)
     if before is None or after is None:
         yield from _one_sided(old.point, TIME, *(t.value if t else None for t in (before, after)))
@@ -217,14 +221,7 @@ def _time(old: Record, new: Record, percent: float) -> Iterator[Finding]:
         )
         return
     change, bound = ratio(process_values(new), process_values(old)), 1 + percent / 100 + _ROUNDING
-    was, now = ([s for process in samples_per_doc(r) for s in process] for r in (old, new))
-    # Few processes, or one disturbed, give a wide interval even when no two samples come close.
-    if (change.low or 0) > bound or min(now) > max(was) * bound:
-        verdict = "regression"
-    elif (change.high or 1) * bound < 1 or max(now) * bound < min(was):
-        verdict = "improvement"
-    else:
-        verdict = "unclear" if change.value > bound else "same"
+    verdict = time_verdict(Timed(old, busy[0]), Timed(new, busy[1]), bound)
     yield Finding(
         point=old.point,
         quantity=TIME,
@@ -238,7 +235,7 @@ def _time(old: Record, new: Record, percent: float) -> Iterator[Finding]:
     )
 
 
-def _amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Finding]:
+def amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Finding]:
     """The quantities that are measured once."""
     after = _values(new)
     for quantity, was in _values(old).items():
@@ -267,7 +264,7 @@ def _amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Findi
         yield finding
 
 
-def _accounts(
+def totals(
     old: Record, new: Record, chosen: Sequence[Account], thresholds: Thresholds
 ) -> Iterator[Finding]:
     """Only memory can fail. The times have no interval, so noise would fail unchanged code."""

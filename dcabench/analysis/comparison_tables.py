@@ -10,6 +10,7 @@ from dataclasses import asdict, fields
 from dcabench.analysis.accounts import TOTAL_MEMORY, accounts
 from dcabench.analysis.comparison import (
     ACCURACY,
+    ANSWERS,
     FAILING,
     GPU_MEMORY,
     MEMORY,
@@ -30,6 +31,7 @@ _UNITS = {  # the label, and what a value is multiplied by
     GPU_MEMORY: ("GPU MiB", 1 / MIB),
     OPERATIONS: ("MFLOP/doc", 1e-6),
     ACCURACY: ("accuracy %", 100),
+    ANSWERS: ("same answers %", 100),
     STATUS: ("status", 1),
     **{account.column: (account.label, account.scale) for account in accounts()},
 }
@@ -119,7 +121,7 @@ def _labeller(comparison: Comparison) -> Callable[[Point], str]:
 
 def _cells(finding: Finding) -> tuple[str, ...]:
     name, scale = _UNITS[finding.quantity]
-    accuracy = finding.quantity == ACCURACY
+    accuracy = finding.quantity in (ACCURACY, ANSWERS)
     old, new = (
         "" if value is None else f"{value * scale:.2f}" if accuracy else rounded(value * scale)
         for value in (finding.old, finding.new)
@@ -149,9 +151,7 @@ def _explanations(comparison: Comparison) -> list[str]:
             "higher, lower: past the time threshold. These have no interval, and never fail."
         )
     if any(finding.verdict == "unclear" for finding in comparison.findings):
-        lines.append(
-            "unclear: past the threshold, but within the noise. More --processes would settle it."
-        )
+        lines.append(f"unclear: {comparison.unclear}")
     return lines + comparison.notes
 
 

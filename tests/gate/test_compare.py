@@ -60,8 +60,11 @@ def save(tmp_path):
     ("old", "new", "verdict"),
     [
         (STEADY, STEADY * 1.08, "same"),
-        (STEADY, STEADY * 1.15, "regression"),
-        (STEADY, STEADY / 1.15, "improvement"),
+        (STEADY, STEADY * 1.15, "unclear"),  # separate runs drift by as much
+        (STEADY, STEADY / 1.15, "unclear"),
+        (STEADY, STEADY * 1.3, "regression"),
+        (STEADY, STEADY / 1.3, "improvement"),
+        ([0.01, 0.0101], [0.014, 0.0141], "unclear"),
         (STEADY, [0.009, 0.01, 0.013, 0.02], "unclear"),
         (STEADY, [0.015, 0.015, 0.015, 0.09], "regression"),  # one disturbed process hides nothing
         ([0.01, 0.011], [0.015, 0.017], "regression"),  # a quick run
@@ -75,6 +78,47 @@ def test_time_is_judged_on_the_samples(old, new, verdict):
     comparison = judged([make_record(seconds=old)], [make_record(seconds=new)])
     assert comparison.findings[0].verdict == verdict
     assert comparison.passed == (verdict != "regression")
+
+
+def loaded(wall, processor, warnings=("busy machine: other programs took 50%",)):
+    record = make_record(seconds=wall, warnings=list(warnings))
+    timings = [replace(t, cpu_s=processor and 2 * processor) for t in record.timings]
+    return replace(record, timings=timings)
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (loaded([0.02, 0.027], 0.011), "unclear"),  # it only waited for a processor
+        (loaded([0.015, 0.016], 0.015), "unclear"),
+        (loaded([0.02, 0.05], 0.02), "regression"),
+        (loaded([0.02, 0.021], None), "regression"),
+        (loaded([0.02, 0.021], 0.01, warnings=()), "regression"),  # it sleeps
+        (loaded([0.01, 0.0101], 0.02), "same"),
+    ],
+)
+def test_a_busy_machine_is_not_taken_for_a_regression(new, verdict):
+    old = loaded([0.01, 0.0101], 0.01, warnings=())
+    assert judged([old], [new]).findings[0].verdict == verdict
+
+
+@pytest.mark.parametrize(("drift", "busy"), [(0.06, False), (0.1, True)])
+def test_quick_runs_of_unchanged_code_rarely_fail_and_a_twofold_slowdown_does(drift, busy):
+    random = np.random.default_rng(0)
+
+    def run(factor):
+        level = 0.01 * factor * random.lognormal(0, drift)
+        return [
+            make_record(
+                make_point(candidates=size),
+                seconds=level * random.lognormal(0, 0.12, 2),
+                warnings=["busy machine"] * busy,
+            )
+            for size in range(5, 12)
+        ]
+
+    assert sum(not judged(run(1), run(1)).passed for _ in range(200)) <= 10
+    assert sum(not judged(run(1), run(2)).passed for _ in range(100)) >= 95
 
 
 def test_noise_rarely_fails_and_a_slowdown_rarely_passes():
