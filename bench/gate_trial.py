@@ -6,14 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 from gating.history import recorded_code
+from gating.neighbour import loaded_core
 from gating.suite import describe_platform
 
 from dcabench.cli import DONE, FAILED, Parser
@@ -22,14 +22,6 @@ from dcabench.core.files import write_atomically
 from gate import ROOT, Report, load_baseline
 
 _CAUGHT_AT_LEAST = 19 / 20
-# Arithmetic and memory traffic, for as long as the process that started it lives.
-_LOAD = """
-import os, numpy, threadpoolctl
-threadpoolctl.threadpool_limits(1)
-parent, small, large = os.getppid(), numpy.ones((512, 512), "f4"), numpy.ones(2**24, "f4")
-while os.getppid() == parent:
-    small @ small, large.copy()
-"""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,17 +57,6 @@ def attempt(plant: str | None) -> Attempt:
     )
     print(result, file=sys.stderr)
     return result
-
-
-@contextmanager
-def loaded_core() -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", _LOAD]) as load:
-        try:
-            yield
-            if load.poll() is not None:
-                raise RuntimeError("the load stopped early")
-        finally:
-            load.kill()
 
 
 def _command(arguments: argparse.Namespace) -> int:

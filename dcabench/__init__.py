@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from dcabench.ablate import run_ablations
     from dcabench.compare import compare_runs
     from dcabench.core.errors import UsageError
+    from dcabench.duel import run_duel
     from dcabench.evaluate import evaluate_checkpoint
+    from dcabench.fixtures import benchmark_method
     from dcabench.link import load_linker
     from dcabench.linking.api import (
         AnnotatedDocument,
@@ -62,6 +64,7 @@ __all__ = [
     "TextDocument",
     "TextLinker",
     "UsageError",
+    "benchmark_method",
     "compare_runs",
     "evaluate_checkpoint",
     "lap",
@@ -70,6 +73,7 @@ __all__ = [
     "prepare_workload",
     "report_runs",
     "run_ablations",
+    "run_duel",
     "run_sweep",
     "train_method",
     "verify_methods",
@@ -78,6 +82,7 @@ __all__ = [
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
     "UsageError": "core.errors",
+    "benchmark_method": "fixtures",
     "compare_runs": "compare",
     "evaluate_checkpoint": "evaluate",
     "load_linker": "link",
@@ -85,6 +90,7 @@ _HOMES = {
     "prepare_workload": "prepare",
     "report_runs": "report",
     "run_ablations": "ablate",
+    "run_duel": "duel",
     "run_sweep": "sweep",
     "train_method": "train",
     "verify_methods": "verify",

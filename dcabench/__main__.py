@@ -19,6 +19,7 @@ _COMMANDS = (
     "plot",
     "report",
     "compare",
+    "duel",
 )
 
 

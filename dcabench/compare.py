@@ -2,7 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from dcabench.analysis.comparison import Comparison
 
-_THRESHOLDS = {"time": 10.0, "memory": 10.0, "operations": 2.0, "accuracy": 0.5}
+THRESHOLDS = {"time": 10.0, "memory": 10.0, "operations": 2.0, "accuracy": 0.5}
 _MOST_PERCENT = 10_000
 
 
@@ -23,10 +24,10 @@ def compare_runs(
     old: str | PathLike[str],
     new: str | PathLike[str],
     *,
-    time_threshold: float = _THRESHOLDS["time"],
-    memory_threshold: float = _THRESHOLDS["memory"],
-    operations_threshold: float = _THRESHOLDS["operations"],
-    accuracy_threshold: float = _THRESHOLDS["accuracy"],
+    time_threshold: float = THRESHOLDS["time"],
+    memory_threshold: float = THRESHOLDS["memory"],
+    operations_threshold: float = THRESHOLDS["operations"],
+    accuracy_threshold: float = THRESHOLDS["accuracy"],
     machine_independent: bool = False,
     price_per_hour: float | str | None = None,
 ) -> "DataFrame":
@@ -35,13 +36,16 @@ def compare_runs(
     Thresholds are in percent, and accuracy's in percentage points. The result's `attrs` hold
     `passed` and `notes`. Runs that cannot be compared fairly raise `UsageError`.
     """
+    given = (time_threshold, memory_threshold, operations_threshold, accuracy_threshold)
+    thresholds = dict(zip(THRESHOLDS, given, strict=True))
+    return as_frame(_compare(old, new, thresholds, machine_independent, price_per_hour))
+
+
+def as_frame(comparison: "Comparison") -> "DataFrame":
     import pandas as pd
 
     from dcabench.analysis.comparison_tables import rows
 
-    given = (time_threshold, memory_threshold, operations_threshold, accuracy_threshold)
-    thresholds = dict(zip(_THRESHOLDS, given, strict=True))
-    comparison = _compare(old, new, thresholds, machine_independent, price_per_hour)
     numbers = dict.fromkeys(["old", "new", "ratio", "ratio_low", "ratio_high"], "float64")
     frame = pd.DataFrame(rows(comparison)).astype({"mentions": "Int64", **numbers})
     frame.attrs = {"passed": comparison.passed, "notes": comparison.notes}
@@ -55,9 +59,7 @@ def _compare(
     machine_independent: bool,
     price_per_hour: float | str | None,
 ) -> "Comparison":
-    for name, value in thresholds.items():
-        if not 0 <= value <= _MOST_PERCENT:
-            raise UsageError(f"bad --{name}-threshold {value:g}; valid: 0 to {_MOST_PERCENT:,}")
+    check_percentages({f"--{name}-threshold": value for name, value in thresholds.items()})
 
     from dcabench.analysis.accounts import parse_price
     from dcabench.analysis.comparison import Thresholds, compare
@@ -74,8 +76,14 @@ def _compare(
     )
 
 
+def check_percentages(by_flag: Mapping[str, float]) -> None:
+    for flag, value in by_flag.items():
+        if not (isinstance(value, Real) and 0 <= float(value) <= _MOST_PERCENT):
+            raise UsageError(f"bad {flag} {value!r}; valid: 0 to {_MOST_PERCENT:,}")
+
+
 def _command(arguments: argparse.Namespace) -> int:
-    thresholds = {name: getattr(arguments, f"{name}_threshold") for name in _THRESHOLDS}
+    thresholds = {name: getattr(arguments, f"{name}_threshold") for name in THRESHOLDS}
     comparison = _compare(
         arguments.old,
         arguments.new,
@@ -83,15 +91,29 @@ def _command(arguments: argparse.Namespace) -> int:
         arguments.machine_independent,
         arguments.price_per_hour,
     )
+    return show(comparison, arguments.format)
 
+
+def show(comparison: "Comparison", form: str) -> int:
+    """Print it, and return the exit code."""
     from dcabench.analysis.comparison_tables import as_json, as_markdown, as_text
 
-    print({"text": as_text, "markdown": as_markdown, "json": as_json}[arguments.format](comparison))
+    print({"text": as_text, "markdown": as_markdown, "json": as_json}[form](comparison))
     return DONE if comparison.passed else FAILED
 
 
 def percentage(text: str) -> float:  # argparse quotes this name when it refuses a value
     return float(text.strip().removesuffix("%"))
+
+
+def add_verdict_flags(parser: Parser, thresholds: Iterable[str]) -> None:
+    add = parser.add_argument
+    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
+    for name in thresholds:
+        default = THRESHOLDS[name]
+        metavar, change = ("POINTS", "fall") if name == "accuracy" else ("PERCENT", "rise")
+        text = f"the {change} that still passes (default: {default:g})"
+        add(f"--{name}-threshold", type=percentage, default=default, metavar=metavar, help=text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -103,11 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("old", metavar="OLD", help="the run folder to compare against")
     add("new", metavar="NEW", help="the run folder to judge")
-    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
-    for name, default in _THRESHOLDS.items():
-        metavar, change = ("POINTS", "fall") if name == "accuracy" else ("PERCENT", "rise")
-        text = f"the {change} that still passes (default: {default:g})"
-        add(f"--{name}-threshold", type=percentage, default=default, metavar=metavar, help=text)
+    add_verdict_flags(parser, THRESHOLDS)
     add("--machine-independent", action="store_true", help="leave time out; allow unlike hardware")
     add("--price-per-hour", metavar="PRICE", help="also show the cost of a million documents")
     return parser.run(_command, argv)

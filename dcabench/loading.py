@@ -41,9 +41,13 @@ class ChosenMethod:
 
 
 def choose_method(
-    checkpoint: str | PathLike[str] | None, method: str | None, changes: Mapping[str, object] | None
+    checkpoint: str | PathLike[str] | None,
+    method: str | None,
+    changes: Mapping[str, object] | None,
+    *,
+    untrained: bool = False,
 ) -> ChosenMethod:
-    """A checkpoint's method, or one that needs no training. Loads no data."""
+    """A checkpoint's method, or one that needs no training or may be `untrained`. Loads no data."""
     name, stored = method and method_key(method), None
     if checkpoint is not None:
         stored = load_checkpoint(Path(checkpoint).expanduser())
@@ -55,7 +59,10 @@ def choose_method(
     found = load_method(name)
     if stored is not None:
         settings = stored.settings(found, changes)
-    elif found.needs_training(settings := make_settings(found.settings, changes or {})):
+    elif (
+        found.needs_training(settings := make_settings(found.settings, changes or {}))
+        and not untrained
+    ):
         raise UsageError(f"{name} needs training; valid: --checkpoint DIR, which train writes")
     task = load_task(found.task)
     return ChosenMethod(name=name, method=found, task=task, settings=settings, checkpoint=stored)

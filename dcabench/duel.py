@@ -1,0 +1,199 @@
+"""Run two versions of a method side by side, and fail on a regression."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dcabench.cli import Parser, parse_assignments
+from dcabench.compare import (
+    THRESHOLDS,
+    add_verdict_flags,
+    as_frame,
+    check_percentages,
+    percentage,
+    show,
+)
+from dcabench.runner.options import (
+    MOST_CANDIDATES,
+    MOST_MENTIONS,
+    Options,
+    check_range,
+    parse_list,
+    parse_methods,
+)
+from dcabench.runner.sizes import Spec, parse_bytes, parse_duration, parse_sizes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from dcabench.analysis.comparison import Comparison
+    from dcabench.duels.referee import Rules
+
+_TIME, _ANSWERS = 3.0, 5.0
+_MAX_TIME_S, _QUICK_TIME_S = 12.0, 4.0
+_SHARED = ("memory", "operations", "accuracy")  # thresholds
+_WORDS = {
+    "--mentions": "SPEC",
+    "--methods": "NAMES",
+    "--backends": "NAMES",
+    "--set": "KEY=VALUE",
+    "--memory-limit": "SIZE",
+}
+_VALUES = {
+    **dict.fromkeys(["--task", "--phase", "--input", "--workload", "--split", "--device"], str),
+    **dict.fromkeys(["--documents", "--batch-size", "--threads", "--seed"], int),
+    "--timeout": float,
+}
+_Place = str | PathLike[str]
+
+
+def run_duel(old: _Place, new: _Place, *, progress: bool = True, **flags: Any) -> "DataFrame":
+    """Judge `new` against `old`, each a folder or a git revision, as `compare_runs` judges runs.
+
+    The keywords are the command's flags, less `--format`; `settings` is `--set`.
+    """
+    return as_frame(_duel(old, new, progress, flags))
+
+
+def _duel(old: _Place, new: _Place, progress: bool, flags: Mapping[str, Any]) -> "Comparison":
+    options, rules = read_flags(**flags)
+
+    from dcabench.duels.referee import open_duel
+    from dcabench.duels.sources import find_source
+
+    with open_duel(find_source(old), find_source(new), options, rules) as referee:
+        return referee.judge(progress=progress)
+
+
+def read_flags(
+    *,
+    threshold: float = _TIME,
+    answers_threshold: float = _ANSWERS,
+    max_time: float | str | None = None,
+    **flags: Any,
+) -> tuple["Options", "Rules"]:
+    """What to measure, and how to judge it."""
+    limits = {name: flags.pop(f"{name}_threshold", THRESHOLDS[name]) for name in _SHARED}
+    named = {f"--{name}-threshold": value for name, value in limits.items()}
+    check_percentages({"--threshold": threshold, "--answers-threshold": answers_threshold} | named)
+    if max_time is None:
+        max_time = _QUICK_TIME_S if flags.get("quick") else _MAX_TIME_S
+    max_time_s = parse_duration(max_time, "--max-time")
+    options = _options(**flags)
+
+    from dcabench.analysis.comparison import Thresholds
+    from dcabench.duels.referee import Rules
+
+    return options, Rules(
+        thresholds=Thresholds(time=threshold, **limits),
+        answers_percent=answers_threshold,
+        max_time_s=max_time_s,
+        pairs=flags.get("processes"),
+    )
+
+
+def _options(
+    *,
+    task: str | None = None,
+    methods: str | Iterable[str] | None = None,
+    backends: str | Iterable[str] | None = None,
+    candidates: Spec | None = None,
+    mentions: Spec | None = None,
+    documents: int | None = None,
+    batch_size: int = 1,
+    workload: str = "synthetic",
+    split: str = "test",
+    settings: Mapping[str, object] | str | None = None,
+    checkpoint: _Place | Iterable[_Place] = (),
+    phase: str = "infer",
+    input: str | None = None,
+    device: str = "auto",
+    threads: int = 1,
+    processes: int | None = None,
+    seed: int = 0,
+    quick: bool = False,
+    timeout: float | None = None,
+    memory_limit: int | str | None = None,
+) -> Options:
+    from dcabench.checkpoints import load_checkpoint
+    from dcabench.registry import load_task
+
+    given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint
+    paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in given))
+    trained = [load_checkpoint(path) for path in paths]
+    task = (task or (trained[0].origin.task if trained else "linking")).strip().lower()
+    usual = load_task(task)
+    kind, _, path = (part.strip() for part in str(workload).partition(":"))
+    if path and kind.lower() != "synthetic":  # each side works in its own folder
+        workload = f"{kind}:{Path(path).expanduser().absolute()}"
+    check_range("--processes", processes, 2, 1000)
+    return Options(
+        task=task,
+        methods=parse_methods(
+            methods or [one.method_name() for one in trained] or usual.default_methods
+        ),
+        backends=None if backends is None else parse_list(backends, "--backends"),
+        candidates=parse_sizes(
+            usual.usual_candidates if candidates is None else candidates,
+            "--candidates",
+            MOST_CANDIDATES,
+        ),
+        mentions=None if mentions is None else parse_sizes(mentions, "--mentions", MOST_MENTIONS),
+        documents=documents,
+        batch_size=batch_size,
+        workload=str(workload),
+        split=split.strip().lower(),
+        settings=parse_assignments(settings) if isinstance(settings, str) else settings or {},
+        checkpoints=paths,
+        phase=phase.strip().lower(),
+        input=input and input.strip().lower(),
+        device=device.strip().lower(),
+        threads=threads,
+        processes=processes or 1,
+        seed=seed,
+        quick=quick,
+        timeout=timeout,
+        memory_limit=None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit"),
+        executor="local",
+    )
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    flags = {name: value for name, value in vars(arguments).items() if value is not None}
+    old, new, form = (flags.pop(name) for name in ("old", "new", "format"))
+    flags["settings"] = parse_assignments(flags.pop("set", None))
+    return show(_duel(old, new, True, flags), form)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("duel", __doc__)
+    parser.epilog = (
+        "Exits with 1 on a regression or a missing or failed point, "
+        "and with 2 if the two cannot be compared."
+    )
+    add = parser.add_argument
+    add("old", metavar="OLD", help="the folder or git revision to compare against")
+    add("new", metavar="NEW", help="the folder or git revision to judge")
+    text = f"the rise in time that still passes (default: {_TIME:g})"
+    add("--threshold", "--time-threshold", type=percentage, metavar="PERCENT", help=text)
+    add_verdict_flags(parser, _SHARED)
+    text = f"the share of answers that may change (default: {_ANSWERS:g})"
+    add("--answers-threshold", type=percentage, metavar="PERCENT", help=text)
+    add("--max-time", metavar="TIME", help=f"for timing each point (default: {_MAX_TIME_S:g}s)")
+    add("--quick", action="store_true", help=f"the same as --max-time {_QUICK_TIME_S:g}s")
+    add("--processes", type=int, metavar="N", help="of each side (default: until it is clear)")
+    as_in_sweep = "as for sweep"
+    parser.add_words("--candidates", "SPEC", "per mention (default for linking: 8)")
+    for flag, metavar in _WORDS.items():
+        parser.add_words(flag, metavar, as_in_sweep)
+    for flag, kind in _VALUES.items():
+        add(flag, type=kind, help=as_in_sweep)
+    add("--checkpoint", action="append", metavar="DIR", help=as_in_sweep)
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

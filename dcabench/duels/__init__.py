@@ -1,0 +1,1 @@
+"""The workings of `duel`: two versions of a method, side by side."""

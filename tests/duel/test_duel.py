@@ -1,0 +1,150 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dcabench
+from dcabench.duel import main
+from dcabench.duels.sources import find_source
+
+ROOT = Path(__file__).parents[2]
+LINKER = """
+import random, time
+from dataclasses import dataclass
+from dcabench import TextLinker
+{imports}
+
+@dataclass(frozen=True)
+class Settings:
+    token: str = ""
+
+class Mine(TextLinker):
+    settings = Settings
+
+    def setup(self):
+        self.held = b"x" * {held}
+
+    def link(self, document):
+        {work}
+        return [m.candidates[{choice}].id for m in document.mentions]
+
+    def needs_training(self, settings):
+        return {untrained}
+"""
+USUAL = {"imports": "", "held": 0, "work": "time.sleep(0.002)", "choice": 0, "untrained": False}
+SMALL = {"documents": 2, "max_time": 1, "threshold": 200}
+FLAGS = ["--methods", "mine:Mine", "--documents", "2", "--max-time", "1s", "--threshold", "200%"]
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+
+
+def version(folder, **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "mine.py").write_text(LINKER.format(**USUAL | changes))
+    return str(folder)
+
+
+def duel(tmp_path, old, new, **flags):
+    folders = version(tmp_path / "old", **old), version(tmp_path / "new", **new)
+    return dcabench.run_duel(*folders, methods="mine:Mine", progress=False, **SMALL | flags)
+
+
+def failing(table):
+    return set(table.quantity[table.verdict.isin(["regression", "missing", "failed"])])
+
+
+def git(*arguments):
+    settings = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    subprocess.run(["git", *settings, *arguments], check=True, capture_output=True)
+
+
+def commit():
+    git("add", "--all")
+    git("commit", "--no-gpg-sign", "--allow-empty", "-m", "a version")
+
+
+def refusal(arguments, capsys):
+    assert main(arguments) == 2
+    (line,) = (x for x in capsys.readouterr().err.splitlines() if not x.startswith("1 of"))
+    return line
+
+
+def test_time_memory_and_accuracy_are_judged(tmp_path):
+    worse = {"work": "time.sleep(0.06)", "held": 80 << 20, "choice": -1}
+    table = duel(tmp_path, {}, worse, processes=4)
+    assert failing(table) >= {"seconds_per_doc", "total_memory_bytes", "accuracy", "same_answers"}
+    assert not table.attrs["passed"]
+    assert table.new[0] > 0.059 > table.old[0] > 0.0019
+    assert "mine" not in sys.modules
+
+
+def test_other_answers_fail_without_an_accuracy(tmp_path):
+    table = duel(tmp_path, {"untrained": True}, {"untrained": True, "choice": -1})
+    assert "accuracy" not in set(table.quantity)
+    assert failing(table) == {"same_answers"}
+
+
+def test_a_method_that_answers_at_random_does_not_fail_for_it(tmp_path):
+    guessing = {"untrained": True, "choice": "random.SystemRandom().randrange(8)"}
+    table = duel(tmp_path, guessing, guessing)
+    assert table.attrs["passed"]
+    assert table.set_index("quantity").verdict["same_answers"] == "changed"
+
+
+def test_a_crash_fails_the_new_side_and_is_refused_in_the_old(tmp_path, capsys):
+    good = version(tmp_path / "good")
+    bad = version(tmp_path / "bad", work="raise ValueError(self.settings.token)")
+    assert main([good, bad, *FLAGS, "--set", "token=hunter2", "--format", "json"]) == 1
+    (row,) = json.loads(capsys.readouterr().out)["rows"]
+    assert row["verdict"] == "failed"
+    assert "ValueError" in row["detail"]
+    assert "hunter2" not in row["detail"]
+    assert "OLD" in refusal([bad, good, *FLAGS], capsys)
+
+
+@needs_git
+def test_a_revision_meets_the_working_tree(tmp_path, monkeypatch, capsys):
+    project = tmp_path / "repository" / "project"
+    version(project / "src", imports="import helper")
+    monkeypatch.chdir(project)
+    monkeypatch.syspath_prepend(project / "src")  # as an editable install does
+    git("init", "..")
+    commit()
+    (project / "src" / "helper.py").write_text("")
+    assert "lacks the module helper" in refusal(["HEAD", ".", *FLAGS], capsys)
+    commit()
+    seed = os.environ.get("PYTHONHASHSEED")
+    assert main(["HEAD", ".", *FLAGS, "--format", "markdown", "--processes", "2"]) == 0
+    assert "2 pairs of processes" in capsys.readouterr().out
+    assert os.environ.get("PYTHONHASHSEED") == seed
+    for name in ("HEAD~9", "--output=x", ""):
+        with pytest.raises(dcabench.UsageError, match="no folder"):
+            find_source(name)
+
+
+@pytest.mark.parametrize("method", ["mine:Mine", "prior"])
+def test_a_method_from_elsewhere_is_refused(method, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(version(tmp_path / ".venv"))
+    line = refusal([str(tmp_path), str(tmp_path), "--methods", method], capsys)
+    assert "would be imported from" in line
+
+
+def test_a_folder_that_holds_dcabench_gives_its_own_methods(tmp_path, capsys):
+    unneeded = shutil.ignore_patterns("*.npz", "*.pyc", "runner")  # the harness is not the side's
+    shutil.copytree(ROOT / "dcabench", tmp_path / "dcabench", ignore=unneeded)
+    with (tmp_path / "dcabench" / "dca" / "__init__.py").open("a") as file:
+        file.write("from dcabench.core.interfaces import Gone\n")
+    line = refusal([str(tmp_path), str(ROOT), "--methods", "dca"], capsys)
+    assert "Gone" in line
+    assert "too far from this one" in line
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--threshold", "-1"], ["--max-time", "soon"], ["--max-time", "0"], ["--processes", "1"]],
+)
+def test_a_bad_flag_gets_one_line(flags, capsys):
+    assert flags[0] in refusal([".", ".", *flags], capsys)
