@@ -96,8 +96,9 @@ class Linker(Method[Corpus]):
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         """Check every answer's form, and compare one with the reference on the CPU, if any."""
-        if on_encoder(model.settings):
-            data = _with_checked_encoder(model, data, runtime)
+        if on_encoder(model.settings):  # its answers are names, which have no form to get wrong
+            self._compare(model, data, runtime)
+            return
         backend = self.backend(model, data, runtime)
         for document in (one.without_gold() for one in data.documents):
             (prediction,) = backend([document])
@@ -109,7 +110,9 @@ class Linker(Method[Corpus]):
     ) -> Tally | None:
         if (type(self).check, type(self).score) != (Linker.check, Linker.score):
             return None
-        if runtime.input == IDS:  # from text, the answers are names
+        if runtime.input == IDS and not on_encoder(
+            model.settings
+        ):  # from text, the answers are names
             for prediction, document in zip(answers, data.documents, strict=True):
                 check_form(prediction, document)
         self._compare(model, data, runtime)
@@ -119,6 +122,8 @@ class Linker(Method[Corpus]):
         self, model: Model, data: Corpus, runtime: Runtime, backend: LinkerBackend | None = None
     ) -> None:
         if REFERENCE in self.backends and (runtime.backend, runtime.device) != (REFERENCE, "cpu"):
+            if on_encoder(model.settings):
+                data = _with_checked_encoder(model, data, runtime)
             backend = backend or self.backend(model, data, runtime)
             document = probe_document(data.documents).without_gold()
             (prediction,) = map(realised, backend([document]))
@@ -163,9 +168,10 @@ class Linker(Method[Corpus]):
 
 
 def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:
-    """The data with the encoder's vectors, so that the later stages are compared on equal input."""
+    """The largest document, encoded, so that the later stages are compared on equal input."""
     reader = Reader(model, data.text, runtime)
-    texts = [one.document for one in data.text.labelled]
-    largest = max(texts, key=lambda one: len(one.mentions))
-    check_transformer(reader.variant, runtime, reader.windows(largest).passages[:_CHECKED_WINDOWS])
-    return Corpus(data.kb, list(map(reader.remembered, texts, data.documents)))
+    pairs = zip(data.text.labelled, data.documents, strict=True)
+    text, ids = max(pairs, key=lambda pair: pair[1].total_candidates)
+    passages = reader.windows(text.document).passages[:_CHECKED_WINDOWS]
+    check_transformer(reader.variant, runtime, passages)
+    return Corpus(data.kb, reader([text.document], [ids]))

@@ -97,11 +97,13 @@ def test_a_wrong_runtime_is_caught(name, data, bert, monkeypatch):
     from dcabench.linking.nn.encoder.onnx_runtime import OnnxTransformer
 
     method, model = build(name, data, bert)
-    method.check(model, data, TUNED)  # so that nothing wrong gets cached
+    answers = method.load(model, data, TUNED)(method.inputs(model, data, TUNED))
     run = OnnxTransformer.run
     monkeypatch.setattr(OnnxTransformer, "run", lambda self, batch: 1.01 * run(self, batch))
     with pytest.raises(WrongAnswerError, match="encoder's outputs differ"):
         method.check(model, data, TUNED)
+    with pytest.raises(WrongAnswerError, match="encoder's outputs differ"):
+        method.review(model, data, TUNED, answers)
 
 
 @pytest.mark.parametrize("name", ["bi-encoder", "cross-encoder"])

@@ -48,6 +48,11 @@ class BiEncoder(Method[Corpus]):
     def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
         return _LOCAL.score(model, data, runtime)
 
+    def review(
+        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
+    ) -> Tally | None:
+        return _LOCAL.review(model, data, runtime, answers)
+
     def flops(self, model: Model, data: Corpus) -> float | None:
         return _LOCAL.flops(model, data)
 

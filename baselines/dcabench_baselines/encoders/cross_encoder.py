@@ -1,6 +1,6 @@
 """A transformer pass for each pair of mention and candidate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -60,6 +60,12 @@ class CrossEncoder(Method[Corpus]):
 
     def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
         answers = self.load(model, data, runtime)(self.inputs(model, data, runtime))
+        return tally(data.text.labelled, answers)
+
+    def review(
+        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
+    ) -> Tally | None:
+        self.check(model, data, runtime)
         return tally(data.text.labelled, answers)
 
     def flops(self, model: Model, data: Corpus) -> float:
