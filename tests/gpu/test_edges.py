@@ -62,6 +62,16 @@ def test_a_table_that_does_not_fit_is_recomputed(budget, device):
     check_batch("rel-norm", data, device, budget, **values)
 
 
+@pytest.mark.parametrize("budget", [None, 1, 40_000])
+def test_deep_ed_shares_lists_that_recur(budget, device):
+    data = corpus([[30, 2, 45, 2, 1, 40, 40]])
+    orders = [[2, 0, 1, 2, 5, 3, 0, 2, 6, 1], [4, 4], [1, 3, 0]]
+    documents = [data.documents[0].select(np.array(order)) for order in orders]
+    contexts = Ragged.from_lists([[word, word + 1] for word in range(1, 21, 2)])
+    documents[0] = replace(documents[0], context=contexts)  # twins then differ in their beliefs
+    check_batch("deep-ed", replace(data, documents=documents), device, budget, iterations=2)
+
+
 def test_one_mention_alone_keeps_its_local_scores_for_probabilities(device):
     data = corpus([[4], [2, 3]])
     check_batch("ment-norm", data, device, pad_entity=False, beliefs="probability", iterations=1)

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from dcabench.linking.nn.gpu.batch import Batch
 from dcabench_baselines.lbp.gpu.graph import Graph
-from dcabench_baselines.lbp.gpu.layout import COLUMNS, STRIP, Layout
+from dcabench_baselines.lbp.gpu.layout import STRIP, Layout
 from gpu.support import NAMES, check_batch, corpus, loaded
 
 CPU = torch.device("cpu")
@@ -61,6 +61,7 @@ def test_the_watchers_notice(wait):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_host_does_not_wait_before_the_answers(name):
     data = corpus([[3, 1, 4] * 7, [2, 5] * 6])
+    data.documents[0].candidates.ids[8:11] = data.documents[0].candidates.ids[:3]  # a recurrence
     backend = loaded(name, data)
     with NoHostValues(), NoDownloads():
         batch = Batch(data.documents, backend.features, CPU)
@@ -152,10 +153,11 @@ def test_spans_cover_the_table_once_and_fit_their_buffer(counts, room, echo):
     slots = Batch(corpus([counts], width=2).documents, 1, CPU)
     layout = Layout(Graph(slots, None), echo)
     kept, others, size = layout.spans(room)
-    starts = layout.rows.reshape(-1, COLUMNS)[:, STRIP]
+    starts = layout.rows[:, STRIP]
     strips = (np.cumsum(counts) - np.multiply(counts, not echo)) * counts
     assert size <= max(room, strips.max())
-    tiles = [range(one.first_tile, one.first_tile + one.tiles) for one in (kept, *others)]
+    extents = [layout.tiles(one.start, one.end) for one in (kept, *others)]
+    tiles = [range(first, first + count) for first, count in extents]
     assert [tile for some in tiles for tile in some] == list(range(len(layout.tile_nodes)))
     floor = 0
     for span, some in zip((kept, *others), tiles, strict=True):
@@ -163,6 +165,16 @@ def test_spans_cover_the_table_once_and_fit_their_buffer(counts, room, echo):
         assert (starts[nodes] + span.shift >= floor).all()
         assert ((starts + strips)[nodes] + span.shift <= size).all()
         floor = floor or (starts + strips)[nodes].max(initial=0) * (span is kept)
+
+
+def test_only_the_first_of_a_pieces_equal_lists_gets_pair_scores():
+    (whole,) = corpus([[3, 5, 3]]).documents
+    pieces = [whole.select(np.array(order)) for order in ([1, 0, 1, 2, 0], [0, 0])]
+    graph = Graph(Batch(pieces, 1, CPU), None)
+    graph.share_lists()
+    assert graph.origins.tolist() == [0, 8, 5, 16, 13, 19, 22]
+    leaders = graph.leaders()
+    assert (leaders.sizes.tolist(), leaders.origins.tolist()) == ([3, 1], [0, 5, 13, 19])
 
 
 def test_without_triton_batched_torch_serves(monkeypatch):

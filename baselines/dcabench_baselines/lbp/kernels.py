@@ -37,7 +37,7 @@ Plan = Offsets
 
 
 @helper
-def _make_plan(counts: Offsets) -> Plan:
+def make_plan(counts: Offsets) -> Plan:
     """Where everything lives, for nodes with these rising candidate counts."""
     n = len(counts)
     plan = np.zeros((6, n + 1), np.int64)
@@ -72,7 +72,7 @@ def arrange(
                 target[k] = source[k]
             places[slot] = place
             slot += 1
-    return _make_plan(counts), places, vectors
+    return make_plan(counts), places, vectors
 
 
 @kernel("f4[::1](i8[:, ::1], i8[::1], f4[::1])")
@@ -90,7 +90,7 @@ def restore(plan: Plan, places: Offsets, beliefs: Floats) -> Floats:
 
 
 @helper
-def _fold(mixture: Floats, i: int, j: int, diagonals: Floats, out: Floats) -> None:
+def fold(mixture: Floats, i: int, j: int, diagonals: Floats, out: Floats) -> None:
     """Mix the relations' diagonals into the one that holds between nodes i and j."""
     stride = out.shape[1]
     for k in range(0, stride, LANES):
@@ -127,7 +127,7 @@ def _fill_strip(
             if first + q == plan[SLOT, j + 1]:
                 j += 1
                 if mixed:
-                    _fold(mixture, i, j, diagonals, folded)
+                    fold(mixture, i, j, diagonals, folded)
             places[q] = (plan[LINE, j] + first + q - plan[SLOT, j]) * count * LANES + j % LANES
             if mixed:
                 scale_row(vectors, first + q, folded, zero, scaled, q)
@@ -171,7 +171,7 @@ def _maximise(
 
 
 @helper
-def _send(
+def send(
     fresh: Floats, size: int, damping: float, box: Floats, at: int, live: int, sums: Floats, to: int
 ) -> None:
     """Damp softmax(fresh) into the stored messages, and add their logs to `sums`, in live lanes."""
@@ -275,8 +275,8 @@ def exchange(
                 _maximise(strip, line * count, count, lines, own, theirs, x, y)
                 for b in range(lines):
                     store(y, b * LANES, load(y, b * LANES) + load(padding, (line + b) * LANES))
-                _send(x, count, damping, inbox, mail, live, received, wide(0))
-                _send(y, lines, damping, outbox, sent, live, sums, line)
+                send(x, count, damping, inbox, mail, live, received, wide(0))
+                send(y, lines, damping, outbox, sent, live, sums, line)
             for a in range(count):
                 sums[home + a, lane] += total(load(received, a * LANES))
 
@@ -291,7 +291,7 @@ def own_pairs(plan: Plan, vectors: Floats, diagonals: Floats, mixture: Floats) -
     out = np.empty((plan[SLOT, n], widest), np.float32)
     for i in range(n):
         first, end = plan[SLOT, i], plan[SLOT, i + 1] - 1
-        _fold(mixture, i, i, diagonals, folded)
+        fold(mixture, i, i, diagonals, folded)
         for a in range(plan[COUNT, i]):
             scale_row(vectors, first + a, folded, zero, rows, a)
         for b in range(first, end + 1, COLUMNS):

@@ -59,6 +59,8 @@ class _Propagating(BatchedBackend):
     def forward(self, batch: Batch) -> None:
         self.local_scores(batch, _LOCAL)
         graph = Graph(batch, self._extra)
+        if self._propagation.shares_lists:
+            graph.share_lists()
         local, beliefs = batch.features[_LOCAL], batch.features[_BELIEF]
         mentions = self._encode(batch, graph)
         self._propagate(self.resident, self._propagation, graph, mentions, local, beliefs)

@@ -1,7 +1,12 @@
-"""Belief propagation in batched PyTorch, over pieces padded to one size."""
+"""Belief propagation in batched PyTorch, over pieces padded to one size.
+
+Every node sends, but only the leaders receive: a node that shares a list hears what its leader does.
+"""
 
 import math
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -34,8 +39,12 @@ def propagate(
     out: Tensor,
 ) -> None:
     """Write the beliefs to `out` [s], from the scores in `local` [s]."""
-    starts, offsets, ids, origins = upload(
-        model.device, graph.starts, *graph.candidates, graph.origins
+    lists = graph.leads.cumsum() - 1  # by node
+    bounds = np.append(lists[graph.starts[:-1]], lists[-1] + 1)  # by piece
+    starts, offsets, ids, origins, list_of, list_starts, leading = upload(
+        model.device,
+        *(graph.starts, *graph.candidates, graph.origins),
+        *(lists, bounds, np.flatnonzero(graph.leads)),
     )
     p, n, c = len(graph.sizes), int(graph.sizes[0]), int(graph.candidates.lengths.max())
     nodes, present = spread(starts[:-1], starts[1:], n)  # [p, n]
@@ -50,15 +59,31 @@ def propagate(
     if rules.iterations:
         vectors = functional.embedding(ids[places], model.table)  # [p, n, c, d]
         mixture = _mixture(rules, None if mentions is None else mentions[nodes], present)
+        receivers, sharing = vectors, None
+        if not graph.leads.all():
+            numbers, _ = spread(list_starts[:-1], list_starts[1:], int(np.diff(bounds).max()))
+            leaders = leading[numbers] - starts[:-1, None]
+            sharing = _Sharing(leaders, list_of[nodes] - list_starts[:-1, None])
+            receivers, mixture = _pick(vectors, leaders), mixture[..., : leaders.shape[1]]
         room = model.budget_bytes - p * _beside_table(n, n * c, *rules.diagonals.shape)
-        table = _Table(vectors, rules.diagonals, mixture, int(room), model.scratch_bytes)
+        table = _Table(vectors, receivers, rules.diagonals, mixture, int(room), model.scratch_bytes)
         lap("pair table")
-        logits = _max_product(rules, table, unary, real)
+        logits = _max_product(rules, table, unary, real, sharing)
     beliefs = logits.softmax(dim=2) if rules.probabilities else logits.log_softmax(dim=2)
     if rules.skips_lone_softmax:
         beliefs = beliefs.where(present.sum(dim=1)[:, None, None] > 1, unary)
     out[slots] = beliefs
     lap("messages")
+
+
+class _Sharing(NamedTuple):
+    leaders: Tensor  # [p, u]: each receiver's node
+    heard: Tensor  # [p, n]: each node's receiver
+
+
+def _pick(values: Tensor, rows: Tensor) -> Tensor:
+    """[p, n, ...] and [p, m] -> [p, m, ...]."""
+    return values[torch.arange(len(rows), device=rows.device)[:, None], rows]
 
 
 def _mixture(rules: Propagation, mentions: Tensor | None, present: Tensor) -> Tensor:
@@ -79,11 +104,18 @@ class _Table:
     """Pair scores [p, j, b, i, a] in runs of senders. Those that do not fit are recomputed."""
 
     def __init__(
-        self, vectors: Tensor, diagonals: Tensor, mixture: Tensor, room_bytes: int, run_bytes: int
+        self,
+        vectors: Tensor,
+        receivers: Tensor,
+        diagonals: Tensor,
+        mixture: Tensor,
+        room_bytes: int,
+        run_bytes: int,
     ) -> None:
         self._vectors, self._diagonals, self._mixture = vectors, diagonals, mixture
+        self._receivers = receivers
         p, n, c, d = vectors.shape
-        sender_bytes = 4 * p * c * n * c
+        sender_bytes = 4 * p * c * receivers.shape[1] * c
         # A run in use takes three times its size, and its messages' temporaries.
         busy_bytes = 3 * sender_bytes + 4 * p * c * (d + 6 * n)
         self.runs = list(parts(n, busy_bytes, 3 * run_bytes))
@@ -94,8 +126,8 @@ class _Table:
         return self._stored[run] if run < len(self._stored) else self._compute(self.runs[run])
 
     def _compute(self, senders: slice) -> Tensor:
-        p, n, c, _ = self._vectors.shape
-        left, right = self._vectors[:, senders].flatten(1, 2), self._vectors.flatten(1, 2).mT
+        p, n, c, _ = self._receivers.shape
+        left, right = self._vectors[:, senders].flatten(1, 2), self._receivers.flatten(1, 2).mT
 
         def relation(r: int) -> tuple[Tensor, Tensor]:
             products = ((left * self._diagonals[r]) @ right).view(p, -1, c, n, c)
@@ -107,12 +139,15 @@ class _Table:
         return pairs
 
 
-def _max_product(rules: Propagation, table: _Table, unary: Tensor, real: Tensor) -> Tensor:
+def _max_product(
+    rules: Propagation, table: _Table, unary: Tensor, real: Tensor, sharing: _Sharing | None
+) -> Tensor:
     """Unnormalised log beliefs [p, n, c]."""
     p, n, c = unary.shape
-    padding = torch.zeros_like(unary).masked_fill_(~real, ABSENT)[:, None]  # [p, 1, i, a]
-    no_sender, no_slot = ~real[:, :, None, :1], ~real[:, None]
-    old, new = unary.new_zeros(2, p, n, n, c)  # [p, j, i, a]
+    listening = real if sharing is None else _pick(real, sharing.leaders)
+    no_sender, no_slot = ~real[:, :, None, :1], ~listening[:, None]
+    padding = unary.new_zeros(no_slot.shape).masked_fill_(no_slot, ABSENT)  # [p, 1, i, a]
+    old, new = unary.new_zeros(2, p, n, listening.shape[1], c)  # [p, j, i, a]
     fields = unary
     for done in range(rules.iterations):
         for run, senders in enumerate(table.runs):
@@ -126,9 +161,13 @@ def _max_product(rules: Propagation, table: _Table, unary: Tensor, real: Tensor)
             else:
                 new[:, senders] = fresh
         new.masked_fill_(no_sender, 0).masked_fill_(no_slot, 0)
-        if not rules.echo or done == rules.iterations - 1:
+        if sharing is None and (not rules.echo or done == rules.iterations - 1):
             new.diagonal(dim1=1, dim2=2).zero_()
         # Relative to the first candidate: the shift cancels, and a small sum loses fewer digits.
-        fields = unary + torch.sub(new, new[..., :1], out=old).sum(dim=1)
+        received = torch.sub(new, new[..., :1], out=old).sum(dim=1)
+        if sharing is not None:  # less each node's own message, which its twins do hear
+            own = old.gather(2, sharing.heard[:, :, None, None].expand(p, n, 1, c))[:, :, 0]
+            received = _pick(received, sharing.heard) - own
+        fields = unary + received
         old, new = new, old
     return fields

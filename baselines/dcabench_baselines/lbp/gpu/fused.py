@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from torch import Tensor
 
 from dcabench.core.stages import lap
@@ -31,11 +32,18 @@ def propagate(
     out: Tensor,
 ) -> None:
     """Write the beliefs to `out` [s], from the scores in `local` [s]."""
-    layout = Layout(graph, rules.echo)
-    arrays = (layout.rows, layout.owners, layout.tile_nodes, layout.first_tiles)
-    *uploaded, ids = upload(model.device, *arrays, graph.candidates.ids)
-    plan, rows, everyone = tuple(uploaded), uploaded[0], (graph.nodes,)
-    fields = local.new_empty(len(ids))
+    layout = strips = Layout(graph, rules.echo)
+    leaders = graph
+    if rules.shares_lists:
+        leaders = graph.leaders()
+        strips = Layout(leaders, echo=True)
+        layout.read_from(strips, graph.leads)
+    arrays = layout.arrays if strips is layout else layout.arrays + strips.arrays
+    *uploaded, ids = upload(model.device, *arrays, leaders.candidates.ids)
+    plan, strips_plan = uploaded[:4], uploaded[-4:]
+    rows, everyone = plan[0], (graph.nodes,)
+    followed = [*np.flatnonzero(graph.leads).tolist(), graph.nodes]  # each leader's node
+    fields = local.new_empty(len(graph.candidates.ids))
     triton_messages.start[everyone](rows, local, fields)
     if rules.iterations:
         relations = 0 if rules.select is None else len(rules.select)
@@ -49,24 +57,26 @@ def propagate(
                 **pooling_tile(model.width, 4096),
             )
         messages, raw = local.new_zeros(layout.messages), local.new_empty(layout.messages)
-        others = [messages, raw, mixture, fields, ids, *plan] + [mentions] * bool(relations)
+        others = [messages, raw, mixture, fields, ids, *uploaded] + [mentions] * bool(relations)
         used = sum(one.nbytes for one in others if one is not None)
-        kept, recomputed, size = layout.spans(max(0, model.budget_bytes - used) // 4)
+        kept, recomputed, size = strips.spans(max(0, model.budget_bytes - used) // 4)
         table = local.new_empty(max(1, size))
 
         def fill(span: Span) -> None:
-            triton_table.fill_table[(span.tiles,)](
-                *(*plan, span.first_tile, span.shift, table, model.table, ids, rules.diagonals),
+            first, tiles = strips.tiles(span.start, span.end)
+            triton_table.fill_table[(tiles,)](
+                *(*strips_plan, first, span.shift, table, model.table, ids, rules.diagonals),
                 mixture,
                 WIDTH=model.width,
                 RELATIONS=relations,
-                ECHO=rules.echo,
+                ECHO=rules.echo or rules.shares_lists,
                 num_stages=2,
             )
 
         def maximise(span: Span) -> None:
-            triton_messages.maximise[(span.tiles,)](
-                *(*plan, span.first_tile, span.shift, table, fields, messages, raw),
+            first, tiles = layout.tiles(followed[span.start], followed[span.end])
+            triton_messages.maximise[(tiles,)](
+                *(*plan, first, span.shift, table, fields, messages, raw),
                 CAVITY=rules.cavity,
                 ECHO=rules.echo,
             )

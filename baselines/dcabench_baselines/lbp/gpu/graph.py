@@ -1,5 +1,6 @@
 """A batch as the nodes of belief propagation, and the model that runs on them."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ class Propagation(NamedTuple):
     probabilities: bool
 
     @property
+    def shares_lists(self) -> bool:
+        """In Deep-ED, pair scores and messages depend on a receiver's candidates alone."""
+        return self.select is None
+
+    @property
     def skips_lone_softmax(self) -> bool:
         """As released, a graph of one node gives its unary scores in place of probabilities."""
         return self.probabilities and self.select is not None
@@ -45,3 +51,23 @@ class Graph:
             self.sizes, self.origins = self.sizes + 1, np.insert(self.origins, firsts, EXTRA)
         self.starts = running_total(self.sizes)  # [p + 1]
         self.nodes = len(self.origins)
+        self.leads = np.ones(self.nodes, bool)  # by node: is it the first to use its pair scores?
+
+    def share_lists(self) -> None:
+        """Put each node after the first of its piece with the same candidates, which leads."""
+        offsets, raw = self.candidates.offsets.tolist(), self.candidates.ids.tobytes()
+        pieces = np.repeat(np.arange(len(self.sizes)), self.sizes).tolist()
+        size, seen = self.candidates.ids.itemsize, dict[tuple[int, bytes], int]()
+        keys = ((p, raw[size * offsets[j] : size * offsets[j + 1]]) for j, p in enumerate(pieces))
+        leaders = np.array([seen.setdefault(key, j) for j, key in enumerate(keys)])
+        order = leaders.argsort(kind="stable")
+        self.candidates, self.origins = self.candidates.select(order)[0], self.origins[order]
+        self.leads = leaders[order] == order
+
+    def leaders(self) -> "Graph":
+        """The graph of the nodes that lead."""
+        graph, kept = copy.copy(self), np.flatnonzero(self.leads)
+        graph.candidates, graph.origins = self.candidates.select(kept)[0], self.origins[kept]
+        graph.starts = np.searchsorted(kept, self.starts)
+        graph.sizes, graph.nodes, graph.leads = np.diff(graph.starts), len(kept), self.leads[kept]
+        return graph

@@ -7,7 +7,7 @@ import triton.language as tl
 from dcabench_baselines.lbp.gpu import layout
 
 TILE, _COLUMNS = tl.constexpr(layout.TILE), tl.constexpr(layout.COLUMNS)
-SLOT, COUNT, ORIGIN, FIRST_NODE, NODES, FIRST_SLOT, STRIP, INBOX, MIXTURE = map(
+SLOT, COUNT, ORIGIN, FIRST_NODE, NODES, FIRST_SLOT, STRIP, INBOX, MIXTURE, LINE = map(
     tl.constexpr, range(layout.COLUMNS)
 )
 

@@ -9,6 +9,7 @@ from dcabench_baselines.lbp.gpu.triton_layout import (
     FIRST_NODE,
     FIRST_SLOT,
     INBOX,
+    LINE,
     NODES,
     ORIGIN,
     SLOT,
@@ -62,7 +63,8 @@ def maximise(
     # From j: one number for each row (i, a) of the tile.
     lines = tl.minimum(tile * TILE + lanes, height - 1)
     receivers = tl.load(owners + first_slot + lines)
-    scores = strip + lines.to(tl.int64)[:, None] * count
+    own = first_slot + lines - number(rows, receivers, SLOT)  # a
+    scores = strip + (place(rows, receivers, LINE) + own)[:, None] * count
     field = fields + place(rows, node, SLOT)
     returning = messages + inbox + (receivers - first).to(tl.int64)[:, None] * count
     best = tl.full((TILE, _DEPTH), _ABSENT, tl.float32)
@@ -72,8 +74,7 @@ def maximise(
         if CAVITY:
             heard -= tl.load(returning + b, b < count, 0)
         best = tl.maximum(best, tl.load(scores + b, b < count, 0) + heard)
-    boxes = place(rows, receivers, INBOX) + rank * number(rows, receivers, COUNT)
-    boxes += first_slot + lines - number(rows, receivers, SLOT)
+    boxes = place(rows, receivers, INBOX) + rank * number(rows, receivers, COUNT) + own
     tl.store(raw + boxes, tl.max(best, 1), tile * TILE + lanes < height)
 
     # To j: one number for each (i, b), which the strip's programs share out.
@@ -82,7 +83,7 @@ def maximise(
         outputs = tl.minimum(at + lanes, total - 1)
         senders = first + outputs // count
         counts, slots = number(rows, senders, COUNT), number(rows, senders, SLOT)
-        column = strip + (slots - first_slot).to(tl.int64) * count + outputs % count
+        column = strip + place(rows, senders, LINE) * count + outputs % count
         sent = messages + place(rows, senders, INBOX) + rank * counts
         top = tl.full((TILE,), _ABSENT, tl.float32)
         for deep in range(0, tl.max(counts), _DEPTH):
