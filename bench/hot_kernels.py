@@ -57,6 +57,7 @@ BENCHMARKS: dict[str, Callable[[], Timer]] = {
     "local-attention": partial(stage, "local", _LINKING, "local scores"),
     "history": partial(stage, "dca", _LINKING, "history"),
     "deep-ed-table": partial(stage, "deep-ed", _LINKING, "pair table"),
+    "rel-norm-table": partial(stage, "rel-norm", _LINKING, "pair table"),  # always whole
     "ment-norm-table": partial(stage, "ment-norm", _LINKING, "pair table"),
     "max-product": partial(stage, "ment-norm", _LINKING, "messages"),
     "coref-features": partial(stage, "pairwise", _COREFERENCE, "features"),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +28,20 @@ def seconds(call: Call) -> float:
 
 
 def race(*calls: Call, rounds: int = 9) -> list[float]:
-    """Each call's median seconds, after a warm-up.
+    """Each call's median seconds, after a warm-up."""
+    timers = [partial(seconds, call) for call in calls]
+    for timer in timers:
+        timer()
+    return take_turns(*timers, rounds=rounds)
 
-    The calls take turns, and every round is rescaled to the median round's pace, so that the
-    medians of two calls cannot come from a fast and a slow spell of the machine.
+
+def take_turns(*timers: Callable[[], float], rounds: int) -> list[float]:
+    """The median of the seconds that each timer returns.
+
+    They take turns, and every round is rescaled to the median round's pace, so that the
+    medians of two cannot come from a fast and a slow spell of the machine.
     """
-    samples = np.array([[seconds(one) for one in calls] for _ in range(1 + rounds)][1:])
+    samples = np.array([[timer() for timer in timers] for _ in range(rounds)])
     pace = np.exp(np.log(samples).mean(axis=1, keepdims=True))  # [rounds, 1]
     return list(np.median(samples / pace, axis=0) * np.median(pace))
 

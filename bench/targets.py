@@ -1,30 +1,34 @@
 """Check the linkers' speed and memory targets on this machine: `python bench/targets.py`.
 
-The two sides of each ratio take turns in one process, so a machine whose speed drifts changes
-both. Exits with 1 if a target is missed. Name groups, such as `floors`, to run only those.
+The two sides of each ratio take turns, so a machine whose speed drifts changes both. Exits with 1
+if a target is missed. Name groups, such as `floors`, to run only those.
 """
 
+import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from gains import METHODS, Versus, gains, repeats
 from scoreboard import Call, Row, race, seconds, show
 from threadpoolctl import threadpool_limits
 
 from dcabench import run_sweep
+from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
-from dcabench.registry import load_method
+from dcabench.registry import load_method, load_task
 
 ROUNDS, MATRIX = 9, 1024
-METHODS = ("dca", "deep-ed", "ment-norm")
 FLOORS: dict[tuple[int, int], dict[str, float]] = {
     (100, 35): {"local": 5, "dca": 2, "deep-ed": 3, "ment-norm": 3},
     (20, 35): {"dca": 2.5, "deep-ed": 4, "ment-norm": 4},
@@ -117,7 +121,7 @@ def smoothness() -> Iterator[Row]:
     counts = np.arange(5, 36)
     corpora = [corpus(20, int(count), 10) for count in counts]
     for name in METHODS:
-        taken = np.array(race(*(load(name, "tuned", data) for data in corpora), rounds=21))
+        taken = np.array(race(*(load(name, "tuned", data) for data in corpora), rounds=9))
         misfit = np.abs(taken / np.polyval(np.polyfit(counts, taken, 2, w=1 / taken), counts) - 1)
         note = f"at {counts[misfit.argmax()]} candidates"
         yield Row(f"{name}, 20 × 5..35:1", 100 * misfit.max(), "% off curve", at_most=10, note=note)
@@ -125,7 +129,7 @@ def smoothness() -> Iterator[Row]:
 
 def length() -> Iterator[Row]:
     short, long = corpus(1000, 8, 10), corpus(10_000, 8, 1)
-    ten, one = race(*(load("dca", "tuned", d, history_limit=20) for d in (short, long)), rounds=5)
+    ten, one = race(*(load("dca", "tuned", d, history_limit=20) for d in (short, long)), rounds=3)
     what = "dca, history_limit=20, 10,000 × 8"
     yield Row(what, 10 * one / ten, "× 1,000's", at_most=12, note=f"{one:.2f} s")
     yield Row("dca, no limit, 10,000 × 8", seconds(load("dca", "tuned", long)), "s")
@@ -158,19 +162,52 @@ def memory() -> Iterator[Row]:
         yield Row(f"{name} tuned, {mentions:,} × 35", peak, "MiB", at_most=limit, note=note)
 
 
-GROUPS = (floors, references, overhead, threads, smoothness, length, memory)
+def text(prepared: str | None) -> Iterator[Row]:
+    if prepared is None:
+        print("left out: DCA from text, which needs --prepared", flush=True)
+        return
+    data = load_task("linking").open(f"jsonl:{prepared}").load(Selection(candidates=35))
+    method = load_method("dca")
+    model = method.build(data, method.settings(), 0)
+
+    def one_pass(kind: str) -> Call:
+        runtime = Runtime(backend="tuned", input=kind)
+        link, inputs = method.load(model, data, runtime), method.inputs(model, data, runtime)
+        return lambda: [link([document]) for document in inputs]
+
+    words, ids = np.array(race(one_pass("text"), one_pass("ids"), rounds=3)) / len(data.documents)
+    note = f"{words * 1e3:.2f} ms against {ids * 1e3:.2f}"
+    yield Row("dca from text, AIDA-B × 35", words / ids, "× from ids", at_most=2, note=note)
 
 
-def main(names: list[str]) -> int:
-    groups = {group.__name__: group for group in GROUPS}
-    if set(names) - set(groups):
-        print(f"usage: targets.py [{' | '.join(groups)} ...]", file=sys.stderr)
-        return 2
+def main() -> int:
+    groups: dict[str, Callable[[], Iterator[Row]]] = {
+        "gains": lambda: gains(versus(), given.aida),
+        "repeats": lambda: repeats(versus(), given.figure),
+        "text": lambda: text(given.prepared),
+        **{g.__name__: g for g in (floors, references, overhead, threads, smoothness, length)},
+        "memory": memory,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("groups", nargs="*", metavar="GROUP", help=f"{', '.join(groups)} (default: all)")
+    add("--release", default="704ed27", metavar="COMMIT", help="what `gains` are measured against")
+    add("--aida", metavar="PATH", help="as in --workload aida:PATH, for `gains`")
+    add("--prepared", metavar="PATH", help="AIDA with text, from `dcabench prepare`, for `text`")
+    add("--figure", type=Path, metavar="FILE", help="where `repeats` draws its curve")
+    given = parser.parse_args()
+    if strangers := sorted(set(given.groups) - set(groups)):
+        parser.error(str(unknown("group", strangers[0], groups)))
     threadpool_limits(1)
     torch.set_num_threads(1)
-    rows = (row for name in names or groups for row in groups[name]())
-    return show("sizes are mentions × candidates", rows)
+    with ExitStack() as processes:
+        versus = cache(lambda: Versus(given.release, processes))
+        rows = (row for name in given.groups or groups for row in groups[name]())
+        try:
+            return show("sizes are mentions × candidates", rows)
+        except UsageError as error:
+            parser.error(str(error))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -102,6 +102,7 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--device gpu", "auto, cpu, cuda"),
         ("--device cuda:99", "valid: auto, cpu"),
         ("--workload aida", "aida:PATH"),
+        ("--workload synthetic:repeats=2", "a share from 0 to 1"),
         ("--workload aida:/no/such/place", "/no/such/place"),
         ("--split validation", "train, dev, test"),
         ("--set hop=1", "hops, attention"),
