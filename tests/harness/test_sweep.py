@@ -67,6 +67,16 @@ def test_plot_redraws_a_stored_run_without_torch(swept, tmp_path):
     assert (tmp_path / name).read_bytes() == (swept[0] / "figures" / name).read_bytes()
 
 
+def test_a_synthetic_parameter_is_not_hidden_like_a_path(tmp_path):
+    workload, sizes = "synthetic:repeats=0.2", {"candidates": 3, "documents": 1}
+    dcabench.run_sweep(
+        methods="prior", backends="tuned", workload=workload, quick=True, out=tmp_path, **sizes
+    )
+    manifest = load_run(tmp_path).manifest
+    assert workload in shlex.split(manifest.command)
+    assert manifest.workload_hash == "recipe-1-repeats-0.2"
+
+
 def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
     data = write_made_up_aida(tmp_path / "secret-place")
     rows = dcabench.run_sweep(
