@@ -11,7 +11,7 @@ the nodes before it: its *strip* of the table is [lines of those nodes, i's cand
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel, wide
+from dcabench.kernels.jit import helper, kernel, uncounted, wide
 from dcabench.kernels.products import COLUMNS, chunk, prefetch_row, products, scale_row, scratch
 from dcabench.kernels.simd import (
     EXP_FLOOR,
@@ -89,7 +89,7 @@ def restore(plan: Plan, places: Offsets, beliefs: Floats) -> Floats:
     return out
 
 
-@helper
+@uncounted
 def fold(mixture: Floats, i: int, j: int, diagonals: Floats, out: Floats) -> None:
     """Mix the relations' diagonals into the one that holds between nodes i and j."""
     stride = out.shape[1]
@@ -140,7 +140,7 @@ def _fill_strip(
                 strip[at + a * np.uint64(LANES)] = pairs[a, q]
 
 
-@helper
+@uncounted
 def _maximise(
     strip: Floats,
     at: int,
@@ -170,7 +170,7 @@ def _maximise(
         store(y, c * LANES, best_c)
 
 
-@helper
+@uncounted
 def send(
     fresh: Floats, size: int, damping: float, box: Floats, at: int, live: int, sums: Floats, to: int
 ) -> None:

@@ -12,7 +12,7 @@ nodes with the same list are one receiver, and share their rows too.
 
 import numpy as np
 
-from dcabench.kernels.jit import helper, kernel, wide
+from dcabench.kernels.jit import helper, kernel, uncounted, wide
 from dcabench.kernels.products import COLUMNS, chunk, products, scale_row, scratch
 from dcabench.kernels.simd import LANES, load, log, maximum, splat, store, total
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
@@ -25,7 +25,7 @@ Index = Offsets
 _NO_ROW, _WANTED = -1, -2
 
 
-@helper
+@uncounted
 def _same_list(plan: Plan, ids: Ids, i: int, j: int) -> bool:
     if plan[COUNT, i] != plan[COUNT, j]:
         return False
@@ -62,7 +62,7 @@ def find_receivers(plan: Plan, ids: Ids) -> tuple[Plan, Offsets, Index, Floats]:
     return receivers, firsts[:found], index, padding
 
 
-@helper
+@uncounted
 def _measure_reach(
     plan: Plan, j: int, best: int, vectors: Floats, envelope: Floats, reach: Floats
 ) -> None:
@@ -80,11 +80,13 @@ def _extremes(messages: Floats) -> Floats:
     size = messages.shape[1]
     out = np.empty((2, size), np.float32)
     out[:] = ABSENT
-    for j in range(len(messages)):
+    for j in range(0, len(messages), 2):  # two at a time; the last may repeat
+        other = min(j + 1, len(messages) - 1)
         for at in range(0, size, LANES):
-            message = load(messages, j * size + at)
-            store(out, at, maximum(load(out, at), message))
-            store(out, size + at, maximum(load(out, size + at), splat(0) - message))
+            one, two = load(messages, j * size + at), load(messages, other * size + at)
+            store(out, at, maximum(load(out, at), maximum(one, two)))
+            negated = maximum(splat(0) - one, splat(0) - two)
+            store(out, size + at, maximum(load(out, size + at), negated))
     return out
 
 
@@ -164,6 +166,7 @@ def fill_rows(
     folded, pairs = scratch(wide(1), width), np.empty((widest, COLUMNS), np.float32)
     places, mirrors = np.empty(widest, np.uint64), np.empty(widest, np.uint64)
     mixed, old = len(mixture) > 0, len(table) - len(new)
+    common = np.ones_like(diagonals) if mixed else diagonals  # a mixture scales the senders
     for i in firsts[part::parts]:
         count = plan[COUNT, i]
         plain, back = 0, count  # candidates with a new row go to the back
@@ -173,11 +176,7 @@ def fill_rows(
             else:
                 a = back = back - 1
             places[a], mirrors[a] = index[PLACE, slot], index[ROW, slot]
-            if mixed:
-                for k in range(0, own.shape[1], LANES):
-                    store(own, a * own.shape[1] + k, chunk(vectors, slot, k))
-            else:
-                scale_row(vectors, slot, diagonals, zero, own, a)
+            scale_row(vectors, slot, common, zero, own, a)
         j = -1
         for first in range(0, len(new), COLUMNS):
             last = min(COLUMNS, len(new) - first) - 1
@@ -191,10 +190,15 @@ def fill_rows(
                         j = index[NODE, new[first + q]]
                         fold(mixture, i, j, diagonals, folded)
                     scale_row(vectors, new[first + q], folded, zero, scaled, q)
+                products(own, zero, height, scaled, picks, pairs)
             else:
-                some = new[first:]
-                picks = (some[0], some[picks[1]], some[picks[2]], some[last])
-            products(own, zero, height, scaled if mixed else vectors, picks, pairs)
+                slots = (
+                    new[first],
+                    new[first + picks[1]],
+                    new[first + picks[2]],
+                    new[first + last],
+                )
+                products(own, zero, height, vectors, slots, pairs)
             for q in range(last + 1):
                 row, slot = np.uint64(old + first + q), new[first + q]
                 for r in range(np.uint64(plain)):
