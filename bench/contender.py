@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -20,15 +21,18 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 class Contender:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, pyproject: bytes) -> None:
         self._connection = connection
+        # The installed entry points are this tree's, and a release may keep a method elsewhere.
+        project = tomllib.loads(pyproject.decode())["project"]
+        self._classes = project["entry-points"]["dcabench.methods"]
 
     def prepare(
         self, method: str, workload: str, candidates: int, documents: Sequence[Any] = ()
     ) -> Any:
         """Load a tuned backend, and return its choices on `documents`, or else the test split."""
         arrays = [{f.name: _plain(getattr(one, f.name)) for f in fields(one)} for one in documents]
-        return self._ask((method, workload, candidates, arrays))
+        return self._ask((self._classes[method], workload, candidates, arrays))
 
     def seconds(self) -> float:
         """The processor time of one pass, a document a call."""
@@ -43,31 +47,40 @@ class Contender:
 def contender(release: str | None = None) -> Iterator[Contender]:
     """The commit `release`, or else this tree."""
     source, environment = ROOT, dict(os.environ)
+    pyproject = (ROOT / "pyproject.toml").read_bytes()
     if release is not None:
-        source = _extract(release)
+        named = _git("rev-parse", "--verify", "--end-of-options", f"{release}^{{commit}}")
+        commit = named.decode().strip()
+        source, pyproject = _extract(commit), _git("show", f"{commit}:pyproject.toml")
         environment["DCABENCH_CACHE"] = str(source / "cache")
     environment["PYTHONPATH"] = os.pathsep.join([str(source), str(source / "baselines")])
     ours, theirs = multiprocessing.Pipe()
-    command = [sys.executable, str(ROOT / "bench" / "timed_process.py"), str(theirs.fileno()), str(source)]
+    command = [
+        sys.executable,
+        str(ROOT / "bench" / "timed_process.py"),
+        str(theirs.fileno()),
+        str(source),
+    ]
     with subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()]), ours:
         theirs.close()
-        yield Contender(ours)
+        yield Contender(ours, pyproject)
 
 
-def _extract(release: str) -> Path:
-    def git(*arguments: str) -> bytes:
-        done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, check=False)
-        if done.returncode:
-            raise UsageError(f"this clone has no commit {release!r}; a shallow one lacks history")
-        return done.stdout
-
+def _extract(commit: str) -> Path:
     def unpack(folder: Path) -> None:
-        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "dcabench", "baselines"))) as t:
-            t.extractall(folder, filter="data")
+        archive = io.BytesIO(_git("archive", commit, "dcabench", "baselines"))
+        with tarfile.open(fileobj=archive) as files:
+            files.extractall(folder, filter="data")
 
-    named = git("rev-parse", "--verify", "--end-of-options", f"{release}^{{commit}}")
-    commit = named.decode().strip()
     return cached_folder(f"release-{commit}", unpack)
+
+
+def _git(*arguments: str) -> bytes:
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, check=False)
+    if done.returncode:
+        problem = done.stderr.decode().strip()
+        raise UsageError(f"--release must be a commit in this clone's history; git says {problem}")
+    return done.stdout
 
 
 def _plain(value: Any) -> Any:

@@ -87,8 +87,8 @@ def _draw(curves: dict[str, list[float]], release: str, file: Path) -> None:
     (axes,), legend = sheet.panels, {}
     for (name, curve), marker in zip(curves.items(), "os^", strict=True):
         method = load_method(name)
-        legend[method.title] = style = {"color": method.colour, "marker": marker}
-        axes.plot(100 * np.array(SHARES), curve, **style)
+        legend[method.title] = {"color": method.colour, "marker": marker}
+        axes.plot(100 * np.array(SHARES), curve, color=method.colour, marker=marker)
     axes.axhline(1, color="0.4", linewidth=0.8)
     axes.set_ylim(bottom=0)
     caption = (

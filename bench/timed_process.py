@@ -36,7 +36,7 @@ def _serve(connection: Connection, source: Path) -> None:
             data, method = _load(workload, candidates), load_method(name)
             documents = [_rebuild(data.documents[0], one) for one in arrays] or data.documents
             model = method.build(data, method.settings(), 0)
-            link = method.load(model, data, Runtime(backend="tuned", threads=1))
+            link: Any = method.load(model, data, Runtime(backend="tuned", threads=1))
             if not Path(sys.modules[type(link).__module__].__file__ or "").is_relative_to(source):
                 sys.exit(f"{name} was not imported from {source}")
             threadpool_limits(1)

@@ -1,6 +1,6 @@
 """Belief propagation in batched PyTorch, over pieces padded to one size.
 
-Every node sends, but only the leaders receive: a node that shares a list hears what its leader does.
+Every node sends, but only leaders receive: a node that shares a list hears what its leader does.
 """
 
 import math
