@@ -129,7 +129,8 @@ class Sampler:
         if seconds >= self._effort.slow_call_s:
             observe(sample)
         else:
-            if seconds < _LONG_CALL_S:
+            known = costs_s if costs_s and sum(costs_s) < self._effort.long_pass_s else None
+            if seconds < _LONG_CALL_S and not known:
                 self._call(self._largest)  # the allocator reuses large blocks once it has freed one
             rest, spent = (place for place in self._places if place != self._largest), 0.0
             while spent < _COLD_S and (place := next(rest, None)) is not None:
@@ -139,8 +140,10 @@ class Sampler:
             if len(warm) > 2 and median_low(warm) * len(warm) >= self._effort.long_pass_s:
                 times = self._first | dict(zip(cold, make(cold), strict=True))
                 self._usage, self.costs_s = meter.read(), [times[at] for at in self._places]
-            elif costs_s and sum(costs_s) < self._effort.long_pass_s:
-                self.costs_s = costs_s
+            elif known:
+                self.costs_s = known
+            elif self._gets_one_sample():
+                self.costs_s = [self._again.get(at, self._first[at]) for at in self._places]
             else:  # what the first pass cost may have been compiling
                 sample()
         self.long = sum(self.costs_s) >= self._effort.long_pass_s
@@ -178,6 +181,13 @@ class Sampler:
             (first, self._again[at]) for at, first in self._first.items() if at in self._again
         ]
         return Timed(timing=timing, usage=self._usage, calls_s=self._calls_s, repeats=repeats)
+
+    def _gets_one_sample(self) -> bool:
+        """Whether its typical call fills the budget, so that closer costs would change nothing."""
+        typical_s = median_low(self._first.values()) * len(self._places)
+        whole_s = sum(self._first.values())
+        short = whole_s < self._effort.long_pass_s
+        return len(self._places) > 2 and typical_s >= self._effort.budget_s and short
 
     def _call(self, place: int) -> float:
         seconds = self._timer.call(place)

@@ -55,7 +55,7 @@ class Bench:
         self._timer = SetTimer(pool, limits, self._effort, self._wall_before, self._show)
         self._measures_on = bool(options.margin or options.max_time)
         self._walls: list[Record] = []  # the points that hit a limit
-        self._rates: dict[str, float | None] = {}  # by device
+        self._rates: dict[str, float] = {}  # by device
         self._counts: dict[object, float | Failure | None] = {}  # a method's backends share them
         self._steps: dict[Point, int] = {}  # those that the bar shows
         for record in earlier:
@@ -80,6 +80,9 @@ class Bench:
             if number >= 2 and time.monotonic() + sum(map(_seconds, due)) > deadline:
                 break
             self._time(due, name, number, minor=tuned)
+            # A GPU's worker takes seconds to start, so its rate is taken only once.
+            if on_cpu := [one.point for one in due if one.point.device == "cpu"]:
+                self._take_rate(on_cpu[0])
             for one in points:
                 if not one.finished and not one.progress.completed:
                     failure = (
@@ -159,9 +162,8 @@ class Bench:
         if isinstance(flops := self._counts.get(key), Failure):  # it may have run another backend
             warnings.append(f"no operation count: {flops.detail}")
             flops = None
-        rate = self._matrix_rate(point)
         one.progress.completed = True
-        one.add(memory=memory, flops_per_doc=flops, matrix_flops_per_s=rate, warnings=warnings)
+        one.add(memory=memory, flops_per_doc=flops, warnings=warnings)
         return None
 
     def _conclude(self, one: Measurement) -> None:
@@ -174,6 +176,7 @@ class Bench:
         unranked = [text for text in (remembers, progress.extra_threads) if isinstance(text, str)]
         progress.record = replace(
             one.record,
+            matrix_flops_per_s=self._matrix_rate(one.point),
             latency_s=percentiles(progress.calls_s),
             unranked=unranked,
             warnings=unranked + warnings,
@@ -196,11 +199,16 @@ class Bench:
 
     def _matrix_rate(self, point: Point) -> float | None:
         if point.device not in self._rates:
-            if not (cuda := point.device != "cpu"):
-                self._pool.shared.preload("torch")
-            rate = self._pool.shared.run(passes.rate_pass, point, cuda=cuda)
-            self._rates[point.device] = None if isinstance(rate, Failure) else rate
-        return self._rates[point.device]
+            self._take_rate(point)
+        return self._rates[point.device] or None
+
+    def _take_rate(self, point: Point) -> None:
+        """Keep the best so far: a busy moment can only lower it."""
+        if not (cuda := point.device != "cpu"):
+            self._pool.shared.preload("torch")
+        rate = self._pool.shared.run(passes.rate_pass, point, cuda=cuda)
+        best = self._rates.get(point.device, 0)
+        self._rates[point.device] = best if isinstance(rate, Failure) else max(best, rate)
 
     def _run(self, one: Measurement, check: Callable[[Any], Result]) -> Result | Failure:
         self._show(one)

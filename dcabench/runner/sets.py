@@ -89,9 +89,9 @@ class SetTimer:
         start, device, effort = time.monotonic(), one.point.device, self._effort
         workers = self._pool.of(one.point.method)
         worker = workers.start(cuda=device != "cpu", modules=one.series.modules(device))
-        seat = _Seat(one, worker, 0, effort.budget_s)
         if one.point in self._minor:
-            seat.budget_s = effort.minor_budget_s
+            effort = replace(effort, budget_s=effort.minor_budget_s)
+        seat = _Seat(one, worker, 0, effort.budget_s)
         for other in self._seats:
             seat.crowded = other.crowded = True
             if other.one.point.method == one.point.method:
