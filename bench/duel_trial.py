@@ -182,7 +182,7 @@ def _command(arguments: argparse.Namespace) -> int:
     lines = [*_duel_lines(trials)] if trials.done else []
     lines += _compare_lines(trials) if trials.runs("*") else []
     heading = f"Tuned DCA as a plug-in, on {processor_name()}, with another processor kept busy"
-    text = "\n".join([heading, *(line + "  MISSED" * (not met) for line, met in lines)])
+    text = "\n".join([heading, *(line + "  NOT MET" * (not met) for line, met in lines)])
     print(text)
     write_atomically(arguments.out, f"{text}\n".encode())
     return DONE if all(met for _, met in lines) else FAILED

@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
+import dcabench
 from dcabench.core.errors import UsageError
 from dcabench.registry import load_method
 
@@ -42,6 +43,7 @@ def enter(origin: Origin) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # for the programs that a method starts
     if origin.package:
         sys.meta_path.insert(0, _Overlay(origin.package))
+        dcabench.__path__.append(str(origin.package))  # for modules that only its version has
 
 
 def check_origin(origin: Origin, method: str) -> None:

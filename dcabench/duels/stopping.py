@@ -7,7 +7,6 @@ stops, its interval is therefore right at least 95% of the time.
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +39,19 @@ def pass_times(seconds: NDArray[np.float64]) -> PassTimes:
 
 
 def paired_ratio(pairs: Sequence[PassTimes], looks: int) -> Estimate:
-    """New over old, with an interval that allows for being looked at `looks` times."""
-    logs = [math.log(pair.new / pair.old) for pair in pairs]
-    centre, count = fmean(logs), len(logs)
+    """New over old, with an interval that allows for being looked at `looks` times.
+
+    It is a trimmed mean with Tukey and McLaughlin's interval, so one disturbed pair hides nothing.
+    """
+    logs = np.sort([math.log(pair.new / pair.old) for pair in pairs])
+    count, cut = len(logs), len(logs) // 8
+    kept = logs[cut : count - cut]
+    centre = float(kept.mean())
     if count == 1:
         return Estimate(math.exp(centre))
-    reach = float(stdtrit(count - 1, 1 - 0.025 / looks)) * stdev(logs) / math.sqrt(count)
+    squares = count * float(logs.clip(kept[0], kept[-1]).var())
+    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    reach = float(stdtrit(len(kept) - 1, 1 - 0.025 / looks)) * error
     # Capped, since two pairs that disagree give a reach that overflows.
     return Estimate(*(math.exp(min(centre + side * reach, 50)) for side in (0, -1, 1)))
 

@@ -44,6 +44,11 @@ def test_the_error_rates_hold_at_the_edges_where_pairs_are_independent():
     assert sum(found == "regression" for found, _, _ in duels(1.015, 0.01, shared=0)) <= 10
 
 
+def test_one_disturbed_pair_hides_nothing():
+    pairs = [PassTimes(1, new) for new in (1.04, 1.05, 1.06, 1.05, 0.7, 1.045, 1.055, 1.05)]
+    assert verdict(paired_ratio(pairs, len(LOOKS)), 3) == "regression"
+
+
 def test_running_out_of_time_ends_it_without_a_guess():
     pairs = [PassTimes(1, new) for new in (0.8, 1.1, 1.5)]
     assert not is_settled(pairs[: FEWEST - 1], 3, out_of_time=True)
