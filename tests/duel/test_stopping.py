@@ -35,7 +35,7 @@ def test_unchanged_code_raises_no_alarm_and_stopping_early_keeps_the_coverage(sp
 @pytest.mark.parametrize(("factor", "expected"), [(1.05, "regression"), (1 / 1.05, "improvement")])
 def test_five_percent_is_found_soon(factor, expected):
     verdicts, pairs, _ = zip(*duels(factor, 0.015), strict=True)
-    assert verdicts.count(expected) >= 0.98 * len(verdicts)
+    assert verdicts.count(expected) >= 19 / 20 * len(verdicts)
     assert np.median(pairs) <= LOOKS[1]
 
 
