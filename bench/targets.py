@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from dcabench import run_sweep
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
 from dcabench.registry import load_method, load_task
@@ -57,7 +58,8 @@ def worst_case(mentions: int, candidates: int) -> Corpus:
     words = rng.integers(1, WORDS, (ENTITIES + 1, NEIGHBOURS), np.int32)
     ids = 1 + rng.choice(ENTITIES, (mentions, candidates), replace=False).astype(np.int32)
     document = replace(data.documents[0], candidates=Ragged.from_padded(ids))
-    return Corpus(replace(data.kb, neighbours=Ragged.from_padded(words)), [document])
+    tables = {field.name: getattr(data.kb, field.name) for field in fields(KnowledgeBase)}
+    return Corpus(KnowledgeBase(**tables | {"neighbours": Ragged.from_padded(words)}), [document])
 
 
 def load(name: str, backend: str, data: Corpus, threads: int = 0, **settings: object) -> Call:
@@ -86,6 +88,7 @@ def floors() -> Iterator[Row]:
             flops = method.flops(method.build(data, method.settings(), 0), data) or 0
             taken, rate = race_matrix(load(name, "tuned", data))
             note = f"{taken / len(data.documents) * 1e3:.1f} ms; {rate / 1e9:.0f} GFLOP/s"
+            note += "; the aim is under 1" * (mentions == 100 and name in METHODS)
             what = f"{name} tuned, {mentions} × {candidates}"
             yield Row(what, taken * rate / flops, "× floor", at_most=limit, note=note)
 
