@@ -59,7 +59,8 @@ def worst_case(mentions: int, candidates: int) -> Corpus:
     ids = 1 + rng.choice(ENTITIES, (mentions, candidates), replace=False).astype(np.int32)
     document = replace(data.documents[0], candidates=Ragged.from_padded(ids))
     tables = {field.name: getattr(data.kb, field.name) for field in fields(KnowledgeBase)}
-    return Corpus(KnowledgeBase(**tables | {"neighbours": Ragged.from_padded(words)}), [document])
+    tables["neighbours"] = Ragged.from_padded(words)
+    return Corpus(KnowledgeBase(**tables), [document])
 
 
 def load(name: str, backend: str, data: Corpus, threads: int = 0, **settings: object) -> Call:
