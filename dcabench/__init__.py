@@ -32,10 +32,14 @@ if TYPE_CHECKING:
         Prediction,
         Ragged,
         Runtime,
+        Schedule,
         TextDocument,
         TextLinker,
+        TrainableTextLinker,
+        Training,
         lap,
     )
+    from dcabench.linking.nn.reference import ReferenceBackend
     from dcabench.plot import plot_runs
     from dcabench.prepare import prepare_workload
     from dcabench.report import report_runs
@@ -60,9 +64,13 @@ __all__ = [
     "Model",
     "Prediction",
     "Ragged",
+    "ReferenceBackend",
     "Runtime",
+    "Schedule",
     "TextDocument",
     "TextLinker",
+    "TrainableTextLinker",
+    "Training",
     "UsageError",
     "benchmark_method",
     "compare_runs",
@@ -81,6 +89,7 @@ __all__ = [
 
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
+    "ReferenceBackend": "linking.nn.reference",
     "UsageError": "core.errors",
     "benchmark_method": "fixtures",
     "compare_runs": "compare",

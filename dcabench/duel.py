@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,14 +17,10 @@ from dcabench.compare import (
     show,
 )
 from dcabench.runner.options import (
-    MOST_CANDIDATES,
-    MOST_MENTIONS,
     Options,
     check_range,
-    parse_list,
-    parse_methods,
 )
-from dcabench.runner.sizes import Spec, parse_bytes, parse_duration, parse_sizes
+from dcabench.runner.sizes import parse_duration
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -95,70 +91,16 @@ def read_flags(
     )
 
 
-def _options(
-    *,
-    task: str | None = None,
-    methods: str | Iterable[str] | None = None,
-    backends: str | Iterable[str] | None = None,
-    candidates: Spec | None = None,
-    mentions: Spec | None = None,
-    documents: int | None = None,
-    batch_size: int = 1,
-    workload: str = "synthetic",
-    split: str = "test",
-    settings: Mapping[str, object] | str | None = None,
-    checkpoint: _Place | Iterable[_Place] = (),
-    phase: str = "infer",
-    input: str | None = None,
-    device: str = "auto",
-    threads: int = 1,
-    processes: int | None = None,
-    seed: int = 0,
-    quick: bool = False,
-    timeout: float | None = None,
-    memory_limit: int | str | None = None,
-) -> Options:
-    from dcabench.checkpoints import load_checkpoint
-    from dcabench.registry import load_task
+def _options(*, workload: str = "synthetic", processes: int | None = None, **flags: Any) -> Options:
+    from dcabench.runner.flags import make_options
 
-    given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint
-    paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in given))
-    trained = [load_checkpoint(path) for path in paths]
-    task = (task or (trained[0].origin.task if trained else "linking")).strip().lower()
-    usual = load_task(task)
+    if unsupported := {"executor", "margin"} & flags.keys():
+        raise TypeError(f"a duel takes no argument {unsupported.pop()!r}")
     kind, _, path = (part.strip() for part in str(workload).partition(":"))
     if path and kind.lower() != "synthetic":  # each side works in its own folder
         workload = f"{kind}:{Path(path).expanduser().absolute()}"
     check_range("--processes", processes, 2, 1000)
-    return Options(
-        task=task,
-        methods=parse_methods(
-            methods or [one.method_name() for one in trained] or usual.default_methods
-        ),
-        backends=None if backends is None else parse_list(backends, "--backends"),
-        candidates=parse_sizes(
-            usual.usual_candidates if candidates is None else candidates,
-            "--candidates",
-            MOST_CANDIDATES,
-        ),
-        mentions=None if mentions is None else parse_sizes(mentions, "--mentions", MOST_MENTIONS),
-        documents=documents,
-        batch_size=batch_size,
-        workload=str(workload),
-        split=split.strip().lower(),
-        settings=parse_assignments(settings) if isinstance(settings, str) else settings or {},
-        checkpoints=paths,
-        phase=phase.strip().lower(),
-        input=input and input.strip().lower(),
-        device=device.strip().lower(),
-        threads=threads,
-        processes=processes or 1,
-        seed=seed,
-        quick=quick,
-        timeout=timeout,
-        memory_limit=None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit"),
-        executor="local",
-    )
+    return make_options(swept=False, processes=processes or 1, workload=workload, **flags)
 
 
 def _command(arguments: argparse.Namespace) -> int:

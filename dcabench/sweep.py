@@ -11,13 +11,9 @@ from typing import TYPE_CHECKING
 from dcabench.cli import DONE, FAILED, Parser, parse_assignments
 from dcabench.core.errors import UsageError
 from dcabench.runner.options import (
-    MOST_CANDIDATES,
-    MOST_MENTIONS,
     Options,
-    parse_list,
-    parse_methods,
 )
-from dcabench.runner.sizes import Spec, parse_bytes, parse_duration, parse_margin, parse_sizes
+from dcabench.runner.sizes import Spec, parse_margin
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -68,48 +64,35 @@ def run_sweep(
             "sweeps do not run on Windows itself; valid: Linux under WSL (wsl --install)"
         )
     # Imported late, here and in every command, so that --help and refusals are instant.
-    from dcabench.checkpoints import load_checkpoint
-    from dcabench.registry import load_task
+    from dcabench.runner.flags import make_options
 
-    if isinstance(settings, str):
-        settings = parse_assignments(settings)
-    given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint
-    paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in given))
-    trained = [load_checkpoint(path) for path in paths]
-    if task is None:
-        task = trained[0].origin.task if trained else "linking"
-    task = task.strip().lower()
-    usual = load_task(task)
-    if methods is None:
-        methods = [one.method_name() for one in trained] or usual.default_methods
-    if candidates is None:
-        candidates = usual.swept_candidates if mentions is None else usual.usual_candidates
     if processes is None:
         processes = _QUICK_PROCESSES if quick else _PROCESSES
-    options = Options(
+    options = make_options(
+        swept=True,
+        processes=processes,
         task=task,
-        methods=parse_methods(methods),
-        backends=None if backends is None else parse_list(backends, "--backends"),
-        candidates=parse_sizes(candidates, "--candidates", MOST_CANDIDATES),
-        mentions=None if mentions is None else parse_sizes(mentions, "--mentions", MOST_MENTIONS),
+        methods=methods,
+        backends=backends,
+        candidates=candidates,
+        mentions=mentions,
         documents=documents,
         batch_size=batch_size,
-        workload=str(workload),
-        split=split.strip().lower(),
-        settings=settings or {},
-        checkpoints=paths,
-        phase=phase.strip().lower(),
-        input=input and input.strip().lower(),
-        device=device.strip().lower(),
+        workload=workload,
+        split=split,
+        settings=settings,
+        checkpoint=checkpoint,
+        phase=phase,
+        input=input,
+        device=device,
         threads=threads,
-        processes=processes,
         seed=seed,
         quick=quick,
         timeout=timeout,
-        memory_limit=None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit"),
-        executor=executor.strip().lower(),
-        margin=None if margin is None else parse_margin(margin),
-        max_time=None if max_time is None else parse_duration(max_time, "--max-time"),
+        memory_limit=memory_limit,
+        margin=margin,
+        max_time=max_time,
+        executor=executor,
     )
     publish = partial(_publish, progress=progress)
     if price_per_hour is not None:

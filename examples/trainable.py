@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcabench.core.interfaces import Schedule
-from dcabench.linking.text_training import TrainableTextLinker
+from dcabench import Schedule, TrainableTextLinker
 
 BUCKETS, REACH = 2**18, 60  # the reach is in characters
 

@@ -7,9 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dcabench import Backend, Linker
-from dcabench.linking.nn.reference import ReferenceBackend
-from dcabench.linking.nn.training import Training
+from dcabench import Backend, Linker, ReferenceBackend, Training
 
 
 class ContextSumReference(ReferenceBackend):

@@ -1,6 +1,6 @@
 """All that a plug-in sees. `dcabench` gives these names too. It imports no torch."""
 
-from dcabench.core.interfaces import Backend, Model, Runtime
+from dcabench.core.interfaces import Backend, Model, Runtime, Schedule
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
@@ -9,7 +9,9 @@ from dcabench.linking.data.text import Candidate, Entity, Mention, TextDocument
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.linker import Linker
+from dcabench.linking.nn.training import Training
 from dcabench.linking.text_linker import TextLinker
+from dcabench.linking.text_training import TrainableTextLinker
 
 __all__ = [
     "AnnotatedDocument",
@@ -29,7 +31,10 @@ __all__ = [
     "Prediction",
     "Ragged",
     "Runtime",
+    "Schedule",
     "TextDocument",
     "TextLinker",
+    "TrainableTextLinker",
+    "Training",
     "lap",
 ]

@@ -1,8 +1,11 @@
+import copy
 import json
+import pickle
 import re
 import runpy
 import shlex
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -186,6 +189,12 @@ def test_a_bad_file_is_named(tmp_path, name, lines, problem):
 def test_a_wrong_path_says_what_is_valid(tmp_path, name, problem):
     with pytest.raises(UsageError, match=f"{problem}.*valid: a folder with splits/test.jsonl"):
         open_jsonl(write_jsonl(tmp_path) / name)
+
+
+def test_a_cached_knowledge_base_can_be_copied_and_changed(tmp_path):
+    kb = load(open_jsonl(write_jsonl(tmp_path))).kb
+    for other in (replace(kb, descriptions=None), copy.copy(kb), pickle.loads(pickle.dumps(kb))):
+        assert (other.width, other.words) == (kb.width, 1 + len(WORDS))
 
 
 def test_words_with_counts_as_glove_writes_them(tmp_path):

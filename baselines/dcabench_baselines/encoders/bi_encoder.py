@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dcabench.core.interfaces import Learner, Method, Model, Runtime, Tally
+from dcabench.core.interfaces import Learner, Method, Tally
+from dcabench.linking.api import Model, Runtime
 from dcabench.linking.corpus import Corpus
 from dcabench_baselines.independent import Local, LocalSettings
 

@@ -7,19 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import (
-    REFERENCE,
-    TEXT,
-    TUNED,
-    Backend,
-    Learner,
-    Method,
-    Model,
-    Runtime,
-    Tally,
-)
+from dcabench.core.interfaces import REFERENCE, TEXT, TUNED, Learner, Method, Tally
+from dcabench.linking.api import Backend, Model, Runtime, TextDocument
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.text import TextDocument
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage, check_transformer, transformer_flops
 from dcabench.linking.scoring import tally

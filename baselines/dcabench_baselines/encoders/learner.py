@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dcabench.core.interfaces import Model, Runtime
+from dcabench.linking.api import Document, Model, Runtime, TextDocument
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.text import TextDocument
-from dcabench.linking.features.documents import Document
 from dcabench.linking.features.ragged import Ids
 from dcabench.linking.nn.encoder.pretrained import layer_parameters
 from dcabench.linking.nn.encoder.torch_runtime import Outputs

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import Model, Weights
-from dcabench.linking.data.text import TYPES, UNTYPED, Candidate, Entity, TextDocument
+from dcabench.core.interfaces import Weights
+from dcabench.linking.api import Candidate, Entity, Model, TextDocument
+from dcabench.linking.data.text import TYPES, UNTYPED
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.encoder.pieces import Tokenizer
 from dcabench.linking.nn.encoder.pretrained import Pretrained

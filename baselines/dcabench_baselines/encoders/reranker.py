@@ -5,11 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from dcabench.core.interfaces import Model, Runtime
-from dcabench.core.stages import lap
 from dcabench.linking.answers import Links
+from dcabench.linking.api import Entity, Mention, Model, Runtime, TextDocument, lap
 from dcabench.linking.backend import PRUNED
-from dcabench.linking.data.text import Entity, Mention, TextDocument
 from dcabench.linking.nn.encoder.transformer import open_transformer
 from dcabench_baselines.encoders.pairs import (
     Pair,

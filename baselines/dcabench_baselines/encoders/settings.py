@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from dcabench.core.interfaces import Schedule
 from dcabench.core.settings import Count, CountFromZero
+from dcabench.linking.api import Schedule
 from dcabench.linking.nn.training import Positive
 from dcabench.linking.settings import EncoderSettings
 

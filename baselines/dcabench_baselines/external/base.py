@@ -6,10 +6,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.interfaces import Model
+from dcabench.linking.api import Model, TextDocument, TextLinker
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.text import TextDocument
-from dcabench.linking.text_linker import TextLinker
 from dcabench_baselines.external.program import Program, why_unmetered
 from dcabench_baselines.external.quoting import quote_end, quote_start
 

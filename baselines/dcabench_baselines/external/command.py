@@ -11,8 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from dcabench.core.errors import UsageError
-from dcabench.core.stages import lap
-from dcabench.linking.data.text import TextDocument
+from dcabench.linking.api import TextDocument, lap
 from dcabench_baselines.external.base import (
     ADAPTER,
     LINKER,

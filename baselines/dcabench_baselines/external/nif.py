@@ -12,8 +12,7 @@ import psutil
 from msgspec import Meta
 
 from dcabench.core.errors import UsageError
-from dcabench.core.stages import lap
-from dcabench.linking.data.text import TextDocument
+from dcabench.linking.api import TextDocument, lap
 from dcabench_baselines.external.base import (
     ADAPTER,
     LINKER,

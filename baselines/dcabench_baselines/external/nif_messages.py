@@ -8,7 +8,8 @@ from rdflib import RDF, Graph, Namespace
 from rdflib.store import Store
 from rdflib.term import Node
 
-from dcabench.linking.data.text import Span, TextDocument
+from dcabench.linking.api import TextDocument
+from dcabench.linking.data.text import Span
 
 _NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 _ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")

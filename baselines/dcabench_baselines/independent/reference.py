@@ -2,8 +2,8 @@
 
 import torch
 
-from dcabench.core.stages import lap
-from dcabench.linking.features.documents import Document, EncodedDocument
+from dcabench.linking.api import Document, lap
+from dcabench.linking.features.documents import EncodedDocument
 from dcabench.linking.nn.reference import ReferenceBackend, Terms
 
 

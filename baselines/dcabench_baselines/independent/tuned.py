@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from dcabench.core.interfaces import Model, Runtime
-from dcabench.linking.backend import LinkerBackend, Prediction
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.api import Document, KnowledgeBase, LinkerBackend, Model, Prediction, Runtime
 from dcabench.linking.nn.tuned import Scorer, TunedBackend, best_slots, local_model
 
 

@@ -4,14 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dcabench.core.interfaces import REFERENCE, Backend, Model, Runtime, Weights
-from dcabench.linking.backend import LinkerBackend
-from dcabench.linking.features.documents import Document
+from dcabench.core.interfaces import REFERENCE, Weights
+from dcabench.linking.api import Backend, Document, Linker, LinkerBackend, Model, Runtime, Training
 from dcabench.linking.features.ragged import Offsets
-from dcabench.linking.linker import Linker
 from dcabench.linking.nn.flops import local_flops, scorer_flops
 from dcabench.linking.nn.footprint import WIDTH, local_floats
-from dcabench.linking.nn.training import PAPER, Training
+from dcabench.linking.nn.training import PAPER
 from dcabench.linking.nn.weights import PRIOR_SLOPE, local_weights, near, scorer_weights
 from dcabench_baselines.lbp.settings import (
     DeepEdSettings,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcabench.core.stages import lap
 from dcabench.kernels.simd import LANES
 from dcabench.kernels.thread_pool import ThreadPool
-from dcabench.linking.features.ragged import Floats, Ragged
+from dcabench.linking.api import Ragged, lap
+from dcabench.linking.features.ragged import Floats
 from dcabench_baselines.lbp import kernels, shortlist_kernels
 from dcabench_baselines.lbp.kernels import ABSENT, INBOX, LINE, OUTBOX, SLOT, STRIP
 

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dcabench.core.interfaces import Model, Runtime
-from dcabench.core.stages import lap
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.api import Document, KnowledgeBase, Model, Runtime, lap
 from dcabench.linking.nn.attention import ABOVE_KTH
 from dcabench.linking.nn.reference import ABSENT, ReferenceBackend, Terms
 

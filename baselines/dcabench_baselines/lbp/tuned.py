@@ -5,10 +5,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from dcabench.core.interfaces import Model, Runtime
 from dcabench.kernels.products import whole_vectors
-from dcabench.linking.backend import Prediction
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.api import Document, KnowledgeBase, Model, Prediction, Runtime
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.attention import ABOVE_KTH, TOP_K
 from dcabench.linking.nn.tuned import Scorer, TunedBackend, local_model

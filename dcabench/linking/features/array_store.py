@@ -32,6 +32,10 @@ class _MappedKnowledgeBase(KnowledgeBase):
 
     _folder: Path
 
+    def __new__(cls, **tables: Any) -> Any:
+        """A copy, as `dataclasses.replace` and `copy` make, is a plain one that has its tables."""
+        return KnowledgeBase(**tables) if tables else object.__new__(KnowledgeBase)
+
     def __getattr__(self, name: str) -> Any:  # called only while a field is unset
         if name not in KnowledgeBase.__dataclass_fields__:
             raise AttributeError(name)

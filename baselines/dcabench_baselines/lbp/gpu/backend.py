@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dcabench.core.interfaces import Model, Runtime
-from dcabench.linking.features.documents import KnowledgeBase
+from dcabench.linking.api import KnowledgeBase, Model, Runtime
 from dcabench.linking.nn.attention import ABOVE_KTH
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
 from dcabench.linking.nn.gpu.batch import Batch, joined, upload

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dcabench.core.stages import lap
+from dcabench.linking.api import lap
 from dcabench.linking.nn.gpu.backend import Sizes
 from dcabench.linking.nn.gpu.batch import upload
 from dcabench.linking.nn.gpu.eager import ABSENT, parts, spread

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor
 
-from dcabench.core.stages import lap
+from dcabench.linking.api import lap
 from dcabench.linking.nn.gpu.backend import Sizes
 from dcabench.linking.nn.gpu.batch import upload
 from dcabench.linking.nn.gpu.eager import ABSENT
