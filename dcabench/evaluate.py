@@ -56,12 +56,15 @@ def evaluate_checkpoint(
     )
     data = source.load(selection)
     model = chosen.model(data)
-    scores = bootstrap(owner.score(model, data, runtime))
-    if predictions is not None:
-        answers = owner.load(model, data, runtime)(owner.inputs(model, data, runtime))
+    tally = None
+    if predictions is not None:  # one pass serves both, or a linker that draws lots would differ
+        answers: Any = owner.load(model, data, runtime)(owner.inputs(model, data, runtime))
+        answers = owner.realise(answers)
+        tally = owner.review(model, data, runtime, answers)
         content = task.predictions(source, selection, data, answers)
         write_atomically(predictions, content)
-    elif not scores:
+    scores = bootstrap(tally or owner.score(model, data, runtime))
+    if predictions is None and not scores:
         raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
     result: dict[str, Any] = {
         "method": chosen.name,

@@ -14,8 +14,8 @@ from urllib.parse import unquote
 
 _WITHHELD = re.compile(r"…[0-9a-f]{6}")
 _SECRET_NAME = re.compile(
-    r"(^|[_-])(token|password|passwd|secret|(api|access|private)[_-]?key|credentials?|auth\w*n"
-    r"|auth|cookie|headers?|env)$|^key$",
+    r"secret|pass(word|wd|phrase)|pwd|bearer|credential|token$|(api|access|private)keys?$"
+    r"|(^|[_-])(keys?|auth\w*n|auth|cookie|headers?|env)$",
     re.IGNORECASE,
 )
 _COMMAND_NAME = re.compile(r"(^|_)(run|command|cmd|args|arguments|argv)$")
@@ -24,10 +24,10 @@ _URL = re.compile(
     r"(?P<host>[^\s/?#'\"]*)(?P<path>[^\s?#'\"]*)(?P<query>[?#][^\s'\"]*)?",
     re.IGNORECASE,
 )
-# Its leading words. A token is longer, or has digits.
-_URL_PATH = re.compile(rf"(/[A-Za-z._-]{{0,20}}\d?)*({_WITHHELD.pattern})?(?=/|$)")
+# Its leading words. A token is longer, or has digits or inner capitals.
+_URL_PATH = re.compile(rf"(/[A-Z]?[a-z._-]{{0,20}}\d?)*({_WITHHELD.pattern})?(?=/|$)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.@-]+")
-_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|(?<![^\s(=\[])~?/[^\s'"]+/""")
+_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|(?<![^\s(=\[,`<:])~?/(?!/)[^\s'"]+/""")
 
 
 def is_withheld(stored: object) -> bool:

@@ -29,6 +29,10 @@ class Text(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
+    @property
+    def entity_vocabulary(self) -> Vocabulary:
+        """Without words, for a linker that reads only candidates."""
+
 
 @dataclass(frozen=True)
 class Corpus:

@@ -3,10 +3,11 @@
 import pkgutil
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import (
     IDS,
     REFERENCE,
@@ -21,6 +22,7 @@ from dcabench.core.interfaces import (
 )
 from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, check_form, probe_document
+from dcabench.linking.answers import Links
 from dcabench.linking.backend import LinkerBackend, realised
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
@@ -61,7 +63,18 @@ class Linker(Method[Corpus]):
         return None
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        if self._loads_itself:
+            return (IDS,)
         return (TEXT,) if on_encoder(settings) else (IDS, TEXT)
+
+    @property
+    def _loads_itself(self) -> bool:
+        """A plug-in may override `load` to make its backend, which then serves every purpose."""
+        return type(self).load is not Linker.load
+
+    def reads_words(self, settings: Any) -> bool:
+        """Whether it reads contexts or windows. If not, text is not cut into words for it."""
+        return not on_encoder(settings) or settings.prune is not None
 
     def reads_vectors(self, settings: Any) -> bool:
         """Whether it needs the workload's word and entity vectors."""
@@ -76,17 +89,25 @@ class Linker(Method[Corpus]):
         return Model(settings, weights)
 
     def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> Sequence[Any]:
-        if runtime.input == TEXT or on_encoder(model.settings):
+        if (runtime.input == TEXT and not self._loads_itself) or on_encoder(model.settings):
             return [one.document for one in data.text.labelled]
         return [document.without_gold() for document in data.documents]
 
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend | FromText:
-        backend = self.backend(model, data, runtime)
-        if on_encoder(model.settings):
-            return FromText(backend, data.text.vocabulary, Reader(model, data.text, runtime))
-        return FromText(backend, data.text.vocabulary) if runtime.input == TEXT else backend
+        backend, encoder = self._new_backend(model, data, runtime), on_encoder(model.settings)
+        if self._loads_itself or not (encoder or runtime.input == TEXT):
+            return backend
+        text = data.text
+        vocabulary = text.vocabulary if self.reads_words(model.settings) else text.entity_vocabulary
+        return FromText(backend, vocabulary, Reader(model, text, runtime) if encoder else None)
 
     def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
+        """What reads id arrays, whatever the input."""
+        if self._loads_itself:
+            return cast(LinkerBackend, self.load(model, data, runtime))
+        return self._new_backend(model, data, runtime)
+
+    def _new_backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
         target: Backend = self.backends[runtime.backend]
         backend: LinkerBackend = target.resolve(runtime.device)(model, data.kb, runtime)
         return backend
@@ -96,7 +117,7 @@ class Linker(Method[Corpus]):
 
     def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         """Check every answer's form, and compare one with the reference on the CPU, if any."""
-        if on_encoder(model.settings):  # its answers are names, which have no form to get wrong
+        if on_encoder(model.settings):  # `score` checks the answers, and spares it a pass
             self._compare(model, data, runtime)
             return
         backend = self.backend(model, data, runtime)
@@ -110,11 +131,10 @@ class Linker(Method[Corpus]):
     ) -> Tally | None:
         if (type(self).check, type(self).score) != (Linker.check, Linker.score):
             return None
-        if runtime.input == IDS and not on_encoder(
-            model.settings
-        ):  # from text, the answers are names
-            for prediction, document in zip(answers, data.documents, strict=True):
-                check_form(prediction, document)
+        _check_scores(answers, data)
+        for answer, document in zip(answers, data.documents, strict=True):
+            if not isinstance(answer, Links):
+                check_form(answer, document)
         self._compare(model, data, runtime)
         return tally(data.text.labelled, answers)
 
@@ -151,6 +171,7 @@ class Linker(Method[Corpus]):
 
     def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
         answers = self.load(model, data, runtime)(self.inputs(model, data, runtime))
+        _check_scores(answers, data)
         return tally(data.text.labelled, answers)
 
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
@@ -165,6 +186,13 @@ class Linker(Method[Corpus]):
 
     def fits(self, stored: list[float], data: Corpus) -> bool:
         return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
+
+
+def _check_scores(answers: Sequence[Any], data: Corpus) -> None:
+    """From text the choices have become names, and only the scores can be malformed."""
+    for answer, document in zip(answers, data.documents, strict=True):
+        if isinstance(answer, Links) and not (np.asarray(answer.scores) < np.inf).all():
+            raise WrongAnswerError(f"a score in {document.name} is not finite")
 
 
 def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:

@@ -50,7 +50,7 @@ class LoadedLinker:
         try:
             line = msgspec.json.encode({"id": 1, **document}).decode()
             annotated = self._parse(line)
-        except (BadLineError, TypeError) as error:
+        except (BadLineError, TypeError, UnicodeError) as error:
             raise UsageError(f"bad document: {error}") from None
         return self._link(annotated)
 

@@ -6,6 +6,7 @@ with closing(workers.start()) as worker:
 """
 
 import math
+import os
 import pickle
 import signal
 import sys
@@ -112,12 +113,27 @@ class LiveWorker:
             deadline = time.monotonic() + 20 * _WATCH_S
             while self.alive and time.monotonic() < deadline:
                 time.sleep(0.001)
+        strays = _outside_group(self.pid)
         server.signal_group(self.pid, signal.SIGKILL)
+        for stray in strays:
+            with suppress(psutil.Error):
+                stray.terminate()  # not a kill: it may have processes of its own to stop
         self.connection.close()
         self._ended = cause or Failure("error", "the worker died")
         code, last_words = self._reap()
         self._ended = cause or died(code, last_words, kernel_kills() > self._kills)
         return self._ended
+
+
+def _outside_group(leader: int) -> list[psutil.Process]:
+    """Its descendants that have left its process group, as a daemon does."""
+    strays = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(leader).children(recursive=True):
+            with suppress(ProcessLookupError):
+                if os.getpgid(child.pid) != leader:
+                    strays.append(child)
+    return strays
 
 
 def _memory_fault(peak: int, limits: Limits) -> Failure | None:

@@ -55,6 +55,7 @@ class Bench:
         self._timer = SetTimer(pool, limits, self._effort, self._wall_before, self._show)
         self._measures_on = bool(options.margin or options.max_time)
         self._walls: list[Record] = []  # the points that hit a limit
+        self._remembering: dict[Point, str] = {}  # the warning, by series
         self._rates: dict[str, float] = {}  # by device
         self._counts: dict[object, float | Failure | None] = {}  # a method's backends share them
         self._steps: dict[Point, int] = {}  # those that the bar shows
@@ -173,6 +174,11 @@ class Bench:
         remembers = self._run(one, remembering_pass) if progress.may_remember else None
         if isinstance(remembers, Failure):
             warnings.append(f"faster on repeats: checking why failed: {remembers.detail}")
+        # A cache outside the worker, on disk or in a service, is already full at the next size.
+        series = replace(one.point, candidates=0, mentions=None)
+        if isinstance(remembers, str):
+            self._remembering[series] = remembers
+        remembers = self._remembering.get(series)
         unranked = [text for text in (remembers, progress.extra_threads) if isinstance(text, str)]
         progress.record = replace(
             one.record,

@@ -3,6 +3,9 @@
 import ast
 import hashlib
 import importlib.util
+import os
+import shlex
+import shutil
 import site
 import sys
 from collections.abc import Iterable, Iterator
@@ -36,8 +39,7 @@ def package_digests(modules: Iterable[str]) -> dict[str, str]:
 def script_digest(settings: Any) -> str | None:
     """Of the scripts that the settings name, as in `run=python a.py`, and of their siblings."""
     values = (getattr(settings, name) for name in setting_names(type(settings)))
-    words = (word.strip("'\"") for value in values for word in str(value).split())
-    files = [Path(word).expanduser() for word in words if word.endswith(_SCRIPTS)]
+    files = [file for value in values for file in _scripts(str(value))]
     digest, found = hashlib.sha256(), False
     for file in files:
         with suppress(OSError):
@@ -47,6 +49,18 @@ def script_digest(settings: Any) -> str | None:
                 if spec := PathFinder.find_spec(name, [str(file.parent)]):
                     files += [one for one in package_files(spec) if one not in files]
     return digest.hexdigest()[:12] if found else None
+
+
+def _scripts(command: str) -> Iterator[Path]:
+    try:
+        words = shlex.split(command)
+    except ValueError:  # an open quote: it is no command
+        words = command.split()
+    for before, word in zip(["", *words], words, strict=False):
+        if before == "-m" and (spec := PathFinder.find_spec(word.partition(".")[0], ["."])):
+            yield from package_files(spec)
+        elif word.endswith(_SCRIPTS) or (not before and os.sep in word and shutil.which(word)):
+            yield Path(word).expanduser()
 
 
 def _imports(file: Path) -> Iterator[str]:

@@ -35,8 +35,9 @@ class Needs:
         )
 
 
-def own_needs(tree: ProcessTree, device: str) -> Needs:
-    held, peak, listens = 0, 0, False
+def own_needs(tree: ProcessTree, device: str, remote: bool = False) -> Needs:
+    """`remote`: its service, which we cannot see, may take only one connection at a time."""
+    held, peak, listens = 0, 0, remote
     for pid in [os.getpid(), *tree.others()]:
         peak += peak_resident_bytes(pid)
         with suppress(psutil.Error):

@@ -94,7 +94,7 @@ class TimedPoint:
             costs_s=sampler.costs_s,
             long=sampler.long,
             restless=not tree.comes_to_rest(_REST_S),
-            needs=own_needs(tree, self._job.point.device),
+            needs=own_needs(tree, self._job.point.device, bool(self._subject.unmetered)),
         )
 
     def turn(self, request: tuple[int, int, int | None]) -> int | None:

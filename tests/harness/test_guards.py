@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from dataclasses import make_dataclass
 from types import SimpleNamespace
 
 import pytest
@@ -151,3 +152,19 @@ def test_a_change_in_any_own_module_is_noticed(tmp_path, monkeypatch):
     (tmp_path / "own_far.py").write_text("")
     assert package_digests(["own_main"]) != before
     assert script_digest(command) not in (script, None)
+
+
+@pytest.mark.parametrize(
+    ("run", "file"),
+    [('python "my dir/a.py"', "my dir/a.py"), ("python -m mine", "mine.py"), ("./mine -x", "mine")],
+)
+def test_a_changed_program_is_noticed_however_it_is_named(tmp_path, monkeypatch, run, file):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.path_importer_cache, ".", raising=False)
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    settings, digests = make_dataclass("Settings", ["run"])(run), set()
+    for code in ("a = 1", "a = 2"):
+        (tmp_path / file).write_text(code)
+        (tmp_path / file).chmod(0o755)
+        digests.add(script_digest(settings))
+    assert len(digests - {None}) == 2

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from dcabench.core.assignments import parse_assignments, separate, several_values
 from dcabench.core.errors import UsageError
+from dcabench.core.privacy import public_text, without_folders
 from dcabench.core.settings import (
     make_settings,
     setting_types,
@@ -94,6 +95,7 @@ def test_stored_settings_read_back(hidden, colour, limit):
         ("url", "http://127.0.0.1/link?to=me@hunter2.org"),
         ("url", "http://127.0.0.1/bot123hunter2/link"),
         ("run", "prog --token hunter2"),
+        ("url", "http://127.0.0.1/v1/AbChunterEfGhr2/link"),
         ("run", "prog hunter2"),
         ("run", "TOKEN=hunter2 prog"),
         ("run", "/home/hunter2/bin/prog"),
@@ -114,3 +116,15 @@ def test_private_values_are_withheld_yet_stay_distinct(name, value):
     with pytest.raises(UsageError, match=f"--set {name}="):
         make_settings(Many, stored)
     assert make_settings(Many, stored | {name: value}) == one
+
+
+@pytest.mark.parametrize(
+    "name", ["secret_key", "openai_key", "api_keys", "apiToken", "pwd", "bearer"]
+)
+def test_a_secret_is_withheld_under_its_usual_names(name):
+    assert "abc" not in public_text(name, "sk-abcXYZ")
+
+
+def test_a_path_is_found_after_any_mark():
+    said = "path:/home/ida/a.bin,/home/ida/b `/home/ida/c` at http://127.0.0.1/v1/link"
+    assert without_folders(said) == "path:a.bin,b `c` at http://127.0.0.1/v1/link"

@@ -83,3 +83,20 @@ def test_a_folder_of_the_users_own_making(project, tmp_path):
     assert (out / "notes.txt").read_text() == "Mine.\n"
     with pytest.raises(UsageError, match="prepare did not make the vectors"):
         extended(project, tmp_path)
+
+
+def test_a_corpus_finds_entities_by_wikipedias_spellings_and_by_ids_kept_from_the_base(project):
+    entities = [{"title": "New York"}, {"id": "http://dbpedia.org/resource/Old_Town", "title": "X"}]
+    base = project.prepare(kb=[project.kb, project.jsonl(entities)], vectors="none")[0]
+    (base / "other_ids.json").write_text('{"OMIM:1": "T1"}')
+    corpus = project.corpus(("a b c", {"a": "New_York", "b": "Old_Town", "c": "OMIM:1"}))
+    out = project.prepare(corpus, kb=f"jsonl:{base}", vectors="none")[0]
+    (document,) = project.read(out / "splits/test.jsonl")
+    assert [one["gold"] for one in document["mentions"]] == ["New York", entities[1]["id"], "T1"]
+    assert project.read(out / "other_ids.json") == [{"OMIM:1": "T1"}]
+
+
+def test_a_title_of_two_entities_is_refused(project):
+    twins = project.jsonl([{"id": "Q1", "title": "Paris"}, {"id": "Q2", "title": "Paris"}])
+    with pytest.raises(UsageError, match="'Paris' is the title of Q1 and Q2"):
+        project.prepare(project.corpus(("Paris", {"Paris": "Paris"})), kb=twins, vectors="none")

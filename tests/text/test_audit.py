@@ -7,13 +7,14 @@ from made_up_data import TITLES, mention, write_jsonl, write_lines
 RIVER, CLUB, POET = TITLES[:3]
 
 
-def audit(root, mentions, candidates=35):
+def audit(root, mentions, candidates=35, split="test"):
     """Each mention is a word, a gold and a list, in a document of its own."""
     documents = [
         {"id": at, "tokens": [word, "the"], "mentions": [mention(0, listed, gold=gold)]}
         for at, (word, gold, listed) in enumerate(mentions)
     ]
-    return open_jsonl(write_jsonl(root, documents)).audit(Selection(candidates=candidates))
+    (write_jsonl(root, documents) / "splits/test.jsonl").rename(root / f"splits/{split}.jsonl")
+    return open_jsonl(root).audit(Selection(candidates=candidates, split=split))
 
 
 def test_every_figure_on_a_worked_example(tmp_path):
@@ -41,7 +42,6 @@ def test_every_figure_on_a_worked_example(tmp_path):
         pytest.param([[RIVER, CLUB]] * 4, False, id="by name"),
         pytest.param([[RIVER, CLUB], [RIVER, CLUB], [CLUB], [CLUB]], True, id="by gold"),
         pytest.param([[RIVER, CLUB], [RIVER], [CLUB], [CLUB, POET]], False, id="by document"),
-        pytest.param([[RIVER, CLUB]] * 2 + [[RIVER]] * 2, False, id="against the gold"),
     ],
 )
 def test_lists_are_flagged_only_if_they_follow_the_gold(tmp_path, lists, flagged):
@@ -55,6 +55,12 @@ def test_gold_first_is_judged_on_the_files_order(tmp_path, first, flagged):
     golds = [CLUB] * first + [RIVER] * (30 - first)
     found = audit(tmp_path, [("Arno", gold, {CLUB: 0.1, RIVER: 0.9}) for gold in golds])
     assert any("gold candidate first" in one for one in found.warnings) == flagged
+
+
+@pytest.mark.parametrize(("split", "share"), [("train", 0), ("test", 1)])
+def test_only_training_lists_may_hide_their_own_gold(tmp_path, split, share):
+    mentions = [("Arno", RIVER, {RIVER: 0.5, CLUB: 0.5}), ("Arno", CLUB, {RIVER: 1})]
+    assert audit(tmp_path, mentions, split=split).figures["gold_dependent_lists"] == share
 
 
 def test_a_folders_notes_come_first(tmp_path):

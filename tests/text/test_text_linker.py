@@ -54,6 +54,16 @@ class Echo(Linker):
 
     def initial_weights(self, settings, width, rng):
         return {}
+
+
+class NeedsMore(EchoBackend):
+    def __init__(self, model, kb, runtime, more):
+        super().__init__(model, kb, runtime)
+
+
+class OwnLoad(Echo):
+    def load(self, model, data, runtime):
+        return NeedsMore(model, data.kb, runtime, more=1)
 """
 ENTITIES = [
     {"id": "Q1", "title": "Arno", "aliases": ["the Arno"], "description": "A river."},
@@ -133,7 +143,7 @@ def test_a_malformed_answer_is_named(workload, answer, problem):
 def test_a_sweep_scores_what_needs_no_training_and_hides_the_gold(workload, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     rows = run_sweep(
-        methods="prior,most_common:MostCommon,text_plug_ins:Echo,local",
+        methods="prior,most_common:MostCommon,text_plug_ins:Echo,text_plug_ins:OwnLoad,local",
         backends="reference",
         candidates=5,
         mentions=12,
@@ -145,6 +155,6 @@ def test_a_sweep_scores_what_needs_no_training_and_hides_the_gold(workload, tmp_
         progress=False,
     )
     assert set(rows.status) == {"ok"}, rows.detail.tolist()
-    prior, most_common, echo, untrained = rows.accuracy
-    assert 0 < prior == most_common == echo < 1
+    prior, most_common, echo, own_load, untrained = rows.accuracy
+    assert 0 < prior == most_common == echo == own_load < 1
     assert np.isnan(untrained)

@@ -29,6 +29,9 @@ class Prior(Linker):
         ),
     }
 
+    def reads_words(self, settings: Any) -> bool:
+        return False
+
     def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights:
         return {}
 

@@ -84,6 +84,9 @@ class MentNorm(_Propagating):
     conformance_settings: ClassVar = {"beliefs": "probability"}
     backends: ClassVar = _backends("MentNorm")
 
+    def reads_words(self, settings: Any) -> bool:
+        return True  # its windows, whatever the local model
+
     def initial_weights(
         self, settings: MentNormSettings, width: int, rng: np.random.Generator
     ) -> Weights:

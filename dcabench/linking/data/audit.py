@@ -24,7 +24,7 @@ class LabelCounts(Struct, kw_only=True):
     ambiguous: int = 0  # scored mentions with several candidates, the gold among them
     gold_first: int = 0  # those whose file lists it first
     ambiguous_names: int = 0  # names that occur with several gold entities
-    dependent_names: int = 0  # those with different lists for them, none against its gold
+    dependent_names: int = 0  # those with different lists for them
     repeated_names: int = 0  # names that recur with one gold entity
     unsteady_names: int = 0  # those with different lists all the same
     has_vectors: bool = False
@@ -48,7 +48,8 @@ class LabelCounts(Struct, kw_only=True):
 class LabelCounter:
     """Counts one split, a document at a time."""
 
-    def __init__(self, entities: Container[str]) -> None:
+    def __init__(self, split: str, entities: Container[str]) -> None:
+        self._training = split == "train"
         self._entities, self._counts = entities, LabelCounts()
         self._ranks: Counter[int] = Counter()
         self._lists: dict[str, _ListsByGold] = defaultdict(dict)  # by name
@@ -79,22 +80,23 @@ class LabelCounter:
         counts.gold_ranks = dict(sorted(self._ranks.items()))
         several = [lists for lists in names if len(lists) > 1]
         counts.ambiguous_names = len(several)
-        counts.dependent_names = sum(map(_follow_gold, several))
+        counts.dependent_names = sum(
+            len(set().union(*lists.values())) > 1 and not (self._training and _hide_gold(lists))
+            for lists in several
+        )
         repeated = [own for lists in names for own in lists.values() if own.total() > 1]
         counts.repeated_names = len(repeated)
         counts.unsteady_names = sum(len(own) > 1 for own in repeated)
         return counts
 
 
-def _follow_gold(lists: _ListsByGold) -> bool:
-    """Whether one name's lists differ, other than by lacking their own gold.
+def _hide_gold(lists: _ListsByGold) -> bool:
+    """Whether one of a name's lists lacks its own gold, which another has.
 
     That is what hiding a training document's labels from its own lists does, and it is no leak.
     """
-    distinct = {one for own in lists.values() for one in own}
-    offered = frozenset().union(*distinct)
-    hidden = any(gold & offered and not gold & one for gold, own in lists.items() for one in own)
-    return len(distinct) > 1 and not hidden
+    offered = frozenset().union(*(one for own in lists.values() for one in own))
+    return any(gold & offered and not gold & one for gold, own in lists.items() for one in own)
 
 
 def make_audit(counts: LabelCounts, candidates: int | None, notes: Sequence[str] = ()) -> Audit:

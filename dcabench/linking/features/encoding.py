@@ -18,6 +18,7 @@ CONTEXT_WORDS, WINDOW_WORDS = 50, 3  # on each side of a mention
 DESCRIPTION_WORDS = 500
 
 _TYPE_NUMBERS = {name: number for number, name in enumerate(TYPES)}
+_NO_TOKENS: tuple[list[str], Offsets] = [], np.zeros((0, 2), np.int64)
 _LINE_BREAK = re.compile("\n")
 
 
@@ -40,7 +41,7 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
     def encode(self, document: TextDocument) -> Document:
         """The id arrays, without gold labels. Axes: `n` mentions, `t` tokens."""
         mentions = document.mentions
-        tokens, spans = self._tokens(document)
+        tokens, spans = self._tokens(document) if self.words or self.window_words else _NO_TOKENS
         ids = look_up(tokens, self.words, self.spelling)  # [t]
         starts = np.array([one.start for one in mentions], np.int64)
         ends = np.array([one.end for one in mentions], np.int64)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from dcabench.linking.data.annotations import Gold, Labelled
 from dcabench.linking.data.text import TYPES, Candidate, Entity, Mention, TextDocument
@@ -35,12 +36,14 @@ class MadeUpText:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        types = self._types.tolist()
+        words = {f"w{row}": row for row in range(1, self._kb.words)}
+        return replace(self.entity_vocabulary, words=words, spelling="exact", context_lines=0)
+
+    @cached_property
+    def entity_vocabulary(self) -> Vocabulary:
+        types = enumerate(self._types.tolist())
         return Vocabulary(
-            words={f"w{row}": row for row in range(1, self._kb.words)},
-            entities={str(row): entity_code(row, TYPES[one]) for row, one in enumerate(types)},
-            spelling="exact",
-            context_lines=0,
+            words={}, entities={str(at): entity_code(at, TYPES[t]) for at, t in types}
         )
 
 

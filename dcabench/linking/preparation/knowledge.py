@@ -3,15 +3,16 @@
 Only the labels of `train` may shape either.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 from tqdm import tqdm
 
+from dcabench.core.errors import UsageError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.data.candidates import AliasIndex
-from dcabench.linking.data.formats.entity_ids import wikipedia_title
+from dcabench.linking.data.formats.entity_ids import uri_id, wikipedia_id, wikipedia_title
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import UNTYPED, Entity
@@ -77,13 +78,29 @@ def _merged(first: Entity, later: Entity) -> Entity:
 def _identifier(
     entities: Mapping[str, Entity], sources: Sequence[KnowledgeFile]
 ) -> Callable[[str], str]:
-    """Finds the entity for an id, an alternative id, or a title that only one has."""
-    titles = Counter(entity.title for entity in entities.values())
-    ids = {entity.title: id_ for id_, entity in entities.items() if titles[entity.title] == 1}
+    """Finds the entity for an id, an alternative id, or a title that only one has.
+
+    Corpus readers spell Wikipedia's titles and addresses one way, so those spellings count too.
+    """
+    owners: dict[str, list[str]] = defaultdict(list)
+    for id_, entity in entities.items():
+        for name in {entity.title, wikipedia_id(entity.title)}:
+            owners[name].append(id_)
+    ids = {name: own[0] for name, own in owners.items() if len(own) == 1}
+    ids |= {uri_id(id_): id_ for id_ in entities}
     for source in reversed(sources):
         ids |= source.other_ids
     ids |= {id_: id_ for id_ in entities}
-    return lambda name: ids.get(name) or ids.get(plain := canonical(name), plain)
+
+    def identify(name: str) -> str:
+        if found := ids.get(name) or ids.get(name := canonical(name)):
+            return found
+        if name in owners:
+            one, other = owners[name][:2]
+            raise UsageError(f"{name[:80]!r} is the title of {one} and {other}; give an id")
+        return name
+
+    return identify
 
 
 def _renamed(document: AnnotatedDocument, identify: Callable[[str], str]) -> AnnotatedDocument:

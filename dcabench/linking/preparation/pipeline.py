@@ -8,7 +8,7 @@ import msgspec
 
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.formats.jsonl import NOTES_FILE
-from dcabench.linking.data.formats.jsonl_kb import JsonlKnowledge
+from dcabench.linking.data.formats.jsonl_kb import OTHER_IDS_FILE, JsonlKnowledge
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.preparation import folder
@@ -70,6 +70,8 @@ def prepare(
         folder.write_entities(draft, entities.values(), neighbours)
         if embedding is not None:
             folder.write_vectors(draft, embedding)
+        if other_ids := {name: id_ for kb in sources[::-1] for name, id_ in kb.other_ids.items()}:
+            (draft / OTHER_IDS_FILE).write_bytes(msgspec.json.encode(other_ids, order="sorted"))
         if notes:
             folder.write_lines(draft / NOTES_FILE, notes)
         (draft / RECORD_FILE).write_bytes(msgspec.json.encode(record) + b"\n")
@@ -77,7 +79,9 @@ def prepare(
             entities=len(entities),
             words=len(embedding.words) if embedding else 0,
             width=embedding.word_vectors.shape[1] if embedding else 0,
-            splits={name: count_labels(one, entities, embedding) for name, one in splits.items()},
+            splits={
+                name: count_labels(name, one, entities, embedding) for name, one in splits.items()
+            },
             irregularities=irregularities,
             notes=notes,
         )

@@ -50,12 +50,13 @@ class Summary:
 
 
 def count_labels(
+    split: str,
     documents: Sequence[AnnotatedDocument],
     entities: Mapping[str, Entity],
     embedding: Embedding | None,
 ) -> LabelCounts:
     """The documents' lists must still be in their source's order, which the audit judges."""
-    counter = LabelCounter(entities)
+    counter = LabelCounter(split, entities)
     labelled = [separate_gold(one, entities) for one in documents]
     for source, ranked in zip(documents, labelled, strict=True):
         counter.add(source, ranked)

@@ -53,7 +53,7 @@ def convert(source: Source, folder: Path) -> None:
 def _convert_split(
     source: Source, split: str, folder: Path, unlisted: dict[str, Entity]
 ) -> LabelCounts:
-    counter, vocabulary = LabelCounter(source.entities), source.vocabulary
+    counter, vocabulary = LabelCounter(split, source.entities), source.vocabulary
     arrays, texts, tokens, unknown_tokens = [], [], 0, 0
     for annotated in source.splits[split]:
         labelled = separate_gold(annotated, source.entities, source.tie_break)

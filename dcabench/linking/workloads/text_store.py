@@ -60,6 +60,15 @@ class StoredText:
     def vocabulary(self) -> Vocabulary:
         return msgspec.msgpack.decode((self._folder / _VOCABULARY).read_bytes(), type=Vocabulary)
 
+    @cached_property
+    def entity_vocabulary(self) -> Vocabulary:
+        content = (self._folder / _VOCABULARY).read_bytes()
+        return Vocabulary(words={}, entities=msgspec.msgpack.decode(content, type=_Codes).entities)
+
+
+class _Codes(msgspec.Struct):
+    entities: dict[str, int]
+
 
 def _documents(split: Path) -> Iterator[Labelled]:
     decoder = msgspec.msgpack.Decoder(Labelled)

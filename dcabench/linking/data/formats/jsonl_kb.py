@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from dcabench.core.errors import InputError
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import check_size, require_file
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
+
+OTHER_IDS_FILE = "other_ids.json"  # the id for each alternative one, kept for extending
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +29,14 @@ def read_kb(path: Path, irregularities: Irregularities) -> JsonlKnowledge:
         raise InputError(file, "holds no entities")
     return JsonlKnowledge(
         entities=[line.entity() for line in lines],
+        other_ids=_other_ids(path / OTHER_IDS_FILE) if folder else {},
         folder=folder,
         neighbours={line.key: line.neighbours for line in lines if line.neighbours is not None},
     )
+
+
+def _other_ids(path: Path) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str]) if path.exists() else {}
+    except msgspec.DecodeError as error:
+        raise InputError(path, f"damaged: {error}") from None
