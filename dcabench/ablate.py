@@ -45,6 +45,7 @@ def run_ablations(
     from dcabench.analysis.table import write_frame
     from dcabench.core.audit_text import FIGURES, audit_columns
     from dcabench.core.interfaces import Selection
+    from dcabench.meters.machine import describe_machine
     from dcabench.registry import load_task
     from dcabench.training.ablations import Ablations
 
@@ -62,6 +63,7 @@ def run_ablations(
     study = Ablations(
         experiments=task.experiments,
         claims=task.claims,
+        machine=describe_machine(None),
         workload=source,
         selection=Selection(candidates=counts[0], documents=documents),
         split=split,

@@ -9,7 +9,7 @@ from dcabench.core.declarations import Claims
 from dcabench.core.errors import InputError
 from dcabench.core.files import write_atomically
 from dcabench.core.migration import upgrade_study
-from dcabench.core.records import Audit
+from dcabench.core.records import Audit, Machine
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -26,6 +26,7 @@ class Trial:
     accuracy: float  # on the study's split
     dev_accuracy: float  # at the candidate count of training
     train_seconds: float | None  # CPU time; 0 if nothing was trained, None if it was resumed
+    starts_from: str = ""  # the system whose training it goes on from; that time is not in its own
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +41,7 @@ class Study:
     code: str = ""  # a digest; seeds are added only by the same code
     audit: Audit | None = None  # of the split, at the most candidates
     claims: Claims | None = None  # the task's; None only in a file that needs migrating
+    machine: Machine | None = None  # on which it began
 
 
 def save_study(folder: Path, study: Study) -> None:

@@ -60,7 +60,7 @@ CLAIMS = Claims(
         AccuracyClaim(
             key="A6",
             statement="A longer history helps.",
-            compared="the whole history with the shortest limit above 0",
+            compared="the whole history with each limit above 0",
             shortest_history=True,
         ),
     ),

@@ -20,6 +20,7 @@ from dcabench.core.errors import InputError, UsageError
 from dcabench.core.files import code_digest
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
 from dcabench.core.processes import die_with
+from dcabench.core.records import Machine
 from dcabench.core.scoring import metrics
 from dcabench.core.studies import STUDY_FILE, Study, Trial, load_study, save_study
 from dcabench.registry import load_method
@@ -31,6 +32,7 @@ from dcabench.training.session import make_recipe, train
 class Ablations:
     experiments: Sequence[Experiment]
     claims: Claims | None
+    machine: Machine
     workload: Workload
     selection: Selection  # of training
     split: str
@@ -70,12 +72,13 @@ class Ablations:
         dev = self.workload.load(Selection(candidates=self.selection.candidates, split="dev"))
         trials: list[Trial] = []
         experiment: Experiment | None = first
-        stored = None
+        stored, before = None, ""
         with threadpool_limits(1):
             while experiment:
                 stored, seconds = self._train(experiment, seed, stored)
-                trials += self._trials(experiment, seed, stored, seconds, dev, tests)
-                experiment = experiment.then
+                scored = self._trials(experiment, seed, stored, seconds, dev, tests)
+                trials += (replace(trial, starts_from=before) for trial in scored)
+                experiment, before = experiment.then, experiment.system
         return trials
 
     def _stored(self) -> Study:
@@ -89,6 +92,7 @@ class Ablations:
             code=code_digest("dcabench"),
             audit=self.workload.audit(Selection(candidates=self.candidates[-1], split=self.split)),
             claims=self.claims,
+            machine=self.machine,
         )
         if not (self.out / STUDY_FILE).exists():
             return fresh
