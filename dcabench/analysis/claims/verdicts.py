@@ -41,6 +41,7 @@ class Evidence:
     text: str
     backend: str = ""
     counts: bool = True  # false where the user changed a setting
+    decides: bool = False  # the rest are checks, which are shown and never vote
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +51,7 @@ class Claim:
     rule: str
     needs: str  # what would measure it
     examine: Callable[[Facts], Iterable[Evidence]]
+    experiment: str = ""  # the one that is to decide it, stated in advance
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,16 @@ class Verdict:
     by_basis: dict[str, Outcome]
     evidence: list[Evidence]
     split: dict[str, str]  # for a basis whose cases disagree, how many fall on each side
+    # `reason`, `by_basis`, `split` and `Evidence.counts` are about to go. Use these:
+    basis: str = ""  # what decided it, and whether that is the stated experiment
+    note: str = ""  # a caveat that must be shown with it
+    source: Setup | Study | None = None  # what decided it
+    figure: str | None = None  # the stem of the figure that shows it
+
+    @property
+    def finding(self) -> str:
+        """One measured sentence, or what is needed."""
+        return self.reason
 
 
 def above(estimate: Estimate, threshold: float) -> Outcome:

@@ -55,3 +55,17 @@ def history_limits(study: Study, system: str) -> dict[int, Arm]:
         if (limit := arm.variant.removeprefix(prefix)).isdecimal()
     }
     return dict(sorted(found.items()))
+
+
+def total_train_seconds(study: Study, trial: Trial) -> float | None:
+    """With the training of all that it starts from. None if any part is unknown."""
+    defaults = {t.system: t for t in study.trials if t.seed == trial.seed and not t.variant}
+    total = 0.0
+    while trial.train_seconds is not None:
+        total += trial.train_seconds
+        if not trial.starts_from:
+            return total
+        if trial.starts_from not in defaults:
+            break
+        trial = defaults.pop(trial.starts_from)
+    return None
