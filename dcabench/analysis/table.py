@@ -93,9 +93,13 @@ def write_csv(run: Run, path: Path, price_per_hour: float | None = None) -> None
 
 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    write_atomically(path, csv_text(frame).encode())
+
+
+def csv_text(frame: pd.DataFrame) -> str:
     texts = [name for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])]
     safe = frame.assign(**{name: frame[name].map(_inert, na_action="ignore") for name in texts})
-    write_atomically(path, safe.to_csv(index=False, lineterminator="\n").encode())
+    return safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 
 def _inert(text: object) -> str:

@@ -59,7 +59,7 @@ def test_files_notes_and_a_second_draw_into_the_same_folder(tmp_path):
     stems = {f"{name}_vs_candidates" for name in ("time", "memory", "gpu_memory", "energy")}
     stems |= {"time_per_document", "memory_over_time"}
     assert {path.name for path in first.files} == {
-        f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")
+        f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf", "csv")
     }
     assert set(tmp_path.iterdir()) == set(first.files)
     pdf = (tmp_path / "time_vs_candidates.pdf").read_bytes()

@@ -5,10 +5,10 @@ from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from dcabench.analysis.cautions import study_cautions
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.numbers import estimate_cells
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.findings.trials import (
     Arm,
     accuracy,
@@ -32,7 +32,7 @@ def _learners(study: Study) -> dict[str, dict[str, Any]]:
     }
 
 
-def draw_orders(studies: Sequence[Study]) -> Figure | None:
+def draw_orders(studies: Sequence[Study]) -> Chart | None:
     panels = []
     for study in studies:
         orders = (
@@ -42,7 +42,7 @@ def draw_orders(studies: Sequence[Study]) -> Figure | None:
     return _draw(panels, "Order of the decisions", "none")
 
 
-def draw_history(studies: Sequence[Study]) -> Figure | None:
+def draw_history(studies: Sequence[Study]) -> Chart | None:
     panels = []
     for study in studies:
         limits = {learner: history_limits(study, learner) for learner in _learners(study)}
@@ -57,7 +57,7 @@ def draw_history(studies: Sequence[Study]) -> Figure | None:
 
 def _draw(
     panels: Sequence[tuple[Study, list[str], _Places]], x_label: str, line: str
-) -> Figure | None:
+) -> Chart | None:
     shown = []
     for study, ticks, places in panels:
         arms = [
@@ -69,7 +69,8 @@ def _draw(
     if not shown:
         return None
     titles = [f"({number})" if len(shown) > 1 else "" for number in range(1, len(shown) + 1)]
-    sheet = Sheet(titles, x_label, f"{Labels().accuracy} (%)")
+    y_label = f"{Labels().accuracy} (%)"
+    sheet = Sheet(titles, x_label, y_label)
     entries = {}
     caption = ["Means over seeds with 95% intervals; each faint dot is one seed."]
     for axes, title, (study, ticks, series) in zip(sheet.panels, titles, shown, strict=True):
@@ -81,6 +82,10 @@ def _draw(
             entries[system] = _learners(study)[system] | {"linestyle": line}
             shift = 0.16 * (index - (len(series) - 1) / 2)
             _plot(axes, study, {x + shift: arm for x, arm in found.items()}, entries[system])
+            for x, arm in found.items():
+                cells: dict[str, object] = {"study": title, "system": system, x_label: ticks[x]}
+                cells |= estimate_cells(y_label, accuracy(study, arm))
+                sheet.rows.append(cells | {f"seed {s}": v for s, v in by_seed(study, arm).items()})
         words = [title, describe_study(study), *study_cautions(study, brief=True)]
         caption.append(" ".join(words).strip())
     return sheet.finish(entries, caption)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
 from dcabench.analysis.figures.ablations import draw_history, draw_orders
 from dcabench.analysis.figures.close_ups import (
     document_dots,
@@ -13,6 +11,7 @@ from dcabench.analysis.figures.close_ups import (
     memory_trace,
 )
 from dcabench.analysis.figures.curves import draw_curves
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
@@ -28,7 +27,7 @@ from dcabench.core.studies import Study
 class Entry(NamedTuple):
     name: str
     title: str
-    figure: Figure | None  # None where there is nothing to draw
+    figure: Chart | None  # None where there is nothing to draw
 
 
 def run_figures(setups: Sequence[Setup]) -> Iterator[Entry]:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from matplotlib.figure import Figure
-
+from dcabench.analysis.figures.numbers import point_cells
 from dcabench.analysis.figures.scales import log_limits, log_ticks, log_x, log_y
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -42,7 +41,7 @@ def memory_trace(record: Record) -> list[tuple[float, int]]:
     return record.memory.trace if record.status == "ok" and record.memory else []
 
 
-def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Figure | None:
+def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | None:
     panels, failures = at_largest(
         setups,
         document_dots,
@@ -63,13 +62,18 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Figure | 
             series = SeriesKey.of(record.point)
             xs, ys = zip(*dots[panel.setup, record.point], strict=True)
             axes.plot(xs, ys, label=series.model, **styles.dots(series))
+            cells = point_cells(panel.setup, record)
+            sheet.rows += [
+                cells | {"Mentions in the document": x, "Time (ms)": y}
+                for x, y in zip(xs, ys, strict=True)
+            ]
     remark = "One dot per document: the geometric mean of its time over worker processes."
     if any(not call.mentions for p in panels for r in p.records for call in r.calls):
         remark += " Documents with no mentions are left out."
     return sheet.finish(entries | failures, _caption(remark, panels))
 
 
-def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Figure | None:
+def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | None:
     panels, failures = at_largest(
         setups, memory_trace, lambda r: size_of(r.point), lambda r: size_label(r.point), styles
     )
@@ -83,6 +87,11 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Figure | N
             series, trace = SeriesKey.of(record.point), memory_trace(record)
             xs, ys = [time * 1e3 for time, _ in trace], [size / MIB for _, size in trace]
             axes.plot(xs, ys, label=series.label, markevery=[-1], **styles.line(series))
+            cells = point_cells(panel.setup, record)
+            sheet.rows += [
+                cells | {"Time into the call (ms)": x, "Host memory (MiB)": y}
+                for x, y in zip(xs, ys, strict=True)
+            ]
         axes.update_datalim([(0, 0), (0, 1)])  # so that a few KiB do not look like a surge
         axes.locator_params(nbins=5)
         axes.ticklabel_format(style="plain", useOffset=False)

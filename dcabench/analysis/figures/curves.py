@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from dcabench.analysis.figures.numbers import estimate_cells, point_cells
 from dcabench.analysis.figures.scales import log_limits, log_ticks, log_y, plain, size_x
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted
 from dcabench.analysis.quantities import Quantity
@@ -29,7 +29,7 @@ class _Panel:
 
 def draw_curves(
     setups: Sequence[Setup], quantity: Quantity, axis: str, styles: Styles
-) -> Figure | None:
+) -> Chart | None:
     # A setup with a single size joins the others as dots, having no figure of its own.
     chosen = [s for s in setups if s.sweeps(axis) or not s.sweeps(OTHER_AXIS[axis])]
     panels = [panel for setup in chosen for panel in _panels(setup, quantity, axis)]
@@ -48,6 +48,13 @@ def draw_curves(
         size_x(axes, (getattr(record.point, axis) for record in records))
         kin = [other for other in panels if other.source == panel.source]
         entries |= _draw(axes, panel, kin, axis, quantity.floor, styles)
+        sheet.rows += [
+            point_cells(panel.setup, record)
+            | {"status": record.status, "source": panel.source}
+            | estimate_cells(quantity.label, panel.values.get(record.point))
+            for record in panel.records
+            if record.point in panel.values or record.status != "ok"
+        ]
 
     values = [value for panel in panels for value in panel.values.values()]
     remarks = [quantity.caption]

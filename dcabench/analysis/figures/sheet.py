@@ -22,6 +22,12 @@ _SIZES = {1: (5.5, 2.9), 2: (7.0, 2.4), 3: (9.0, 2.1)}  # width and panel height
 DPI = 200
 
 
+class Chart(Figure):
+    """A figure that keeps the numbers which it shows."""
+
+    rows: list[dict[str, object]]
+
+
 class Sheet:
     def __init__(
         self,
@@ -37,7 +43,8 @@ class Sheet:
         self._width = width or usual_width
         self._panel_height = height or usual_height
         self._panel_width = self._width / self._columns - _LEFT - _RIGHT
-        self._figure = Figure(figsize=(self._width, 1), dpi=DPI)
+        self._figure = Chart(figsize=(self._width, 1), dpi=DPI)
+        self.rows = self._figure.rows = []
         FigureCanvasAgg(self._figure)
         self.panels: list[Axes] = []
         for title in titles:
@@ -53,7 +60,7 @@ class Sheet:
     def panel_inches(self) -> tuple[float, float]:
         return self._panel_width, self._panel_height
 
-    def finish(self, entries: Entries, caption: Sequence[str]) -> Figure:
+    def finish(self, entries: Entries, caption: Sequence[str]) -> Chart:
         figure, width = self._figure, self._width
         legend = self._legend(entries)
         words = _wrap("\n".join(caption), width - 2 * _EDGE, _CAPTION_PT)

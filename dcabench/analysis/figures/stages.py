@@ -3,10 +3,9 @@
 import zlib
 from collections.abc import Collection, Sequence
 
-from matplotlib.figure import Figure
-
 from dcabench.analysis.figures.close_ups import at_largest
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.numbers import point_cells
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.stage_groups import global_share_sentences
@@ -35,7 +34,7 @@ def _shares(record: Record) -> list[tuple[str, float]]:
     return list(record.stage_shares.items()) if SPEED.cost(record) else []
 
 
-def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
+def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
     panels, failures = at_largest(
         setups, _shares, lambda r: size_of(r.point), lambda r: size_label(r.point), styles
     )
@@ -54,6 +53,11 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Figure | None:
             total = rounded(1e3 * (SPEED.cost(record) or 0))
             name = SeriesKey.of(record.point).model + " (unranked)" * bool(record.unranked)
             axes.text(0, row - 0.29, f"{name}: {total} ms", size=8)
+            sheet.rows.append(
+                point_cells(panel.setup, record)
+                | {"Time per document (ms)": 1e3 * (SPEED.cost(record) or 0)}
+                | {f"Share of {k} (%)": 100 * v for k, v in record.stage_shares.items()}
+            )
             left = 0.0
             for stage, colour in colours.items():
                 if width := 100 * record.stage_shares.get(stage, 0):

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import pts_to_poststep
-from matplotlib.figure import Figure
 
 from dcabench.analysis.accounts import TOTAL_MEMORY
 from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.figures.labels import Label, label_points
+from dcabench.analysis.figures.numbers import estimate_cells, point_cells
 from dcabench.analysis.figures.scales import log_x, plain
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.frontier import frontier
@@ -23,6 +23,7 @@ from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, dist
 from dcabench.analysis.quantities import peak_bytes, resolution
 from dcabench.analysis.setups import Setup, descriptions, unmetered_notes
 from dcabench.core.records import Record
+from dcabench.core.statistics import Estimate
 
 _CROWDED = 7  # series, from which a legend alone is hard to follow
 _LONGEST = 34  # letters of a name beside a point
@@ -72,7 +73,7 @@ COSTS = (
 )
 
 
-def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure | None:
+def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart | None:
     panels, failures = [], {}
     absent: list[str] = []
     for setup in setups:
@@ -113,6 +114,14 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Figure
                 labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
         front = frontier(records, cost.read)
         _mark(axes, front, cost, numbered=setup.sweeps("candidates"))
+        for record, x, y in zip(records, *_places(records, cost), strict=True):
+            ends = [100 * end for end in record.accuracy_interval or ()]
+            sheet.rows.append(
+                point_cells(setup, record)
+                | {cost.label: x}
+                | estimate_cells(y_label, Estimate(y, *ends))
+                | {"frontier": record in front, "unranked": distinct(record.unranked)}
+            )
         if crowded:
             markers = list(zip(*_places(records, cost), strict=True))
             steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))

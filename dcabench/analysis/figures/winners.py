@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from dcabench.analysis.figures.sheet import Sheet
+from dcabench.analysis.figures.numbers import point_cells
+from dcabench.analysis.figures.sheet import Chart, Sheet
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import SIZE, Measure, contenders, has_intervals, winner
 from dcabench.analysis.formatting import SeriesKey, one_line, size_of
@@ -21,7 +21,7 @@ _UNCLEAR = "0.88"
 _MOST_TICKS = 10
 
 
-def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> Figure | None:
+def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> Chart | None:
     panels = []
     for setup in setups:
         backends: dict[str, _Cells] = defaultdict(lambda: defaultdict(list))
@@ -36,8 +36,16 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> F
         return None
     x_label, y_label = map(setups[0].axis_label, AXES)
     sheet = Sheet([title for _, title, _ in panels], x_label, y_label)
-    for axes, (_, _, cells) in zip(sheet.panels, panels, strict=True):
+    for axes, (setup, _, cells) in zip(sheet.panels, panels, strict=True):
         _draw(axes, cells, measure, styles)
+        for records in cells.values():
+            best, clear = winner(records, measure) or (None, False)
+            label = "seconds_per_doc" if measure is not SIZE else "peak_bytes"
+            sheet.rows += [
+                point_cells(setup, r)
+                | {"status": r.status, label: measure.cost(r), "wins": clear and r is best}
+                for r in records
+            ]
     present = {series for setup, _, _ in panels for series in contenders(setup)}
     entries = {s.model: swatch(_shade(s, styles)) for s in styles.order if s in present}
     remark = (

@@ -5,21 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.formatting import one_line, rounded, with_interval
+from dcabench.analysis.latex import latex_table
 from dcabench.core.statistics import Estimate
 
 _LONG = 32  # letters; a column with a longer text wraps
-_LATEX = str.maketrans(
-    {letter: f"\\{letter}" for letter in "&%$#_{}"}
-    | {letter: f"{{{letter}}}" for letter in "[]*`"}  # special after \\, or part of a ligature
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,22 +71,8 @@ class Table:
         )
 
     def latex(self) -> str:
-        def line(texts: Iterable[str]) -> str:
-            return " & ".join(map(_latex, texts)) + r" \\"
-
-        kinds = self.kinds
-        width = 0.6 / max(kinds.count("long"), 2)
-        forms = {"number": "r", "short": "l", "long": rf"p{{{width:.2f}\linewidth}}"}
-        lines = [
-            r"% Needs \usepackage{booktabs,longtable}.",
-            rf"\begin{{longtable}}{{{''.join(forms[kind] for kind in kinds)}}}",
-            rf"\caption{{{_latex(self.title)}}} \\",
-            *(r"\toprule", line(self.columns), r"\midrule", r"\endhead"),
-            *(line(cell.text for cell in row) for row in self.rows),
-            *(r"\bottomrule", r"\end{longtable}"),
-            *(rf"{{\footnotesize {_latex(note)}\par}}" for note in self.notes),
-        ]
-        return "\n".join(lines) + "\n"
+        rows = [[cell.text for cell in row] for row in self.rows]
+        return latex_table(self.title, self.columns, rows, self.kinds, self.notes)
 
     def exports(self) -> dict[str, str]:
         """The content of each file, by name."""
@@ -106,9 +81,3 @@ class Table:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
-
-
-def _latex(text: str) -> str:
-    # The second step keeps two hyphens from becoming a dash, and braces what booktabs would read.
-    escaped = re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
-    return f"{{}}{escaped}" if escaped.startswith("(") else escaped
