@@ -1,120 +1,143 @@
 #!/usr/bin/env bash
-# Measures everything in results/ again, and redraws plots/. Run it with the machine otherwise idle.
-#   bench/reproduce.sh [--aida PATH] [--litbank PATH] [--gum PATH] [--work DIR] [STEP ...]
-#   bench/reproduce.sh plots    redraws from results/ alone
-# Steps that need real data are left out unless its path is given. Unfinished runs and trained
-# models are kept in --work (default: runs/reproduce); remove that folder to start afresh.
+# Measures the published results again, and redraws plots/. Keep the machine otherwise idle.
+#   bench/reproduce.sh [DATA ...] [--work DIR] [STEP ...]
+#   --aida TSV (may be repeated) and --pprforned PATH    AIDA's text, and its candidates
+#   --wned PATH and --genre PATH                         cross-domain documents, and candidates
+#   --litbank PATH, --gum PATH                           coreference
+# A step that lacks its data is left out. The same command resumes from --work (default:
+# runs/reproduce); remove that folder to start afresh. The step `plots` needs only results/.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-work=$root/runs/reproduce aida= litbank= gum= chosen=() missed=0
+results=$root/results work=$root/runs/reproduce
+aida=() pprforned= wned= genre= litbank= gum= chosen=() missed=
 steps=(
-    linking-candidates linking-mentions linking-map linking-history linking-training
-    ablations aida aida-reference coref-mentions coref-candidates litbank gum
-    targets calibration gate plots
+    default candidates mentions map training
+    prepare ablations cross-domain encoders spacy aida aida-reference frontier
+    coref-mentions litbank-models litbank gum targets plots
 )
 
 refuse() { echo "reproduce.sh: $1" >&2; exit 2; }
 python() { "$root/run" "$@"; }
+bench() { python "$root/bench/$1.py" "${@:2}"; }
 
-publish() { # the records only: figures and the report are drawn from them
-    rm -rf "$root/results/$step"
-    mkdir -p "$root/results/$step"
-    for name; do cp -r "$work/$step/$name" "$root/results/$step/"; done
+check() { # a missed target (exit code 1) is a result too, and must not stop the other steps
+    "$@" || { (($? == 1)) && missed=$step; }
 }
 
-sweep() { # more processes than the default, for narrow intervals on a noisy machine
-    python -m dcabench.sweep --device cpu --processes 10 "$@" --out "$work/$step"
+publish() { # the records only: figures and the report are drawn from them
+    rm -rf "${results:?}/$step"
+    mkdir -p "$results/$step"
+    for name; do cp -r "$work/$step/$name" "$results/$step/"; done
+}
+
+sweep() {
+    python -m dcabench.sweep --device cpu "$@" --out "$work/$step"
     publish run.json points results.csv
 }
 
-check() { # a missed target is a result too, and must not stop the other steps
-    python "$root/bench/$1.py" "${@:2}" | tee "$root/results/$1${suffix:-}.txt" || missed=1
+trained() { # sets `models` to the flags for these systems of the study's first seed
+    models=()
+    for name; do models+=(--checkpoint "$work/ablations/checkpoints/seed-0/$name"); done
 }
 
-step-linking-candidates() { sweep --candidates 5..35; }
-step-linking-mentions() { sweep --mentions 10..320:x2 --candidates 8; }
-step-linking-map() {
-    sweep --candidates 5..80:x2 --mentions 10..160:x2 --documents 2 --memory-limit 2GiB \
-        --processes 5
+step-default() { sweep --candidates 5..35; }
+step-candidates() { sweep --backends tuned --candidates 5..160:x2 --mentions 100 --documents 4; }
+step-mentions() {
+    sweep --backends tuned --mentions 25..800:x2 --candidates 8 --documents 4 \
+        --set history_limit=none,20
 }
-step-linking-history() {
-    sweep --methods dca --backends tuned --set history_limit=none,20 \
-        --mentions 50..1600:x2 --candidates 8
-}
-step-linking-training() { sweep --phase train --candidates 5,10,20,35; }
+step-map() { sweep --backends tuned --candidates 5..80:x2 --mentions 10..160:x2 --documents 4; }
+step-training() { sweep --phase train --candidates 5,10,20,35; }
 
+step-prepare() {
+    [ -d "$work/aida-text" ] || python -m dcabench.prepare "${aida[@]/#/--corpus=aida:}" \
+        --kb "pprforned:$pprforned" --out "$work/aida-text"
+}
 step-ablations() {
-    python -m dcabench.ablate --workload "aida:$aida" --seeds 5 --processes 2 --out "$work/$step"
+    python -m dcabench.ablate --workload "$text" --seeds 3 --processes 2 --out "$work/$step"
     publish study.json trials.csv
 }
+step-cross-domain() {
+    check bench cross_domain --workload "$text" --study "$work/ablations" --wned "$wned" \
+        --genre "$genre" --work "$work/$step" --processes 2 --out "$results/cross_domain.json"
+}
+step-encoders() {
+    bench encoder_accuracy --workload "$text" --checkpoints "$work/$step" \
+        --out "$results/encoder_accuracy.json"
+}
+step-spacy() {
+    python -m venv "$work/spacy-env"
+    "$work/spacy-env/bin/pip" install --quiet -r "$spacy/requirements.txt"
+    "$work/spacy-env/bin/python" -m spacy train "$spacy/config.cfg" --code "$spacy/workload.py" \
+        --paths.workload "$work/aida-text" --output "$work/spacy-model"
+}
 step-aida() {
-    local flags=()
-    for name in local dca-sl dca-rl deep-ed ment-norm; do
-        flags+=(--checkpoint "$work/ablations/checkpoints/seed-0/$name")
-    done
-    sweep --workload "aida:$aida" --methods prior,local,dca,deep-ed,ment-norm --backends tuned \
-        --candidates 5..35 --processes 6 "${flags[@]}"
+    trained local dca-sl deep-ed ment-norm
+    sweep --workload "$text" --methods prior,local,dca,deep-ed,ment-norm --backends tuned \
+        --candidates 5..35 "${models[@]}"
 }
 step-aida-reference() {
-    sweep --workload "aida:$aida" --backends reference --candidates 5..35:10 --processes 4
+    trained dca-sl deep-ed ment-norm
+    sweep --workload "$text" --backends reference --candidates 5..35:15 "${models[@]}"
+}
+step-frontier() {
+    trained local dca-sl deep-ed ment-norm
+    for name in {bi,cross,dca,deep-ed,ment-norm}-encoder; do
+        models+=(--checkpoint "$work/encoders/$name-0")
+    done
+    local run
+    printf -v run '%q ' "$work/spacy-env/bin/python" "$spacy/link.py" "$work/spacy-model/model-best"
+    sweep --workload "$text" --backends tuned --candidates 35 "${models[@]}" \
+        --methods dca,deep-ed,ment-norm,prior,local,bi-encoder,cross-encoder,command \
+        --set title=spaCy "run=$run"
 }
 
 step-coref-mentions() { sweep --task coref --mentions 50..800:x2; }
-step-coref-candidates() { sweep --task coref --candidates 5..80:x2 --mentions 300; }
-step-litbank() {
-    local flags=() name start times=$work/litbank-training.csv
-    [ -f "$times" ] || echo "model,train_seconds" >"$times"
+step-litbank-models() {
     for name in pairwise {,de}centralized {,de}centralized-oracle; do
-        local model=$work/litbank-models/$name settings=()
+        local settings=()
         [[ $name == *-oracle ]] && settings=(--set evidence=oracle)
-        if [ ! -f "$model/model.safetensors" ]; then
-            rm -rf "$model" # a resumed training could not be timed
-            start=$SECONDS
-            python -m dcabench.train --method "${name%-oracle}" "${settings[@]}" \
-                --workload "conll:$litbank" --out "$model"
-            echo "$name,$((SECONDS - start))" >>"$times"
-        fi
-        flags+=(--checkpoint "$model")
+        python -m dcabench.train --method "${name%-oracle}" "${settings[@]}" \
+            --workload "conll:$litbank" --out "$work/$step/$name"
     done
-    sweep --workload "conll:$litbank" --candidates 2,5,10,20 "${flags[@]}"
-    cp "$times" "$root/results/litbank/training.csv"
+}
+step-litbank() {
+    local folders=("$work"/litbank-models/*/)
+    sweep --workload "conll:$litbank" --candidates 20 "${folders[@]/#/--checkpoint=}"
+}
+step-gum() { bench gum_scores "$gum" --out "$results/gum_scores.json"; }
+
+step-targets() {
+    check bench targets --aida "$pprforned" --prepared "$work/aida-text" \
+        --figure "$root/docs/gain_vs_repeats.png" >"$results/targets.txt"
+    check bench coref_targets >"$results/coref_targets.txt"
+    check bench overhead >"$results/overhead.txt"
+    check bench adapter_cost
+    check bench encoder_speed --workload "$text" --out "$results/encoder_speed.txt"
 }
 
-step-gum() { python "$root/bench/gum_scores.py" "$gum" --out "$root/results/gum_scores.json"; }
+step-plots() { bench publish "$results" "$root/plots"; }
 
-step-targets() { # the kernels differ by instruction set, so each set keeps its own files
-    local suffix
-    suffix=-$(python -c 'import torch; print(torch.backends.cpu.get_cpu_capability().lower())')
-    check targets; check coref_targets; check overhead
-}
-step-calibration() { check calibrate --out "$root/results/calibration.json"; }
-step-gate() { check gate_trial --out "$root/results/gate_trial.json"; }
-
-step-plots() {
-    rm -rf "$root/plots"
-    for folder in "$root"/results/*/; do
-        python -m dcabench.plot "$folder" --out "$root/plots/$(basename "$folder")" >/dev/null
-    done
-    python -m dcabench.report "$root/results" --out "$root/plots/report.html" \
-        --tables "$root/plots/tables"
-}
-
-lacks() {
+lacks() { # prints the flags that a step needs and was not given
     case $1 in
-    ablations | aida*) [ -n "$aida" ] || echo --aida ;;
-    litbank) [ -n "$litbank" ] || echo --litbank ;;
+    cross-domain) [ -n "$wned" ] && [ -n "$genre" ] || echo "--wned and --genre" ;;&
+    prepare | ablations | cross-domain | encoders | spacy | aida* | frontier | targets)
+        ((${#aida[@]})) && [ -n "$pprforned" ] || echo "--aida and --pprforned"
+        ;;
+    litbank*) [ -n "$litbank" ] || echo --litbank ;;
     gum) [ -n "$gum" ] || echo --gum ;;
-    esac
+    esac | head -n 1
 }
 
 while (($#)); do
     case $1 in
-    --aida | --litbank | --gum | --work)
-        (($# > 1)) || refuse "$1 needs a folder"
-        declare "${1#--}=$2"
+    --aida | --pprforned | --wned | --genre | --litbank | --gum | --work)
+        (($# > 1)) || refuse "$1 needs a path"
+        [ "$1" = --work ] || [ -e "$2" ] || refuse "$1: $2 does not exist"
+        if [ "$1" = --aida ]; then aida+=("$2"); else declare "${1#--}=$2"; fi
         shift
         ;;
-    -h | --help) sed -n '2,6s/^# //p' "$0"; echo "Steps: ${steps[*]}"; exit ;;
+    -h | --help) sed -n '2,8s/^# //p' "$0"; echo "Steps, in order: ${steps[*]}"; exit ;;
     *)
         [[ " ${steps[*]} " == *" $1 "* ]] || refuse "unknown step '$1'; valid: ${steps[*]}"
         chosen+=("$1")
@@ -123,17 +146,23 @@ while (($#)); do
     shift
 done
 for step in "${chosen[@]}"; do
-    [ -z "$(lacks "$step")" ] || refuse "$step needs $(lacks "$step") PATH"
+    [ -z "$(lacks "$step")" ] || refuse "$step needs $(lacks "$step")"
 done
 ((${#chosen[@]})) || chosen=("${steps[@]}")
 
-mkdir -p "$work" "$root/results"
+text=jsonl:$work/aida-text spacy=$root/examples/spacy_linker
+mkdir -p "$work/done" "$results"
 for step in "${chosen[@]}"; do
     if [ -n "$(lacks "$step")" ]; then
         echo "== $step: left as it is, without $(lacks "$step")" >&2
+    elif [ "$step" != plots ] && [ -f "$work/done/$step" ]; then
+        echo "== $step: done before; remove $work/done/$step to go over it again" >&2
     else
         echo "== $step" >&2
+        start=$SECONDS
         "step-$step"
+        echo "== $step took $((SECONDS - start)) s" >&2
+        [ "$missed" = "$step" ] || touch "$work/done/$step" # a crash exits with 1 too
     fi
 done
-exit "$missed"
+[ -z "$missed" ]

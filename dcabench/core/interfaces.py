@@ -159,6 +159,10 @@ class Method(ABC, Generic[Data]):
     def fastest_backend(self) -> str:
         return TUNED if TUNED in self.backends else next(iter(self.backends))
 
+    def title_for(self, settings: Any) -> str:
+        """A title in place of the class's, for a method whose settings say what it is."""
+        return ""
+
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
         """What its timed call can start from: IDS, TEXT or both."""
         return (IDS,)

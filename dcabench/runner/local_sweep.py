@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Never
@@ -25,6 +26,7 @@ from dcabench.runner.measurement import Measurement
 from dcabench.runner.plan import Plan
 from dcabench.runner.pool import Pool, import_method
 from dcabench.runner.resume import conditions
+from dcabench.runner.series import Series
 
 _BAR = "{percentage:3.0f}%|{bar:20}| {elapsed} spent, {remaining} left{postfix}"
 
@@ -36,11 +38,15 @@ def progress_bar(total: int, shown: bool) -> "tqdm[Never]":
     )
 
 
-def _traits(method: str) -> Traits:
+def _traits(series: Series) -> Traits:
+    if series.broken:
+        return Traits()
     try:
-        return Traits.of(load_method(method))
+        method = load_method(series.method)
+        declared = Traits.of(method)
+        return replace(declared, title=method.title_for(series.settings) or declared.title)
     except ValueError as error:
-        raise UsageError(f"method {method!r} has a {error}") from None
+        raise UsageError(f"method {series.method!r} has a {error}") from None
 
 
 class LocalSweep:
@@ -50,7 +56,7 @@ class LocalSweep:
         self._limits = Limits(
             seconds=options.timeout, memory_bytes=options.memory_limit or default_memory_limit()
         )
-        self._traits = {one.method: _traits(one.method) for one in plan.series if not one.broken}
+        self._traits = {(one.method, one.variant): _traits(one) for one in plan.series}
         self._device, self._gpu = find_device(options.device, pool.shared)
 
     def describe(self) -> Manifest:
@@ -109,7 +115,7 @@ class LocalSweep:
         earlier, options = store.load_run(folder).records, self._plan.options
         done = {record.point for record in earlier}
         points = [
-            Measurement(series, job, folder, self._traits.get(series.method, Traits()))
+            Measurement(series, job, folder, self._traits[series.method, series.variant])
             for selection in selections
             for series, job in self._plan.jobs(selection, self._device)
             if job.point not in done

@@ -47,9 +47,10 @@ def test_a_sweep_scores_the_example(method, workload, python, port, tmp_path, ne
         settings = [f"run={python('examples/nif_service.py', port)}", f"url={url}"]
     flags = ["--workload", f"jsonl:{workload}", "--candidates", "2", "--quick", "--device", "cpu"]
     out = tmp_path / "run"
+    settings.append("title=My linker")
     assert sweep([*flags, "--methods", method, "--set", *settings, "--out", str(out)]) == 0
     (record,) = load_run(out).records
-    assert (record.status, record.accuracy) == ("ok", 0.5)
+    assert (record.status, record.accuracy, record.traits.title) == ("ok", 0.5, "My linker")
     assert {"adapter", "linker"} <= set(record.stage_shares)
     assert not new_processes()
     stored = "".join(file.read_text() for file in out.rglob("*.json"))

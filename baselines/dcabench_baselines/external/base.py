@@ -22,6 +22,7 @@ Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProgramSettings:
     run: str = ""
+    title: str = ""  # the linker's name in figures and reports
     timeout: Seconds = 60.0  # for each document
     start_timeout: Seconds = 300.0
     metered: bool = True  # false if the program hands its work to a process that it did not start
@@ -37,6 +38,9 @@ class BadAnswerError(LinkerError, WrongAnswerError):
 
 class External(TextLinker):
     _program: Program | None = None
+
+    def title_for(self, settings: Any) -> str:
+        return str(settings.title)
 
     def validate(self, settings: Any) -> None:
         """Raise UsageError for settings that cannot work."""
