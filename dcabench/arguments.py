@@ -1,4 +1,4 @@
-"""What users' words for devices and methods mean, for commands that start no workers."""
+"""Normalises the device and method names given to commands that start no workers."""
 
 from dcabench.runner import devices
 from dcabench.runner.options import check_device
@@ -11,5 +11,5 @@ def find_device(asked: str) -> str:
 
 
 def method_key(asked: str) -> str:
-    """Installed methods are named in lower case; `module:Class` keeps its own."""
+    """Normalise a method's name: lower case, except that `module:Class` keeps its case."""
     return asked.strip() if ":" in asked else asked.strip().lower()

@@ -26,7 +26,7 @@ Header = TypeVar("Header")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Origin:
-    """What was trained, how, and on what. This class is the header's format."""
+    """A checkpoint's header: what was trained, how, and on which data."""
 
     format_version: int = FORMAT_VERSION
     task: str
@@ -51,11 +51,14 @@ class Checkpoint:
 
     @property
     def digest(self) -> str:
-        """Identifies the weights."""
+        """A short hash that identifies the weights."""
         return hashlib.sha256(safetensors.numpy.save(self.weights)).hexdigest()[:16]
 
     def method_name(self, asked: Iterable[str] = ()) -> str:
-        """A method outside the installed ones must be `asked` for: a file may not import code."""
+        """Return the name of the method that was trained.
+
+        A `module:Class` name must be among `asked`, so that a file alone cannot import code.
+        """
         name = self.origin.method
         if ":" in name and name not in asked:
             raise UsageError(
@@ -77,7 +80,7 @@ class Checkpoint:
             )
 
     def model(self, method: Method[Any], data: Dataset, settings: Any) -> Model:
-        """These weights with `settings`. Raises UsageError unless they suit them and `data`."""
+        """Pair the weights with `settings`. Raise UsageError if they do not fit those or `data`."""
         self.check_data(method, data)
         needed = {(k, v.shape) for k, v in method.build(data, settings, 0).weights.items()}
         if differing := needed ^ {(k, v.shape) for k, v in self.weights.items()}:
@@ -93,7 +96,7 @@ def save_checkpoint(folder: Path, origin: Origin, weights: Weights) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """`path` is the folder that `train` wrote, or the model file itself."""
+    """Read a checkpoint from the folder that `train` wrote, or from its model file."""
     file = path if path.is_file() else path / MODEL_FILE
     if not file.is_file():
         raise InputError(path, f"not a checkpoint; expected a folder that holds {MODEL_FILE}")

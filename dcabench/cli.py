@@ -22,7 +22,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; see --help for what is valid")
 
     def add_words(self, flag: str, metavar: str, help: str) -> None:
-        """A value that the shell may have split at its spaces, as in `5, 8, 35`."""
+        """Add a flag whose value the shell may have split at its spaces, as in `5, 8, 35`."""
         # Only the shell's own words tell `run='prog a=1'` from `run=prog a=1`.
         action = "extend" if flag == "--set" else _Join
         self.add_argument(flag, nargs="+", action=action, metavar=metavar, help=help)
@@ -47,7 +47,7 @@ class Parser(argparse.ArgumentParser):
 
 @contextmanager
 def _quiet_once_unread() -> Iterator[None]:
-    """After `| head` has left, a command goes on to its own exit code."""
+    """Discard output once stdout's pipe closes (`| head`), so the command keeps its exit code."""
     stream = _Unread(sys.stdout)
     try:
         with redirect_stdout(cast(TextIO, stream)):

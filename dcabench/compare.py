@@ -95,7 +95,7 @@ def _command(arguments: argparse.Namespace) -> int:
 
 
 def show(comparison: "Comparison", form: str) -> int:
-    """Print it, and return the exit code."""
+    """Print a comparison in the format `form`, and return the exit code."""
     from dcabench.analysis.comparison_tables import as_json, as_markdown, as_text
 
     print({"text": as_text, "markdown": as_markdown, "json": as_json}[form](comparison))

@@ -47,7 +47,7 @@ _Place = str | PathLike[str]
 
 
 def run_duel(old: _Place, new: _Place, *, progress: bool = True, **flags: Any) -> "DataFrame":
-    """Judge `new` against `old`, each a folder or a git revision, as `compare_runs` judges runs.
+    """Time two folders or git revisions side by side, and return rows like `compare_runs`.
 
     The keywords are the command's flags, less `--format`; `settings` is `--set`.
     """
@@ -71,7 +71,7 @@ def read_flags(
     max_time: float | str | None = None,
     **flags: Any,
 ) -> tuple["Options", "Rules"]:
-    """What to measure, and how to judge it."""
+    """Turn a duel's flags into the options to measure with and the rules to judge by."""
     limits = {name: flags.pop(f"{name}_threshold", THRESHOLDS[name]) for name in _SHARED}
     named = {f"--{name}-threshold": value for name, value in limits.items()}
     check_percentages({"--threshold": threshold, "--answers-threshold": answers_threshold} | named)

@@ -30,7 +30,9 @@ def evaluate_checkpoint(
     threads: int = 1,
     predictions: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Return what `evaluate --json` prints: each metric from 0 to 1, with `_low` and `_high`.
+    """Score a checkpoint or a method against gold labels; return what `evaluate --json` prints.
+
+    Each metric runs from 0 to 1, and `NAME_low` and `NAME_high` give its 95% interval.
 
     The arguments are the command's flags; `settings` is `--set`. Data without gold labels gives
     `predictions` and no metrics. Bad arguments raise `UsageError`.
@@ -82,7 +84,7 @@ def evaluate_checkpoint(
 
 
 def _protect(file: Path, *inputs: str | PathLike[str]) -> None:
-    """Predictions must neither replace an input nor be read as one later."""
+    """Refuse a predictions file that would replace an input, or later be read as one."""
     target = file.resolve()
     for given in (Path(one).expanduser().resolve() for one in inputs if one):
         # By the start of each suffix: one reader takes x.conll, x.conllu and x.conll.gz alike.

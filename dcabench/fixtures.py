@@ -1,4 +1,4 @@
-"""A method's timed callable, handed to pytest-benchmark's fixture."""
+"""Times a method with pytest-benchmark's `benchmark` fixture."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,7 +29,9 @@ def benchmark_method(
     device: str = "cpu",
     threads: int = 1,
 ) -> list[Any]:
-    """Have `benchmark` time passes over the documents, one call each, and return their answers.
+    """Time a method with pytest-benchmark's fixture, and return its answer to each document.
+
+    Each round is one pass over the documents, with one call for each.
 
     Loading and a first pass are not timed. The keywords are those of `run_sweep`, for one point.
     """

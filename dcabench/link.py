@@ -28,7 +28,7 @@ def load_linker(
     device: str = "cpu",
     threads: int = 1,
 ) -> "LoadedLinker":
-    """Return a function from a document to the objects that `link` prints for its mentions.
+    """Load a linker, as a function from a document to the objects that `link` prints.
 
     The document is a text with [[mentions]], or a `jsonl` document as a dict. `workload` gives
     the knowledge base. The other arguments are the command's flags. Bad ones raise `UsageError`.

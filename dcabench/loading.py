@@ -47,7 +47,10 @@ def choose_method(
     *,
     untrained: bool = False,
 ) -> ChosenMethod:
-    """A checkpoint's method, or one that needs no training or may be `untrained`. Loads no data."""
+    """Find the method and settings that a checkpoint or a name asks for, without loading data.
+
+    A method that needs training must come with a checkpoint, unless `untrained` is true.
+    """
     name, stored = method and method_key(method), None
     if checkpoint is not None:
         stored = load_checkpoint(Path(checkpoint).expanduser())

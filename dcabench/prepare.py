@@ -24,7 +24,9 @@ def prepare_workload(
     vectors: str | PathLike[str] | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Write the folder `out`, for `workload="jsonl:OUT"`. Return what `prepare --json` prints.
+    """Convert corpora and a knowledge base into the folder `out`, for `workload="jsonl:OUT"`.
+
+    Returns what `prepare --json` prints.
 
     The arguments are the command's flags. Bad arguments and files raise `UsageError`.
     """

@@ -20,7 +20,7 @@ def method_names() -> list[str]:
 
 @cache
 def is_bundled(method: str) -> bool:
-    """Whether it comes with dcabench. An unknown word counts, since it imports nothing."""
+    """Whether the method comes with dcabench. So does an unknown name, which imports nothing."""
     if ":" in method:
         return False
     entry = _installed(METHODS).get(method)
@@ -28,7 +28,10 @@ def is_bundled(method: str) -> bool:
 
 
 def load_method(name: str) -> Method[Any]:
-    """An installed name or `module:Class`. Only a broken plug-in's UsageError has a cause."""
+    """Instantiate a method from its installed name or from `module:Class`.
+
+    Raises UsageError, which has a `__cause__` only if the plug-in itself is broken.
+    """
     try:
         method = (_import(name) if ":" in name else _entry(METHODS, "method", name).load())()
         if not isinstance(method, Method):

@@ -33,7 +33,7 @@ class _Header(msgspec.Struct):
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Be the only writer of a new or empty folder, or of a run. The lock dies with its process."""
+    """Lock a new, empty or run folder against other writers. The lock dies with its process."""
     new = [path for path in (folder, *folder.parents) if not path.exists()]
     if not new and not is_run(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise InputError(folder, "already in use; valid for --out: a new or empty folder, or a run")

@@ -20,7 +20,9 @@ def verify_methods(
     dump: str | PathLike[str] | None = None,
     task: str = "linking",
 ) -> list[CheckResult]:
-    """Run these `.npz` cases or, without any, the bundled ones and generated documents.
+    """Check the methods against `.npz` conformance cases, and return a result for each check.
+
+    Without `cases`, it runs the bundled ones and compares the backends on generated documents.
 
     With `dump`, each case's scores and choices from the last backend to run it go to that folder.
     """

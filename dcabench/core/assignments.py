@@ -1,4 +1,4 @@
-"""The syntax of `--set`. Where a value ends, and whether it is several, depends on its type."""
+"""Parses `--set KEY=VALUE`. The setting's type decides where a value ends and if it is a list."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +39,10 @@ def parse_assignments(given: str | Sequence[str] | None) -> dict[str, str]:
 
 
 def separate(values: Mapping[str, object], types: Mapping[str, Any]) -> dict[str, object]:
-    """Split the values that hold further assignments. `types` are those of all known settings."""
+    """Split values that contain further assignments, as "1,2 b=x" does.
+
+    `types` gives the type of every known setting.
+    """
     separated: dict[str, object] = {}
     for key, value in values.items():
         while isinstance(value, _Typed) and (found := _next_key(key, value, types)):
@@ -53,7 +56,7 @@ def separate(values: Mapping[str, object], types: Mapping[str, Any]) -> dict[str
 
 
 def several_values(name: str, given: object, hint: Any) -> list[Any]:
-    """The values, converted, that a sweep should try for one setting."""
+    """Split and convert what was given for one setting into the values that a sweep tries."""
     values = [convert(name, one, hint) for one in _split(name, given, hint)]
     if not values:
         raise UsageError(f"{name} is empty; valid: one value, or several with commas between them")
@@ -75,7 +78,7 @@ def _split(name: str, given: object, hint: Any) -> list[Any]:
 
 
 def _next_key(key: str, text: str, types: Mapping[str, Any]) -> re.Match[str] | None:
-    """Free text ends early only where plain words are followed by a known setting."""
+    """Find the next `KEY=` in a value. Free text ends only at a known key after plain words."""
     found = re.search(rf"[\s,]+{_KEY}", text)
     if found and is_text(types.get(key)):
         plain = _WORDS.fullmatch(text[: found.start()])

@@ -1,4 +1,4 @@
-"""An audit of the labels, in words and in columns."""
+"""Formats an audit of the gold labels as lines of text or as CSV columns."""
 
 from dcabench.core.records import Audit
 
@@ -14,14 +14,14 @@ FIGURES = {  # the words for each figure, by its column name
 
 
 def audit_columns(audit: Audit | None) -> dict[str, float | str | None]:
-    """The cells that go beside an accuracy in a CSV file."""
+    """The audit's figures and warnings, as the CSV cells that go beside an accuracy."""
     audit = audit or Audit()
     figures = {name: audit.figures.get(name) for name in FIGURES}
     return figures | {"audit_warnings": " ".join(audit.warnings + audit.details)}
 
 
 def audit_lines(*audits: Audit | None, brief: bool = False, where: str = "") -> list[str]:
-    """The warnings, then a line of figures. Several audits of one split give ranges.
+    """Format audits as warnings and a line of figures. Several audits of a split give ranges.
 
     `brief` keeps every warning, and of the rest only gold recall. `where` qualifies the figures.
     """

@@ -1,4 +1,4 @@
-"""The per-user cache. A folder in it is whole, or it is built again."""
+"""The per-user cache of built folders. An incomplete or damaged folder is built again."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ def cache_root() -> Path:
 
 
 def cached_folder(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`, which `build` fills if need be. A whole one needs no writing."""
+    """Return the cache's folder `name`, which `build` fills first if it is missing or damaged."""
     folder = cache_root() / name
     if _is_whole(folder):
         return folder
@@ -74,7 +74,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _signature(path: Path) -> tuple[int, int]:
-    """Its size, and a checksum of its two ends: reading gigabytes at each use would be slow."""
+    """A file's size and a checksum of its two ends. Hashing gigabytes at each use would be slow."""
     with path.open("rb") as file:
         head = file.read(_END_BYTES)
         size = file.seek(0, os.SEEK_END)
@@ -83,7 +83,7 @@ def _signature(path: Path) -> tuple[int, int]:
 
 
 def _naming(folder: Path, error: OSError) -> OSError:
-    """A failed write names a draft, or no file at all."""
+    """Make a failed write name the cache folder, rather than a temporary file or none at all."""
     path = error.filename and Path(os.fsdecode(error.filename))
     ours = path and (path.is_relative_to(cache_root()) or folder.is_relative_to(path))
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

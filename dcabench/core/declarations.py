@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-ONE_PASS = "one pass"  # it is set against each other collective method
+ONE_PASS = "one pass"  # compared with every other collective method
 PROPAGATION = "propagation"  # a collective baseline
 NOT_COLLECTIVE = "not collective"  # it stays out of crossovers, which it would win by doing less
 ROLES = (ONE_PASS, PROPAGATION, NOT_COLLECTIVE)
@@ -23,7 +23,7 @@ class Traits:
     role: str = ""
     title: str = ""
     colour: str = ""
-    single_backend: bool = False  # so it races against the others' fastest
+    single_backend: bool = False  # if so, it is compared with the others' fastest backends
 
     def __post_init__(self) -> None:
         if self.role not in ("", *ROLES):
@@ -35,7 +35,10 @@ class Traits:
 
     @classmethod
     def of(cls, method: Any) -> "Traits":
-        """Not inherited: a plug-in that extends a bundled method must not pass for it."""
+        """Read the traits that a method's own class declares.
+
+        They are not inherited: a plug-in that extends a bundled method must not pass for it.
+        """
         own = vars(type(method))
         declared = {name: own[name] for name in ("role", "title", "colour") if name in own}
         return cls(**declared, single_backend=len(method.backends) == 1)
@@ -43,7 +46,7 @@ class Traits:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """A part of a call, by the name that backends give to `lap`."""
+    """A timed part of a method's call, under the name that backends pass to `lap`."""
 
     name: str
     colour: str
@@ -55,7 +58,7 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """Two arms of a study, of which the first should be the more accurate."""
+    """Two trained models to compare; the claim is that `ours` is more accurate than `theirs`."""
 
     ours: str  # a variant of the learner
     theirs: str  # a variant of the rival
@@ -69,12 +72,12 @@ class AccuracyClaim:
     statement: str
     compared: str  # the contrasts in words
     contrasts: tuple[Contrast, ...] = ()
-    shortest_history: bool = False  # the learner also meets its own shortest limit above 0
+    shortest_history: bool = False  # also compare the learner with its shortest limit above 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claims:
-    """A paper's claims: that its method is cheaper than its baselines, and what makes it right."""
+    """A paper's claims about its method's cost and accuracy against its baselines."""
 
     citation: str
     topic: str
@@ -98,10 +101,10 @@ class Experiment:
     system: str
     method: str
     variant: str = ""  # a setting, as "key=value"
-    values: Mapping[str, object] = field(default_factory=dict)  # more, which its name leaves out
+    values: Mapping[str, object] = field(default_factory=dict)  # settings not in its name
     seeded: tuple[str, ...] = ()  # the settings that take the seed
     views: tuple[str, ...] = ()  # further variants, scored without training again
-    then: "Experiment | None" = None  # goes on from its weights
+    then: "Experiment | None" = None  # a further training that starts from its weights
 
 
 def _check_colour(colour: object) -> None:

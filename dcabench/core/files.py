@@ -10,7 +10,7 @@ DRAFTS = ".*.tmp"  # what a killed `write_atomically` leaves
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write a file so that readers see its old content or its new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
@@ -32,7 +32,7 @@ def package_files(spec: ModuleSpec) -> list[Path]:
 
 
 def code_digest(package: str) -> str:
-    """Of the Python files of a top-level package or module, less the figures and the report."""
+    """Hash the Python files of a top-level package or module, except `dcabench.analysis`."""
     spec = importlib.util.find_spec(package)
     if spec is None:
         return "absent"

@@ -1,4 +1,4 @@
-"""How the harness sees a task and a method. Nothing here knows what is being computed."""
+"""The interfaces between the harness and its tasks, workloads and methods."""
 
 import math
 import pkgutil
@@ -22,7 +22,7 @@ Weights = dict[str, NDArray[np.float32]]
 
 
 class Sized(Protocol):
-    """A document, as far as the harness looks into it."""
+    """A document's size, which is all that the harness needs to know of it."""
 
     @property
     def mentions(self) -> int: ...
@@ -32,7 +32,7 @@ class Sized(Protocol):
 
 
 class Dataset(Protocol):
-    """The documents of one point, loaded, with whatever else a method needs to read them."""
+    """The loaded documents of one point, with whatever else a method needs to read them."""
 
     @property
     def documents(self) -> Sequence[Sized]: ...
@@ -64,12 +64,12 @@ class Workload(Protocol):
     def load(self, selection: Selection) -> Dataset: ...
 
     def audit(self, selection: Selection) -> Audit:
-        """Of the selection's whole split, at its candidate count."""
+        """Audit the gold labels of the selection's whole split, at its candidate count."""
 
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    """One implementation of a method. It is named, not imported, until a worker needs it."""
+    """One implementation of a method, given by name so that only a worker imports it."""
 
     target: str  # "package.module:Class"
     devices: tuple[str, ...] = ("cpu",)
@@ -101,7 +101,7 @@ class NoSettings:
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """What all the backends of a method share, and what a checkpoint stores."""
+    """A method's settings and weights, which its backends share and a checkpoint stores."""
 
     settings: Any
     weights: Weights
@@ -109,7 +109,10 @@ class Model:
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """Counts by document, and how their sums [..., k] become metrics. The first is the headline."""
+    """Scoring counts for each document, and a function from their sums [..., k] to metrics.
+
+    The first metric is the headline one.
+    """
 
     counts: NDArray[np.float64]  # [documents, k]
     metrics: Callable[[NDArray[np.float64]], dict[str, NDArray[np.float64]]]
@@ -117,7 +120,7 @@ class Tally:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
-    """The training settings that the loop itself reads."""
+    """The settings of the training loop. A method's training settings derive from this class."""
 
     epochs: Count = 3
     batch_size: Count = 1  # documents per update
@@ -134,7 +137,7 @@ class Learner(Protocol):
     def model(self) -> Model: ...
 
     def moments(self) -> Weights:
-        """The optimiser's state, for `restore`."""
+        """Return the optimiser's state, which `restore` takes back when training resumes."""
 
     def restore(self, moments: Weights) -> None: ...
 
@@ -143,13 +146,13 @@ Data = TypeVar("Data", bound=Dataset)
 
 
 class Method(ABC, Generic[Data]):
-    """Turns a data set into a callable for the harness to measure."""
+    """The base class of methods. A method turns a data set into a callable that is measured."""
 
     task: ClassVar[str]
     backends: ClassVar[Mapping[str, Backend]]
     settings: ClassVar[type] = NoSettings  # a dataclass with defaults: what `--set` may change
-    training: ClassVar[type[Schedule] | None] = None  # likewise; None if nothing can be learnt
-    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}  # values for either, by name
+    training: ClassVar[type[Schedule] | None] = None  # the same for training, if it learns
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}  # named groups of settings
     # For figures and reports. A subclass inherits none of the three; see `Traits`.
     role: ClassVar[str] = ""  # "one pass", "propagation" or "not collective"
     title: ClassVar[str] = ""
@@ -164,20 +167,20 @@ class Method(ABC, Generic[Data]):
         return ""
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        """What its timed call can start from: IDS, TEXT or both."""
+        """The kinds of input that the timed call can start from: IDS, TEXT or both."""
         return (IDS,)
 
     def inputs(self, model: Model, data: Data, runtime: Runtime) -> Sequence[Any]:
-        """What the timed callable is handed for each of the data's documents."""
+        """Return the timed callable's input for each document of `data`."""
         return data.documents
 
     @abstractmethod
     def build(self, data: Data, settings: Any, seed: int) -> Model:
-        """An untrained model."""
+        """Return an untrained model."""
 
     @abstractmethod
     def load(self, model: Model, data: Data, runtime: Runtime) -> Callable[[Sequence[Any]], object]:
-        """The timed callable, from a batch of `inputs` to their answers on the host.
+        """Return the callable to time, which maps a batch of `inputs` to answers on the host.
 
         It must keep nothing that it computed from a document between calls. It may have the
         attributes `implementation`, `pids` and `unmetered`; see `TextLinker`.
@@ -189,9 +192,9 @@ class Method(ABC, Generic[Data]):
 
     @abstractmethod
     def check(self, model: Model, data: Data, runtime: Runtime) -> Tally | None:
-        """Raise WrongAnswerError for a malformed answer, or one that is not the reference's.
+        """Raise WrongAnswerError if an answer is malformed or differs from the reference's.
 
-        It may return what `score` would, which spares a sweep that pass.
+        It may return the same Tally as `score`, which saves a sweep one pass over the data.
         """
 
     @abstractmethod
@@ -201,28 +204,28 @@ class Method(ABC, Generic[Data]):
     def review(
         self, model: Model, data: Data, runtime: Runtime, answers: Sequence[Any]
     ) -> Tally | None:
-        """`check` and `score` of the timed callable's answers, one for each document.
+        """Do the work of `check` and `score` on the timed callable's answers, one a document.
 
-        It spares a slow method a pass. With None, those two are called.
+        This saves a slow method a pass. If it returns None, `check` and `score` are called.
         """
         return None
 
     def sees_gold(self, settings: Any) -> bool:
-        """Whether its answers draw on the gold labels, so that its accuracy is a diagnostic."""
+        """Whether the method reads the gold labels, which makes its accuracy only a diagnostic."""
         return False
 
     def flops(self, model: Model, data: Data) -> float | None:
-        """The operations that the algorithm needs for all the documents, on any backend."""
+        """Count the operations that the algorithm needs for all the documents, on any backend."""
         return None
 
     def memory_estimate(
         self, settings: Any, mentions: int, candidates: int, runtime: Runtime
     ) -> int | None:
-        """Roughly the bytes that one such document needs, for `--dry-run`. None if unknown."""
+        """Estimate the bytes that a document of this size needs, for `--dry-run`, or None."""
         return None
 
     def learner(self, model: Model, data: Data, runtime: Runtime, training: Any) -> Learner:
-        """Needed by a method that has `training`."""
+        """Return the Learner that trains `model`. Required of a method that sets `training`."""
         raise NotImplementedError
 
     def fingerprint(self, data: Data) -> list[float]:
@@ -237,7 +240,7 @@ class Method(ABC, Generic[Data]):
         )
 
     def needs_training(self, settings: Any) -> bool:
-        """Whether its answers mean nothing without a checkpoint."""
+        """Whether the method needs a checkpoint for its answers to mean anything."""
         return self.training is not None
 
 
@@ -263,12 +266,12 @@ class Task(Protocol):
     experiments: Sequence[Experiment]  # what `ablate` trains
 
     def open(self, workload: str) -> Workload:
-        """The workload that a `--workload` value names. Builds its cache if need be."""
+        """Open the workload that a `--workload` value names, and build its cache if need be."""
 
     def predictions(
         self, workload: Workload, selection: Selection, data: Any, answers: Any
     ) -> bytes:
-        """What `evaluate --predictions` writes. `answers` is the timed callable's result."""
+        """Encode the timed callable's `answers` as the file for `evaluate --predictions`."""
 
     def verify(
         self,

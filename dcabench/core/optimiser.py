@@ -1,10 +1,10 @@
-"""Adam for the learners. This imports torch, so only they import it."""
+"""The Adam optimiser for training. This module imports torch, so only learners import it."""
 
 import torch
 
 
 class Adam(torch.optim.Adam):
-    """Leaves CUDA alone when the weights are on the CPU.
+    """torch's Adam, changed so that it does not start CUDA when the weights are on the CPU.
 
     Before each step torch asks whether a CUDA graph is being captured, which starts CUDA on any
     machine that has a GPU. No learner captures one. The check's name depends on torch's version.

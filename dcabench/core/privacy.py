@@ -35,14 +35,14 @@ def is_withheld(stored: object) -> bool:
 
 
 def public_text(name: str, value: str | PurePath) -> str:
-    """The value of the setting `name`, fit to publish."""
+    """Return the value of the setting `name` with its paths and credentials withheld."""
     text = str(value)
     shown = _safe_part(name, text, isinstance(value, PurePath))
     return text if shown == text or is_withheld(text) else f"{shown}…{_digest(text)}"
 
 
 def scrub(message: str, name: str, value: str | PurePath) -> str:
-    """`message` without the private parts of a setting's value."""
+    """Remove from `message` the private parts of the value of the setting `name`."""
     text, public = str(value), public_text(name, value)
     if public == text:
         return message
@@ -56,7 +56,7 @@ def scrub(message: str, name: str, value: str | PurePath) -> str:
 
 
 def without_folders(text: str) -> str:
-    """An absolute path keeps only its last part, and a URL loses its user and query."""
+    """Cut each absolute path in `text` to its last part, and each URL's user and query out."""
     return _FOLDERS.sub("", _URL.sub(_safe_url, text))
 
 
@@ -96,7 +96,7 @@ def _safe_url(url: re.Match[str]) -> str:
 
 
 def _parts(text: str) -> Iterator[str]:
-    """The pieces in which a program might repeat a value."""
+    """Yield the fragments of a value that a program might repeat in a message."""
     for spelling in (text, unquote(text)):
         for separators in (r"\s'\"", r"\s'\"=&?#", r"\s'\"=&?#:@/,"):
             words = re.split(f"[{separators}]+", spelling)

@@ -1,4 +1,4 @@
-"""What keeps a worker from outliving its parent, and its descendants from going unseen."""
+"""Ties a worker's life to its parent's, and keeps its descendants in its process tree."""
 
 import ctypes
 import os
@@ -20,6 +20,6 @@ def die_with(parent: int) -> None:
 
 
 def adopt_orphans() -> None:
-    """A descendant whose parent ends, as a daemon's does, becomes this process's child."""
+    """Become the parent of any descendant whose own parent exits, as a daemon's does (Linux)."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))

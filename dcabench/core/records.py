@@ -20,7 +20,7 @@ Scalar = bool | int | float | str | None
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Point:
-    """One thing to measure."""
+    """One thing to measure: a method with its settings, backend and device, at one input size."""
 
     task: str
     method: str
@@ -60,7 +60,7 @@ class Timing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
-    """Peaks over one pass, above the loaded model and data, and then the totals."""
+    """A point's memory: peaks over one pass above the loaded model and data, and totals."""
 
     host_peak_bytes: int  # with child processes
     host_source: Literal["VmHWM", "memory-profiler"]
@@ -72,14 +72,12 @@ class Memory:
     nvml_device_bytes: int | None = None  # the driver's view of the whole card
     # Resident, over all the method's processes, with shared pages counted once.
     total_bytes: int | None = None  # the peak: what a machine must provide
-    model_bytes: int | None = (
-        None  # the part that importing, loading and warming up the method added
-    )
+    model_bytes: int | None = None  # the part added by importing, loading and warming up
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reading:
-    """One sensor over one window."""
+    """What one energy sensor read over one window."""
 
     source: Literal["nvml-counter", "nvml-power", "rapl"]
     gross_j: float  # idle consumption included
@@ -102,7 +100,7 @@ class Energy:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Audit:
-    """What, besides a method's skill, decides accuracy on a split. It goes wherever that does."""
+    """Facts about a split's labels and candidates that affect accuracy, and are shown with it."""
 
     figures: dict[str, float] = field(default_factory=dict)  # shares from 0 to 1, by column name
     warnings: list[str] = field(default_factory=list)  # sentences, the most important first
@@ -151,7 +149,7 @@ class Machine:
 
 
 def hardware_differences(a: Machine, b: Machine) -> list[str]:
-    """Each difference in words. `metadata` holds loads and temperatures, so it is left out."""
+    """Describe how two machines' hardware differs. `metadata` varies with load, so is ignored."""
     pairs = {"CPU": (a.cpu, b.cpu), "cores": (a.cores, b.cores), "GPU": (a.gpu, b.gpu)}
     found = [
         f"{name}: {one or 'none'} against {other or 'none'}"

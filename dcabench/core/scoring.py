@@ -1,4 +1,4 @@
-"""From counts by document to metrics with intervals."""
+"""Turns scoring counts for each document into metrics with intervals."""
 
 from typing import NamedTuple
 
@@ -16,14 +16,17 @@ class Score(NamedTuple):
 
 
 def metrics(tally: Tally) -> dict[str, float]:
-    """The headline comes first. Empty if the documents have no gold labels."""
+    """Compute a tally's metrics, the headline first. Empty if there are no gold labels."""
     with np.errstate(invalid="ignore", divide="ignore"):
         values = {name: float(value) for name, value in tally.metrics(tally.counts.sum(0)).items()}
     return values if np.isfinite(next(iter(values.values()))) else {}
 
 
 def bootstrap(tally: Tally) -> dict[str, Score]:
-    """`metrics` with 95% percentile intervals. Whole documents are drawn: their errors cluster."""
+    """Compute a tally's metrics with 95% bootstrap percentile intervals.
+
+    Whole documents are resampled, because errors cluster within them.
+    """
     values, count = metrics(tally), len(tally.counts)
     if not values or count < 2:
         return {name: Score(value) for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""A method's settings: from what users type, and to what runs and checkpoints store."""
+"""Converts a method's settings from what users type, and to what runs and checkpoints store."""
 
 import dataclasses
 import enum
@@ -55,7 +55,7 @@ def make_settings(kind: type, values: Mapping[str, object]) -> Any:
 
 
 def convert(name: str, value: object, hint: Any) -> Any:
-    """`value`, which may be text as typed or stored, in the setting's own type."""
+    """Convert `value`, which may be typed or stored text, to the setting's type `hint`."""
     problems = []
     for reading in _readings(value, hint):
         try:
@@ -91,7 +91,7 @@ def stored_settings(settings: Any) -> dict[str, Scalar]:
 
 
 def stored_value(name: str, value: object) -> Scalar:
-    """Fit to publish, and in a form that `convert` reads. A collection becomes JSON text."""
+    """Convert a setting's value for storing: private parts withheld, a collection as JSON text."""
     plain: Scalar = _plain(name, value, public_text)
     return msgspec.json.encode(plain).decode() if isinstance(plain, list | dict) else plain
 
@@ -112,7 +112,7 @@ def without_private_settings(message: str, settings: Any) -> str:
 
 
 def _plain(name: str, value: Any, show: Callable[[str, str | PurePath], str]) -> Any:
-    """`value` in JSON's types, with each text passed through `show`."""
+    """Convert `value` to JSON's types, passing each string and path through `show`."""
     if isinstance(value, enum.Enum):
         return _plain(name, value.value, lambda _, text: str(text))
     if isinstance(value, str | PurePath):
@@ -134,7 +134,7 @@ def _plain(name: str, value: Any, show: Callable[[str, str | PurePath], str]) ->
 
 
 def _inner_name(outer: str, key: str) -> str:
-    """All that lies inside a secret setting is secret."""
+    """The name by which to judge a nested value's privacy. All inside a secret one is secret."""
     return outer if is_withheld(public_text(outer, "x")) else key
 
 
@@ -156,7 +156,7 @@ def _alternatives(hint: Any) -> list[Any]:
 
 
 def _readings(value: object, hint: Any) -> Iterator[object]:
-    """What a value may mean, the likeliest first."""
+    """Yield the possible interpretations of a value, the likeliest first."""
     if not isinstance(value, str):
         yield _describe(value) if hasattr(value, "tolist") else value
         if isinstance(value, int | float | PurePath):

@@ -1,4 +1,4 @@
-"""Where a call's time goes. Backends mark the end of each stage, which is free unless recording."""
+"""Times the stages of a call. Backends mark each stage's end, which is free unless recording."""
 
 import time
 from collections import defaultdict
@@ -17,7 +17,7 @@ def lap(stage: str) -> None:
 
 @contextmanager
 def recording(synchronize: Callable[[], None] = lambda: None) -> Iterator[dict[str, float]]:
-    """Collect the seconds of each stage."""
+    """Record the laps made inside this block, and yield the seconds by stage."""
     seconds: dict[str, float] = defaultdict(float)
     last = time.perf_counter()
 

@@ -18,7 +18,7 @@ from dcabench.core.records import Record
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A value and its 95% interval, which takes two processes or more."""
+    """A value and its 95% interval. There is no interval from a single process."""
 
     value: float
     low: float | None = None
@@ -31,12 +31,12 @@ class Estimate:
 
 
 def documents(record: Record) -> int:
-    """The documents in one pass."""
+    """The number of documents in one pass."""
     return sum(call.documents for call in record.calls)
 
 
 def samples_per_doc(record: Record) -> list[list[float]]:
-    """Seconds per document, [process][sample]. What a failed point left behind does not count."""
+    """Seconds per document, [process][sample]. Empty for a failed point."""
     count = documents(record)
     if record.status != "ok" or not count:
         return []
@@ -61,13 +61,19 @@ def _by_process(record: Record) -> list[tuple[str | None, float]]:
 
 
 def _trimmed(samples: Sequence[float]) -> float:
-    """The geometric mean without the extremes. Two medians could come from different rounds."""
+    """The geometric mean of the samples, without the extremes.
+
+    Pairs do not use the median, since two points' medians could come from different rounds.
+    """
     cut = max(len(samples) // 10, len(samples) > 2)
     return geometric_mean(sorted(samples)[cut : len(samples) - cut])
 
 
 def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
-    """Seconds per document, [record][set], in the sets that all share. None if too few are."""
+    """Seconds per document, [record][set], from the sets in which all the records were timed.
+
+    None if they share too few sets.
+    """
     found = [_by_process(record) for record in records]
     by_set = [dict(values) for values in found]
     shared = [name for name in by_set[0] if name and all(name in one for one in by_set)]
@@ -77,7 +83,7 @@ def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
 
 
 def time_ratio(above: Record, below: Record) -> Estimate | None:
-    """Of two points' times: set by set if they were timed together, else with Welch's interval."""
+    """The ratio of two points' times: paired by set if timed together, else by Welch's method."""
     if paired := paired_values([above, below]):
         return estimate([top / bottom for top, bottom in zip(*paired, strict=True)])
     top, bottom = process_values(above), process_values(below)
@@ -90,7 +96,7 @@ def seconds_per_doc(record: Record) -> Estimate | None:
 
 
 def seconds_per_call(record: Record) -> list[float]:
-    """Each call's own time, pooled over samples and processes as a pass's is."""
+    """The time of each call of a pass: the geometric mean of the processes' medians."""
     medians = [np.median(t.samples_s, axis=0) for t in record.timings if t.samples_s]
     if record.status != "ok" or not medians:
         return []
@@ -98,7 +104,7 @@ def seconds_per_call(record: Record) -> list[float]:
 
 
 def percentiles(seconds: Sequence[float]) -> dict[str, float]:
-    """ "p50", "p95" and "p99", each only if at least two of the calls lie beyond it."""
+    """The percentiles "p50", "p95" and "p99", each only if two or more calls lie beyond it."""
     ranks = [rank for rank in (50, 95, 99) if len(seconds) * (100 - rank) >= 200]
     return {f"p{rank}": float(np.percentile(seconds, rank)) for rank in ranks}
 

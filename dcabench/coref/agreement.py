@@ -1,4 +1,4 @@
-"""Does a backend give the reference's answer?"""
+"""Checks that a coreference backend gives the reference's answer."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ def probe_document(documents: Sequence[Document]) -> Document:
 
 
 def shaken(model: Model, seed: int = 0) -> Model:
-    """A copy with noise on every weight."""
+    """Copy a model, adding noise to every learnt weight."""
     rng = np.random.default_rng(seed)
     copy = replace(model, weights={name: value.copy() for name, value in model.weights.items()})
     for value in learnt_weights(copy).values():

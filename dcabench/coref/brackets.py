@@ -16,7 +16,7 @@ class Opening(NamedTuple):
 
 
 class Brackets(Generic[Label]):
-    """One document's. A closing bracket pairs with the latest open one of the same label.
+    """The open brackets of one document. A closing one pairs with the latest of its label.
 
     OntoGUM has a mention that opens as `(2` and closes as `3)`. So once in a document, a bracket
     may close the only open mention whatever its label, and `warning` then says so.
@@ -32,7 +32,7 @@ class Brackets(Generic[Label]):
         self.opened.setdefault(label, []).append(Opening(word, line))
 
     def close(self, label: Label, word: int, line: int) -> tuple[Label, int]:
-        """Return the opening bracket's label and word."""
+        """Close a mention, and return its opening bracket's label and word."""
         if not self.opened.get(label):
             unclosed = [other for other, ones in self.opened.items() for _ in ones]
             stray = InputError(self.path, f"'{label})' closes no open mention", line)

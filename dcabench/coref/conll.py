@@ -29,7 +29,7 @@ _SAMPLE = 200  # lines that settle a document's layout; every line is then check
 
 
 def read_conll(path: Path) -> Iterator[tuple[int, Text]]:
-    """Each document, with the line on which it begins."""
+    """Yield each document of a CoNLL file, with the number of the line on which it begins."""
     draft: _Draft | None = None
     for number, line in read_lines(path):
         content = line.strip()
@@ -57,7 +57,7 @@ def read_conll(path: Path) -> Iterator[tuple[int, Text]]:
 
 
 def write_conll(text: Text, entities: Sequence[int]) -> str:
-    """The document with these entities for its spans. Other columns stay as they were read."""
+    """Format a document as CoNLL with these entities for its spans. Other columns are kept."""
     brackets = defaultdict(list)
     for (start, stop, _), entity in zip(text.spans, entities, strict=True):
         if stop - start == 1:
@@ -157,7 +157,7 @@ class _Draft:
 
 
 def _word_column(rows: list[str], sentences: list[int]) -> int | None:
-    """The column after the one that counts the words, if only names and numbers come before."""
+    """Find the column of the words: it follows the one that numbers them. None if unclear."""
     if not rows:
         return _USUAL_WORD_COLUMN
     table = [_cells(row) for row in rows]
@@ -186,7 +186,7 @@ def _word_column(rows: list[str], sentences: list[int]) -> int | None:
 
 
 def _mostly(votes: list[bool]) -> bool:
-    """So that one bad line is reported as such, and does not change the layout."""
+    """Whether half or more of the votes are true, so one bad line cannot change the layout."""
     return 2 * sum(votes) >= len(votes)
 
 
@@ -199,7 +199,7 @@ def _is_label(cell: str) -> bool:
 
 
 def _is_comment(line: str) -> bool:
-    """A word or a document's name may begin with '#' too."""
+    """Whether a line is a comment. A word or a document's name may begin with '#' too."""
     if not line.lstrip().startswith("#"):
         return False
     cells = [cell.strip() for cell in _cells(line)]

@@ -42,7 +42,7 @@ class ConlluText(Text):
 
 
 def read_conllu(path: Path) -> Iterator[tuple[int, ConlluText]]:
-    """Each document, with the line on which it begins."""
+    """Yield each document of a CoNLL-U file, with the number of the line on which it begins."""
     draft, unnamed = _Draft(path, 1, []), 0
     for number, line in read_lines(path):
         content = line.strip()
@@ -70,7 +70,7 @@ def read_conllu(path: Path) -> Iterator[tuple[int, ConlluText]]:
 
 
 def write_conllu(text: ConlluText, entities: Sequence[int]) -> str:
-    """The document with these entities, whose numbers no other document of the file may use."""
+    """Format a document as CoNLL-U with these entities, numbered uniquely within the file."""
     names = [name.lower() for name in text.fields]
     closing: dict[int, str] = {}
     opening: dict[int, str] = {}

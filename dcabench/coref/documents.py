@@ -1,4 +1,4 @@
-"""Documents as they are read, and as the id arrays at which the clock starts."""
+"""Coreference documents: as text, and as the id arrays that timed calls receive."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class Text:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Document:
-    """t tokens and n mentions."""
+    """A document of t tokens and n mentions, as id arrays."""
 
     name: str
     words: Ids  # [t], into the corpus's lexicon
@@ -68,7 +68,7 @@ class Corpus:
 
 
 def in_order(spans: Iterable[Span]) -> list[Span]:
-    """By start, longer first."""
+    """Sort spans by their start, the longer first."""
     return sorted(spans, key=lambda span: (span.start, -span.stop))
 
 
@@ -94,7 +94,7 @@ def encode(texts: Sequence[Text], candidates: int) -> Corpus:
 
 
 def entities_of(choices: Ids) -> list[int]:
-    """The connected groups of the chosen links, numbered from 0 as they appear."""
+    """Turn antecedent choices into each mention's entity, numbered from 0 as they appear."""
     entities: list[int] = []
     count = 0
     for choice in choices.tolist():

@@ -142,7 +142,7 @@ def _at_least(scores: Array, count: int, bar: np.float32) -> int:
 def _cut(
     scores: Array, count: int, low: np.float32, top: np.float32, most: int
 ) -> tuple[np.float32, int]:
-    """A bar, and how many scores equal to it join those above it among the best `most`.
+    """Find a threshold for the best `most` scores, and how many scores equal to it to keep.
 
     Bisection only counts, which takes vector instructions and no sorting.
     """
@@ -183,7 +183,10 @@ def score_links(
     scores: Array,  # out: likewise
     new: Array,  # out: [n]
 ) -> int:
-    """Both passes at once, since they read the same features. Returns the first's link count."""
+    """Prune and score the links in one loop, since both read the same features.
+
+    Returns the number of links that the pruner scored.
+    """
     n, own = len(facts), np.empty(2 * HALF, np.float32)
     listed = np.empty(window + same_head, np.uint32)
     coarse, fine = np.empty(len(listed), np.float32), np.empty(len(listed), np.float32)

@@ -14,7 +14,7 @@ _NAMES_SHOWN = 3
 
 
 def warn(path: Path, problem: str, names: Sequence[object]) -> None:
-    """One line for any number of names, and none for none."""
+    """Log one warning that lists the first few `names`, unless there are none."""
     if names:
         shown = ", ".join(map(str, names[:_NAMES_SHOWN]))
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
@@ -22,7 +22,10 @@ def warn(path: Path, problem: str, names: Sequence[object]) -> None:
 
 
 def visible_files(root: Path) -> list[Path]:
-    """Follows links, and enters each folder once: by its own name if it has one under `root`."""
+    """List the files under `root` that are not hidden, following symbolic links.
+
+    Each folder is entered once, by its real name if it has one under `root`.
+    """
     files, broken, repeated = [], [], []
     waiting, seen = deque([root]), set(root.resolve().parents)
     while waiting:

@@ -15,12 +15,12 @@ _CONLLU_ROW = re.compile(r"[0-9][0-9.-]*(?:(?:\t| {2,}+)\S++(?: \S++)*+){9}")
 
 
 def read_texts(path: Path) -> Iterator[tuple[int, Text]]:
-    """Each document, with the line on which it begins."""
+    """Yield each document of a CoNLL or CoNLL-U file, with the line on which it begins."""
     return read_conllu(path) if _is_conllu(path) else read_conll(path)
 
 
 def write_texts(texts: Sequence[Text], entities: Sequence[Sequence[int]]) -> str:
-    """One file. Each document's entities are numbered from 0."""
+    """Format documents and their predicted entities, each numbered from 0, as one file."""
     if len({isinstance(text, ConlluText) for text in texts}) > 1:
         raise UsageError("--predictions is one file, but the split has both CoNLL and CoNLL-U")
     written, used = [], 0
@@ -37,7 +37,7 @@ def write_texts(texts: Sequence[Text], entities: Sequence[Sequence[int]]) -> str
 
 
 def _is_conllu(path: Path) -> bool:
-    """By content first, since CoNLL-U files are often named .conll too."""
+    """Whether a file is CoNLL-U. Content counts first, since many such files are named .conll."""
     for _, line in read_lines(path):
         content = line.strip()
         if MARKER.match(content):

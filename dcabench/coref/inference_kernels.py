@@ -81,7 +81,7 @@ def _update(old: np.float32, new: np.float32, damped: bool) -> np.float32:
 
 @helper
 def _normalise(products: Array, beliefs: Array) -> bool:
-    """Both are [m, k, n]. False if a product came near to underflow."""
+    """Normalise `products` into `beliefs`, both [m, k, n]. Return False near underflow."""
     m, k, n = products.shape
     scales, small = np.empty(n), 0
     for p in range(m):
@@ -102,7 +102,7 @@ def _normalise(products: Array, beliefs: Array) -> bool:
 
 @helper
 def _multiply_logs(phi: Array, ends: Array, messages: Array, products: Array) -> None:
-    """The slow way to the products, for a mention that very many others pull apart."""
+    """Recompute the products of messages through logarithms: slower, but safe from underflow."""
     m, k, n = phi.shape
     for p in range(m):
         for x in range(k):
@@ -140,7 +140,7 @@ def propagate(
     beliefs: Array,  # [m, k, n]
     products: Array,  # likewise, before normalising
 ) -> None:
-    """The reference's updates without its logarithms: products are taken in float64 instead."""
+    """Run the reference's belief propagation, with float64 products in place of logarithms."""
     (m, k, n), blocks = phi.shape, len(messages)
     # The links that pad the last block have no weight, so they send mention 0 nothing but ones.
     for link in range(offsets[n], blocks * BLOCK):

@@ -1,4 +1,4 @@
-"""Where each feature's weights lie. Both backends read the same table.
+"""The layout of the table of feature weights, which both backends read.
 
 A feature is a row. A column says what it is joined with: for a link nothing, the mention's class,
 or both classes; for NEW nothing, or the mention's class.

@@ -85,7 +85,7 @@ def supervision(gold: Tensor, antecedents: Tensor, training: Training) -> tuple[
 
 
 def adagrad(weights: Tensor, gradient: Tensor, squares: Tensor, training: Training) -> None:
-    """One step down the gradient, then soft thresholding. Changes `weights` and `squares`."""
+    """Take one AdaGrad step with L1 soft thresholding. Changes `weights` and `squares`."""
     rates = training.rate / (1 + squares.addcmul_(gradient, gradient).sqrt())
     weights.addcmul_(rates, gradient, value=-1)
     limits = rates.mul_(training.l1)

@@ -51,7 +51,7 @@ _PLACES = (
 
 
 class Lexicon(NamedTuple):
-    """Every field is indexed by word id."""
+    """Attributes of words, as arrays indexed by word id."""
 
     family: Bytes  # a pronoun's class; NOMINAL for other words
     cuts: Bytes  # the head comes before this word
@@ -69,7 +69,7 @@ def normalise(word: str) -> str:
 
 
 def make_lexicon(words: Sequence[str]) -> Lexicon:
-    """`words` are normalised and distinct."""
+    """Look up the attributes of `words`, which must be normalised and distinct."""
 
     def listed(lists: dict[str, int], otherwise: int = 0) -> Bytes:
         values = {word: value for text, value in lists.items() for word in text.split()}

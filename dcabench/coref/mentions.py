@@ -21,7 +21,7 @@ from dcabench.coref.lexicon import PRONOUN_TRAITS, Lexicon
 
 
 class Mentions(NamedTuple):
-    """Every field but the last has one row for each mention."""
+    """Attributes of a document's mentions. Every field but the last has a row for each mention."""
 
     slots: Indices  # [n, 4]: the head, the first word, the word before and the word after
     classes: Indices
@@ -67,9 +67,8 @@ def describe(document: Document, lexicon: Lexicon) -> Mentions:
     seen: dict[bytes, int] = {}
     spans = zip(starts.tolist(), stops.tolist(), strict=True)
     strings = [seen.setdefault(words[start:stop].tobytes(), len(seen)) for start, stop in spans]
-    quotes = np.append(
-        CLOSING, lexicon.quote[words]
-    )  # shifted, so that a mention's own is left out
+    # Shifted by one, so that a quotation mark that starts a mention is left out.
+    quotes = np.append(CLOSING, lexicon.quote[words])
     fields = (
         np.stack([heads, words[starts], before, after], axis=1),
         classes,
@@ -86,7 +85,7 @@ def describe(document: Document, lexicon: Lexicon) -> Mentions:
 
 
 def _quoted(quotes: Indices) -> Indices:
-    """Curly marks open and close; each straight mark since the last of them flips the state."""
+    """Whether each token is in quotes. Curly marks open and close; straight ones toggle."""
     curly = (quotes == OPENING) | (quotes == CLOSING)
     last = np.maximum.accumulate(np.where(curly, np.arange(len(quotes)), 0))
     flips = np.cumsum(quotes == STRAIGHT)

@@ -1,4 +1,4 @@
-"""The three methods, as the harness sees them."""
+"""The three coreference methods: pairwise, centralized and decentralized."""
 
 import pkgutil
 from typing import Any, ClassVar
@@ -56,11 +56,14 @@ class CoreferenceMethod(Method[Corpus]):
         return links
 
     def link_bytes(self, settings: Any, tuned: bool) -> int:
-        """What inference needs for each link."""
+        """The bytes that inference needs for each link."""
         return 0
 
     def build(self, data: Corpus, settings: PairwiseSettings, seed: int) -> Model:
-        """The tables are random, since ties would flatter a timing. Training starts from zero."""
+        """Return a model with random weights, since tied scores would flatter a timing.
+
+        Training starts from zero instead.
+        """
         vocabulary = choose_vocabulary(data, settings.vocabulary, settings.least_count)
         weights = {"vocabulary": vocabulary, "trained": np.zeros(1, np.float32)}
         rng, rows = np.random.default_rng(seed), used_rows(vocabulary)
@@ -91,7 +94,7 @@ class CoreferenceMethod(Method[Corpus]):
         return Tally(np.array(counts, np.float64), metrics)
 
     def flops(self, model: Model, data: Corpus) -> float:
-        """What survives pruning depends on the weights, so this prunes every document."""
+        """Count the operations. This prunes every document, since the links left vary by weights."""
         tuned, total = (
             self.backends[TUNED].resolve()(model, data.lexicon, Runtime(backend=TUNED)),
             0,
@@ -120,12 +123,14 @@ class CoreferenceMethod(Method[Corpus]):
         return learner
 
     def fingerprint(self, data: Corpus) -> list[float]:
-        """A checkpoint carries its own vocabulary, so it suits any workload."""
+        """Only the feature layout's version: a checkpoint has its own vocabulary, so suits any
+        data.
+        """
         return [RECIPE]
 
 
 class Pairwise(CoreferenceMethod):
-    """BASIC: every mention takes its best antecedent, whatever the others do."""
+    """The paper's BASIC model: every mention takes its best antecedent, independently."""
 
     role, title, colour = "not collective", "Pairwise", "#56B4E9"
     settings = PairwiseSettings

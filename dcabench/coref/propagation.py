@@ -16,7 +16,7 @@ FLOOR = 1e-30
 def propagate(
     scores: Tensor, antecedents: Tensor, log_phi: Tensor, rounds: int, damped: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Beliefs about antecedents [n, 1 + c] and about properties [m, k, n].
+    """Run belief propagation; return beliefs in antecedents [n, 1 + c] and properties [m, k, n].
 
     A choice whose score is -inf is not in the graph.
     """

@@ -14,7 +14,7 @@ _ORACLE_PEAK = 3.5
 
 
 def evidence(settings: CentralizedSettings, document: Document, traits: NDArray[Any]) -> Floats:
-    """A distribution over the values: [n, m, k]."""
+    """Each mention's distribution over each property's values: [n, m, k]."""
     if settings.evidence == "oracle":
         return _oracle(document, settings.properties, settings.k)
     return _LINGUISTIC.take(traits[:, : settings.properties], axis=0)
@@ -30,7 +30,7 @@ def likeliest(
 
 
 def _oracle(document: Document, m: int, k: int) -> Floats:
-    """Leaks the gold labels: each entity draws values, and its mentions see them through noise."""
+    """Draw evidence from the gold labels: each entity gets values, seen by mentions with noise."""
     n, rng = document.mentions, np.random.default_rng(zlib.crc32(document.name.encode()))
     values = rng.integers(k, size=(n, m))[document.gold]
     draws = rng.standard_exponential((n, m, k), np.float32)  # normalised gammas are a Dirichlet

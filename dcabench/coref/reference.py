@@ -1,4 +1,4 @@
-"""The three models in eager PyTorch. They train, and they judge the tuned backends."""
+"""The three models in eager PyTorch, used to train and to check the tuned backends."""
 
 import math
 from abc import abstractmethod
@@ -29,16 +29,16 @@ class Reference(Resolver):
         self._word_rows = self.tensor(self.word_rows).long()
 
     def observe(self, document: Document, mentions: Mentions) -> Any:
-        """What the method knows of the mentions' properties."""
+        """Return the method's evidence about the mentions' properties, if it uses any."""
         return None
 
     @abstractmethod
     def infer(self, scores: Tensor, graph: Graph, observed: Any) -> Tensor:
-        """From link scores to the values whose largest decides: [n, 1 + c]."""
+        """Turn link scores into final values, of which each mention takes the largest: [n, 1 + c]."""
 
     @abstractmethod
     def loss(self, scores: Tensor, correct: Tensor, graph: Graph, observed: Any) -> Tensor:
-        """Its gradient is that of log Z(all choices) - log Z(`correct` choices)."""
+        """Return a loss with the gradient of log Z(all choices) - log Z(`correct` choices)."""
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -75,7 +75,7 @@ class Reference(Resolver):
 
 
 def mention_loss(scores: Tensor, correct: Tensor) -> Tensor:
-    """The loss where every mention chooses by itself."""
+    """The log loss of a model in which every mention chooses independently."""
     return (scores.logsumexp(dim=1) - scores.where(correct, -torch.inf).logsumexp(dim=1)).sum()
 
 
@@ -95,7 +95,7 @@ class CentralizedReference(Reference):
         return self._commit(scores, graph, observed, self._shares(graph, observed))[0]
 
     def loss(self, scores: Tensor, correct: Tensor, graph: Graph, observed: Tensor) -> Tensor:
-        """On the entities that these scores, which include the costs, build."""
+        """The mentions' log loss, given the entities that these cost-augmented scores build."""
         shares = self._shares(graph, observed)
         with torch.no_grad():
             buckets = self._commit(scores, graph, observed, shares)[1]
@@ -111,7 +111,7 @@ class CentralizedReference(Reference):
     def _commit(
         self, scores: Tensor, graph: Graph, values: Tensor, shares: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The final scores [n, 1 + c], and the buckets behind them [n, m, 1 + c]."""
+        """Link left to right; return final scores [n, 1 + c] and their buckets [n, m, 1 + c]."""
         (n, m), linked = values.shape, graph.antecedents >= 0
         own = (values[..., None] == torch.arange(self.settings.k, device=self.device)).long()
         counts = own.clone()  # [n, m, k], by entity, which its first mention names
@@ -145,7 +145,7 @@ class DecentralizedReference(Reference):
         return self._beliefs(scores, graph, self._log_phi(observed))[0]
 
     def loss(self, scores: Tensor, correct: Tensor, graph: Graph, observed: Tensor) -> Tensor:
-        """The gradient of log Z is the beliefs. The value is that of the marginals' log loss."""
+        """The marginals' log loss in value, with the gradient of log Z taken from the beliefs."""
         log_phi = self._log_phi(observed)
         with torch.no_grad():
             a, p = self._beliefs(scores, graph, log_phi)

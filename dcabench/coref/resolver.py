@@ -17,7 +17,7 @@ _GRID = np.float32(2**14)
 
 
 class Explanation(NamedTuple):
-    """A document's L surviving links, by mention and nearest first, and what decided among them."""
+    """A document's choices, and the scores of its L unpruned links, by mention, nearest first."""
 
     choices: Ids  # [n]
     owners: Ids  # [L]
@@ -35,11 +35,11 @@ class Resolver(ABC):
 
     @abstractmethod
     def resolve(self, document: Document) -> Ids:
-        """Each mention's antecedent, or NEW. The document has mentions."""
+        """Return each mention's antecedent, or NEW. The document has at least one mention."""
 
     @abstractmethod
     def explain(self, document: Document) -> Explanation:
-        """`resolve`, with the numbers behind it."""
+        """Resolve a document, and return the scores behind the choices too."""
 
     def window(self, document: Document) -> int:
         return min(max(int(self.settings.window), document.candidates), document.mentions - 1)
@@ -56,7 +56,7 @@ def sees_gold(settings: object) -> bool:
 
 
 def learnt_weights(model: Model) -> Weights:
-    """Those that training changes, without the rows of unused places in the vocabulary."""
+    """The weights that training changes, without the rows of unused places in the vocabulary."""
     rows = used_rows(model.weights["vocabulary"])
     return {
         name: value[:rows] if name in TABLES else value
@@ -66,7 +66,7 @@ def learnt_weights(model: Model) -> Weights:
 
 
 def rounded_weights(model: Model) -> Weights:
-    """Multiples of 2^-14, whose float32 sums are exact in any order while they stay below 1024.
+    """Round the weights to multiples of 2^-14, so float32 sums below 1024 are exact in any order.
 
     Pruning and commitments are discontinuous, so no backend may break a near tie in its own way.
     """

@@ -14,7 +14,9 @@ MEASURES = ("muc", "b_cubed", "ceaf_e")
 
 
 def count(key: Mapping[Mention, int], response: Mapping[Mention, int]) -> list[float]:
-    """One document, from each mention's entity. The two sides may have different mentions.
+    """Count one document's scores from each mention's entity in the key and in the response.
+
+    The two may have different mentions.
 
     For each measure: recall's numerator and denominator, then precision's.
     """
@@ -33,7 +35,7 @@ def count(key: Mapping[Mention, int], response: Mapping[Mention, int]) -> list[f
 
 
 def metrics(sums: Doubles) -> dict[str, Doubles]:
-    """From `count` summed over documents, [..., 12]. 0/0 is 0."""
+    """Compute recall, precision and F1 from `count` summed over documents, [..., 12]. 0/0 is 0."""
     found = {}
     for place, measure in enumerate(MEASURES):
         recall, precision = (
@@ -49,7 +51,7 @@ def _ratio(above: Doubles, below: Doubles) -> Doubles:
 
 
 def _best_alignment(similarity: Mapping[tuple[int, int], float]) -> float:
-    """The greatest total over one-to-one pairings. Sparse, for documents of many entities."""
+    """The greatest total similarity of a one-to-one pairing. Sparse, to suit many entities."""
     from scipy.sparse import csgraph, csr_array, eye_array, hstack
 
     if not similarity:

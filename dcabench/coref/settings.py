@@ -1,4 +1,4 @@
-"""What `--set` may change."""
+"""The coreference methods' settings, which `--set` changes."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -50,9 +50,8 @@ class DecentralizedSettings(CentralizedSettings):
 class Training(Schedule):
     epochs: Count = 10  # of both passes together
     checks_per_epoch: Count = 1
-    pruner_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = (
-        0.5  # of the updates; they come first
-    )
+    # The share of the updates, at the start, that train the pruner.
+    pruner_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.5
     rate: Annotated[float, msgspec.Meta(gt=0, le=1e3)] = 0.1
     l1: Amount = 0.001
     false_link_cost: Amount = 1.0  # for linking a mention that should be NEW

@@ -32,7 +32,7 @@ def split_name(given: str) -> str:
 
 
 def find_splits(path: Path, files: Sequence[Path], entries: list[Entry]) -> dict[str, list[Entry]]:
-    """`files` is everything under `path`, if that is a folder."""
+    """Assign the documents to splits. `files` is everything under `path`, if that is a folder."""
     listings = [one for one in files if one.name.lower() == "split.json"]
     if len(listings := [one for one in listings if one.parent == path] or listings) > 1:
         raise InputError(path, f"holds {len(listings)} files named split.json; name one's folder")
@@ -60,7 +60,7 @@ def find_splits(path: Path, files: Sequence[Path], entries: list[Entry]) -> dict
 
 
 def _by_path(root: Path, entries: list[Entry]) -> dict[Entry, str]:
-    """From names like `train/` and `train.conll`, or else like `en_train.conll`."""
+    """Assign splits by paths like `train/` and `train.conll`, or else like `en_train.conll`."""
     whole, partly = {}, {}
     for entry in entries:
         *folders, file = parts = entry.file.relative_to(root.absolute()).parts
@@ -81,7 +81,7 @@ def _splits_among(words: Iterable[str]) -> set[str]:
 
 
 def _by_markdown(root: Path, entries: list[Entry]) -> dict[Entry, str]:
-    """GUM's splits.md: a heading for each split, over a list of its documents."""
+    """Assign splits by GUM's splits.md, which lists each split's documents under a heading."""
     present = {_composed(entry.name) for entry in entries}
     for folder in [root, *root.resolve().parents[:_LEVELS_UP]]:
         if not (listing := folder / "splits.md").is_file():
@@ -114,7 +114,7 @@ def _read_json(listing: Path) -> dict[str, list[str]]:
 def _place(
     listing: Path, listed: Mapping[str, list[str]], entries: list[Entry]
 ) -> dict[Entry, str]:
-    """A name stands for all the parts of a document, or else for a file's documents."""
+    """Assign splits by lists of names. A name is a document's (all its parts), or else a file's."""
     documents: dict[str, list[Entry]] = {}
     files: dict[str, list[Entry]] = {}
     for entry in entries:

@@ -109,7 +109,7 @@ class _Story:
         self.words.append(".")
 
     def _word(self) -> str:
-        """By Zipf's law."""
+        """Draw a word by Zipf's law."""
         return _WORDS[int(len(_WORDS) ** self.rng.random()) - 1]
 
     def _recent(self) -> _Entity:

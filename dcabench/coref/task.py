@@ -1,4 +1,4 @@
-"""Coreference, as the harness sees it."""
+"""The coreference task: its workloads, predictions file and checks."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The compiled backends. Each folds its weights once, on loading."""
+"""The compiled coreference backends. Each sums weights that fire together once, on loading."""
 
 import math
 from abc import abstractmethod
@@ -50,7 +50,7 @@ class Tuned(Resolver):
         """Fill `choices`, and leave the values that decided them in the graph's scores."""
 
     def graph(self, document: Document) -> Graph:
-        """Valid until the next call."""
+        """Prune and score a document's links. The result is valid until the next call."""
         n, words, scratch = document.mentions, document.words, self.scratch
         facts, sketches = scratch("facts", np.uint32, n, FACTS), np.empty(n, np.uint64)
         traits, classes = np.empty((n, layout.TRAITS), np.uint8), np.empty(n, np.uint8)
@@ -77,7 +77,7 @@ class Tuned(Resolver):
         return Explanation(choices, owners, antecedents, graph.scores.copy(), graph.new)
 
     def __call__(self, documents: Sequence[Document]) -> list[Ids]:
-        """Threads share out a batch's documents; one document is too little work to split."""
+        """Resolve a batch. Threads take whole documents, since one is too little work to split."""
         if self._team.threads > 1 and len(documents) > 1:
             return self._team.map(self.answer, documents)
         return super().__call__(documents)

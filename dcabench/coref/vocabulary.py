@@ -15,7 +15,7 @@ _HALF = 1 << 24
 
 
 def choose_vocabulary(data: Corpus, size: int, least_count: int) -> Floats:
-    """The words that fill a mention's slots most often: [size, 2]."""
+    """Choose the words that are most often a mention's head, first word or neighbour: [size, 2]."""
     keys = data.lexicon.keys
     counts = np.zeros(len(keys), np.int64)
     for document in data.documents:
@@ -28,12 +28,12 @@ def choose_vocabulary(data: Corpus, size: int, least_count: int) -> Floats:
 
 
 def used_rows(vocabulary: Floats) -> int:
-    """No feature reaches the rows of a table after these."""
+    """The number of rows of a weight table that this vocabulary uses."""
     return rows_for(len(_keys(vocabulary)))
 
 
 def word_rows(vocabulary: Floats, lexicon: Lexicon) -> Ids:
-    """The first row of each word of the lexicon."""
+    """Each word's first row in the weight table."""
     places = {key: place for place, key in enumerate(_keys(vocabulary), 1)}
     found = np.array([places.get(key, 0) for key in lexicon.keys.tolist()])
     return np.asarray(WORDS + 2 * SLOTS * found, np.int32)

@@ -55,7 +55,7 @@ class ConllWorkload:
 
 
 def open_conll(path: Path) -> ConllWorkload:
-    """Reads every file, so that a fault shows now and not in a worker."""
+    """Open a file or folder as a workload. Reads every file, so faults show before workers start."""
     entries: dict[tuple[str, str], Entry] = {}
     digests = {}
     visible = visible_files(path) if path.is_dir() else []
@@ -113,7 +113,7 @@ def _join(texts: Sequence[Text]) -> Text:
 
 
 def _cut(text: Text, size: int) -> Iterator[Text]:
-    """Pieces of exactly `size` mentions, each in whole sentences."""
+    """Cut a text into documents of exactly `size` mentions, each in whole sentences."""
     sentences = text.sentences
     for number in range(len(text.spans) // size):
         spans = text.spans[number * size : (number + 1) * size]

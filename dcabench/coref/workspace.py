@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class Workspace(threading.local):
-    """Each thread has its own. No call reads what an earlier one wrote."""
+    """Named scratch buffers, separate for each thread. No call reads what an earlier one wrote."""
 
     def __init__(self) -> None:
         self.buffers: dict[str, NDArray[Any]] = {}

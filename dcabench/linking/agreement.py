@@ -1,4 +1,4 @@
-"""Does a backend give the reference's answer?
+"""Checks that a linker's backend gives the reference's answer.
 
 Top-k cuts and DCA's commitments are discontinuous, so rounding alone can change scores by far more
 than any tolerance. When scores differ, the reference runs again with its inputs nudged both ways,

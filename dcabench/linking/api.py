@@ -1,4 +1,4 @@
-"""All that a plug-in sees. `dcabench` gives these names too. It imports no torch."""
+"""The names that plug-ins use, which `dcabench` exports too. This module imports no torch."""
 
 from dcabench.core.interfaces import Backend, Model, Runtime, Schedule
 from dcabench.core.stages import lap

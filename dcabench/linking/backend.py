@@ -1,4 +1,4 @@
-"""What a linker's backend implements."""
+"""`LinkerBackend`, the base class of a linker's implementations, and the `Prediction` it gives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class LinkerBackend(ABC):
         """Link a document that has mentions, every one of them with candidates."""
 
     def affinity(self, document: Document, words: Ragged) -> Floats:
-        """What pruning ranks by; see `arrangement.Affinity`."""
+        """Dot product of each candidate with the sum of its mention's `words`, for pruning: [s]."""
         sums = np.zeros((document.mentions, self.kb.width))
         np.add.at(sums, words.owners(), self.kb.word_vectors[words.ids])
         entities = self.kb.entity_vectors[document.candidates.ids]  # [s, d]
@@ -40,14 +40,17 @@ class LinkerBackend(ABC):
         return fit
 
     def pieces(self, document: Document) -> list[Piece]:
-        """What `infer` gets to see. A mention without candidates takes no part in any score."""
+        """Prune, order and split a document, by the settings, into the parts that `infer` links.
+
+        Mentions without candidates are left out, and affect no score.
+        """
         n = document.mentions
         if n and not self._arrangement.rearranges and document.candidates.lengths.all():
             return [Piece(document, np.arange(n), np.arange(document.total_candidates))]
         return arrange(document, self._arrangement, self.affinity)
 
     def link(self, document: Document) -> Prediction:
-        """Link any document."""
+        """Link any document: call `infer` on each of its `pieces`, and join the results."""
         pieces = self.pieces(document)
         return assemble(
             document, pieces, [realised(self.infer(piece.document)) for piece in pieces]
@@ -58,7 +61,7 @@ class LinkerBackend(ABC):
 
 
 def realised(answer: Any) -> Any:
-    """A Prediction gets real arrays, since a lazy one may not have done its work yet."""
+    """Turn a Prediction's fields into NumPy arrays, which forces any lazy work to be done."""
     if isinstance(answer, Prediction) and not (
         type(answer.choices) is np.ndarray and type(answer.scores) is np.ndarray
     ):
@@ -69,7 +72,7 @@ def realised(answer: Any) -> Any:
 def assemble(
     document: Document, pieces: Sequence[Piece], predictions: Sequence[Prediction]
 ) -> Prediction:
-    """The whole document's prediction, from those of its pieces."""
+    """Join the predictions for a document's pieces into one for the whole document."""
     if len(pieces) == 1 and pieces[0].document is document:
         return predictions[0]
     choices = np.full(document.mentions, NO_CHOICE, np.int32)

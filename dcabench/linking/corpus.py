@@ -13,15 +13,15 @@ from dcabench.linking.features.made_up_text import MadeUpText
 
 
 class Text(Protocol):
-    """Each part is read when first asked for, so a method pays only for those that it uses."""
+    """A corpus's text, entities and vocabulary. Each is read only when first asked for."""
 
     @property
     def labelled(self) -> Sequence[Labelled]:
-        """One for each of the corpus's documents."""
+        """The text and gold labels of each of the corpus's documents."""
 
     @property
     def training(self) -> Sequence[Labelled]:
-        """The whole training split, or nothing."""
+        """The whole training split, which is empty if the workload has none."""
 
     @property
     def entities(self) -> Mapping[str, Entity]: ...
@@ -31,7 +31,7 @@ class Text(Protocol):
 
     @property
     def entity_vocabulary(self) -> Vocabulary:
-        """Without words, for a linker that reads only candidates."""
+        """The vocabulary of entities alone, for a linker that reads no words."""
 
 
 @dataclass(frozen=True)

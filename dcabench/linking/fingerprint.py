@@ -17,7 +17,7 @@ _CHECKSUM_SLACK, _ROW_SLACK = 0.01, 1e-3
 
 
 def fingerprint(kb: KnowledgeBase) -> list[float]:
-    """Each table's shape and checksum, and then a few numbers from each of a few rows."""
+    """Summarise the vector tables: each one's shape and checksum, and a few projected rows."""
     tables = _tables(kb)
     numbers = [one for table in tables for one in (*table.shape, _checksum(table))]
     for table in tables:

@@ -1,4 +1,4 @@
-"""A linker of id arrays on text: tokenising, look-ups and naming the answers are in its call."""
+"""Runs a linker of id arrays on text, with tokenising and id look-ups inside the timed call."""
 
 from collections.abc import Sequence
 

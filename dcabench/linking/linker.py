@@ -40,14 +40,14 @@ _CHECKED_WINDOWS = 4
 class Linker(Method[Corpus]):
     task = "linking"
     learner_class: ClassVar[str] = "dcabench.linking.nn.learner:LinkerLearner"
-    conformance_model: ClassVar[str | None] = None  # the `model` of the cases that apply to it
+    conformance_model: ClassVar[str | None] = None  # the `model` of its conformance cases
     conformance_settings: ClassVar[dict[str, Any]] = {}  # what those cases assume and do not say
 
     @abstractmethod
     def initial_weights(self, settings: Any, width: int, rng: np.random.Generator) -> Weights: ...
 
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int | None:
-        """The operations needed for one piece; see `LinkerBackend.pieces`."""
+        """Count the operations for one of a document's `LinkerBackend.pieces`, or None."""
         return None
 
     def memory_estimate(
@@ -59,7 +59,7 @@ class Linker(Method[Corpus]):
         return None if floats is None else 4 * floats
 
     def working_floats(self, settings: Any, n: int, c: int, runtime: Runtime) -> int | None:
-        """The peak count of 4-byte numbers for a piece; see `footprint`."""
+        """Estimate the peak count of 4-byte numbers for n mentions of c candidates, or None."""
         return None
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
@@ -69,15 +69,15 @@ class Linker(Method[Corpus]):
 
     @property
     def _loads_itself(self) -> bool:
-        """A plug-in may override `load` to make its backend, which then serves every purpose."""
+        """Whether a subclass overrides `load`, which is then the only way to make its backend."""
         return type(self).load is not Linker.load
 
     def reads_words(self, settings: Any) -> bool:
-        """Whether it reads contexts or windows. If not, text is not cut into words for it."""
+        """Whether the linker reads context words. If not, text is not split into words for it."""
         return not on_encoder(settings) or settings.prune is not None
 
     def reads_vectors(self, settings: Any) -> bool:
-        """Whether it needs the workload's word and entity vectors."""
+        """Whether the linker needs the workload's word and entity vectors."""
         return self.training is not None
 
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
@@ -102,7 +102,7 @@ class Linker(Method[Corpus]):
         return FromText(backend, vocabulary, Reader(model, text, runtime) if encoder else None)
 
     def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
-        """What reads id arrays, whatever the input."""
+        """Return the backend that links id arrays, even when the timed input is text."""
         if self._loads_itself:
             return cast(LinkerBackend, self.load(model, data, runtime))
         return self._new_backend(model, data, runtime)
@@ -189,14 +189,17 @@ class Linker(Method[Corpus]):
 
 
 def _check_scores(answers: Sequence[Any], data: Corpus) -> None:
-    """From text the choices have become names, and only the scores can be malformed."""
+    """Refuse scores of NaN or +inf in answers to text, whose choices are already entity ids."""
     for answer, document in zip(answers, data.documents, strict=True):
         if isinstance(answer, Links) and not (np.asarray(answer.scores) < np.inf).all():
             raise WrongAnswerError(f"a score in {document.name} is not finite")
 
 
 def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:
-    """The largest document, encoded, so that the later stages are compared on equal input."""
+    """Check the transformer, and return a corpus of only the largest document, encoded.
+
+    The later stages of two backends can then be compared on equal input.
+    """
     reader = Reader(model, data.text, runtime)
     pairs = zip(data.text.labelled, data.documents, strict=True)
     text, ids = max(pairs, key=lambda pair: pair[1].total_candidates)

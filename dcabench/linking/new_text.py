@@ -32,7 +32,7 @@ Row = dict[str, Any]  # one mention's answer, as `link` prints it
 
 
 class LoadedLinker:
-    """Call it with a text that has [[mentions]], or with a `jsonl` document as a dict."""
+    """A loaded linker. Call it with a text that has [[mentions]], or a `jsonl` document's dict."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class LoadedLinker:
         return self._link(annotated)
 
     def link_file(self, path: Path) -> Iterator[list[Row]]:
-        """A file that starts with `{` is JSON Lines. Any other is one document of plain text."""
+        """Link a file: JSON Lines if it starts with `{`, or else one document of plain text."""
         lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
         while (first := next(lines, None)) and not first[1].strip():
             blank.append(first)
@@ -107,7 +107,7 @@ class LoadedLinker:
 
 
 def _offsets(mention: Mention, document: TextDocument) -> dict[str, int]:
-    """In the units that the document came with."""
+    """A mention's start and end: in tokens if the document came as tokens, else in characters."""
     start, end = mention.start, mention.end
     if document.tokens is not None:
         start = bisect_left(document.tokens, start, key=lambda span: span[0])

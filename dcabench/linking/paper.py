@@ -68,7 +68,10 @@ CLAIMS = Claims(
 
 
 def dca_experiment(variant: str, limits: tuple[int, ...] = ()) -> Experiment:
-    """DCA-SL, from which DCA-RL goes on gently. Both are also scored with these history limits."""
+    """Define a DCA-SL training, and a short DCA-RL training that starts from its weights.
+
+    Both are also scored with each history limit in `limits`.
+    """
     supervised = Experiment(
         system=_SL,
         method="dca",

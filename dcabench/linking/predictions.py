@@ -21,7 +21,7 @@ class _Line(msgspec.Struct, kw_only=True):
 
 
 def encode_predictions(documents: Sequence[Labelled], answers: Sequence[Answer]) -> bytes:
-    """JSON Lines, a mention a line."""
+    """Encode the answers as JSON Lines, one line for each mention."""
     pairs = zip(documents, answers, strict=True)
     return msgspec.json.Encoder().encode_lines(line for pair in pairs for line in _lines(*pair))
 

@@ -12,7 +12,7 @@ from dcabench.linking.data.annotations import Labelled
 
 
 def tally(documents: Sequence[Labelled], answers: Sequence[Answer]) -> Tally:
-    """Only mentions with a gold entity count, whether or not it is among their candidates."""
+    """Count answers for scoring. Every mention with a gold entity counts, candidate or not."""
     pairs = zip(documents, answers, strict=True)
     counts = [_counts(one, as_links(answer, one.document)) for one, answer in pairs]
     return Tally(np.array(counts, np.float64), _metrics)

@@ -13,11 +13,11 @@ from dcabench.linking.features.ragged import Offsets
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LinkerSettings:
-    """How a document is arranged before a model sees it. The default changes nothing."""
+    """How a document is pruned and split before a model sees it. The defaults do neither."""
 
     prune: Count | None = None  # keep this many candidates of a mention,
     prune_by_context: CountFromZero = 4  # this many of them for their fit to the context
-    piece_length: Count | None = None  # link this many mentions at a time, each piece alone
+    piece_length: Count | None = None  # link runs of this many mentions independently
 
     def decision_order(self, counts: Offsets) -> Offsets:
         """The order in which to present mentions that have these candidate counts."""
@@ -30,7 +30,7 @@ class LinkerSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderSettings:
-    """Which transformer, and how it computes."""
+    """Which pretrained transformer to use, and at what precision."""
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # a Hugging Face name, or a folder
     revision: str | None = None  # a branch, tag or commit; a checkpoint remembers its own
@@ -41,7 +41,7 @@ class EncoderSettings:
 class LocalModelSettings(EncoderSettings, LinkerSettings):
     local_model: Literal["attention", "cnn", "encoder"] = "attention"
     context_top_k: Count = 50
-    window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # pieces that the encoder reads
+    window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # subword tokens in one pass
 
     def __post_init__(self) -> None:
         if self.precision != "float32" and not on_encoder(self):  # its label would mislead

@@ -1,4 +1,4 @@
-"""Entity linking, as the harness sees it."""
+"""The entity linking task: its workloads, stages, predictions file and checks."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -23,7 +23,7 @@ from dcabench.linking.scoring import tally
 
 
 class TextLinker(Method[Corpus]):
-    """Implement `link`, and `setup` if there is anything to load."""
+    """A linker that reads text. Implement `link`, and `setup` if there is anything to load."""
 
     task = "linking"
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
@@ -50,10 +50,10 @@ class TextLinker(Method[Corpus]):
 
     @abstractmethod
     def link(self, document: TextDocument) -> Sequence[str | None]:
-        """An entity id for each mention, or None for one that has no entity. Timed."""
+        """Return an entity id for each mention, or None for one that has no entity. Timed."""
 
     def link_batch(self, documents: Sequence[TextDocument]) -> Sequence[Sequence[str | None]]:
-        """`link` for the documents of one call; see `--batch-size`."""
+        """Link the `--batch-size` documents of one call. By default, calls `link` on each."""
         return [self.link(document) for document in documents]
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
@@ -66,7 +66,7 @@ class TextLinker(Method[Corpus]):
         return [one.document for one in data.text.labelled]
 
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> Self:
-        """A copy that is set up. Calling it is what is timed."""
+        """Return a copy of the linker after its `setup`. The harness times calls to that copy."""
         linker = copy.copy(self)
         vars(linker).update(
             settings=model.settings, weights=model.weights, kb=data.text.entities, runtime=runtime
@@ -97,7 +97,7 @@ class TextLinker(Method[Corpus]):
 
 
 def _checked(answer: Any, document: TextDocument) -> Links:
-    """Reads the whole answer, so that a lazy one does its work inside the clock."""
+    """Check a linker's answer, reading all of it so that a lazy one does its work while timed."""
     if isinstance(answer, str | bytes | Mapping | set) or not hasattr(answer, "__iter__"):
         raise WrongAnswerError(f"link must return a list, not {type(answer).__name__}")
     entities = list(answer)

@@ -26,13 +26,16 @@ class Examples:
 
 
 class TrainableTextLinker(TextLinker):
-    """Implement `initial_weights` and `learn` besides `link`, which reads `self.weights`."""
+    """A TextLinker that trains. Implement `initial_weights`, `learn` and `link`.
+
+    `link` reads the weights from `self.weights`.
+    """
 
     training = Schedule
 
     @abstractmethod
     def initial_weights(self, settings: Any, rng: np.random.Generator) -> Weights:
-        """Arrays of float32 by name. Their shapes may depend on the settings alone."""
+        """Return named float32 arrays, whose shapes may depend only on the settings."""
 
     @abstractmethod
     def learn(
@@ -71,7 +74,7 @@ class _TextLearner:
         return {}
 
     def restore(self, moments: Weights) -> None:
-        """There are none."""
+        """Do nothing: this learner has no optimiser state."""
 
 
 def _copied(weights: Weights) -> Weights:

@@ -1,4 +1,4 @@
-"""What `--device` means on this machine."""
+"""Resolves `--device` to a device that works on this machine."""
 
 import sys
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +17,7 @@ class Probe(NamedTuple):
 
 
 def probe_gpu(asked: str) -> Probe:
-    """Run a kernel on it: torch also lists a card whose driver or architecture it cannot use."""
+    """Try a kernel on the GPU. torch also lists cards whose driver or architecture it cannot use."""
     import torch
 
     count, index = torch.cuda.device_count(), _index(asked)
@@ -31,7 +31,7 @@ def probe_gpu(asked: str) -> Probe:
 
 
 def find_device(asked: str, workers: "Workers | None" = None) -> tuple[str, str | None]:
-    """ "cpu" or "cuda:N", and the GPU's name. Without `workers`, this process tries the GPU."""
+    """Return "cpu" or "cuda:N", and the GPU's name. Without `workers`, this process probes it."""
     if asked == "cpu":
         return "cpu", None
     if workers is not None:

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 class Executor(Protocol):
     def describe(self) -> Manifest:
-        """The run as it would be on the measuring machine. Raises UsageError for a bad plan."""
+        """Return the run's manifest for the measuring machine. Raise UsageError for a bad plan."""
 
     def preload(self) -> dict[str, float]:
         """Get ready to measure, and return `Manifest.import_s`."""

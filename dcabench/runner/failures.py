@@ -38,7 +38,7 @@ def raised(error: BaseException) -> Failure:
 
 
 def died(exit_code: int, last_words: str, memory_ran_out: bool) -> Failure:
-    """`last_words` are faulthandler's."""
+    """Describe a worker's death from its exit code. `last_words` is faulthandler's output."""
     if exit_code >= 0:
         return Failure("error", f"the worker exited with code {exit_code}")
     if -exit_code == signal.SIGKILL and memory_ran_out:

@@ -1,4 +1,4 @@
-"""From the flags that `sweep` and `duel` share to checked options."""
+"""Turns the flags that `sweep` and `duel` share into checked options."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -46,7 +46,10 @@ def make_options(
     max_time: float | str | None = None,
     executor: str = "local",
 ) -> Options:
-    """`swept`: flags that name no size stand for the task's range of candidates, not for one."""
+    """Parse and check the flags, and fill in the task's defaults.
+
+    If no size is given, `swept` chooses the task's range of candidate counts, not its usual count.
+    """
     if isinstance(settings, str):
         settings = parse_assignments(settings)
     given = [checkpoint] if isinstance(checkpoint, str | PathLike) else checkpoint

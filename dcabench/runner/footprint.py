@@ -1,4 +1,4 @@
-"""Imports a method before anything else, to see what that takes. So it imports little itself."""
+"""Measures the memory that importing a method takes. This module must import little itself."""
 
 import gc
 import importlib

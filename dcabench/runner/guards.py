@@ -1,7 +1,7 @@
-"""Finds the methods whose times flatter them. Each finding is its kind, a colon, and particulars.
+"""Detects methods whose times are unfairly low: they use extra threads or cache documents.
 
-Other programs can only slow a method down, which proves nothing here. So each guard looks for what
-noise cannot cause, and looks a second time before it says so.
+Other programs can only slow a method down, so each guard looks for what noise cannot cause, and
+measures again before it warns. A warning is its kind, a colon, and the particulars.
 """
 
 import os
@@ -35,7 +35,7 @@ _MINOR_FAULT_S, _MAJOR_FAULT_S, _FILE_BYTE_S = 5e-6, 5e-3, 1e-9
 
 
 def extra_threads(subject: Subject, calls: Calls, usage: Usage) -> str | None:
-    """More processor time than its threads could have had while the clock ran."""
+    """Return a warning if the method used more processor time than `--threads` allows."""
     point = subject.job.point
     given = point.threads + is_cuda(point.device)  # the driver has threads of its own
     if not exceeds(usage, given):
@@ -57,14 +57,21 @@ def exceeds(usage: Usage, threads: int) -> bool:
 
 
 def may_remember(repeats: list[tuple[float, float]]) -> bool:
-    """From the seconds of calls when first made and later. The first also pays for one-offs."""
+    """Whether repeated calls were so much faster that the method may be caching documents.
+
+    `repeats` has each call's first and later seconds. The very first call also pays one-off costs,
+    so it counts only if there is no other.
+    """
     pairs = repeats[1:] or repeats
     faster = sum(first > _SUSPECT * later + _LEAST_GAIN_S for first, later in pairs)
     return 2 * faster >= len(pairs)
 
 
 def remembering_pass(job: Job) -> str | None:
-    """After a warm-up on other documents, time each of several documents twice in a row."""
+    """Return a warning if the method caches documents.
+
+    After a warm-up on other documents, each of several is timed twice in a row.
+    """
     point = replace(job.point, batch_size=1)
     subject = Subject(replace(job, point=point, selection=_alike_documents(job)))
     calls, timed = subject.load(), _cold_timer(subject)
@@ -86,7 +93,7 @@ def remembering_pass(job: Job) -> str | None:
 
 
 def _alike_documents(job: Job) -> Selection:
-    """Enough documents, and of one length, so that compiling for each shape does not count."""
+    """Select enough documents of one length, so that compiling for each shape does not count."""
     wanted = replace(job.selection, documents=_WARM_DOCUMENTS + _TRIALS)
     length = median_low(one.mentions for one in job.workload.load(job.selection).documents)
     while length:
@@ -99,7 +106,7 @@ def _alike_documents(job: Job) -> Selection:
 
 
 def _cold_timer(subject: Subject) -> Callable[[Callable[[], object]], tuple[float, float]]:
-    """Gives a call's seconds, with cold processor caches, and how many page faults may explain."""
+    """Make a timer that gives a call's seconds on cold CPU caches, and the part paging may take."""
     synchronize, filler = synchronizer(subject.job.point.device), np.ones(_FLUSH_BYTES // 8)
 
     def timed(call: Callable[[], object]) -> tuple[float, float]:
@@ -114,7 +121,7 @@ def _cold_timer(subject: Subject) -> Callable[[Callable[[], object]], tuple[floa
 
 
 def _running_clock() -> float:
-    """Stands still while this thread waits for a processor that other programs hold."""
+    """Read a clock that stops while this thread waits for a processor that others hold."""
     while True:
         waited, now = _waited_s(), time.perf_counter()
         if waited == _waited_s():

@@ -1,4 +1,4 @@
-"""What a worker may use, and how much it has used."""
+"""A worker's limits on time and memory, and its peak memory so far."""
 
 import re
 from contextlib import suppress
@@ -18,7 +18,7 @@ class Limits:
 
 
 def default_memory_limit() -> int:
-    """Most of what is free now, on the machine and in our container or Slurm job."""
+    """80% of the memory that is free now, or of the container's or Slurm job's limit if less."""
     return int(_DEFAULT_SHARE * min([psutil.virtual_memory().available, *cgroup_limits()]))
 
 
@@ -37,7 +37,7 @@ def cgroup_limits(own: Path = Path("/proc/self/cgroup"), root: Path = _CGROUPS) 
 
 
 def peak_resident_bytes(pid: int) -> int:
-    """The most that a process has held or, outside Linux, what it holds now. 0 once it is gone."""
+    """A process's peak resident bytes (its current ones outside Linux), or 0 once it is gone."""
     with suppress(OSError):
         if found := re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_bytes()):
             return int(found[1]) * 1024

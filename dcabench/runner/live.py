@@ -30,7 +30,7 @@ _WATCH_S = 0.05
 
 
 class LiveWorker:
-    """Made by `Workers.start`. `Limits.seconds` bounds each request on its own.
+    """A running worker, made by `Workers.start`. `Limits.seconds` bounds each request alone.
 
     An exception gives a Failure and leaves the worker alive. A crash or a limit ends it, and every
     later request gets the same Failure.
@@ -63,13 +63,13 @@ class LiveWorker:
         argument: Argument,
         limits: Limits = NO_LIMITS,
     ) -> Result | Failure:
-        """`function(held, argument)`. Between calls, the worker and its children are suspended."""
+        """Run `function(held, argument)` in the worker, then suspend it and its children."""
         return self._then_rest(self.ask(server.call_held, (function, argument), limits))
 
     def ask(
         self, function: Callable[[Argument], Result], argument: Argument, limits: Limits = NO_LIMITS
     ) -> Result | Failure:
-        """`function(argument)`."""
+        """Run `function(argument)` in the worker."""
         if self._ended:
             return self._ended
         request, reply, stopped = pickle.dumps((function, argument)), None, None
@@ -96,7 +96,7 @@ class LiveWorker:
         return result
 
     def _watch(self, limits: Limits) -> Failure | None:
-        """Wait for the reply. From outside, since a worker inside a kernel hears no signal."""
+        """Wait for the reply, enforcing the limits from here: a worker in a kernel hears no signal."""
         seconds = limits.seconds or math.inf
         deadline = time.monotonic() + seconds
         while not self.connection.poll(min(_WATCH_S, max(0, deadline - time.monotonic()))):
@@ -126,7 +126,7 @@ class LiveWorker:
 
 
 def _outside_group(leader: int) -> list[psutil.Process]:
-    """Its descendants that have left its process group, as a daemon does."""
+    """Find a process's descendants that have left its process group, as a daemon does."""
     strays = []
     with suppress(psutil.Error):
         for child in psutil.Process(leader).children(recursive=True):

@@ -27,7 +27,10 @@ _FEWEST_SETS, _CONFIRMING_SETS = 8, 2
 def next_set(
     records: Sequence[Record], margin: float | None, seconds: Mapping[Point, float], left_s: float
 ) -> set[Point]:
-    """The points of the ratios wider than `margin`, or than most, as far as there is time."""
+    """Choose the points to time again within `left_s`, the least certain ratios first.
+
+    A ratio qualifies if it is wider than `margin` or, without one, at least as wide as the median.
+    """
     doubts = [(doubt(_values(pair)), [one.point for one in pair]) for pair in _contests(records)]
     chosen: set[Point] = set()
     affordable = [
@@ -47,14 +50,14 @@ def next_set(
 
 
 def doubt(values: Sequence[float]) -> float:
-    """The margin, in percent, that a ratio with these values by set can be trusted to have."""
+    """A cautious margin, in percent, for a ratio that has one of these values for each set."""
     if len(values) < _FEWEST_SETS:
         return math.inf
     return max(_reach(estimate(values)), _reach(estimate(values[:-_CONFIRMING_SETS])))
 
 
 def reached(records: Sequence[Record], margin: float | None) -> str:
-    """One sentence on how narrow the intervals are."""
+    """Say in a sentence how narrow the intervals are, and whether they reach `margin`."""
     contests = list(_contests(records))
     widths = [_reach(time_ratio(*c) if len(c) > 1 else seconds_per_doc(c[0])) for c in contests]
     if not widths or math.isinf(max(widths)):
@@ -70,7 +73,7 @@ def reached(records: Sequence[Record], margin: float | None) -> str:
 
 
 def _contests(records: Sequence[Record]) -> Iterator[tuple[Record, ...]]:
-    """Each point against its reference and the first method. A size's only point stands alone."""
+    """Pair each point with its reference and with the first method. A lone point stands alone."""
     sizes = defaultdict(list)
     for record in filter(process_values, records):
         sizes[record.point.mentions, record.point.candidates].append(record)

@@ -63,7 +63,7 @@ class Bench:
             self._note(record)
 
     def measure(self, points: Sequence[Measurement], started: float) -> None:
-        """`points` come size by size, none after a larger one. `--max-time` runs from `started`."""
+        """Measure `points`, which come smallest size first. `--max-time` runs from `started`."""
         options = self._options
         deadline = started + (options.max_time or math.inf)
         # A resumed sweep goes on with the sets that it began.
@@ -139,7 +139,7 @@ class Bench:
         return None
 
     def _judge(self, one: Measurement) -> Failure | None:
-        """Outside the user's limits, since the reference's needs are not this backend's."""
+        """Check and score a point's answers, free of the user's limits: the reference runs too."""
         if one.progress.judged or not passes.needs_judging(one.job):
             return None
         found = self._run(one, passes.judge_pass)
@@ -150,7 +150,7 @@ class Bench:
         return None
 
     def _complete(self, one: Measurement) -> Failure | None:
-        """Add all that is measured only once."""
+        """Add what is measured only once for a point: its memory and its operation count."""
         memory = None if one.record.unmetered else self._memory(one)
         if isinstance(memory, Failure):
             return memory
@@ -168,7 +168,7 @@ class Bench:
         return None
 
     def _conclude(self, one: Measurement) -> None:
-        """Add all that needs every timing."""
+        """Add what needs all of a point's timings: warnings, percentiles and the matrix rate."""
         progress = one.progress
         warnings = [*quality_warnings(one.record, progress.loads), *one.record.warnings]
         remembers = self._run(one, remembering_pass) if progress.may_remember else None
@@ -209,7 +209,7 @@ class Bench:
         return self._rates[point.device] or None
 
     def _take_rate(self, point: Point) -> None:
-        """Keep the best so far: a busy moment can only lower it."""
+        """Measure the device's matrix rate, and keep the best: a busy moment can only lower it."""
         if not (cuda := point.device != "cpu"):
             self._pool.shared.preload("torch")
         rate = self._pool.shared.run(passes.rate_pass, point, cuda=cuda)
@@ -256,7 +256,7 @@ class Bench:
             self._walls.append(record)
 
     def _wall_before(self, point: Point) -> Failure | None:
-        """Why not to try this point: its series hit a limit at a size no larger on either axis."""
+        """Fail a point untried if its series hit a limit at a size no larger on either axis."""
         for record in self._walls:
             wall = record.point
             if (
@@ -271,7 +271,7 @@ class Bench:
 
 
 def _seconds(one: Measurement) -> float:
-    """What its latest worker took."""
+    """The seconds that a point's latest worker took."""
     return one.progress.needs.seconds if one.progress.needs else 0.0
 
 

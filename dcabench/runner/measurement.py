@@ -42,7 +42,7 @@ def _failed(record: Record, failure: Failure) -> Record:
 
 
 def _publishable(record: Record, series: Series) -> Record:
-    """A method's own words may repeat a path or a credential that it was given."""
+    """Remove paths and credentials from a record's messages, in which a method may repeat them."""
 
     def safe(text: str) -> str:
         for settings in (series.settings, series.training):

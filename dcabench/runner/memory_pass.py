@@ -21,7 +21,10 @@ _START_S = 10  # for a process that `load` started and did not wait for
 
 
 def memory_pass(request: tuple[Job, Imports]) -> Memory:
-    """A slow point's largest call is made only once: cold, and traced within the pass."""
+    """Measure a point's memory.
+
+    A slow point's largest call is made only once: cold, and traced within the pass.
+    """
     job, imports = request
     footprint = import_alone(imports)
     isolate_allocator()
@@ -66,7 +69,7 @@ def memory_pass(request: tuple[Job, Imports]) -> Memory:
 def _measure(
     subject: Subject, calls: Calls, ends: list[int], meter: TreeMemory
 ) -> tuple[Memory, int]:
-    """Also, how far the pass rose above where the warm-up's calls left it."""
+    """Measure a pass's memory, and also how many bytes it rose above the warmed-up level."""
     warm, device, largest = 0, subject.job.point.device, calls[subject.largest]
     trace: list[Sample] = []
     if slow := subject.job.slow:

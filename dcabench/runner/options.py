@@ -1,4 +1,4 @@
-"""What a user asks of a sweep, checked and spelled one way."""
+"""A sweep's options, checked and normalised."""
 
 import re
 import shlex
@@ -61,7 +61,7 @@ class Options:
         return len(self.candidates) * len(self.mentions or [None])
 
     def command(self, settings: Mapping[str, str]) -> str:
-        """The command that repeats this sweep, free of the user's paths. `settings` are too."""
+        """The command that repeats this sweep, without the user's paths. `settings` must have none."""
         kind, _, path = self.workload.partition(":")
         on_disk = path and kind.strip().lower() != "synthetic"  # which takes parameters instead
         flags = {
@@ -114,7 +114,7 @@ def check_device(device: str) -> None:
 
 
 def parse_list(given: object, what: str) -> list[str]:
-    """Distinct lower-case words, from "a, b", from a single value or from several."""
+    """Parse "a, b", a single value or several values into distinct lower-case words."""
     return list(dict.fromkeys(word.lower() for word in _words(given, what)))
 
 

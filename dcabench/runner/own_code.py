@@ -1,4 +1,4 @@
-"""Which code is a method's own, so that a resumed run notices when it changes."""
+"""Hashes a method's own code, so that a resumed run notices when it changes."""
 
 import ast
 import hashlib
@@ -25,7 +25,7 @@ _distributions = cache(packages_distributions)
 
 
 def package_digests(modules: Iterable[str]) -> dict[str, str]:
-    """Of these modules' top-level packages, and of all the user's own that they import."""
+    """Hash these modules' top-level packages, and all the user's own packages that they import."""
     digests: dict[str, str] = {}
     waiting = list(dict.fromkeys(module.partition(".")[0] for module in modules))
     for package in waiting:
@@ -37,7 +37,7 @@ def package_digests(modules: Iterable[str]) -> dict[str, str]:
 
 
 def script_digest(settings: Any) -> str | None:
-    """Of the scripts that the settings name, as in `run=python a.py`, and of their siblings."""
+    """Hash the scripts that settings name, as in `run=python a.py`, and their local imports."""
     values = (getattr(settings, name) for name in setting_names(type(settings)))
     files = [file for value in values for file in _scripts(str(value))]
     digest, found = hashlib.sha256(), False
@@ -64,7 +64,7 @@ def _scripts(command: str) -> Iterator[Path]:
 
 
 def _imports(file: Path) -> Iterator[str]:
-    """Top-level names, from the source: an import inside a function has not run yet."""
+    """Yield the top-level names that a file imports, even inside functions, from its source."""
     try:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):  # compiled, or not Python
@@ -81,7 +81,7 @@ def _imports(file: Path) -> Iterator[str]:
 
 
 def _is_own(name: str, importer: ModuleSpec) -> bool:
-    """Anything but an installed library, unless it was installed with the importer."""
+    """Whether a module is the user's own: not installed, or installed with its importer."""
     if name in _OURS or name in sys.stdlib_module_names or not (spec := _find(name)):
         return False
     if not _is_installed(spec):

@@ -22,7 +22,7 @@ def admit(job: Job) -> None:
 
 
 def count_flops(job: Job) -> float | None:
-    """Per document. The count is the same for every backend."""
+    """Count a method's operations per document, which are the same for every backend."""
     subject = Subject(job)
     flops = subject.method.flops(subject.model, subject.data)
     return None if flops is None else flops / len(subject.data.documents)
@@ -39,7 +39,7 @@ def needs_judging(job: Job) -> bool:
 
 
 def judge_pass(job: Job) -> dict[str, Any]:
-    """Check the answers, and score them if the weights mean anything. Gives Record fields."""
+    """Check the answers, score them if the weights mean anything, and return Record fields."""
     subject = Subject(job)
     given = subject.model, subject.data, subject.runtime
     tally = None if _is_trusted(job.point) else subject.method.check(*given)
@@ -47,7 +47,7 @@ def judge_pass(job: Job) -> dict[str, Any]:
 
 
 def judge_answers(subject: Subject, answers: Sequence[Any]) -> dict[str, Any] | None:
-    """`judge_pass` without another pass. None if the method cannot do that."""
+    """Like `judge_pass`, for answers already given. None if the method cannot review them."""
     tally = subject.method.review(subject.model, subject.data, subject.runtime, answers)
     if tally is None:
         return None
@@ -66,5 +66,5 @@ def _accuracy(job: Job, tally: Tally) -> dict[str, Any]:
 
 
 def _is_trusted(point: Point) -> bool:
-    """Our own references, which `verify` checks against the conformance cases."""
+    """Whether a point runs a bundled reference on the CPU, which `verify` already checks."""
     return is_bundled(point.method) and (point.backend, point.device) == (REFERENCE, "cpu")

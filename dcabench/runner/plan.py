@@ -1,4 +1,4 @@
-"""From options to the list of points."""
+"""Turns a sweep's options into its list of points."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from dcabench.runner.subject import Job
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
-    """Every series at every size. Only the device is left to the machine that measures."""
+    """A sweep's plan: every series at every size. The measuring machine chooses the device."""
 
     options: Options
     workload: Workload
@@ -26,7 +26,7 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """Where the plan departs from what was asked."""
+        """Messages that say where the plan departs from what was asked."""
         asked = self.options.backends
         return [
             f"{method} has only the backend {backend}, so that one is measured."
@@ -71,7 +71,7 @@ class Plan:
 
 
 def make_plan(options: Options, pool: Pool) -> Plan:
-    """Raises UsageError for whatever can be found wrong without loading the documents."""
+    """Plan a sweep. Raise UsageError for any fault that shows without loading the documents."""
     broken = {name: failure for name in options.methods if (failure := pool.try_import(name))}
     checkpoints = [load_checkpoint(path) for path in options.checkpoints]
     series, public_settings = plan_series(options, checkpoints, broken)
@@ -100,7 +100,7 @@ def make_plan(options: Options, pool: Pool) -> Plan:
 
 
 def _choose_input(options: Options, series: list[Series]) -> str:
-    """Where the clock starts. Unless asked, it is at the text as soon as one series needs that."""
+    """Choose the timed calls' input: as asked, or else text if any series needs it, or else ids."""
     if options.phase == "train":
         return IDS
     if options.input is None:

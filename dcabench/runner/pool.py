@@ -1,4 +1,4 @@
-"""Which workers serve which method."""
+"""Assigns each method to the fork server that starts its workers."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _LEAST_IMPORT_S = 120  # an import may compile, so a short --timeout does not bi
 
 
 class Pool:
-    """A plug-in has a server of its own, so nothing that its import does can reach the others."""
+    """A sweep's fork servers. Each plug-in has its own, so its imports cannot affect the others."""
 
     def __init__(self, threads: int, timeout: float | None) -> None:
         self.shared = Workers(threads)
@@ -42,11 +42,11 @@ class Pool:
         return self._alone[imports]
 
     def lenient_limits(self) -> Limits:
-        """For the harness's own checks, which the user's limits must not cut short."""
+        """Limits for the harness's own checks, which the user's limits must not cut short."""
         return Limits(seconds=self.import_limits.seconds, memory_bytes=default_memory_limit())
 
     def try_import(self, method: str) -> Failure | None:
-        """Why a plug-in cannot be imported, found out where a crash does no harm."""
+        """Import a plug-in in its server, where a crash does no harm, and return any failure."""
         if is_bundled(method):
             return None
         result = self.of(method).prepare(import_method, method, self.import_limits)

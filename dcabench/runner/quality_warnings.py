@@ -1,4 +1,4 @@
-"""When a measurement is doubtful. Each warning is its kind, a colon, and the particulars."""
+"""Warnings about doubtful measurements. Each is its kind, a colon, and the particulars."""
 
 from collections.abc import Iterator, Sequence
 

@@ -17,7 +17,7 @@ _DEFAULTS = "default settings"
 
 
 def conditions(plan: Plan) -> dict[str, str]:
-    """All that bears on a measurement, other than the machine and what names a series or size."""
+    """Collect the flags, weights and code digests that must match for a sweep to join a run."""
     options, limit = plan.options, plan.options.memory_limit
     found = {
         "--task": options.task,
@@ -48,7 +48,7 @@ def conditions(plan: Plan) -> dict[str, str]:
 
 
 def differences(old: Manifest, new: Manifest) -> list[str]:
-    """What keeps `new` from adding to `old`, each as "what: old against new"."""
+    """List the differences that keep `new` from adding to `old`, as "what: old against new"."""
     found = hardware_differences(old.machine, new.machine)
     before, now = (one.conditions | one.machine.versions for one in (old, new))
     return found + [
@@ -100,7 +100,7 @@ def reconcile(folder: Path, new: Manifest) -> Manifest:
 
 
 def _dropped_variants(old: Manifest, new: Manifest) -> list[str]:
-    """More values in `--set` extend a run. Other values are more likely a slip."""
+    """List the methods for which `--set` drops earlier values, which is probably a mistake."""
     before, now = _variants(old), _variants(new)
     return [
         f"--set for {method}: {', '.join(before[method])} against {', '.join(variants)}"

@@ -1,4 +1,4 @@
-"""Which workers may be alive at once."""
+"""Decides how many loaded workers fit in memory at once."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _CUDA_CONTEXT_BYTES = 2**30
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
-    """Of one loaded worker."""
+    """The time, memory and ports that one loaded worker needs."""
 
     seconds: float = 0  # from its start to its last turn
     held_bytes: int = 0  # that no other worker shares
@@ -29,14 +29,14 @@ class Needs:
     listens: bool = False  # on a port, which a second worker could not have too
 
     def grown(self) -> "Needs":
-        """A guess at the same series' next size."""
+        """Guess the needs of the same series at its next size."""
         return replace(
             self, peak_bytes=_GROWTH * self.peak_bytes, gpu_bytes=_GROWTH * self.gpu_bytes
         )
 
 
 def own_needs(tree: ProcessTree, device: str, remote: bool = False) -> Needs:
-    """`remote`: its service, which we cannot see, may take only one connection at a time."""
+    """Measure this worker's needs. A `remote` service may take only one connection at a time."""
     held, peak, listens = 0, 0, remote
     for pid in [os.getpid(), *tree.others()]:
         peak += peak_resident_bytes(pid)
@@ -56,7 +56,7 @@ def own_needs(tree: ProcessTree, device: str, remote: bool = False) -> Needs:
 
 
 def fit(alive: Sequence[Needs], coming: Sequence[Needs], memory_bytes: int) -> bool:
-    """Whether `coming` may join. Half of each memory stays free, for what they turn out to need."""
+    """Whether `coming` workers fit beside those `alive`, with half of each memory left spare."""
     everyone = [*alive, *coming]
     held = sum(one.held_bytes for one in everyone)
     if free := [one.gpu_free_bytes for one in alive if one.gpu_free_bytes is not None]:

@@ -1,4 +1,4 @@
-"""From methods, checkpoints and `--set` to the curves of a sweep."""
+"""Expands methods, checkpoints and `--set` values into a sweep's series, or curves."""
 
 import itertools
 import json
@@ -64,7 +64,7 @@ class Series:
         return " ".join(filter(None, [self.method, self.variant]))
 
     def device(self, chosen: str) -> str:
-        """A backend that lacks the device, which only `auto` lets through, runs on the CPU."""
+        """The device that this series runs on: `chosen`, or the CPU if its backend lacks that."""
         able = self.code is None or chosen.partition(":")[0] in self.code.devices
         return chosen if able else "cpu"
 
@@ -72,14 +72,14 @@ class Series:
         return [self.code.module(device), *self.helpers] if self.code else []
 
     def imports(self, device: str) -> Imports:
-        """What the method itself needs, and nothing of the harness or of other backends."""
+        """The modules that the method itself needs, without the harness or other backends."""
         own = [self.code.module(device)] if self.code else []
         modules = (kind.__module__ for kind in type(load_method(self.method)).__mro__[1:])
         bases = tuple(module for module in modules if module.startswith("dcabench."))
         return Imports(self.method, bases, (*own, *(["torch._dynamo"] if self.training else [])))
 
     def modules(self, device: str) -> list[str]:
-        """All that its workers import, in an order that books no backend for another's share."""
+        """The modules that its workers import, shared ones first so that no backend is charged."""
         # torch's optimisers import its compiler on first use, which takes seconds.
         lazy = ["torch._dynamo"] if self.training else []
         torch = ["torch"] if is_bundled(self.method) or device != "cpu" else []
@@ -90,7 +90,10 @@ class Series:
 def plan_series(
     options: Options, checkpoints: Sequence[Checkpoint], broken: Mapping[str, Failure]
 ) -> tuple[list[Series], dict[str, str]]:
-    """The series, and `--set` fit to publish. Checks every name and imports no backend."""
+    """Return a sweep's series, and its `--set` values without their private parts.
+
+    This checks every name, and imports no backend.
+    """
     methods = {name: load_method(name) for name in options.methods if name not in broken}
     known = {key: hint for one in methods.values() for key, hint in _types(one, options).items()}
     options = replace(options, settings=separate(options.settings, known))
@@ -146,7 +149,7 @@ def _variant(label: str, changes: str, diagnostic: bool) -> str:
 
 
 def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: bool) -> None:
-    """`lenient`: a name may belong to a plug-in that did not load."""
+    """Refuse unknown backends and settings, unless `lenient`: a broken plug-in may own them."""
     for name, method in methods.items():
         if method.task != options.task:
             raise UsageError(f"method {name!r} is for --task {method.task}, not {options.task}")
@@ -165,7 +168,7 @@ def _check_names(options: Options, methods: Mapping[str, Method[Any]], lenient: 
 
 
 def _types(method: Method[Any], options: Options) -> dict[str, Any]:
-    """What `--set` may change. The training loop's own settings have no bearing on one step."""
+    """The types of the settings that `--set` may change. Schedule's do not affect one update."""
     training = setting_types(method.training) if options.phase == "train" else {}
     own = {key: hint for key, hint in training.items() if key not in setting_names(Schedule)}
     return setting_types(method.settings) | own
@@ -190,7 +193,7 @@ def _backends(name: str, method: Method[Any], options: Options) -> list[str]:
 
 
 def _labelled(checkpoints: Sequence[Checkpoint]) -> dict[str, Checkpoint | None]:
-    """Several checkpoints of one method go by their folders' names."""
+    """Label one method's checkpoints by their folders' names. A single one needs no label."""
     if len(checkpoints) < 2:
         return {"": checkpoints[0] if checkpoints else None}
     names = [one.name for one in checkpoints]
@@ -234,7 +237,7 @@ def _restores(start: Checkpoint | None, key: str, value: object) -> bool:
 def _choices_for(
     start: Checkpoint | None, own: _Choices, checkpoints: Sequence[Checkpoint]
 ) -> _Choices:
-    """A private value that is given again for one checkpoint does not change the others."""
+    """Drop the private values that were given again only for checkpoints other than `start`."""
     kept = {
         key: [
             value
@@ -254,7 +257,7 @@ def _combinations(choices: _Choices) -> Iterator[dict[str, Any]]:
 
 
 def _as_typed(key: str, values: Sequence[Any], hint: Any) -> str:
-    """What to write after `--set key=` for these values, less their private parts."""
+    """Format values as they would follow `--set key=`, without their private parts."""
     labels = list(dict.fromkeys(value_label(key, value) for value in values))
     if is_collection(hint) or all(re.fullmatch(r"[\w./…+-]+", label) for label in labels):
         return ",".join(labels)

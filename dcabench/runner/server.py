@@ -1,4 +1,4 @@
-"""The far side of `workers`: a process that only imports, and forks workers.
+"""The fork server behind `workers`: a process that only imports modules and forks workers.
 
 Importing torch takes seconds and forking milliseconds. Nothing is computed here, because a fork
 after torch has started threads or CUDA can hang.
@@ -56,7 +56,7 @@ def reap(worker: int) -> int:
 
 
 def _answer(request: bytes) -> bytes:
-    """The result, and this process's peak memory."""
+    """Run a pickled request, and pickle its result with this process's peak memory."""
     try:
         function, argument = pickle.loads(request)
         return pickle.dumps((function(argument), peak_resident_bytes(os.getpid())))
