@@ -1,4 +1,4 @@
-"""A linker of id arrays that learns: a diagonal between each candidate and its context's sum.
+"""A trainable linker of id arrays: a weighted dot product of a candidate and its context.
 
 dcabench train --method examples.trainable_vectors:ContextSum --out checkpoints/context-sum
 """

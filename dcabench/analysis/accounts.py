@@ -1,4 +1,4 @@
-"""All that a method is charged for, beyond its mean time and its working memory."""
+"""A method's other costs: total and model memory, latency, first pass, CPU time and price."""
 
 import math
 from collections.abc import Callable
@@ -75,7 +75,7 @@ def cost_per_million(price_per_hour: float | None, record: Record) -> float | No
 
 
 def accounts(price_per_hour: float | None = None) -> tuple[Account, ...]:
-    """In the order of their columns. The cost comes last, and is empty without a price."""
+    """The cost measures, in column order. The last is money, which is empty without a price."""
     read = partial(cost_per_million, price_per_hour)
     cost = Account("cost_per_million_docs", "cost/1M", "Cost per million", read, 1)
     return TOTAL_MEMORY, MODEL_MEMORY, P50, P95, P99, FIRST_PASS, PROCESSOR, cost
@@ -89,7 +89,7 @@ def price_note(price_per_hour: float) -> str:
 
 
 def parse_price(given: float | str | None) -> float | None:
-    """The value of `--price-per-hour`. Costs are in its currency, whichever that is."""
+    """Parse `--price-per-hour`. Costs come out in the price's currency, whichever that is."""
     if given is None:
         return None
     with suppress(ValueError):

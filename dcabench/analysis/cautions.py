@@ -10,7 +10,7 @@ from dcabench.core.studies import Study
 
 
 def accuracy_cautions(records: Iterable[Record], *, brief: bool = False) -> list[str]:
-    """For records of one split. `brief` drops no warning."""
+    """The cautions about the accuracies of one split's records. `brief` keeps every warning."""
     scored = [record for record in records if record.accuracy is not None]
     lines = audit_lines(*(record.audit for record in scored), brief=brief)
     return [*map(one_line, lines), *[DIAGNOSTIC] * any(record.diagnostic for record in scored)]
@@ -25,7 +25,7 @@ def study_cautions(study: Study, *, brief: bool = False) -> list[str]:
 def joint_cautions(
     setups: Iterable[Setup], studies: Sequence[Study] = (), *, brief: bool = False
 ) -> list[str]:
-    """A line that does not hold for all the audited sources names those for which it does."""
+    """Merge the cautions of runs and studies. One that is not true of all names its sources."""
     found: Mapping[str, list[str]] = {
         setup.label: accuracy_cautions(setup.records, brief=brief) for setup in setups
     } | {study_label(study, studies): study_cautions(study, brief=brief) for study in studies}

@@ -34,7 +34,7 @@ _ROUNDING = 1e-9  # so that a change of exactly the threshold passes
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Thresholds:
-    """In percent; accuracy's in percentage points."""
+    """The changes that a comparison allows: in percent, and for accuracy in percentage points."""
 
     time: float
     memory: float
@@ -44,7 +44,7 @@ class Thresholds:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    """One quantity at one point or, under STATUS, the point's own fate."""
+    """The verdict on one quantity at one point or, under STATUS, on whether the point ran."""
 
     point: Point
     quantity: str
@@ -157,7 +157,7 @@ def _check_work(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> None:
 
 
 def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[str]:
-    """What may explain a change, without making the comparison unfair."""
+    """Yield notes on differences that may explain a change, but leave the comparison fair."""
     a, b = old.manifest.machine.versions, new.manifest.machine.versions
     if changed := [
         f"{name} {a[name]} to {b[name]}" for name in a if b.get(name, a[name]) != a[name]
@@ -191,7 +191,7 @@ def _notes(old: Run, new: Run, pairs: list[tuple[Record, Record]]) -> Iterator[s
 
 
 def fate(point: Point, old: Record | None, new: Record | None) -> Finding:
-    """A point that lacks measurements on one side or both."""
+    """Judge a point that lacks measurements in one run or both."""
     if new is None:
         verdict, detail = "missing", "the new run has no record of it"
     elif new.status == "ok":
@@ -236,7 +236,7 @@ def _time(old: Record, new: Record, percent: float, busy: Sequence[bool]) -> Ite
 
 
 def amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Finding]:
-    """The quantities that are measured once."""
+    """Compare the quantities that are measured once: peak memory, operations and accuracy."""
     after = _values(new)
     for quantity, was in _values(old).items():
         now = after[quantity]
@@ -267,7 +267,7 @@ def amounts(old: Record, new: Record, thresholds: Thresholds) -> Iterator[Findin
 def totals(
     old: Record, new: Record, chosen: Sequence[Account], thresholds: Thresholds
 ) -> Iterator[Finding]:
-    """Only memory can fail. The times have no interval, so noise would fail unchanged code."""
+    """Compare the `chosen` costs. Only memory can fail, since these times have no interval."""
     for account in chosen:
         was, now = account.read(old), account.read(new)
         if was is None or now is None:

@@ -40,7 +40,7 @@ _SETUP = ("task", "device", "threads", "batch_size", "phase", "input")
 
 
 def rows(comparison: Comparison) -> list[dict[str, object]]:
-    """The point's fields, then the finding's. `input` comes last, so that no column moves."""
+    """One row for each finding, after its point's fields. `input` is last, so no column moves."""
     own = [field.name for field in fields(Finding) if field.name != "point"]
     found = []
     for finding in comparison.findings:
@@ -99,7 +99,7 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def _escape(text: str) -> str:
-    """No markup, table cell, formula, link or mention can come of a user's name."""
+    """Escape text for Markdown, so that it makes no markup, cell, formula, link or mention."""
     line = re.sub(
         r"^(\d+)([.)])(?= )", r"\1\\\2", re.sub(r"[\\`*_\[\]<>|&~$#!]|^[-+]", r"\\\g<0>", text)
     )

@@ -20,12 +20,12 @@ class Timed(NamedTuple):
 
 
 def was_busy(run: Run) -> bool:
-    """At any point: a short one may have ended before the load could be seen."""
+    """Whether any point of a run saw a busy machine. A short point may have missed the load."""
     return any(text.startswith("busy machine") for one in run.records for text in one.warnings)
 
 
 def time_verdict(old: Timed, new: Timed, bound: float) -> str:
-    """`bound` is the threshold, as a factor."""
+    """Classify the change in a point's time. `bound` is the threshold, as a factor."""
     if _is_slower(new, old.record, bound):
         return "regression"
     if _is_slower(old, new.record, bound):
@@ -52,6 +52,6 @@ def _is_slower(suspect: Timed, other: Record, bound: float) -> bool:
 
 
 def _processor_seconds(record: Record) -> list[float]:
-    """Per document, for each process. A GPU's work does not show in it."""
+    """Processor seconds per document, for each process. Empty for a GPU, whose work they miss."""
     timings = record.timings if record.point.device == "cpu" else []
     return [timing.cpu_s / documents(record) for timing in timings if timing.cpu_s]

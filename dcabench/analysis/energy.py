@@ -18,7 +18,7 @@ class Joules:
 
 
 def total_joules(record: Record) -> Joules:
-    """The point's headline figure. dram and psys stay out: psys already holds the packages."""
+    """A point's headline energy: CPU, plus GPU if used. Not dram, nor psys, which overlaps."""
     if not on_gpu(record):
         return joules(record, ["cpu"])
     has_cpu = joules(record, ["cpu"]).gross_per_doc is not None
@@ -26,7 +26,7 @@ def total_joules(record: Record) -> Joules:
 
 
 def joules(record: Record, domains: Sequence[str]) -> Joules:
-    """The sum over `domains`, if every one of them was measured."""
+    """Sum a record's energy over `domains`, if every one of them was measured."""
     energy = record.energy
     if record.status != "ok":
         return Joules(f"the point ended in {record.status}")

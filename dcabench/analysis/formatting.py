@@ -13,7 +13,7 @@ FAILURES = {"oom": "out of memory", "timeout": "timed out", "error": "error"}
 
 
 class SeriesKey(NamedTuple):
-    """What stays the same along one curve."""
+    """The method, variant and backend that identify a series."""
 
     method: str
     variant: str
@@ -72,7 +72,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def rounded(value: float) -> str:
-    """Three significant digits, or all of the whole ones, and never an exponent."""
+    """Format a number to three significant digits, or all its whole ones, with no exponent."""
     if value == 0:
         return "0"
     magnitude = math.floor(math.log10(abs(float(f"{value:.3g}"))))

@@ -13,7 +13,7 @@ from dcabench.core.statistics import documents, samples_per_doc
 
 
 def export_pyperf(run: Run, path: Path) -> None:
-    """One benchmark per ok point, in seconds per document. With none, nothing is written."""
+    """Write a pyperf benchmark for each ok point, in seconds per document. With none, no file."""
     shared = _metadata(run.manifest)
     benchmarks = []
     for record in run.records:
@@ -34,7 +34,7 @@ def export_pyperf(run: Run, path: Path) -> None:
 
 
 def benchmark_name(point: Point) -> str:
-    """Made from the point alone, so that `compare_to` pairs it with itself in any other run."""
+    """Name a benchmark by its point alone, so that `compare_to` can pair it across runs."""
     method = f"{point.method}[{point.variant}]" if point.variant else point.method
     mentions = "own" if point.mentions is None else point.mentions
     phase = "" if point.phase == "infer" else f"/{point.phase}"
@@ -64,7 +64,7 @@ def _metadata(manifest: Manifest) -> dict[str, Scalar]:
 
 
 def _accepted(key: str, value: Scalar) -> bool:
-    """pyperf refuses None and empty text, and has types of its own for some keys."""
+    """Whether pyperf takes this metadata: not None or empty text, and some keys have a type."""
     try:
         pyperf.Run([1.0], metadata={key: value}, collect_metadata=False)
     except ValueError:

@@ -34,12 +34,12 @@ def peak_bytes(record: Record) -> int | None:
 
 
 def resolution(record: Record) -> int:
-    """In bytes. Smaller differences between peaks mean nothing."""
+    """The resolution of a record's peak memory, in bytes."""
     return record.memory.host_resolution_bytes if record.memory else 0
 
 
 def operations(record: Record) -> float | None:
-    """Per document. Methods count those of inference only."""
+    """Operations per document, or None for training, whose operations are not counted."""
     return record.flops_per_doc if record.point.phase == "infer" else None
 
 
@@ -49,7 +49,7 @@ def _time(record: Record) -> Estimate | None:
 
 
 def share_without_features(record: Record) -> float:
-    """0 where no such stage was marked."""
+    """The share of the time outside the features stage, or 0 if there is no such stage."""
     return 1 - record.stage_shares.get(FEATURES, 1)
 
 
@@ -59,7 +59,7 @@ def _time_without_features(record: Record) -> Estimate | None:
 
 
 def floor_seconds(record: Record) -> float | None:
-    """Per document, if all its operations ran at the device's matrix rate."""
+    """The seconds per document if all its operations ran at the device's matrix rate."""
     count, rate = operations(record), record.matrix_flops_per_s
     return count / rate if count is not None and rate else None
 
@@ -70,7 +70,10 @@ def share_of_limit(record: Record) -> float | None:
 
 
 def matrix_share(record: Record) -> Estimate | None:
-    """In percent. The time's interval is symmetric in its logarithm, so it serves its inverse."""
+    """The percentage of the device's matrix rate that a point reaches.
+
+    The time's interval is symmetric in its logarithm, so it serves for the inverse too.
+    """
     share, time = share_of_limit(record), seconds_per_doc(record)
     return time.scaled(100 * share / time.value) if share and time else None
 

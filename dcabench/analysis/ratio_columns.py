@@ -17,7 +17,7 @@ Cells = dict[Point, dict[str, str]]  # each row's, by column
 
 
 def ratio_columns(run: Run, setups: Sequence[Setup]) -> tuple[Cells, list[str]]:
-    """Against the row's own reference and the first method, and the notes that explain them."""
+    """Make the speed-up columns, against the reference and the first method, and their notes."""
     first = first_series(run)
     own, same, best, backends = {}, {}, {}, set()
     for setup in setups:

@@ -27,7 +27,7 @@ class Setup:
 
     @cached_property
     def ranked(self) -> list[Record]:
-        """Those that may enter a ranking, a ratio or a verdict."""
+        """The records that may enter a ranking, a ratio or a verdict."""
         return [record for record in self.records if not record.unranked]
 
     @cached_property
@@ -36,7 +36,7 @@ class Setup:
 
     @property
     def point(self) -> Point:
-        """One of them, for what they all share."""
+        """The first point, from which to read the fields that all the points share."""
         return self.records[0].point
 
     @property
@@ -86,12 +86,12 @@ class Setup:
         return len({getattr(record.point, axis) for record in self.records} - {None}) > 1
 
     def of(self, series: SeriesKey) -> list[Record]:
-        """Its ranked records, by rising size."""
+        """A series' ranked records, by rising size."""
         members = (record for record in self.ranked if SeriesKey.of(record.point) == series)
         return sorted(members, key=lambda record: size_of(record.point))
 
     def race(self, series: SeriesKey) -> str:
-        """The backend that it runs against. A method that has only one meets the others' best."""
+        """The backend to compare a series on. A method with only one meets the others' best."""
         if not self.traits[series.method].single_backend:
             return series.backend
         points = [record.point for record in self.records]
@@ -99,7 +99,7 @@ class Setup:
         return TUNED if TUNED in others else (others or [points[0].backend])[0]
 
     def changes(self, series: SeriesKey) -> dict[str, Scalar]:
-        """Its settings that are not at their defaults, whether by `--set` or by a checkpoint."""
+        """A series' settings that `--set` or a checkpoint moved from their defaults."""
         record = self.of(series)[0]
         return {name: record.settings.get(name) for name in record.changed_settings}
 
@@ -109,7 +109,7 @@ class Setup:
         return [(r, others[size]) for r in records if (size := size_of(r.point)) in others]
 
     def curves(self, axis: str, series: SeriesKey) -> list["Curve"]:
-        """One for each value of the other axis, rising."""
+        """A series' curves along `axis`, one for each value of the other axis, rising."""
         groups: dict[int | None, list[Record]] = defaultdict(list)
         for record in self.of(series):
             if getattr(record.point, axis) is not None:
@@ -156,7 +156,7 @@ def find_setups(runs: Sequence[Run]) -> list[Setup]:
 
 
 def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
-    """The record of a cluster job that died holds none, so any that does speaks for the method."""
+    """Each method's traits, from its first record that has any: a dead cluster job's has none."""
     found: dict[str, Traits] = {}
     for record in records:
         if found.get(record.point.method, Traits()) == Traits():
@@ -165,7 +165,7 @@ def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
 
 
 def unranked_notes(records: Iterable[Record]) -> list[str]:
-    """A line for each series. Its reasons differ between sizes only in their figures."""
+    """Say why each unranked series is left out. One size's reason stands for all."""
     reasons = {SeriesKey.of(r.point).label: distinct(r.unranked) for r in records if r.unranked}
     return [f"Not ranked, {label}: {reason.rstrip('.')}." for label, reason in reasons.items()]
 
@@ -176,5 +176,5 @@ def unmetered_notes(records: Iterable[Record]) -> list[str]:
 
 
 def descriptions(setups: Iterable[Setup]) -> list[str]:
-    """A caption's closing lines."""
+    """Describe each setup's machine and workload, as the closing lines of a caption."""
     return [setup.about(setup.description) for setup in dict.fromkeys(setups)]

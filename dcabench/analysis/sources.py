@@ -21,7 +21,7 @@ class Sources:
 
 
 def load_sources(paths: Sequence[str | PathLike[str]]) -> Sources:
-    """Each path is a run, a study, or a folder of them. One that is named twice counts once."""
+    """Load runs and studies, or folders of them. One that is named twice counts once."""
     given = [Path(path).expanduser() for path in paths]
     if not given:
         raise UsageError("no folder was given; valid: one or more run or study folders")

@@ -103,7 +103,7 @@ def csv_text(frame: pd.DataFrame) -> str:
 
 
 def _inert(text: object) -> str:
-    """One line that a spreadsheet will not run as a formula."""
+    """Make text into one line that a spreadsheet will not run as a formula."""
     line = one_line(str(text))
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 

@@ -94,7 +94,7 @@ class CoreferenceMethod(Method[Corpus]):
         return Tally(np.array(counts, np.float64), metrics)
 
     def flops(self, model: Model, data: Corpus) -> float:
-        """Count the operations. This prunes every document, since the links left vary by weights."""
+        """Count the operations. This prunes each document, as the weights decide what is left."""
         tuned, total = (
             self.backends[TUNED].resolve()(model, data.lexicon, Runtime(backend=TUNED)),
             0,
@@ -123,9 +123,7 @@ class CoreferenceMethod(Method[Corpus]):
         return learner
 
     def fingerprint(self, data: Corpus) -> list[float]:
-        """Only the feature layout's version: a checkpoint has its own vocabulary, so suits any
-        data.
-        """
+        """Only the feature layout's version. A checkpoint carries its own vocabulary."""
         return [RECIPE]
 
 

@@ -34,7 +34,7 @@ class Reference(Resolver):
 
     @abstractmethod
     def infer(self, scores: Tensor, graph: Graph, observed: Any) -> Tensor:
-        """Turn link scores into final values, of which each mention takes the largest: [n, 1 + c]."""
+        """Turn link scores into final values, of which the largest is chosen: [n, 1 + c]."""
 
     @abstractmethod
     def loss(self, scores: Tensor, correct: Tensor, graph: Graph, observed: Any) -> Tensor:
@@ -145,7 +145,7 @@ class DecentralizedReference(Reference):
         return self._beliefs(scores, graph, self._log_phi(observed))[0]
 
     def loss(self, scores: Tensor, correct: Tensor, graph: Graph, observed: Tensor) -> Tensor:
-        """The marginals' log loss in value, with the gradient of log Z taken from the beliefs."""
+        """Return the marginals' log loss, with a gradient in which beliefs stand for log Z's."""
         log_phi = self._log_phi(observed)
         with torch.no_grad():
             a, p = self._beliefs(scores, graph, log_phi)

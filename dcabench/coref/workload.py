@@ -55,7 +55,7 @@ class ConllWorkload:
 
 
 def open_conll(path: Path) -> ConllWorkload:
-    """Open a file or folder as a workload. Reads every file, so faults show before workers start."""
+    """Open a workload. This reads every file, so that faults show before workers start."""
     entries: dict[tuple[str, str], Entry] = {}
     digests = {}
     visible = visible_files(path) if path.is_dir() else []

@@ -41,7 +41,7 @@ class Contender:
         return wall, min(wall, max(wall - waited, used))
 
     def works_alone(self, _: None) -> bool:
-        """Whether every wait for a processor is another program's doing."""
+        """Whether the method is one CPU thread, so that its waits are other programs' doing."""
         subject, point = self._subject, self._subject.job.point
         helped = subject.unmetered or subject.tree.others()
         return (point.threads, point.device) == (1, "cpu") and not helped

@@ -1,4 +1,4 @@
-"""What runs in a side's own processes. The parent imports neither version of a method."""
+"""What runs in the worker processes of a duel's side. The parent imports neither version."""
 
 import pickle
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from dcabench.runner.subject import Job, Subject
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
-    """One side's point."""
+    """One point, as one side of a duel planned it."""
 
     record: Record  # still blank
     job: bytes  # pickled, as its classes are the side's own
@@ -40,7 +40,7 @@ class Programme:
 
 
 class _Here(Pool):
-    """This process is already one in which a crash does no harm."""
+    """A pool that imports methods in this process, which is already isolated."""
 
     def try_import(self, method: str) -> None:
         if failure := import_method(method):
@@ -48,7 +48,7 @@ class _Here(Pool):
 
 
 def plan(request: tuple[Options, Origin, str | None]) -> Programme:
-    """The last is the device, if the other side has chosen one."""
+    """Plan a side's points. The request ends with the other side's device, if it has chosen."""
     options, origin, device = request
     planned = make_plan(options, _Here(options.threads, options.timeout))
     for method in options.methods:
@@ -80,7 +80,7 @@ def memory(job: Job, imports: Imports) -> Memory:
 
 
 def publishable(job: Job, text: str) -> str:
-    """A method's own words may repeat a credential that it was given."""
+    """Remove private settings from `text`, in which a method may repeat a credential."""
     return without_private_settings(without_private_settings(text, job.settings), job.training)
 
 
@@ -103,6 +103,6 @@ def answer(job: Job, origin: Origin) -> Answers:
 
 
 def _choices(answer: object) -> list[object]:
-    """Of one document, from a Prediction, from Links, or from an array of antecedents."""
+    """One document's choices, from a Prediction, from Links, or from an array of antecedents."""
     chosen = getattr(answer, "choices", getattr(answer, "entities", answer))
     return list(np.asarray(chosen, object).ravel())

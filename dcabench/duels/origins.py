@@ -38,7 +38,7 @@ class _Overlay:
 
 
 def enter(origin: Origin) -> None:
-    """Comes before any import of a task or a method."""
+    """Make this process import from a side's folder. Call it before importing a task or method."""
     sys.path[:0] = map(str, origin.roots)
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # for the programs that a method starts
     if origin.package:

@@ -1,4 +1,4 @@
-"""Measures both sides at each point, and judges them."""
+"""Measures both sides of a duel at each point, and judges them."""
 
 import os
 import sys
@@ -46,7 +46,7 @@ class Rules:
 
 @contextmanager
 def open_duel(old: Source, new: Source, options: Options, rules: Rules) -> Iterator["Referee"]:
-    """Raises UsageError if the two cannot be compared."""
+    """Start a duel's two sides. Raise UsageError if they cannot be compared."""
     with ExitStack() as stack:
         # One seed for both, or their sets and dicts would differ in order and in collisions.
         if "PYTHONHASHSEED" not in os.environ:

@@ -1,4 +1,4 @@
-"""One version of the methods, as the parent process sees it."""
+"""One side of a duel, which is a version of the methods, as the parent process drives it."""
 
 import sys
 from collections.abc import Callable
@@ -66,7 +66,7 @@ class Side:
         return UsageError(" ".join(f"{self.label} ({self.source.name}): {cause}".split()))
 
     def examine(self, entry: Entry) -> tuple[Record, Answers]:
-        """All but the time."""
+        """Measure everything about a point but its time."""
         answers, point = self.answers(entry), entry.record.point
         record = replace(entry.record, calls=answers.sizes, unmetered=answers.unmetered)
         if not answers.unmetered:

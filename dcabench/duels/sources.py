@@ -23,12 +23,12 @@ class Source:
 
     @property
     def roots(self) -> list[Path]:
-        """The folders that it imports from."""
+        """The folders that this side imports from."""
         return [self.folder, self.folder / ("baselines" if self.holds_dcabench else "src")]
 
 
 def find_source(given: str | PathLike[str]) -> Source:
-    """A folder or, failing that, a revision of the current folder."""
+    """Resolve a name to a folder or, failing that, to a git revision of the current folder."""
     name = str(given)
     if name.strip() and (folder := Path(name).expanduser()).is_dir():
         return Source(name=name, folder=folder.resolve())
@@ -45,7 +45,7 @@ def find_source(given: str | PathLike[str]) -> Source:
 
 
 def unpack_revision(place: Path, revision: str) -> Path:
-    """The folder `place`, which may lie deep in its repository, as `revision` has it."""
+    """Unpack `place`, any folder of a repository, into the cache as `revision` has it."""
     commit = git(place, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     tree = git(place, "rev-parse", "--verify", f"{commit}:./")
     top = Path(git(place, "rev-parse", "--show-toplevel"))

@@ -1,4 +1,4 @@
-"""From the times of paired calls to a verdict, and when enough of them have been made.
+"""Turns the times of paired calls into a verdict, and decides when a duel has timed enough.
 
 Calls within a process share its luck, such as its memory layout, so each pair of processes counts
 once. The pairs are looked at five times at most, each time with a 99% interval. Whenever the duel
@@ -27,7 +27,7 @@ class PassTimes(NamedTuple):
 
 
 def pass_times(seconds: NDArray[np.float64]) -> PassTimes:
-    """`seconds` is [blocks, 2 orders, calls, 2 sides]: a block has each call in both orders.
+    """Estimate each side's time for a pass from [blocks, 2 orders, calls, 2 sides] seconds.
 
     Going second helps, as the document is then in the cache, so the orders are averaged first.
     Medians over the blocks then drop interruptions, and each call counts by its own time.
@@ -39,7 +39,7 @@ def pass_times(seconds: NDArray[np.float64]) -> PassTimes:
 
 
 def paired_ratio(pairs: Sequence[PassTimes], looks: int) -> Estimate:
-    """New over old, with an interval that allows for being looked at `looks` times.
+    """The ratio of new time to old, with an interval corrected for `looks` interim looks.
 
     It is a trimmed mean with Tukey and McLaughlin's interval, so one disturbed pair hides nothing.
     """
@@ -57,9 +57,10 @@ def paired_ratio(pairs: Sequence[PassTimes], looks: int) -> Estimate:
 
 
 def verdict(change: Estimate, percent: float) -> str:
-    """A change of half the threshold is seldom a regression, and one of all of it seldom the same.
+    """Classify a time ratio as a regression, an improvement, the same, or unclear.
 
-    That half also covers the luck that all the forks of one interpreter share.
+    A change must pass the threshold, and its interval must clear half of it. That half also covers
+    the bias that all the forks of one interpreter share.
     """
     if change.low is None or change.high is None:
         return "unclear"
@@ -72,7 +73,7 @@ def verdict(change: Estimate, percent: float) -> str:
 
 
 def is_settled(pairs: Sequence[PassTimes], percent: float, *, out_of_time: bool) -> bool:
-    """Running out of time takes the place of the next look."""
+    """Whether a duel may stop timing a point. Running out of time counts as the next look."""
     if len(pairs) >= LOOKS[-1] or (out_of_time and len(pairs) >= FEWEST):
         return True
     return len(pairs) in LOOKS and verdict(paired_ratio(pairs, len(LOOKS)), percent) != "unclear"

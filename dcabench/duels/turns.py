@@ -1,4 +1,4 @@
-"""Two live workers on one processor, making each call by turns."""
+"""Times a duel's two workers on the same processors, making each call by turns."""
 
 import os
 import time
@@ -18,7 +18,7 @@ _WATCH_S = 0.05
 
 
 def idlest_processors(count: int) -> list[int]:
-    """None where the system cannot pin a process."""
+    """The `count` least busy processors, or an empty list where a process cannot be pinned."""
     if not hasattr(os, "sched_getaffinity"):
         return []
     busy = dict(enumerate(psutil.cpu_percent(_WATCH_S, percpu=True)))

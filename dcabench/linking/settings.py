@@ -41,7 +41,7 @@ class EncoderSettings:
 class LocalModelSettings(EncoderSettings, LinkerSettings):
     local_model: Literal["attention", "cnn", "encoder"] = "attention"
     context_top_k: Count = 50
-    window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # subword tokens in one pass
+    window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # tokens in one encoder pass
 
     def __post_init__(self) -> None:
         if self.precision != "float32" and not on_encoder(self):  # its label would mislead

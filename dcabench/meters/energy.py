@@ -87,7 +87,7 @@ def _find_sensors(device: str, powercap: Path, clock: Clock, stack: ExitStack) -
 def _sharing(
     companions: int, *listings: Collection[int]
 ) -> Literal["exclusive", "shared", "unknown"]:
-    """Judge by the pids on the card. In a container a lone foreign pid may well be our own."""
+    """Tell from a card's pids if it is shared. In a container, a lone unknown pid may be ours."""
     if any(len(pids) > 1 + companions for pids in listings):
         return "shared"
     return "exclusive" if all(os.getpid() in pids for pids in listings) else "unknown"

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Load(NamedTuple):
-    """In seconds, summed over the processors that this process may use."""
+    """Other programs' and all available seconds, summed over the processors that we may use."""
 
     others_s: float
     capacity_s: float
@@ -20,7 +20,7 @@ class Load(NamedTuple):
 def with_load(
     work: Callable[[], Result], own_s: Callable[[], float] = time.process_time
 ) -> tuple[Result, Load]:
-    """`own_s` reads the processor time that is not other programs'."""
+    """Run `work`, and measure the load meanwhile. `own_s` reads our own processor time."""
     before, own = _processor_times(), own_s()
     result = work()
     after, own = _processor_times(), own_s() - own

@@ -49,7 +49,7 @@ def _processors() -> Iterator[dict[str, str]]:
 
 
 def processor_name() -> str:
-    """With its generation, since virtual machines give one name to processors of many speeds."""
+    """The CPU's name, with its generation: virtual machines give one name to many speeds."""
     info = processor_info()
     name = info.get("model name") or platform.processor() or platform.machine()
     if "cpu family" in info and "model" in info:
@@ -60,7 +60,7 @@ def processor_name() -> str:
 
 
 def _arm_cores() -> list[str]:
-    """Each kind of core: Linux names no ARM chip, and one may mix fast cores with slow ones."""
+    """Describe each kind of ARM core. Linux names no ARM chip, and one may mix fast and slow."""
     keys = ("implementer", "part", "variant")
     kinds = {
         " ".join(f"{key} {core.get(f'CPU {key}')}" for key in keys)
@@ -71,7 +71,7 @@ def _arm_cores() -> list[str]:
 
 
 def describe_machine(gpu: str | None) -> Machine:
-    """`gpu` is the card's name. The caller finds it, so that this needs no torch."""
+    """Describe this machine. The caller gives the GPU's name, so that this needs no torch."""
     collected = pyperf.Run([1.0], collect_metadata=True).get_metadata()  # its public way in
     versions = {"python": platform.python_version()}
     for package in PACKAGES:

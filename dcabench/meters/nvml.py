@@ -20,7 +20,7 @@ _ABSENT = {
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
-    """Every NVML call goes through here, since any one of them may fail on some card."""
+    """Call NVML, and turn its errors into SensorError. Any call may fail on some card."""
     try:
         return function(*arguments)
     except pynvml.NVMLError as error:
@@ -34,7 +34,7 @@ def _call(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 class EnergyCounter:
-    """The card's own running total, on Volta and later."""
+    """A GPU's own energy counter, on Volta and later."""
 
     source: Source = "nvml-counter"
     poll_s = 1.0
@@ -146,7 +146,7 @@ def used_memory(device: str) -> tuple[int | None, int | None]:
 
 
 def _whole_card(uuid: str) -> object:
-    """A MIG slice may come with its own UUID or with its parent's. Refuse both."""
+    """Return a GPU's NVML handle. Refuse a MIG slice, under its own UUID or its parent's."""
     try:
         handle = _call(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{uuid}")
     except SensorError as not_a_card:

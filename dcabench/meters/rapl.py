@@ -33,7 +33,7 @@ class _Counter:
 
 
 class RaplSensor:
-    """One domain, summed over the sockets. If any socket fails, so does the sum."""
+    """RAPL energy of one domain, summed over the sockets. If any socket fails, so does the sum."""
 
     source: Source = "rapl"
     poll_s = 1.0  # a counter can wrap once a minute
@@ -70,7 +70,7 @@ def open_sensor(domain: str, powercap: Path = POWERCAP) -> Sensor:
 
 
 def _distinct(zones: list[Path]) -> list[Path]:
-    """Without mirrors: on some AMD machines each die's zone repeats its socket's counter."""
+    """Drop duplicate zones: on some AMD machines each die repeats its socket's counter."""
     kept: list[Path] = []
     for zone in zones:
         socket = _socket_of_die(zone)
@@ -82,7 +82,7 @@ def _distinct(zones: list[Path]) -> list[Path]:
 
 
 def _socket_of_die(zone: Path) -> str:
-    """ "package-0" for "package-0-die-3" or a zone nested in it, and otherwise nothing."""
+    """The socket of a die's zone or subzone, as "package-0" for "package-0-die-3", or else ""."""
     top = zone.with_name(":".join(zone.name.split(":")[:2]))
     socket, die, _ = _read(top / "name").partition("-die-")
     return socket if die else ""

@@ -1,4 +1,4 @@
-"""What an energy window asks of a sensor."""
+"""The interface of an energy sensor."""
 
 from typing import Literal, Protocol
 
@@ -8,14 +8,14 @@ STALLED = "unsupported: the energy counter did not advance"
 
 
 class SensorError(Exception):
-    """There is no reading. The message is stored and shown to the user, so it holds no path.
+    """A sensor has no reading. The message is stored and shown to the user, so it holds no path.
 
     It begins with "absent", "denied", "unsupported" or "window too short".
     """
 
 
 class Sensor(Protocol):
-    """Each method may raise SensorError."""
+    """An energy sensor. Each method may raise SensorError."""
 
     source: Source
     poll_s: float  # the longest safe gap between polls
@@ -25,7 +25,7 @@ class Sensor(Protocol):
         """Open a window, forgetting the last one."""
 
     def poll(self) -> None:
-        """Keep up with the hardware during a window."""
+        """Read the hardware during a window, so that no wrap or change of power is missed."""
 
     def stop(self) -> float:
         """Return the joules since `start`, always above zero."""

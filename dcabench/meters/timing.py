@@ -40,7 +40,7 @@ class Usage(NamedTuple):
 
 
 class UsageMeter:
-    """Counts from when it is made. Looking at the other processes falls outside that span."""
+    """Measures wall and processor time from its creation, less the time to read other processes."""
 
     def __init__(self, tree: ProcessTree) -> None:
         self._tree, self._others = tree, tree.others_cpu_s()
@@ -108,7 +108,7 @@ class Sampler:
         observe: Callable[[Callable[[], None]], None] = lambda run: run(),
         after_call: Callable[[int], None] = lambda place: None,
     ) -> None:
-        """Make each call, from the costliest on. `costs_s` are those of an earlier process.
+        """Make every call once, the largest first. `costs_s` are an earlier process's times.
 
         After a slow first call, `observe` is handed the pass, to take other measurements with it.
         """
@@ -183,7 +183,7 @@ class Sampler:
         return Timed(timing=timing, usage=self._usage, calls_s=self._calls_s, repeats=repeats)
 
     def _gets_one_sample(self) -> bool:
-        """Whether its typical call fills the budget, so that closer costs would change nothing."""
+        """Whether a pass of typical calls fills the budget, so better cost estimates are moot."""
         typical_s = median_low(self._first.values()) * len(self._places)
         whole_s = sum(self._first.values())
         short = whole_s < self._effort.long_pass_s

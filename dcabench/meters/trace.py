@@ -21,7 +21,7 @@ def resident_bytes() -> int:
 
 
 class _Peaks:
-    """The highest sample of each stretch. Stretches double, so the sampler's memory is bounded."""
+    """Keeps the highest sample of each interval. Intervals double, which bounds the memory."""
 
     def __init__(self, limit: int) -> None:
         self.samples: list[Sample] = []

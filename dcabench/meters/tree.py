@@ -14,7 +14,7 @@ _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
 class Stat(NamedTuple):
-    """From /proc/PID/stat."""
+    """The fields of /proc/PID/stat that the meters use."""
 
     working: bool  # its main thread runs, or waits for a processor or a disk
     parent: int
@@ -27,7 +27,7 @@ class Stat(NamedTuple):
 
 
 def read_stat(pid: int) -> Stat | None:
-    """None once the process is gone."""
+    """Read /proc/PID/stat, or return None if the process is gone."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         return Stat(
@@ -45,7 +45,10 @@ def read_stat(pid: int) -> Stat | None:
 
 
 class ProcessTree:
-    """It needs Linux's /proc. psutil would read every process of the machine on every look."""
+    """The processes that work for a method, from Linux's /proc.
+
+    psutil would read every process of the machine on every look.
+    """
 
     def __init__(self) -> None:
         own = read_stat(os.getpid())
@@ -56,7 +59,7 @@ class ProcessTree:
         self._parents: dict[int, int] = {}  # of every process on the machine
 
     def others(self) -> list[int]:
-        """All but this process, parents first."""
+        """The pids of the tree's other processes, parents first."""
         if not self.visible:
             return []
         alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
@@ -74,7 +77,7 @@ class ProcessTree:
         return [pid for pid in found if pid not in self._ancestors]
 
     def _is_other_worker(self, pid: int, stat: Stat) -> bool:
-        """Our server puts each of its forks in a process group of its own."""
+        """Whether a process is another worker: a fork of our server that leads its own group."""
         with suppress(OSError):
             served = stat.forked and stat.parent in self._ancestors - {os.getpid()}
             return served and os.getpgid(pid) == pid != os.getsid(pid)

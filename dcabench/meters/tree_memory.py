@@ -30,7 +30,7 @@ class _Process(NamedTuple):
 
 
 class _Sizes(NamedTuple):
-    """Resident bytes. A process that is gone has none."""
+    """A process's resident bytes: now, at its peak, and of files. All 0 if it is gone."""
 
     now: int
     most: int
@@ -60,7 +60,7 @@ class TreeMemory:
         self.latest = Watch(0, 0)
 
     def level(self) -> int:
-        """What the tree holds now."""
+        """The bytes that the process tree holds now."""
         sizes = {one: _Sizes.of(one.pid) for one in self._others()}
         with self._lock:
             self._own_files = None
@@ -70,7 +70,7 @@ class TreeMemory:
 
     @contextmanager
     def watch(self) -> Iterator[Watch]:
-        """Follow the peak. Each process's high-water mark shows what came between two samples."""
+        """Track the tree's peak memory in a block. High-water marks catch peaks between samples."""
         level, own = self.level(), _Process(os.getpid(), forked=False)
         self.latest = watch = Watch(level, level)
         marks: dict[_Process, int] = {}
@@ -132,7 +132,10 @@ class TreeMemory:
 
 
 def _repeated_bytes(pid: int, counted: Counter[bytes], *, our_fork: bool) -> int:
-    """`counted` holds the bytes of each file that are accounted for, and gains this process's."""
+    """Count a process's resident bytes that other processes of the tree already account for.
+
+    `counted` holds the bytes of each file that are accounted for, and gains this process's.
+    """
     repeated = 0
     resident: Counter[bytes] = Counter()
     private: Counter[bytes] = Counter()

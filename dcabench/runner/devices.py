@@ -17,7 +17,7 @@ class Probe(NamedTuple):
 
 
 def probe_gpu(asked: str) -> Probe:
-    """Try a kernel on the GPU. torch also lists cards whose driver or architecture it cannot use."""
+    """Try a kernel on the GPU, since torch also lists cards that it cannot use."""
     import torch
 
     count, index = torch.cuda.device_count(), _index(asked)

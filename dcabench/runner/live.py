@@ -96,7 +96,7 @@ class LiveWorker:
         return result
 
     def _watch(self, limits: Limits) -> Failure | None:
-        """Wait for the reply, enforcing the limits from here: a worker in a kernel hears no signal."""
+        """Wait for the reply, and enforce the limits: a worker in a kernel hears no signal."""
         seconds = limits.seconds or math.inf
         deadline = time.monotonic() + seconds
         while not self.connection.poll(min(_WATCH_S, max(0, deadline - time.monotonic()))):

@@ -80,7 +80,7 @@ class LocalSweep:
         )
 
     def admit(self) -> None:
-        """Raise UsageError if a model does not suit the data. Other faults fail only their points."""
+        """Raise UsageError if a model does not suit the data. Other faults fail only points."""
         jobs = self._plan.jobs(self._plan.selections[0], self._device)
         models = {(one.method, one.variant): job for one, job in jobs if not one.broken}
         for method in dict.fromkeys(method for method, _ in models):

@@ -61,7 +61,7 @@ class Options:
         return len(self.candidates) * len(self.mentions or [None])
 
     def command(self, settings: Mapping[str, str]) -> str:
-        """The command that repeats this sweep, without the user's paths. `settings` must have none."""
+        """The command that repeats this sweep, without paths. `settings` must have none."""
         kind, _, path = self.workload.partition(":")
         on_disk = path and kind.strip().lower() != "synthetic"  # which takes parameters instead
         flags = {

@@ -1,4 +1,4 @@
-"""Times one set: a worker for each point, as many alive at once as fit, taking turns."""
+"""Times one set of points: a worker for each, taking turns, with as many alive as fit."""
 
 import random
 import time
@@ -41,7 +41,7 @@ class SetTimer:
         spared: Callable[[Point], Failure | None],
         show: Callable[[Measurement], None],
     ) -> None:
-        """`spared` says why a point is not to be tried."""
+        """`spared` returns the reason to skip a point, if there is one."""
         self._pool, self._limits, self._effort = pool, limits, effort
         self._spared, self._show = spared, show
         self._memory_bytes = default_memory_limit()
@@ -157,7 +157,7 @@ class SetTimer:
         yield seat.one, replace(found, judgement=judgement)
 
     def _fail(self, seat: _Seat, failure: Failure) -> Iterator[Outcome]:
-        """A failure that other workers may have caused counts only if it recurs without them."""
+        """Report a worker's failure, or retry it alone if others may have caused it."""
         own_limit = failure == too_large(self._limits.memory_bytes or 0)
         no_room = seat.crowded and failure.status == "oom" and not own_limit
         clash = seat.twinned and seat.worker.alive  # it raised, perhaps over a lock or a file

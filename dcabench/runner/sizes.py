@@ -1,4 +1,4 @@
-"""The SPEC of `--candidates` and `--mentions`, and amounts with units."""
+"""Parses the size lists of `--candidates` and `--mentions`, and amounts with units."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def parse_bytes(given: int | str, flag: str) -> int:
-    """GiB and a bare G are powers of 1,024, as for Slurm; GB is a power of 1,000."""
+    """Parse a size into bytes. GiB and a bare G are powers of 1,024, as in Slurm; GB of 1,000."""
     if match := _BYTES.fullmatch(str(given).lower()):
         number, unit, kind = match.groups()
         base = 1000 if kind == "b" else 1024
@@ -34,7 +34,7 @@ def parse_bytes(given: int | str, flag: str) -> int:
 
 
 def parse_margin(given: float | str) -> float:
-    """In percent, with or without the sign."""
+    """Parse `--margin` into percent. The % sign is optional."""
     with suppress(ValueError):
         if 0.1 <= (percent := float(str(given).strip(" ±%"))) <= 100:
             return percent
@@ -42,7 +42,7 @@ def parse_margin(given: float | str) -> float:
 
 
 def parse_duration(given: float | str, flag: str) -> float:
-    """In seconds, which a bare number is too."""
+    """Parse a duration such as "5min" into seconds. A bare number is seconds."""
     match = re.fullmatch(r"\s*(\d{1,8}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", str(given).lower())
     if match and (seconds := float(match[1]) * _SECONDS.get(match[2], 0)) >= 1:
         return seconds
@@ -54,7 +54,7 @@ def bytes_in_words(size: int) -> str:
 
 
 def parse_sizes(spec: Spec, flag: str, most: int) -> list[int]:
-    """The distinct values, rising, each from 1 to `most`."""
+    """Parse a list or range of sizes into distinct, rising values from 1 to `most`."""
     text = (
         ",".join(map(str, spec))
         if isinstance(spec, Iterable) and not isinstance(spec, str)

@@ -45,7 +45,7 @@ _FORGOTTEN = "UNKNOWN"
 
 @dataclass(frozen=True, slots=True)
 class _Unlike:
-    """A task's answer from a node that is not of the run's kind."""
+    """What a Slurm task returns from a node whose hardware differs from the run's."""
 
     node: str
     differences: list[str]
@@ -186,7 +186,10 @@ class Cluster:
 
 
 def _gpus_to_request(device: str) -> int | None:
-    """None if the user asks for GPUs too: Slurm refuses a typed request beside an untyped one."""
+    """The number of GPUs to ask Slurm for, or None if the user's SBATCH variables ask for some.
+
+    Slurm refuses a typed request beside an untyped one.
+    """
     kind, _, index = device.partition(":")
     theirs = "gpu" in os.environ.get("SBATCH_GRES", "") or any(
         name.startswith("SBATCH_GPUS") for name in os.environ
@@ -196,7 +199,7 @@ def _gpus_to_request(device: str) -> int | None:
 
 @contextmanager
 def _own_job_name() -> Iterator[None]:
-    """We find our jobs by name, and sbatch's variable would override the script's."""
+    """Unset SBATCH_JOB_NAME for a while: it would override the name by which we find our jobs."""
     theirs = os.environ.pop("SBATCH_JOB_NAME", None)
     try:
         yield
@@ -230,7 +233,7 @@ def _states(name: str) -> dict[str, str]:
 
 
 def _pauses() -> Iterator[None]:
-    """Never ends, and waits ever longer between turns, to spare the controller."""
+    """Yield for ever, with growing pauses in between, to spare Slurm's controller."""
     start = time.monotonic()
     while True:
         yield

@@ -35,7 +35,7 @@ class Job:
 
 
 class Subject:
-    """Each part is made when first needed, so a pass pays only for what it uses."""
+    """A point's method, model and data in a worker. Each part is made when first needed."""
 
     def __init__(self, job: Job) -> None:
         adopt_orphans()
@@ -73,7 +73,7 @@ class Subject:
         return self._batched(self.method.inputs(self.model, self.data, self.runtime))
 
     def load(self) -> Calls:
-        """One call for each batch, on a newly loaded backend that lives as long as they do."""
+        """Load a new backend, and return a call for each batch. It lives as long as the calls."""
         if self.job.point.phase == "train":
             learner = self.method.learner(self.model, self.data, self.runtime, self.job.training)
             seed = self.job.selection.seed
@@ -96,7 +96,7 @@ class Subject:
 
 
 def runtime_of(job: Job, loaded_bytes: int) -> Runtime:
-    """`loaded_bytes` is what the process holds before the method runs."""
+    """Make a job's Runtime. `loaded_bytes` is what the process holds before the method runs."""
     point = job.point
     runtime = Runtime(
         backend=point.backend, device=point.device, threads=point.threads, input=point.input

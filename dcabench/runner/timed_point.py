@@ -38,7 +38,7 @@ class Visit:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ready:
-    """A worker after its first pass."""
+    """What a worker reports after its first pass."""
 
     costs_s: list[float]
     long: bool  # that pass was its only sample
@@ -98,7 +98,10 @@ class TimedPoint:
         )
 
     def turn(self, request: tuple[int, int, int | None]) -> int | None:
-        """Takes a part, the parts, and the processor of the turn before. Gives its own."""
+        """Time one part of a pass, and return the processor that it ran on.
+
+        `request` is the part, the number of parts, and the processor of the previous turn.
+        """
         part, parts, processor = request
         tree = self._subject.tree
         _move_to(processor)
@@ -108,7 +111,7 @@ class TimedPoint:
         return processor
 
     def findings(self, companions: int) -> Findings:
-        """Once the clock has stopped, a point's first worker measures energy and the stages."""
+        """Collect the results. A point's first worker now also measures energy and stages."""
         subject, fields, timed = self._subject, self._fields, self._sampler.timed(self._load_s)
         extra_threads = guards.extra_threads(subject, self._calls, timed.usage)
         if self._first:
@@ -131,7 +134,7 @@ class TimedPoint:
         )
 
     def judge(self, _: None) -> dict[str, Any] | None:
-        """Record fields from the first pass's answers. None if that takes a pass of its own."""
+        """Check and score the first pass's answers. None if that needs a pass of its own."""
         batches = [self._answers.get(place) for place in range(len(self._calls))]
         for batch, size in zip(batches, self._subject.sizes, strict=True):
             if not isinstance(batch, list) or len(batch) != size.documents:
@@ -188,7 +191,10 @@ class TimedPoint:
 
 
 def _move_to(processor: int | None) -> None:
-    """Two processors differ in speed from moment to moment. Pinning would hide extra threads."""
+    """Move this process to the processor of the previous turn, without pinning it there.
+
+    Processors differ in speed from moment to moment, and pinning would hide extra threads.
+    """
     if processor is not None and processor in (allowed := os.sched_getaffinity(0)):
         with suppress(OSError):
             os.sched_setaffinity(0, {processor})

@@ -29,7 +29,7 @@ _Request = tuple[Callable[[Any], Any], Any]
 
 
 class _Interpreter(LiveWorker):
-    """A fresh one: a worker itself, or the server that forks them."""
+    """A fresh Python process, which is either a worker or the server that forks workers."""
 
     def __init__(self, threads: int, path: Sequence[str], folder: Path | None) -> None:
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
@@ -53,7 +53,7 @@ class _Interpreter(LiveWorker):
         super().__init__(self._process.pid, ours, self._wait)
 
     def fork(self) -> LiveWorker:
-        """If this server has died, its failure stands for the worker's."""
+        """Fork a worker. If this server has died, return it, so that its failure is reported."""
         ours, theirs = multiprocessing.Pipe()
         with theirs, suppress(EOFError, OSError):
             self.connection.send_bytes(FORK)
@@ -86,7 +86,7 @@ class Workers:
         path: Sequence[str] | None = None,
         folder: Path | None = None,
     ) -> None:
-        """`first` is what every server and every fresh interpreter begins with.
+        """`first` holds the calls that every server and fresh interpreter makes at its start.
 
         `path` is their `sys.path` and `folder` their working folder; by default, ours.
         """
@@ -120,12 +120,15 @@ class Workers:
         cuda: bool = False,
         modules: Iterable[str] = (),
     ) -> Result | Failure:
-        """`function(argument)`, in a worker of its own."""
+        """Run `function(argument)` in a worker of its own."""
         with closing(self.start(cuda=cuda, modules=modules)) as worker:
             return worker.ask(function, argument, limits)
 
     def start(self, *, cuda: bool = False, modules: Iterable[str] = ()) -> LiveWorker:
-        """A worker for the caller to close. CUDA's is a fresh interpreter, given `modules`."""
+        """Start a worker, which the caller must close.
+
+        It is a fork of the server or, for CUDA, a fresh interpreter that imports `modules`.
+        """
         if _CAN_FORK and not cuda:
             return self._running().fork()
         return self._fresh((preload, module) for module in modules)

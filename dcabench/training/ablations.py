@@ -43,7 +43,7 @@ class Ablations:
     out: Path
 
     def run(self, processes: int, progress: bool) -> Study:
-        """Stores the study after every training, and goes on from what `out` already has."""
+        """Run the trainings that `out` lacks, and store the study after each."""
         for split in ("train", "dev", self.split):
             self.workload.validate(Selection(candidates=self.candidates[-1], split=split))
         with sole_writer(self.out):
@@ -146,7 +146,7 @@ class Ablations:
     def _train(
         self, experiment: Experiment, seed: int, start: Checkpoint | None
     ) -> tuple[Checkpoint | None, float | None]:
-        """The model, if it has weights, and the CPU seconds that it took, unless it was resumed."""
+        """Train a model; return its checkpoint, if any, and CPU seconds, unless it resumed."""
         if load_method(experiment.method).training is None:
             return None, 0.0
         name = "-".join(filter(None, [experiment.system, *experiment.variant.split("=")]))

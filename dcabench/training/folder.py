@@ -72,7 +72,7 @@ class TrainingFolder:
         write_atomically(self.path / _LOG_FILE, msgspec.json.Encoder().encode_lines(state.checks))
 
     def finish(self, state: State) -> None:
-        """The model file appears only now, so that a half-trained one cannot pass for it."""
+        """Write the model file. Only now, so that a half-trained model cannot pass for it."""
         assert state.best is not None
         origin = replace(self.origin, dev_metrics=state.best.metrics)
         checkpoints.save_checkpoint(self.path, origin, state.best_weights)

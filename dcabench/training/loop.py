@@ -31,7 +31,7 @@ class ScoringLearner(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
-    """One look at the development split."""
+    """One evaluation on the development split."""
 
     steps: int
     loss: float  # the mean of the steps since the last check
@@ -44,7 +44,7 @@ class Check:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class State:
-    """All that is needed to go on from the latest check."""
+    """All that is needed to resume training from the latest check."""
 
     weights: Weights
     moments: Weights = field(default_factory=dict)
@@ -57,13 +57,13 @@ class State:
 
     @property
     def best(self) -> Check | None:
-        """The latest of equals, which has seen the most."""
+        """The check with the best score, and the latest of those that tie."""
         return max(reversed(self.checks), key=lambda check: check.score, default=None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Course:
-    """What to train, and on what."""
+    """One training: the method, its settings and its data."""
 
     method: Method[Any]
     settings: Any
@@ -94,7 +94,7 @@ class Course:
         return found
 
     def run(self, state: State) -> Iterator[State]:
-        """Yields after every step. The state is a new one after each check."""
+        """Train from `state`, and yield the state after every step. A check makes a new one."""
         runtime = Runtime(backend=REFERENCE, device=self.device, threads=self.threads)
         model = Model(self.settings, state.weights)
         learner = self.method.learner(model, self.train, runtime, self.training)

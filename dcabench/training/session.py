@@ -1,4 +1,4 @@
-"""From a request to a checkpoint."""
+"""Runs a training, from the requested method and settings to a checkpoint."""
 
 import sys
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ class Recipe:
 def make_recipe(
     name: str, values: Mapping[str, object], preset: str | None, start: Checkpoint | None
 ) -> Recipe:
-    """`values` win over the preset, and that over the model settings of `start`."""
+    """Merge and check the settings: `values` override the preset, which overrides `start`'s."""
     method = load_method(name)
     if method.training is None:
         raise UsageError(f"method {name!r} has nothing to learn; valid: one that has weights")

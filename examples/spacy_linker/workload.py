@@ -96,7 +96,7 @@ def read_split(
 def make_doc(
     nlp: Language, text: str, mentions: list[Json], most: int | None = None
 ) -> tuple[Doc, list[Span]]:
-    """The text in tokens that no mention cuts through, and each mention's span."""
+    """Tokenise a text so that no mention cuts a token; return it and the mentions' spans."""
     doc = nlp.make_doc(text)
     offsets = [(one["start"], one["end"]) for one in mentions]
     if any(doc.char_span(*pair) is None for pair in offsets):

@@ -1,4 +1,4 @@
-"""One pass of a transformer over the document, against entity vectors made in advance."""
+"""The bi-encoder: one transformer pass over a document, against precomputed entity vectors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class BiEncoderSettings(LocalSettings):
 
 
 class BiEncoder(Method[Corpus]):
-    """`local` with `local_model=encoder`.
+    """The method `local` with `local_model=encoder`.
 
     It is no `Linker`, since it cannot start from id arrays, and its weights suit any vectors.
     """

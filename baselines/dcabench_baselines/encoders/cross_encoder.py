@@ -1,4 +1,4 @@
-"""A transformer pass for each pair of mention and candidate."""
+"""The cross-encoder: a transformer pass for each pair of mention and candidate."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice

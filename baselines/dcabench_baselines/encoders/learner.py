@@ -60,7 +60,7 @@ class CrossEncoderLearner(AdamLearner):
     def _lists(
         self, document: TextDocument, gold: Ids, rng: np.random.Generator
     ) -> Iterator[list[Pair]]:
-        """For some of the mentions, the right candidate and then some wrong ones."""
+        """Sample mentions, and yield each one's pairs: the gold candidate, then wrong ones."""
         contexts, rerank = self._maker.contexts(document), self.settings.rerank
         counts = np.array([min(len(one.candidates), rerank) for one in document.mentions])
         usable = np.flatnonzero((gold >= 0) & (gold < counts) & (counts > 1))

@@ -80,7 +80,7 @@ class PairMaker:
 
 
 def output_weights(rng: np.random.Generator, h: int) -> Weights:
-    """At first the score is the log prior, plus the product of the mention and the title."""
+    """Initial output weights: the score is the log prior plus the mention-title product."""
     return {
         "w_pooled": (0.002 * rng.standard_normal((3, h))).astype(np.float32),
         "w_match": np.full(h, 2 / h, np.float32),
@@ -90,7 +90,7 @@ def output_weights(rng: np.random.Generator, h: int) -> Weights:
 
 
 def pair_scores(weights: Mapping[str, Any], pooled: Any, types: Any, log_priors: Any) -> Any:
-    """[p, 3, h], [p] and [p] -> [p], in NumPy or PyTorch."""
+    """Score p pairs, in NumPy or PyTorch: [p, 3, h], [p] and [p] -> [p]."""
     mentions, titles = pooled[:, 1], pooled[:, 2]
     fit = mentions * (titles * weights["w_match"] + weights["w_type"][types])
     return (fit + (pooled * weights["w_pooled"]).sum(1)).sum(1) + weights["w_prior"] * log_priors

@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 2048  # bounds the memory that their outputs take
 
 
 def contested(mention: Mention, rerank: int) -> int:
-    """How many of its candidates need the transformer. A lone one wins without."""
+    """How many of a mention's candidates need the transformer. A lone one wins without it."""
     count = min(len(mention.candidates), rerank)
     return count if count > 1 else 0
 

@@ -13,10 +13,10 @@ from dcabench.linking.settings import EncoderSettings
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CrossEncoderSettings(EncoderSettings):
-    layers: Count = 3  # the model's first so many, or all that it has
+    layers: Count = 3  # keep at most this many of the model's layers, from the first
     rerank: Count = 6  # this many candidates of a mention, by prior; the others are pruned
-    context_pieces: CountFromZero = 8  # on each side of a mention
-    opening_pieces: CountFromZero = 6  # of the document, which often name its topic
+    context_pieces: CountFromZero = 8  # subword tokens on each side of a mention
+    opening_pieces: CountFromZero = 6  # from the document's start, which often names its topic
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -33,7 +33,7 @@ class LinkerError(OSError):
 
 
 class BadAnswerError(LinkerError, WrongAnswerError):
-    """What the linker said is not an answer."""
+    """An external linker's output is malformed."""
 
 
 class External(TextLinker):
@@ -56,11 +56,11 @@ class External(TextLinker):
         return self._program
 
     def _quote(self, text: str | bytes) -> str:
-        """The start of something that the linker said, fit for a record."""
+        """Quote the start of the linker's output, without private settings."""
         return quote_start(text, self.settings)
 
     def _failure(self, problem: str, kind: type[LinkerError] = LinkerError) -> Exception:
-        """Stops the program, since its next answer might be to an earlier document."""
+        """Make an error, and stop the program, whose next answer might be to the wrong document."""
         if self._program and (tail := quote_end(self._program.stop(), self.settings)):
             problem += f"; its stderr ends: {tail}"
         return kind(problem)

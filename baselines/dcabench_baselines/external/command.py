@@ -1,4 +1,4 @@
-"""`command`: a program that reads a document a line, as JSON, and answers a line."""
+"""The method `command`: a program that reads a JSON document a line, and answers in a line."""
 
 import fcntl
 import os
@@ -82,7 +82,7 @@ class Command(External):
         return entities
 
     def _exchange(self, document: TextDocument, limit: str) -> bytes:
-        """Reads while it writes, since either pipe may fill."""
+        """Send a document and return the reply. Reads while it writes: either pipe may fill."""
         seconds = getattr(self.settings, limit)
         deadline, answer = time.monotonic() + seconds, bytearray()
         unsent = memoryview(_encode(document) + b"\n")
@@ -126,7 +126,7 @@ class Command(External):
             raise self._failure(problem, BadAnswerError)
 
     def _write(self, data: memoryview, document: TextDocument) -> memoryview:
-        """Returns what did not fit."""
+        """Write to the program's stdin, and return what did not fit."""
         try:
             return data[os.write(self._stdin, data) :]
         except BlockingIOError:

@@ -51,7 +51,7 @@ class Endpoint:
         return True
 
     def post(self, body: bytes, seconds: float) -> Response:
-        """Raises TimeoutError once `seconds` have passed."""
+        """Post `body`. Raise TimeoutError once `seconds` have passed."""
         deadline = time.monotonic() + seconds
         if self._connection.sock is not None:
             try:

@@ -11,7 +11,7 @@ _NO_ENTITY = re.compile(r"/notInWiki/|[/#]-*NIL-*$")
 
 
 def entity_id(iris: Sequence[str], known: Container[str], prefix: str = "") -> str | None:
-    """An annotation's IRIs all name one entity, so the first that is `known` stands for it."""
+    """Choose the entity id for an annotation's equivalent IRIs: the first that is `known`."""
     ids = [
         unquote(iri.removeprefix(prefix)) if prefix and iri.startswith(prefix) else uri_id(iri)
         for iri in iris

@@ -25,7 +25,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _start(words: list[str], stderr: int) -> int:
-    """In a process group of its own."""
+    """Start the program in a process group of its own, and return its pid."""
     if pid := os.fork():
         return pid
     try:
@@ -42,7 +42,7 @@ def _start(words: list[str], stderr: int) -> int:
 
 
 def _children() -> list[int]:
-    """On Linux these include every descendant whose parent has died."""
+    """This process's children on Linux, including descendants whose parents have died."""
     found = []
     for name in os.listdir("/proc") if sys.platform == "linux" else []:  # noqa: PTH208
         if name.isdigit():

@@ -30,7 +30,7 @@ class BadNifError(ValueError):
 
 
 def write_request(document: TextDocument, number: int) -> bytes:
-    """The text, and the spans to link. The protocol has no place for candidates."""
+    """Write a NIF request with the text and the spans to link. It has no place for candidates."""
     name, length = f"{_DOCUMENT}{number}", len(document.text)
 
     def resource(kind: str, start: int, end: int, rest: str) -> str:

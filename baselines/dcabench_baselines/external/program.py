@@ -1,4 +1,4 @@
-"""A user's program, running for as long as the object that stands for it lives."""
+"""Runs a user's program for as long as its `Program` object lives."""
 
 import os
 import select
@@ -33,7 +33,7 @@ _CLIENTS = {"docker", "kubectl", "ssh"}  # their work is done by processes that 
 
 
 def split_command(run: str) -> list[str]:
-    """The program and its arguments. No message quotes an argument, which may be a secret."""
+    """Split `run` into a program and its arguments. Errors quote no argument: it may be secret."""
     try:
         words = [os.path.expanduser(word) for word in shlex.split(run)]  # noqa: PTH111
     except ValueError as error:
@@ -58,7 +58,7 @@ def why_unmetered(run: str) -> str:
 
 
 class Program:
-    """With `piped`, its stdin and stdout are ours. Otherwise its stdout is dropped."""
+    """A running program. With `piped` we get its stdin and stdout; otherwise stdout is dropped."""
 
     def __init__(self, run: str, threads: int, *, piped: bool) -> None:
         words = split_command(run)
@@ -87,11 +87,11 @@ class Program:
         return not self._stop.alive
 
     def fileno(self) -> int:
-        """Becomes readable when the program ends."""
+        """A file descriptor that becomes readable when the program ends."""
         return self._line.fileno()
 
     def ending(self, wait_s: float = 0) -> str | None:
-        """How it ended, or None while it runs. A launcher runs while what it started does."""
+        """Say how the program ended, or None while it, or what it launched, still runs."""
         events = select.poll()
         events.register(self._line, select.POLLIN)
         if not events.poll(1000 * wait_s):
@@ -105,7 +105,7 @@ class Program:
         return f"exited with code {code}"
 
     def stop(self) -> str:
-        """Returns the tail of its stderr."""
+        """Stop the program, and return the tail of its stderr."""
         self._stop()
         return self._report.partition(b"\n")[2].decode(errors="replace")
 

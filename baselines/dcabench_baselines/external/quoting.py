@@ -1,4 +1,4 @@
-"""Quotes a linker's own words in an error message, less what is private in its settings."""
+"""Quotes a linker's output in an error message, without the private parts of its settings."""
 
 import re
 from base64 import b64encode
@@ -31,7 +31,7 @@ def quote_end(text: str, settings: Any) -> str:
 
 
 def _line(text: str, settings: Any) -> str:
-    """One line, since a record keeps only the first.
+    """Reduce a linker's output to one line without secrets. A record keeps only one line.
 
     A usage message echoes its arguments, and an error page its request. They are taken out before
     the text is cut short, after which half a secret would not be recognised.

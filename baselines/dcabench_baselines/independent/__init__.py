@@ -15,7 +15,7 @@ from dcabench.linking.settings import LocalModelSettings
 
 
 class Prior(Linker):
-    """The score is the log prior."""
+    """Chooses the candidate with the highest prior. The score is the log prior."""
 
     role, title, colour = "not collective", "Prior", "#000000"
     backends: ClassVar = {

@@ -1,1 +1,1 @@
-"""Numeric cases that pin down each linker, and the checks behind `verify`."""
+"""Conformance cases, which are stored inputs with expected outputs, and `verify`'s checks."""

@@ -1,4 +1,4 @@
-"""Reads one case: a document, a model's weights and settings, and the values it must produce."""
+"""Reads a conformance case: a document, a model's weights and settings, and expected values."""
 
 import zipfile
 import zlib
@@ -26,7 +26,7 @@ _ANY = -1
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Kernels trust their indices, so every shape and id is checked on the way out of here."""
+    """One conformance case. Its shapes and ids are checked when read, as kernels trust them."""
 
     path: Path
     settings: dict[str, Any]
@@ -99,7 +99,7 @@ class Case:
         return Corpus(kb, [document])
 
     def slots(self, name: str) -> Ids:
-        """One real slot for each mention."""
+        """Read the array `name`, which holds an unpadded candidate slot for each mention."""
         slots = self._ids(name, (len(self.mask),), self.mask.shape[1])
         if not self.mask[np.arange(len(slots)), slots].all():
             raise InputError(self.path, f"`{name}` names a padded slot")

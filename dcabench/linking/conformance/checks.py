@@ -99,7 +99,7 @@ def _run_generated(counts: Sequence[int], linker: Linker, runtime: Runtime) -> b
 
 
 def _run_case(case: Case, linker: Linker, runtime: Runtime, dump: Path | None) -> bool:
-    """Whether the case had anything to compare with."""
+    """Check a backend against a case, and return whether the case had any expected values."""
     data = case.corpus()
     backend = linker.backend(case.model(linker), data, runtime)
     if case.settings.get("mode", "infer") == "infer":

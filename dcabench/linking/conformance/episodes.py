@@ -1,4 +1,4 @@
-"""The cases that dictate a sequential linker's decisions, and give the loss that follows."""
+"""Runs the conformance cases that fix a sequential linker's decisions and expect a loss."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _COMMITTED = {"teacher_forced": "gold", "episode": "actions"}
 
 
 def run_episode(case: Case, backend: Any, document: Document) -> Prediction:
-    """The prediction along the case's history. Raises WrongAnswerError for a wrong loss."""
+    """Link with the case's decisions as history. Raise WrongAnswerError for a wrong loss."""
     mode, mask = case.settings["mode"], case.mask
     if mode not in _COMMITTED or not hasattr(backend, "steer"):
         raise InputError(case.path, f"mode {mode!r} does not apply; valid: infer")

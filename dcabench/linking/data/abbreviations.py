@@ -46,7 +46,10 @@ def _definitions(document: AnnotatedDocument) -> dict[str, str]:
 
 
 def _abbreviates(short: str, mention: str) -> bool:
-    """In any order, as "DM" does "myotonic dystrophy"; but "Paris (AP)" defines nothing."""
+    """Whether `short` abbreviates `mention`, with its letters in any order.
+
+    "DM" abbreviates "myotonic dystrophy", but "AP" does not abbreviate "Paris".
+    """
     letters = [letter for letter in short.lower() if letter.isalpha()]
     initials = _WORD_START.findall(mention.lower())
     return bool(letters) and letters[0] in initials and set(letters) <= set(mention.lower())

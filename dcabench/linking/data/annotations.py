@@ -42,19 +42,19 @@ class AnnotatedDocument(Struct, frozen=True, gc=False):
 
 
 class Labelled(Struct, frozen=True, gc=False):
-    """A document as linkers see it, and beside it what they must not see."""
+    """A document as linkers see it, with the gold labels that they must not see."""
 
     document: TextDocument
     gold: tuple[Gold, ...]  # by mention
 
 
 def by_hash(id_: str) -> bytes:
-    """Breaks ties without the file's order, which often has the gold entity first."""
+    """A sort key that breaks ties without the file's order, which often has the gold first."""
     return hashlib.sha256(id_.encode()).digest()
 
 
 def with_priors(listed: Sequence[Listed]) -> list[tuple[str, float]]:
-    """A list that has no priors gets them in proportion to 1 / rank³."""
+    """Pair each candidate's id with its prior. Missing priors are in proportion to 1 / rank³."""
     if all(one.prior is not None for one in listed):
         return [(id_, prior or 0.0) for id_, prior in listed]
     weights = [rank**-3 for rank in range(1, len(listed) + 1)]
@@ -65,7 +65,11 @@ def with_priors(listed: Sequence[Listed]) -> list[tuple[str, float]]:
 def separate_gold(
     source: AnnotatedDocument, entities: Mapping[str, Entity], tie_break: TieBreak | None = by_hash
 ) -> Labelled:
-    """Put mentions in text order and candidates by prior. Without `tie_break`, ties stay."""
+    """Split a document into what linkers see and its gold labels.
+
+    Mentions come in text order, and candidates by prior. Without `tie_break`, ties keep their
+    order.
+    """
     mentions, annotations = [], sorted(source.annotations, key=lambda one: (one.start, one.end))
     for one in annotations:
         pairs = with_priors(one.candidates or ())

@@ -46,7 +46,7 @@ class LabelCounts(Struct, kw_only=True):
 
 
 class LabelCounter:
-    """Counts one split, a document at a time."""
+    """Counts one split's labels for the audit, a document at a time."""
 
     def __init__(self, split: str, entities: Container[str]) -> None:
         self._training = split == "train"
@@ -100,7 +100,7 @@ def _hide_gold(lists: _ListsByGold) -> bool:
 
 
 def make_audit(counts: LabelCounts, candidates: int | None, notes: Sequence[str] = ()) -> Audit:
-    """At this cap on candidates. `notes` are the source's own cautions, the chief one first."""
+    """Audit a split at this cap on candidates. `notes` are its source's cautions, chief first."""
     figures = {
         "gold_recall": counts.recall(candidates),
         "gold_listed_first": _share(counts.gold_first, counts.ambiguous),

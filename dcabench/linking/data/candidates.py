@@ -131,7 +131,7 @@ class AliasIndex:
         return tuple(Listed(id_, float(f"{weight / total:.6g}")) for id_, weight in found)
 
     def _counts(self, name: str, own: _Own) -> dict[str, int]:
-        """The entities of this name with their training mentions, less a document's `own`."""
+        """Count training mentions for each entity of this name, except a document's `own`."""
         counts = {}
         for id_, count in self._named.get(name, {}).items():
             count -= own.names[name][id_] if name in own.names else 0
@@ -151,7 +151,7 @@ class AliasIndex:
         return None if {one.id for one in listed} == {one.id for one in searched} else listed
 
     def _exact_priors(self, name: str, counts: Mapping[str, int]) -> dict[str, float]:
-        """By training mentions. The knowledge base adds one, shared out by popularity."""
+        """Priors from training mentions, plus one mention that is shared out by popularity."""
         weights = {
             id_: (1 + self._popularity.get(id_, 0)) * (2 if self._titles.get(id_) == name else 1)
             for id_ in sorted(counts)
@@ -175,7 +175,7 @@ class AliasIndex:
         return weights
 
     def _find_nearest(self, name: str, count: int) -> tuple[Iterable[int], Iterable[float]]:
-        """The places of names by falling cosine, and for each exp(_SHARPNESS * cosine)."""
+        """The indices of the nearest names, by falling cosine, and exp(_SHARPNESS * cosine)."""
         if not name or not self._names:
             return (), ()
         columns, idf, analyse, names = self._triples  # names: [triples, names]
@@ -201,7 +201,7 @@ class AliasIndex:
 
 
 def _normalise(text: str) -> str:
-    """Without case, accents or punctuation."""
+    """Strip a name of case, accents and punctuation."""
     return " ".join(_WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()))
 
 

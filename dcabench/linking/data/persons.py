@@ -11,7 +11,7 @@ from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Lis
 def share_candidates(
     document: AnnotatedDocument, is_person: Callable[[str], bool]
 ) -> AnnotatedDocument:
-    """Give each whole-word part of longer persons' mentions their candidates, priors averaged.
+    """Give a short name the candidates of the persons' names that contain it, priors averaged.
 
     Only the lists that the mentions came with are read, so their order does not matter.
     """

@@ -19,7 +19,7 @@ def capped(whole: Labelled, candidates: int) -> Labelled:
 
 
 def recut(documents: Iterable[Labelled], length: int) -> Iterator[Labelled]:
-    """Join the documents, and cut them into pieces of `length` mentions. The remainder is lost."""
+    """Join the documents, and cut them into new ones of `length` mentions. The rest is dropped."""
     parts: list[Labelled] = []
     held = number = 0
     for whole in documents:

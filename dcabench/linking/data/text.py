@@ -16,7 +16,7 @@ class Candidate(Struct, frozen=True, gc=False):
 
 
 class Mention(Struct, frozen=True, gc=False):
-    """`text` is `document.text[start:end]`."""
+    """A mention to link, with its candidates. `text` is `document.text[start:end]`."""
 
     start: int
     end: int

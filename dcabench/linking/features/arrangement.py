@@ -1,4 +1,4 @@
-"""Cuts a document into the pieces that a model links: pruned, short enough, and in order."""
+"""Prunes a document's candidates, splits it into runs of mentions, and orders each run."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _near_words(document: Document) -> Ragged:
 
 
 def _prune(document: Document, fit: Floats, keep: int, by_context: int) -> Offsets:
-    """The slots that stay: the best fits, then the highest priors. Ties go to the earlier."""
+    """Choose the slots to keep: the best context fits, then the highest priors, earlier first."""
     owners = document.candidates.owners()
     ranks = np.arange(len(owners)) - document.candidates.offsets[owners]
     priority = document.priors.copy()

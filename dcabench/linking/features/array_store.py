@@ -18,7 +18,7 @@ _BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document 
 
 
 def save_kb(folder: Path, kb: KnowledgeBase) -> None:
-    """A table that is the end of the word table, or all of it, is stored as where it starts."""
+    """Store a knowledge base. A table that is the word table's tail is stored as its start row."""
     arrays = {field.name: getattr(kb, field.name) for field in fields(kb)}
     words = kb.word_vectors
     for name in ("entity_vectors", "window_vectors"):
@@ -33,7 +33,7 @@ class _MappedKnowledgeBase(KnowledgeBase):
     _folder: Path
 
     def __new__(cls, **tables: Any) -> Any:
-        """A copy, as `dataclasses.replace` and `copy` make, is a plain one that has its tables."""
+        """Make a copy, as by `dataclasses.replace` or `copy`, a plain KnowledgeBase."""
         return KnowledgeBase(**tables) if tables else object.__new__(KnowledgeBase)
 
     def __getattr__(self, name: str) -> Any:  # called only while a field is unset
@@ -143,6 +143,6 @@ def _map(path: Path) -> NDArray[Any]:
 
 
 def _touched(array: NDArray[Any]) -> NDArray[Any]:
-    """With every page in memory, so that no meter books the data's page faults to a call."""
+    """Read every page of an array, so that no meter charges its page faults to a call."""
     array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
     return array

@@ -22,7 +22,7 @@ _NOT_GIVEN: Ids = np.zeros(0, np.int32)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KnowledgeBase:
-    """Id 0 is the unknown word or entity: a zero row, with no neighbours."""
+    """Word and entity vectors. Id 0 is the unknown one: a zero row, with no neighbours."""
 
     word_vectors: Floats  # [words, d], unit rows
     entity_vectors: Floats  # [entities, d], unit rows
@@ -32,7 +32,7 @@ class KnowledgeBase:
 
     @classmethod
     def without_vectors(cls, entities: int) -> "KnowledgeBase":
-        """For this many entities, the unknown one included."""
+        """A knowledge base without vectors, for this many entities including the unknown one."""
         words = np.zeros((1, 0), np.float32)
         return cls(
             word_vectors=words,
@@ -43,7 +43,7 @@ class KnowledgeBase:
 
     @property
     def width(self) -> int:
-        """0 if the workload has no vectors."""
+        """The width of the vectors, or 0 if the workload has none."""
         return int(self.entity_vectors.shape[1])
 
     @property
@@ -60,7 +60,7 @@ def no_vectors() -> UsageError:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Document:
-    """Mentions in text order. Any of a mention's lists may be empty."""
+    """A document as id arrays, with mentions in text order. A mention's lists may be empty."""
 
     name: str
     candidates: Ragged  # entity ids; workloads list them by falling prior
@@ -91,7 +91,7 @@ class Document:
         return replace(self, gold=np.full(self.mentions, NO_CHOICE, np.int32))
 
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "Document":
-        """These mentions, in this order, each with its first `cap` candidates."""
+        """A document of these mentions, in this order, each with its first `cap` candidates."""
         candidates, slots = self.candidates.select(mentions, cap)
         gold = self.gold[mentions]
         return Document(
@@ -111,7 +111,7 @@ class Document:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EncodedDocument(Document):
-    """With what the encoder's local model reads; see `nn.encoder.head`."""
+    """A document with the transformer's vectors for its mentions; see `nn.encoder.head`."""
 
     views: Floats  # [n, 3 h]
     rows: Ids  # [s], into `table`

@@ -39,7 +39,7 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
     windows_skip_unknown: bool = False
 
     def encode(self, document: TextDocument) -> Document:
-        """The id arrays, without gold labels. Axes: `n` mentions, `t` tokens."""
+        """Turn a document into id arrays, without gold labels. Axes: `n` mentions, `t` tokens."""
         mentions = document.mentions
         tokens, spans = self._tokens(document) if self.words or self.window_words else _NO_TOKENS
         ids = look_up(tokens, self.words, self.spelling)  # [t]
@@ -110,7 +110,7 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
 
 
 def gold_slots(document: TextDocument, gold: Sequence[Gold]) -> Ids:
-    """What training aims at: each mention's first candidate that is right."""
+    """The training targets: the slot of each mention's first correct candidate."""
     slots = np.full(len(gold), NO_CHOICE, np.int32)
     for place, (mention, right) in enumerate(zip(document.mentions, gold, strict=True)):
         if right is not None:
@@ -120,7 +120,7 @@ def gold_slots(document: TextDocument, gold: Sequence[Gold]) -> Ids:
 
 
 def _narrowed(bounds: Offsets, most: int) -> tuple[Offsets, Offsets, Offsets, Offsets]:
-    """At most `most` tokens on each side."""
+    """Narrow the bounds to at most `most` tokens on each side of each mention."""
     first, start, end, last = bounds
     return np.maximum(first, start - most), start, end, np.minimum(last, end + most)
 

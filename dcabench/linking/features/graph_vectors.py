@@ -22,7 +22,7 @@ DESCRIPTION_WORDS = 100
 
 
 def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> KnowledgeBase:
-    """`links` (in any order) and title `words` are by entity; `popularity` is [e], positive.
+    """Build a knowledge base from each entity's `links`, title `words` and positive popularity.
 
     Neighbours of equal popularity come by rising entity id.
     """
@@ -49,7 +49,7 @@ def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> K
 
 
 def describe_by_titles(words: Ragged, neighbours: Ragged) -> Ragged:
-    """There are no articles, so an entity's title and then its neighbours' titles describe it."""
+    """Describe each entity by its title and then its neighbours' titles, for want of articles."""
     everyone = np.arange(len(words.lengths))
     starts = neighbours.offsets[:-1]
     titles = words.select(np.insert(neighbours.ids, starts, everyone))[0]
@@ -59,7 +59,7 @@ def describe_by_titles(words: Ragged, neighbours: Ragged) -> Ragged:
 
 
 def _incidence(lists: Ragged, columns: int) -> sparse.csr_array:
-    """[lists, columns] of 0 and 1. Its indices are sorted, which fixes the order of every sum."""
+    """A 0/1 matrix [lists, columns] of the ids. Sorted indices fix the order of every sum."""
     ones = np.ones(len(lists.ids), np.float32)
     shape = (len(lists.lengths), columns)
     matrix = sparse.csr_array((ones, lists.ids, lists.offsets), shape=shape, copy=True)

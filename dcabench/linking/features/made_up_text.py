@@ -14,7 +14,7 @@ from dcabench.linking.features.ragged import Ids
 
 
 class MadeUpText:
-    """Each mention has a line of its own, with its context around it."""
+    """Text made from id arrays: each mention has a line of its own, with its context around it."""
 
     training: Sequence[Labelled] = ()
 

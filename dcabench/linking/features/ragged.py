@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 
 
 class Ragged(NamedTuple):
-    """List i is `ids[offsets[i]:offsets[i + 1]]`."""
+    """Lists of ids of different lengths. List i is `ids[offsets[i]:offsets[i + 1]]`."""
 
     offsets: Offsets  # [lists + 1], from 0
     ids: Ids

@@ -28,7 +28,7 @@ _SPACED_COUNT = re.compile(r" *[^ \t]+ +\d+[ \t]*")
 
 
 class Tokens:
-    """A token a line. A tab and a count may follow it, or on every line a space and a count."""
+    """A file of tokens, one a line. A count may follow a tab or, if on every line, a space."""
 
     def __init__(self, path: Path, *, unique: bool) -> None:
         self.path, self.count, self.last_line = path, 0, 0
@@ -76,7 +76,7 @@ class Vectors:
             raise InputError(self.path, problem)
 
     def table(self, *, unit: bool, then: "Vectors | None" = None) -> Floats:
-        """[1 + rows, d] with a zero row first. With `unit`, other rows have length 1, or 0.
+        """Copy to a table [1 + rows, d] with a zero row first. `unit` normalises the others.
 
         The table of `then` follows, with a zero row of its own.
         """

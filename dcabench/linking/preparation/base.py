@@ -38,7 +38,7 @@ class Base:
         self.has_vectors = find_file(folder / WORDS_FILE) is not None
 
     def word_source(self, asked: str | None) -> WordSource | None:
-        """The source of the folder's own vectors, since no other is in their space."""
+        """Open the source that made the folder's vectors. No other is in the same space."""
         if self.record.digest is None:
             if asked is None:
                 return None
@@ -72,7 +72,7 @@ class Base:
         )
 
     def notes(self, splits: Splits) -> list[str]:
-        """Notes on its documents and their lists apply only if some of those documents return."""
+        """The workload's notes. Those on its documents apply only if `splits` has some of them."""
         file = find_file(self.folder / jsonl.NOTES_FILE)
         if file is None or not self.folder.joinpath(RECORD_FILE).exists():
             return jsonl.read_notes(file) if file else []

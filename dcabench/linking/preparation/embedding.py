@@ -25,7 +25,7 @@ from dcabench.linking.preparation.word_sources import COMMON_WORDS, WordSource
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Embedding:
-    """As the files hold it: without rows for the unknown word and entity."""
+    """Word and entity vectors as the files hold them: without rows for the unknown ones."""
 
     words: list[str]
     word_vectors: Floats
@@ -57,7 +57,9 @@ def embed(texts: Iterable[str], entities: Sequence[Entity], source: WordSource) 
 def extend(
     old: Embedding, texts: Iterable[str], entities: Sequence[Entity], source: WordSource | None
 ) -> Embedding:
-    """Add rows and change none. `entities` begin with those of `old`, and `source` is its own.
+    """Add vectors for new words and entities, and leave the old rows unchanged.
+
+    `entities` begin with those of `old`, and `source` is the one that made it.
 
     Without a source there are no new words, and all columns are filled as the graph's are: a new
     entity is the sum of its known words and of the known entities that it is linked with.
@@ -101,7 +103,7 @@ def _word_table(
 
 
 def _context_words(words: Mapping[str, int], table: Floats) -> dict[str, int]:
-    """Stop words and numbers say nothing of a topic, and would fill the context."""
+    """The words that may be context: those with a vector that are no stop word or number."""
     filled = np.asarray(table.any(axis=1))
     return {word: row for word, row in words.items() if filled[row] and is_content_word(word)}
 
@@ -109,7 +111,7 @@ def _context_words(words: Mapping[str, int], table: Floats) -> dict[str, int]:
 def _from_words(
     entities: Sequence[Entity], words: Mapping[str, int], table: Floats
 ) -> tuple[Ragged, Floats]:
-    """The titles' words, and the unit sum of each title and description."""
+    """Each entity's title words, and a unit vector from the words of its title and description."""
 
     def lists(texts: Iterable[str]) -> Ragged:
         found = []
@@ -133,7 +135,7 @@ def _links(entities: Sequence[Entity]) -> Ragged:
 
 
 def _step(links: Ragged) -> sparse.csr_array:
-    """S: [e, e]."""
+    """The normalised adjacency matrix S of `graph_vectors`: [e, e]."""
     size = len(links.lengths)
     graph = _counts(links, size)
     looped = (graph + graph.T + sparse.eye_array(size, dtype=np.float32)).sign()

@@ -1,4 +1,4 @@
-"""Writing a workload's folder, which is whole or absent."""
+"""Writes a workload's folder atomically."""
 
 import os
 import tempfile
@@ -31,7 +31,7 @@ def check_free(out: Path) -> None:
 
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
-    """A folder that becomes `out` if the block succeeds."""
+    """Yield a temporary folder that becomes `out` if the block succeeds."""
     target = out.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
@@ -94,7 +94,7 @@ def _document_line(document: AnnotatedDocument) -> bytes:
 
 
 def _mention(one: Annotation, text: str) -> jsonl.MentionObject:
-    """Candidates go by prior and then by hash: a source may list the gold first."""
+    """Make a mention's object, with candidates by prior and hash: files may list gold first."""
     pairs = with_priors(one.candidates or ())
     pairs.sort(key=lambda pair: (-pair[1], by_hash(pair[0])))
     candidates = [jsonl.CandidateObject(id=id_, prior=float(prior)) for id_, prior in pairs]

@@ -24,7 +24,7 @@ _ADDED = "entities that lists or training labels name were added to the knowledg
 def join(
     splits: Splits, sources: Sequence[KnowledgeFile], irregularities: Irregularities, progress: bool
 ) -> tuple[Splits, dict[str, Entity]]:
-    """The documents with candidates, and the entities in the order of their ids.
+    """Return the documents with their candidates, and the entities sorted by id.
 
     A file's own order of entities may follow its labels, as PPRforNED's does.
     """
@@ -64,7 +64,7 @@ def _annotations(documents: Iterable[AnnotatedDocument]) -> Iterable[Annotation]
 
 
 def _merged(first: Entity, later: Entity) -> Entity:
-    """A later source adds aliases and links, and fills in what the first lacks."""
+    """Merge two sources' entity: the later adds aliases and links, and fills in what is missing."""
     return replace(
         first,
         description=first.description or later.description,

@@ -31,7 +31,7 @@ _TENSORS = (
 
 class ModelWords:
     def __init__(self, source: str | Path) -> None:
-        """From a name on the Hub, or a folder."""
+        """Load a model by its name on the Hub, or from a folder."""
         if not (find_spec("tokenizers") and find_spec("huggingface_hub")):
             raise UsageError(
                 "vectors from a model need an extra: pip install 'dcabench[prepare]'; "

@@ -27,7 +27,7 @@ class Input:
 
 
 def find_input(flag: str, argument: str) -> Input:
-    """`flag` is `corpus` or `kb`. Nothing is read yet, so that a slip is reported at once."""
+    """Parse a value of `--corpus` or `--kb`. Nothing is read yet, so a mistake shows at once."""
     installed = {one.name.lower(): one for one in entry_points(group=f"dcabench.{flag}_formats")}
     match = _ARGUMENT.fullmatch(argument)
     if match is None or (flag == "kb" and match[1] is not None):

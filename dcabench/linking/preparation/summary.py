@@ -55,7 +55,7 @@ def count_labels(
     entities: Mapping[str, Entity],
     embedding: Embedding | None,
 ) -> LabelCounts:
-    """The documents' lists must still be in their source's order, which the audit judges."""
+    """Count a split's labels for the audit. The lists must still be in their source's order."""
     counter = LabelCounter(split, entities)
     labelled = [separate_gold(one, entities) for one in documents]
     for source, ranked in zip(documents, labelled, strict=True):

@@ -45,7 +45,10 @@ class VectorFile:
         return hash_files({"vectors": (self._path, MAX_ARRAY_BYTES)}, recipe=1)
 
     def vectors(self, tokens: Set[str], common: int) -> tuple[list[str], Floats]:
-        """These files list frequent words first. A repeated word keeps its first row."""
+        """Read the tokens' vectors, and those of the file's first `common` (frequent) words.
+
+        A repeated word keeps its first row.
+        """
         wanted, lines = {*tokens, *map(str.lower, tokens)}, self._lines()
         if self._promised is not None:
             next(lines)
@@ -68,7 +71,7 @@ class VectorFile:
         return ((number, text) for number, line in lines if (text := line.strip(" \t")).strip())
 
     def _row(self, number: int, line: str) -> Floats | None:
-        """None for a phrase, as in GloVe's "at name@domain.com", which no token can match."""
+        """Parse a line's vector. None for a phrase, such as GloVe's "at name@domain.com"."""
         fields = _GAP.split(line)[1:]
         extra = len(fields) - self._width
         if extra > 0 and not _is_number(fields[extra - 1]):

@@ -22,7 +22,7 @@ class WordSource(Protocol):
 
     @property
     def digest(self) -> str:
-        """Tells whether another source gives the same vectors."""
+        """A hash that tells whether another source gives the same vectors."""
 
     def vectors(self, tokens: Set[str], common: int) -> tuple[list[str], Floats]:
         """Words and their rows: those that `look_up` tries for the tokens, and common ones."""

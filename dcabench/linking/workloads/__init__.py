@@ -1,1 +1,1 @@
-"""What `--workload` names: each joins a source of text to its id arrays."""
+"""The workloads that `--workload` names, each of which gives both text and id arrays."""

@@ -89,7 +89,7 @@ def _read(files: Mapping[int, Path]) -> Source:
 
 
 def _document(number: int, collection: Collection) -> AnnotatedDocument:
-    """NIL mentions are part of the text, and are not linked."""
+    """Make a document from its mentions. NIL mentions are part of the text, but are not linked."""
     annotations, start = [], 0
     for mention in collection.documents[number]:
         end = start + len(mention.text)

@@ -1,4 +1,4 @@
-"""From what a workload's readers give to its folder in the cache."""
+"""Converts what a workload's readers give into its folder in the cache."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence

@@ -86,7 +86,7 @@ def read_line_types(path: Path) -> list[str]:
 def assign_types(
     document: AnnotatedDocument, typed: Sequence[tuple[str, str]]
 ) -> AnnotatedDocument:
-    """The k-th mention of a text gets the k-th type for it, so `typed` may hold other mentions."""
+    """Type a document's mentions: the k-th with a given text gets the k-th type listed for it."""
     queues: dict[str, deque[str]] = defaultdict(deque)
     for text, type_ in typed:
         queues[_letters(text)].append(type_)
@@ -134,5 +134,5 @@ def _type(path: Path, key: object, name: str) -> str:
 
 
 def _letters(text: str) -> str:
-    """Tokenisers differ in where they put spaces."""
+    """A text in lower case without spaces, since tokenisers differ in where they put them."""
     return canonical(text).lower().replace(" ", "")

@@ -1,4 +1,4 @@
-"""Real data, once a reader has put it in the cache."""
+"""A workload of real data, as stored in the cache."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class StoredWorkload:
     def cached(
         cls, name: str, content_hash: str, read: Callable[[], Source], aliases: Mapping[str, str]
     ) -> "StoredWorkload":
-        """Calls `read` only if the cache lacks `content_hash`, which must cover the recipe."""
+        """Open a cached workload, or build it with `read`. The hash must cover the recipe."""
         key = f"{name}-{content_hash}-{LAYOUT}"
         folder = cached_folder(key, lambda draft: convert(read(), draft))
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)

@@ -43,7 +43,7 @@ _LENGTHS = {0: 1, 5: 3, 10: 4, 20: 5, 30: 7, 40: 11, 50: 14, 60: 18, 70: 23, 80:
 
 @dataclass(frozen=True, slots=True)
 class Synthetic:
-    """The knowledge base is the same for all seeds, which choose the documents."""
+    """The synthetic workload. The seed chooses the documents, but not the knowledge base."""
 
     folder: Path
     name: str = "synthetic"
@@ -97,7 +97,7 @@ def parse_repeats(parameter: str) -> float:
 
 
 def aida_b_lengths(count: int) -> list[int]:
-    """The means of `count` equally likely slices of the distribution, so few documents suffice."""
+    """`count` document lengths like AIDA-B's: the means of equally likely slices of that split."""
     percentiles = (np.arange(count * 64) + 0.5) * 100 / (count * 64)
     lengths = np.interp(percentiles, list(_LENGTHS), list(_LENGTHS.values()))
     means = lengths.reshape(count, 64).mean(axis=1).round().astype(int)

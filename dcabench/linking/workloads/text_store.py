@@ -20,7 +20,7 @@ _ENTITIES, _ENTITY_IDS = "entities.msgpack", "entity_ids.msgpack"
 
 
 def save_documents(split: Path, documents: Sequence[bytes]) -> None:
-    """`documents` are `Labelled`, each already encoded."""
+    """Store a split's `Labelled` documents, each already encoded as MessagePack."""
     (split / _DOCUMENTS).write_bytes(msgspec.msgpack.encode(list(map(msgspec.Raw, documents))))
 
 
@@ -77,7 +77,7 @@ def _documents(split: Path) -> Iterator[Labelled]:
 
 
 class _Entities(Mapping[str, Entity]):
-    """Decoded one at a time, since a linker reads few of a large knowledge base's entries."""
+    """Entities by id, decoded one at a time, since a linker reads few of a large knowledge base."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._decoder = folder, msgspec.msgpack.Decoder(Entity)

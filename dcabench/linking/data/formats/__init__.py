@@ -1,1 +1,1 @@
-"""Readers of the data sets that `--workload` names."""
+"""Readers of the file formats that `prepare` and `--workload` accept."""

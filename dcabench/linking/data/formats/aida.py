@@ -29,12 +29,12 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 
 def document_number(id_: str) -> int | None:
-    """947 for `947testa CRICKET`; None for a name that is not AIDA's."""
+    """The number in an AIDA document's name, as 947 in `947testa CRICKET`, or else None."""
     return int(match[1]) if (match := _NAME.fullmatch(id_)) else None
 
 
 def letters_and_digits(text: str) -> str:
-    """What stays the same when a name is tokenised."""
+    """A name's letters and digits in lower case, which tokenising leaves unchanged."""
     return "".join(filter(str.isalnum, text)).casefold()
 
 
@@ -54,7 +54,7 @@ class _Mention:
 
 @dataclass(slots=True)
 class _Document:
-    """Its text is its tokens, joined by spaces, with a sentence a line."""
+    """A document being read. Its text is its tokens, joined by spaces, with a sentence a line."""
 
     id: str
     parts: list[str] = field(default_factory=list)
@@ -124,7 +124,7 @@ def _documents(path: Path, irregularities: Irregularities) -> Iterator[Annotated
 
 
 def _gold(columns: list[str]) -> Gold:
-    """From the Wikipedia URL if there is one, or else from YAGO's name."""
+    """A mention's gold entity: from the Wikipedia URL if there is one, or else YAGO's name."""
     name, url, *_ = *columns, ""
     if name.upper() == "--NME--":
         return None

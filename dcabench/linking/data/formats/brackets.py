@@ -11,7 +11,7 @@ _MARK = re.compile(r"\[\[(?!\[)((?:(?!\[\[).)*?)\]\]|\[\[(?!\[)", re.DOTALL)
 
 
 def read_brackets(marked: str, name: str, source: str) -> AnnotatedDocument:
-    """Offsets count the text without the brackets. `source` names it in errors."""
+    """Parse a text with [[mentions]]. Offsets omit the brackets; `source` names it in errors."""
     parts: list[str] = []
     annotations: list[Annotation] = []
     read = length = 0

@@ -52,7 +52,7 @@ def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """By column, whose name is in lower case and without "Disease" or "Chemical"."""
+    """Yield each row's line number and cells, by lower-case column name without its prefix."""
     columns, separator = list[str](), "\t"
     for number, line in numbered_lines(path):
         try:

@@ -46,7 +46,7 @@ class Line(NamedTuple):
 
 
 def entity_token(title: str) -> str:
-    """A title, however it is spelled, as `dict.entity` has it."""
+    """Spell a title as the archive's `dict.entity` does."""
     return _PREFIX + canonical(title).removeprefix(_PREFIX).replace(" ", "_").replace('"', "%22")
 
 
@@ -56,7 +56,7 @@ def token_title(token: str) -> str:
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
-    """One mention file, with its titles as Wikipedia ids."""
+    """Read one mention file, turning its titles into Wikipedia ids."""
     spell = cache(wikipedia_id)
 
     def respell(one: Annotation) -> Annotation:
@@ -76,7 +76,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 
 def read_mention_file(path: Path, types: Sequence[str] | None = None) -> list[AnnotatedDocument]:
-    """There is no running text: each mention gets a line, with its own context around it.
+    """Read a mention file. It has no running text, so each mention and its context get a line.
 
     `types` has one for each line of the file.
     """
@@ -144,7 +144,7 @@ def _candidate(field: str) -> tuple[str, float]:
 
 
 def _gold(field: str) -> str | None:
-    """The rank is ignored, as in DCA's code: copies of the archive have stale ones."""
+    """Parse the gold title. Its rank is ignored, as in DCA's code: some copies' ranks are stale."""
     if field == "-1":
         return None
     if match := _UNLISTED.fullmatch(field):

@@ -43,7 +43,7 @@ def wikipedia_title(id_: str) -> str:
 
 
 def wikipedia_gold(titles: Iterable[str]) -> Gold:
-    """None if no title names an entity."""
+    """The gold ids for these Wikipedia titles, or None if none of them names an entity."""
     ids = (wikipedia_id(one) for one in titles if one.strip() not in _NIL)
     return tuple(dict.fromkeys(filter(None, ids))) or None
 

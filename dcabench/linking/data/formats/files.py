@@ -23,7 +23,7 @@ def wrong_folder(kind: str, path: Path, valid: str, lacks: str) -> UsageError:
 
 
 def find_file(path: Path) -> Path | None:
-    """`path` or its gzipped form, if either is there."""
+    """Find `path` or its gzipped form, or return None."""
     found = [each for each in (path, path.with_name(f"{path.name}.gz")) if each.is_file()]
     if len(found) > 1:
         raise InputError(path, f"is there both plain and as {found[1].name}; remove one")
@@ -48,7 +48,7 @@ def check_size(path: Path, max_bytes: int) -> None:
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[BufferedIOBase]:
-    """The file's content. A failure to read it becomes an InputError."""
+    """Open a file, unpacking it if it is gzipped. A failure to read it becomes an InputError."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             yield file
@@ -74,7 +74,7 @@ def read_whole(path: Path, max_bytes: int) -> bytearray:
 
 
 def hash_files(files: Mapping[str, tuple[Path, int]], recipe: int) -> str:
-    """16 hex digits from the recipe and the content of `files`: role -> (path, most bytes)."""
+    """Hash the recipe and the content of `files`, role -> (path, most bytes), to 16 hex digits."""
     for path, max_bytes in files.values():
         check_size(path, max_bytes)  # all of them first, so that a refusal is quick
     digest = hashlib.sha256(f"recipe {recipe}\n".encode())
@@ -87,7 +87,7 @@ def hash_files(files: Mapping[str, tuple[Path, int]], recipe: int) -> str:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """With its byte-order mark and line ends, which offsets may count."""
+    """Read a UTF-8 file, keeping its byte-order mark and line ends, which offsets may count."""
     try:
         return read_whole(path, max_bytes).decode()
     except UnicodeDecodeError as error:
@@ -97,7 +97,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 @contextmanager
 def needs_extra(format_: str) -> Iterator[None]:
-    """Around the import of a library that only the `prepare` extra installs."""
+    """Turn an ImportError in this block into advice to install the `prepare` extra."""
     try:
         yield
     except ImportError as error:

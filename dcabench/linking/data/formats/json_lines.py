@@ -1,4 +1,4 @@
-"""A line of a JSON Lines file as a checked object."""
+"""Decodes a line of a JSON Lines file into a checked object."""
 
 import re
 from typing import TypeVar

@@ -36,7 +36,7 @@ _Id = _Name | int
 
 
 class _Object(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
-    """Other keys are refused: a misspelt `gold` or `type` must not pass for an absent one."""
+    """The base of the format's objects. It refuses unknown keys, such as a misspelt `gold`."""
 
     meta: msgspec.Raw = msgspec.Raw()  # the user's own; never parsed
 
@@ -102,7 +102,7 @@ _ENTITIES = msgspec.json.Decoder(EntityLine, strict=False)
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
-    """One file of documents. Its ids stay as they are, and nothing in it is mended."""
+    """Read one file of documents. Its ids stay as they are, and nothing in it is mended."""
     if path.is_dir():
         raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
 
@@ -140,7 +140,7 @@ def read_entity_lines(path: Path) -> list[EntityLine]:
 
 
 def read_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[AnnotatedDocument]:
-    """`entities` turn titles into ids. A name that they lack stands for itself."""
+    """Read a file of documents. `entities` turn titles into ids; other names stay as they are."""
     lines: dict[str, int] = {}  # by document name
     for number, document in parse_lines(path, document_parser(entities), MAX_LINE_BYTES):
         if (first := lines.setdefault(document.id, number)) != number:
@@ -151,7 +151,7 @@ def read_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[Annot
 
 
 def document_parser(entities: Mapping[str, Entity]) -> Callable[[str], AnnotatedDocument]:
-    """Reads one line, or raises BadLineError."""
+    """Make a function that parses one line into a document, or raises BadLineError."""
 
     @cache
     def by_title() -> dict[str, list[str]]:
@@ -210,7 +210,7 @@ def _parse_entity(line: str) -> EntityLine:
 def _span(
     mention: MentionObject, text: str, tokens: tuple[tuple[int, int], ...] | None
 ) -> tuple[int, int]:
-    """In characters."""
+    """Check a mention's offsets, and return them in characters."""
     start, end = mention.start, mention.end
     unit, size, most = "characters", len(text), MAX_MENTION_CHARACTERS
     if tokens is not None:

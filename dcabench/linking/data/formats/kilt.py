@@ -57,7 +57,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 
 def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
-    """The file's candidates, and their lists by mention text. Its answers play no part."""
+    """Read a file's candidates as a knowledge base, with lists by mention text. Ignores answers."""
     exact: dict[str, Counter[_List]] = defaultdict(Counter)
     folded: dict[str, Counter[_List]] = defaultdict(Counter)
     ids: dict[str, None] = {}

@@ -17,7 +17,7 @@ RENAMED = "documents had an earlier one's id, and got a number after it"
 def within_limits(
     path: Path, documents: Iterable[AnnotatedDocument], irregularities: Irregularities
 ) -> Iterator[AnnotatedDocument]:
-    """The documents, each with an id of its own. There must be at least one."""
+    """Check the documents against the limits, and make their ids unique. Refuse an empty file."""
     seen: Counter[str] = Counter()
     for document in documents:
         id_ = document.id

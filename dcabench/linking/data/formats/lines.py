@@ -1,4 +1,4 @@
-"""The one place where a user's text file becomes lines."""
+"""Reads a user's text file as numbered lines."""
 
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -15,11 +15,11 @@ Parsed = TypeVar("Parsed")
 
 
 class BadLineError(Exception):
-    """An InputError that does not know its place yet."""
+    """A fault in a line. The reader adds the file and line number, to make an InputError."""
 
 
 def canonical(text: str) -> str:
-    """One spelling for texts that look alike: composed accents, and single plain spaces."""
+    """Normalise a text to composed accents and single plain spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

@@ -36,7 +36,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 
 def _parse(path: Path) -> dict[str, _Properties]:
-    """Each subject's values, by predicate."""
+    """Parse a NIF file into each RDF subject's values, by predicate."""
     if path.name.lower().removesuffix(".gz").endswith(_OTHER_SYNTAXES):
         raise InputError(path, "NIF is read as Turtle or N-Triples only; convert it with rdfpipe")
     with needs_extra("nif"):

@@ -76,7 +76,7 @@ def locate(text: str, mark: Marked) -> tuple[Span | None, str | None]:
 
 
 def is_ragged(text: str, start: int, end: int) -> bool:
-    """All that can show a wrong offset where a file does not give the mention's text."""
+    """Whether a span starts or ends in a space or inside a word, which suggests a wrong offset."""
     mention, edges = text[start:end], (text[at - 1 : at + 1] for at in (start, end))
     # Only letters that have case, since Chinese and Japanese do not space their words.
     in_word = any(

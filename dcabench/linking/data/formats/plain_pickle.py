@@ -17,7 +17,7 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def load_lists(path: Path) -> dict[Any, list[Any] | tuple[Any, ...]]:
-    """A pickled dict of lists. The caller checks the keys and the items."""
+    """Load a pickled dict of lists. The caller checks the keys and the items."""
     with unpacked(path) as file:
         try:
             found = _PlainUnpickler(file, encoding="utf-8").load()

@@ -50,7 +50,7 @@ class Collection:
     links: Mapping[int, set[int]]  # likewise; may name ids that are not in `entities`
 
     def entity(self, id_: int) -> Entity:
-        """Its id is its title as in the URL, and its links come by falling popularity."""
+        """Make the Entity for a page: its id is the URL's title, and links come by popularity."""
         page = self.entities[id_]
         linked = [self.entities[to] for to in self.links.get(id_, ()) if to in self.entities]
         linked.sort(key=lambda one: (-one.in_count, one.title))

@@ -41,7 +41,7 @@ def missing_documents(files: Mapping[int, Path]) -> list[int]:
 
 
 def hash_documents(files: Mapping[int, Path], recipe: int) -> str:
-    """16 hex digits that depend on the recipe and on the files' numbers and bytes alone."""
+    """Hash the recipe and the files' numbers and bytes to 16 hex digits."""
     digest = hashlib.sha256(f"recipe {recipe}\n".encode())
     for number, path in files.items():
         content = read_whole(path, MAX_FILE_BYTES)

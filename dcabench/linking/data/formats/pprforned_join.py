@@ -48,7 +48,10 @@ def _join(
     irregularities: Irregularities,
     document: AnnotatedDocument,
 ) -> AnnotatedDocument:
-    """Keep the in-KB mentions that both have. The gold is PPRforNED's: some pages were renamed."""
+    """Give an AIDA document PPRforNED's candidates, keeping the in-KB mentions that both have.
+
+    The gold is PPRforNED's too, since some pages were renamed.
+    """
     if (number := document_number(document.id)) is None:
         return document
     theirs = [one for one in collection.documents.get(number, ()) if one.gold is not None]

@@ -56,7 +56,7 @@ def _documents(path: Path, irregularities: Irregularities) -> Iterator[Annotated
 
 
 def _parse(line: str) -> _Passage | _Mention | None:
-    """None for a relation."""
+    """Parse a line into a passage or a mention, or None for a relation."""
     if passage := _PASSAGE.fullmatch(line):
         return _Passage(passage[1].strip(), passage[2] in "tT", passage[3].rstrip("\t"))
     fields = line.rstrip("\t ").split("\t")

@@ -19,7 +19,7 @@ _TEXTS = "RawText"
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
-    """`path` is the XML file, or the folder that holds it."""
+    """Read one set. `path` is its XML file, or the folder that holds it."""
     if path.is_dir():
         found = [one for one in path.iterdir() if re.match(r"(?i)[^.].*\.xml(\.gz)?$", one.name)]
         if len(found) != 1:

@@ -82,7 +82,7 @@ def _vectors(
 def title_vectors(
     pretrained: Pretrained, titles: Sequence[str], runtime: Runtime
 ) -> dict[str, Floats]:
-    """The mean output for each. Always in float32, so that one cache serves every backend."""
+    """Encode each title as its mean output, in float32 so that one cache serves every backend."""
     backend = Runtime(backend=TUNED, device=runtime.device, threads=runtime.threads)
     transformer = cache(partial(open_transformer, Variant(pretrained), backend))
     tokenizer = Tokenizer(pretrained)
@@ -102,7 +102,7 @@ def title_vectors(
 
 
 def _chunks(titles: Sequence[str]) -> Iterator[list[str]]:
-    """Cut where a title's hash says, so that a new title changes only the chunk that it joins."""
+    """Cut titles into chunks by their hashes, so that a new title changes only its own chunk."""
     chunk: list[str] = []
     for title in sorted(set(titles)):
         if chunk and zlib.crc32(title.encode()) % _CHUNK == 0:

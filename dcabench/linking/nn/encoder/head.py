@@ -19,14 +19,14 @@ _VIEWS, _ENTITY_VIEWS = 3, 2
 
 
 def mention_views(pooled: Floats) -> Floats:
-    """[n, 2, h], from `Windows.pool` -> [n, 3 h]."""
+    """Join the mention's, window's and document's unit vectors: [n, 2, h] -> [n, 3 h]."""
     own = unit(pooled)
     whole = np.broadcast_to(unit(own[:, 0].mean(axis=0)), own[:, 0].shape)
     return np.hstack([own[:, 0], own[:, 1], whole])
 
 
 def head_weights(rng: np.random.Generator, h: int) -> Weights:
-    """At first the query is close to a sum of the views, so that a score is a sum of cosines."""
+    """Initial weights, with which a query is about the views' sum and a score a sum of cosines."""
     e = _ENTITY_VIEWS * h + len(TYPES)
     return {
         "query_down": (0.1 * rng.standard_normal((_VIEWS * h, _RANK))).astype(np.float32),
@@ -37,7 +37,7 @@ def head_weights(rng: np.random.Generator, h: int) -> Weights:
 
 
 def queries(weights: Mapping[str, Any], views: Any) -> Any:
-    """[n, 3 h] -> [n, e], in NumPy or PyTorch."""
+    """Make each mention's query, in NumPy or PyTorch: [n, 3 h] -> [n, e]."""
     n = len(views)
     direct = (views.reshape(n, _VIEWS, 1, -1) * weights["w_query_score"]).sum(1).reshape(n, -1)
     result = views @ weights["query_down"] @ weights["query_up"] + weights["query_bias"]

@@ -13,7 +13,7 @@ from dcabench.linking.text_training import Examples
 
 
 class EncoderLearner:
-    """Hands another learner its documents with the encoder's vectors."""
+    """Wraps a learner, and adds the encoder's vectors to the documents that it trains on."""
 
     def __init__(
         self,

@@ -80,7 +80,7 @@ def _export(variant: Variant, file: Path) -> None:
 
 
 def _quantise(exact: Path, file: Path) -> None:
-    """Weights get 7 bits, since AVX2's 16-bit sums overflow with 8. Activations get 8."""
+    """Quantise a model: 8 bits for activations, but 7 for weights, as 8 overflow AVX2's sums."""
     from onnxruntime.quantization import quantize_dynamic
 
     disabled = logging.root.manager.disable

@@ -1,4 +1,4 @@
-"""Text as the tokenizer's pieces, and where the mentions are among them."""
+"""Splits text into the tokenizer's subword tokens ("pieces"), and locates mentions in them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Pieces(NamedTuple):
 
 
 class Framed(NamedTuple):
-    """One text or a pair, between the model's special pieces."""
+    """The ids of one text or a pair, with the model's special tokens around them."""
 
     ids: list[int]
     types: list[int]
@@ -25,7 +25,7 @@ class Framed(NamedTuple):
 
 
 class Tokenizer:
-    """Works on one text at a time, since the library's batches start threads of their own."""
+    """A subword tokenizer for one text at a time: the library's batches would start threads."""
 
     def __init__(self, pretrained: Pretrained) -> None:
         self._tokenizer = pretrained.tokenizer()
@@ -40,7 +40,7 @@ class Tokenizer:
         return ids or self._blank
 
     def split_document(self, document: TextDocument) -> Pieces:
-        """A mention without a piece of its own, such as a space, gets the next one."""
+        """Tokenise a document. A mention with no token of its own, as a space, gets the next."""
         encoding = self._tokenizer.encode(document.text, add_special_tokens=False)
         ids, spans = encoding.ids or self._blank, np.array(encoding.offsets or [(0, 0)])
         starts = spans[:, 1].searchsorted([one.start for one in document.mentions], "right")
@@ -59,7 +59,7 @@ class Tokenizer:
         return result
 
     def _frame(self, *texts: str) -> list[tuple[int | None, int, int]]:
-        """For each special piece None, and for each text its number; then the id and type."""
+        """An input's parts, as (the text's number or None for a special token, id, type)."""
         example = self._tokenizer.encode(*texts)
         parts = list(zip(example.sequence_ids, example.ids, example.type_ids, strict=True))
         before = [None, *example.sequence_ids]

@@ -54,7 +54,7 @@ class Pretrained:
 
     @classmethod
     def of(cls, model: Model) -> "Pretrained":
-        """The one that these weights were made for."""
+        """Find the pretrained model and revision that a model's weights were trained on."""
         revision = model.weights[REVISION].round().astype(np.uint8).tobytes().hex()
         found = cls.find(model.settings, revision)
         if found.revision != revision:
@@ -66,7 +66,7 @@ class Pretrained:
 
     @property
     def label(self) -> str:
-        """For records, so never a path."""
+        """The name and revision to show in records, which is never a path."""
         return f"{Path(self.source).name if self.is_folder else self.source}@{self.revision[:12]}"
 
     def stamp(self) -> Weights:
@@ -74,7 +74,7 @@ class Pretrained:
 
     @cached_property
     def cache(self) -> Path:
-        """Holds all that the tuned backend needs, which so need not import transformers."""
+        """The model's cache folder, which saves the tuned backend from importing transformers."""
         return cached_folder(f"encoder-{self.revision}-{_RECIPE}", self._describe)
 
     @cached_property
@@ -112,7 +112,7 @@ class Pretrained:
         return module.eval().requires_grad_(False)
 
     def layer_weights(self, layers: int) -> Weights:
-        """Those of the first so many layers, for fine-tuning."""
+        """The weights of the first `layers` layers, for fine-tuning."""
 
         def save(folder: Path) -> None:
             found = layer_parameters(self.module(num_hidden_layers=layers))
@@ -161,12 +161,12 @@ class Pretrained:
 
 
 def layer_parameters(module: Any) -> dict[str, Any]:
-    """All but the embeddings."""
+    """A PyTorch model's parameters by name, except the embeddings."""
     return {k: one for k, one in module.named_parameters() if not k.startswith("embeddings.")}
 
 
 def _commit(name: str, revision: str | None) -> str:
-    """Asks the hub only about a model that is not on this machine yet."""
+    """Resolve a revision to a commit. Asks the hub only if the model is not on this machine."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     with _one_line(name):

@@ -21,7 +21,7 @@ from dcabench.linking.nn.encoder.windows import Windows
 
 
 class Reader:
-    """Each part is loaded when first used."""
+    """Adds a transformer's vectors to documents. Each part is loaded when first used."""
 
     def __init__(self, model: Model, text: Text, runtime: Runtime) -> None:
         pretrained = Pretrained.of(model)
@@ -41,11 +41,11 @@ class Reader:
         return Windows(document, self._tokenizer, self._window)
 
     def __call__(self, documents: Sequence[TextDocument], ids: list[Document]) -> list[Document]:
-        """`ids` are the same documents' arrays."""
+        """Encode the documents, and add the vectors to `ids`, their id arrays."""
         return list(map(self._joined, documents, ids, self._pooled(documents)))
 
     def remembered(self, document: TextDocument, ids: Document) -> Document:
-        """Not for inference that is timed: the transformer's outputs are kept on disk."""
+        """Encode one document, with the outputs cached on disk. Never for timed inference."""
         spans = [(one.start, one.end) for one in document.mentions]
         key = digest_of((document.text, spans, self._window, self.variant.precision))
         file = self.variant.pretrained.cache / "documents" / f"{key}.npy"

@@ -1,4 +1,4 @@
-"""Running a transformer on sequences of pieces, in whichever runtime suits the backend."""
+"""Runs a transformer on token sequences, in whichever runtime suits the backend."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,7 +62,7 @@ class Transformer(ABC):
         """The last layer's outputs that the batch reads: [r, h]."""
 
     def __call__(self, passages: Sequence[Passage]) -> list[Floats]:
-        """[r, h] for each."""
+        """Return each passage's wanted outputs, [r, h]."""
         outputs: dict[int, Floats] = {}
         for members in self._batches([len(one.ids) for one in passages]):
             batch = [passages[place] for place in members]
@@ -96,7 +96,7 @@ def open_transformer(variant: Variant, runtime: Runtime) -> Transformer:
 
 
 def check_transformer(variant: Variant, runtime: Runtime, passages: Sequence[Passage]) -> None:
-    """Raise WrongAnswerError unless its outputs are those of plain PyTorch in float32."""
+    """Raise WrongAnswerError unless a runtime's outputs match plain PyTorch's in float32."""
     if not passages:
         return
     judge = Runtime(backend=REFERENCE, threads=runtime.threads)
@@ -109,7 +109,7 @@ def check_transformer(variant: Variant, runtime: Runtime, passages: Sequence[Pas
 
 
 def transformer_flops(variant: Variant, passages: Iterable[Passage]) -> int:
-    """Of the last layer, only keys and values are needed for a piece whose output is not read."""
+    """Count operations. In the last layer, an unread token needs only its key and value."""
     shape = variant.pretrained.shape
     layers, h, total = variant.layers or shape.layers, shape.width, 0
     for one in passages:

@@ -1,4 +1,4 @@
-"""One pass over a document, in windows of equal length. A window without mentions is skipped."""
+"""Cuts a document into windows of equal length for the encoder, skipping any without mentions."""
 
 from itertools import pairwise
 
@@ -26,7 +26,7 @@ class Windows:
                 self.passages.append(Passage(framed.ids, read))
 
     def pool(self, outputs: list[Floats]) -> Floats:
-        """[n, 2, h]: the mean of each mention's outputs, and its window's first ([CLS])."""
+        """Pool into [n, 2, h]: each mention's mean output, and its window's first ([CLS])."""
         pieces = np.concatenate([one[1:] for one in outputs])  # those inside mentions
         spans = zip(self._starts.tolist(), self._ends.tolist(), strict=True)
         means = [pieces[start:end].mean(axis=0) for start, end in spans]
