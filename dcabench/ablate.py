@@ -102,13 +102,17 @@ def _command(arguments: argparse.Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("ablate", __doc__)
     add = parser.add_argument
-    add("--out", required=True, metavar="DIR", help="the study; the same command resumes it")
-    add("--workload", metavar="W", help="with train and dev splits (default: synthetic)")
-    add("--split", metavar="NAME", help="to score on (default: test)")
-    parser.add_words("--candidates", "SPEC", "score at each, train at the least (default: 8,35)")
-    add("--seeds", type=int, metavar="N", help="default: 5")
-    add("--documents", type=int, metavar="N", help="train on this many (default: all)")
-    add("--epochs", type=int, metavar="N", help="for every training (default: each method's own)")
+    add("--out", required=True, metavar="DIR", help="the study's folder; rerun to resume")
+    add("--workload", metavar="W", help="data with train and dev splits (default: synthetic)")
+    add("--split", metavar="NAME", help="the split to score on (default: test)")
+    parser.add_words(
+        "--candidates",
+        "SPEC",
+        "candidate counts to score at; training uses the least (default: 8,35)",
+    )
+    add("--seeds", type=int, metavar="N", help="trainings of each model (default: 5)")
+    add("--documents", type=int, metavar="N", help="documents to train on (default: all)")
+    add("--epochs", type=int, metavar="N", help="epochs for every model (default: its own)")
     add("--processes", type=int, metavar="N", help="trainings at a time (default: 1)")
     return parser.run(_command, argv)
 

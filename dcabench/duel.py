@@ -124,9 +124,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_verdict_flags(parser, _SHARED)
     text = f"the share of answers that may change (default: {_ANSWERS:g})"
     add("--answers-threshold", type=percentage, metavar="PERCENT", help=text)
-    add("--max-time", metavar="TIME", help=f"for timing each point (default: {_MAX_TIME_S:g}s)")
+    add("--max-time", metavar="TIME", help=f"time limit for a point (default: {_MAX_TIME_S:g}s)")
     add("--quick", action="store_true", help=f"the same as --max-time {_QUICK_TIME_S:g}s")
-    add("--processes", type=int, metavar="N", help="of each side (default: until it is clear)")
+    add(
+        "--processes",
+        type=int,
+        metavar="N",
+        help="processes to time on each side (default: until the verdict is clear)",
+    )
     as_in_sweep = "as for sweep"
     parser.add_words("--candidates", "SPEC", "per mention (default for linking: 8)")
     for flag, metavar in _WORDS.items():

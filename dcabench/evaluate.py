@@ -122,7 +122,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("evaluate", __doc__)
     add = parser.add_argument
     add("--checkpoint", metavar="DIR", help="a folder that train wrote")
-    add("--workload", metavar="W", help="default: synthetic")
+    add("--workload", metavar="W", help="the data to score on (default: synthetic)")
     add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
     add(
         "--candidates",
@@ -130,14 +130,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="N",
         help="per mention (default: as in training, or else 8)",
     )
-    add("--documents", type=int, metavar="N", help="how many (default: all)")
+    add("--documents", type=int, metavar="N", help="documents to score (default: all)")
     parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
     add("--predictions", metavar="FILE", help="write every mention's answer there")
     add("--json", action="store_true", help="print one JSON object")
-    add("--method", metavar="NAME", help="one that needs no training, or is not installed")
+    add("--method", metavar="NAME", help="a method that needs no training, or module:Class")
     add("--backend", metavar="NAME", help="default: tuned")
     add("--device", help="cpu (default), cuda, cuda:N or auto")
-    add("--threads", type=int, metavar="N", help="default: 1")
+    add("--threads", type=int, metavar="N", help="CPU threads (default: 1)")
     return parser.run(_command, argv)
 
 

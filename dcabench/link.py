@@ -79,14 +79,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="JSON Lines documents, or text with mentions in [[double brackets]] (default: stdin)",
     )
     add("--checkpoint", metavar="DIR", help="a folder that train wrote")
-    add("--workload", required=True, metavar="W", help="gives the knowledge base")
+    add("--workload", required=True, metavar="W", help="the data whose knowledge base to use")
     add("--top", type=int, metavar="N", help="candidates to print with their scores (default: 5)")
     add("--candidates", type=int, metavar="N", help="per mention (default: as in training)")
-    add("--method", metavar="NAME", help="one that needs no training, or is not installed")
+    add("--method", metavar="NAME", help="a method that needs no training, or module:Class")
     parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
     add("--backend", metavar="NAME", help="default: tuned")
     add("--device", help="cpu (default), cuda, cuda:N or auto")
-    add("--threads", type=int, metavar="N", help="default: 1")
+    add("--threads", type=int, metavar="N", help="CPU threads (default: 1)")
     return parser.run(_command, argv)
 
 

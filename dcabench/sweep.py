@@ -195,14 +195,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--device", help="auto (default), cpu, cuda or cuda:N")
     add("--threads", type=int, metavar="N", help="CPU threads for each worker (default: 1)")
     add("--processes", type=int, metavar="N", help=f"timed per point (default: {_PROCESSES})")
-    add("--quick", action="store_true", help="fewer repetitions of the same sizes")
-    words("--margin", "PERCENT", "measure on until the ratios' 95%% intervals are within, say, 2%%")
+    add("--quick", action="store_true", help="measure the same sizes with fewer repetitions")
+    words("--margin", "PERCENT", "measure until the ratios' 95%% intervals are within, say, 2%%")
     words("--max-time", "TIME", "measure for this long, as in 5min (default with --margin: 10min)")
     add(
         "--timeout", type=float, metavar="SECONDS", help="for each step of a worker (default: none)"
     )
     words("--memory-limit", "SIZE", "for each worker, as in 8GiB (default: 80%% of what is free)")
-    add("--price-per-hour", metavar="PRICE", help="of the machine, to add what documents cost")
+    add("--price-per-hour", metavar="PRICE", help="the machine's price, to report costs")
     add("--seed", type=int, metavar="N", help="for weights and synthetic documents (default: 0)")
     add("--executor", metavar="NAME", help="local (default) or slurm")
     add("--dry-run", action="store_true", help="only list the points, with estimated memory")

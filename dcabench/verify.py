@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("verify", __doc__)
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE.npz", help="default: the bundled cases")
-    add("--backend", metavar="NAME", help="only this one (default: all)")
+    add("--backend", metavar="NAME", help="check only this backend (default: all)")
     add("--device", default="cpu", help="cpu (default), cuda, cuda:N or auto")
     add("--dump", metavar="DIR", help="write DIR/<case>.npz with scores and choices")
     add("--task", default="linking", metavar="NAME", help="default: linking")
