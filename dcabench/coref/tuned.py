@@ -40,7 +40,7 @@ class Tuned(Resolver):
         self.weights = rounded_weights(model)
         self._tables = _fold(np.stack([self.weights.pop(name) for name in TABLES], axis=-1))
         self._lexicon = np.stack(lexicon[:-1])
-        self._team, self.scratch = ThreadPool(runtime.threads), Workspace()
+        self._pool, self.scratch = ThreadPool(runtime.threads), Workspace()
 
     def observe(self, document: Document, graph: Graph) -> Any:
         return None
@@ -78,8 +78,8 @@ class Tuned(Resolver):
 
     def __call__(self, documents: Sequence[Document]) -> list[Ids]:
         """Resolve a batch. Threads take whole documents, since one is too little work to split."""
-        if self._team.threads > 1 and len(documents) > 1:
-            return self._team.map(self.answer, documents)
+        if self._pool.threads > 1 and len(documents) > 1:
+            return self._pool.map(self.answer, documents)
         return super().__call__(documents)
 
     def _run(self, document: Document) -> tuple[Ids, Graph]:

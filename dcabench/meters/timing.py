@@ -68,9 +68,6 @@ class Timer:
         synchronize()
         return clock() - start
 
-    def whole_pass(self) -> list[float]:
-        return [self.call(place) for place in range(len(self.calls))]
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Timed:
