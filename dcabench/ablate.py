@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, Parser
-from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
+from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range, public_workload
 from dcabench.runner.sizes import Spec, parse_sizes
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run_ablations(
     task = load_task("linking")
     source, folder = task.open(workload), Path(out).expanduser()
     flags = {
-        "workload": f"{source.name}:PATH" if ":" in workload else source.name,
+        "workload": public_workload(workload.strip().lower()),
         "split": split,
         "candidates": ",".join(map(str, counts)),
         "documents": documents,

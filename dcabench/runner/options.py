@@ -62,8 +62,6 @@ class Options:
 
     def command(self, settings: Mapping[str, str]) -> str:
         """The command that repeats this sweep, without paths. `settings` must have none."""
-        kind, _, path = self.workload.partition(":")
-        on_disk = path and kind.strip().lower() != "synthetic"  # which takes parameters instead
         flags = {
             "task": self.task,
             "methods": self.methods,
@@ -72,7 +70,7 @@ class Options:
             "mentions": self.mentions,
             "documents": self.documents,
             "batch-size": self.batch_size,
-            "workload": f"{kind}:PATH" if on_disk else self.workload.rstrip(":"),
+            "workload": public_workload(self.workload),
             "split": self.split,
             "phase": None if self.phase == "infer" else self.phase,
             "input": self.input,
@@ -95,6 +93,13 @@ class Options:
         for checkpoint in self.checkpoints:
             words += ["--checkpoint", f"PATH/{checkpoint.name}"]
         return shlex.join(words + ["--quick"] * self.quick)
+
+
+def public_workload(workload: str) -> str:
+    """A `--workload` value for a stored command, with PATH in place of the user's path."""
+    kind, _, path = workload.partition(":")
+    on_disk = path and kind.strip().lower() != "synthetic"  # which takes parameters instead
+    return f"{kind}:PATH" if on_disk else workload.rstrip(":")
 
 
 def check_range(flag: str, value: float | None, low: float, high: float) -> None:

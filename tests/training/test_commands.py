@@ -186,6 +186,13 @@ def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
         run_ablations(seeds=2, **flags | {"epochs": 2})
 
 
+def test_a_study_stores_the_parameters_of_a_synthetic_workload(tmp_path, monkeypatch):
+    monkeypatch.setattr(Linking, "experiments", EXPERIMENTS[:1])  # it needs no training
+    workload = "synthetic:repeats=0.2"
+    run_ablations(out=tmp_path, workload=workload, seeds=1, candidates=2, progress=False)
+    assert f"--workload {workload} " in load_study(tmp_path).command
+
+
 def test_the_bootstrap_resamples_whole_documents():
     def share(sums):
         return {"accuracy": sums[..., 0] / sums[..., 1]}
