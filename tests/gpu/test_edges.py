@@ -56,6 +56,27 @@ def test_the_ties_that_an_unknown_candidate_makes(device):
     check_batch("dca", data, device, context_top_k=40, neighbour_top_k=60)
 
 
+def test_of_equally_relevant_items_the_lowest_ids_win(device, monkeypatch):
+    """At width 1, with candidates +1 and -1, the words +1 and -1 all tie but score differently."""
+    if loaded("prior", corpus([[1]]), device).fused:
+        monkeypatch.setattr("dcabench.dca.gpu.fused._BLOCK", 32)
+    data = corpus([[2] * 3], width=1)
+    data.kb.entity_vectors[1:] = np.resize([1, -1], (59, 1))
+    data.documents[0].candidates.ids[:] = np.arange(1, 7)
+    words = np.random.default_rng(0).integers(1, 20, 140).tolist()  # repeats, over two blocks
+    data = with_lists(data, context=[words, words[:20], words[:8]])
+    check_batch("dca", data, device, context_top_k=7, history_top_k=1, neighbour_top_k=9)
+
+
+@pytest.mark.parametrize("name", ["local", "dca"])
+def test_of_equal_candidates_the_first_wins(name, device):
+    data = corpus([[5, 35, 9, 14, 3]], seed=2, width=37)
+    kb, (document,) = data.kb, data.documents
+    kb.entity_vectors[:] = kb.entity_vectors[1].copy()
+    document.priors[:], document.candidate_types[:] = 0.1, 0
+    assert not loaded(name, data, device).link(document).choices.any()
+
+
 @pytest.mark.parametrize("budget", [1, 30_000])
 def test_a_table_that_does_not_fit_is_recomputed(budget, device):
     data, values = corpus([[30, 40, 35, 45]]), {"iterations": 2, "context_top_k": 99}

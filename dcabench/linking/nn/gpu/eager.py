@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from dcabench.linking.features.documents import EncodedDocument
 from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, PER_ID, TIE
+from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, TIE
 from dcabench.linking.nn.encoder.head import queries
 from dcabench.linking.nn.gpu.batch import Batch, upload
 from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.reference import most_relevant, row_products
 
 ABSENT = -1e30  # the logit of padding
 
@@ -43,8 +44,8 @@ def attend(
     """Score candidates [n, c, d], padded with repeats, against the best of `ids` [n, l]."""
     items = functional.embedding(ids, table)  # [n, l, d]
     relevance = (items @ (candidates * diagonals[0]).mT).amax(dim=2)  # [n, l]
-    relevance.add_(ids, alpha=PER_ID).masked_fill_(~present, ABSENT)
-    logits, places = relevance.topk(min(k, items.shape[1]), sorted=False)  # [n, k]
+    places = most_relevant(relevance.masked_fill_(~present, ABSENT), ids, k)  # [n, k]
+    logits = relevance.gather(1, places)
     kept = logits > ABSENT
     if rule == ABOVE_KTH and items.shape[1] >= k:
         kept = logits > logits.amin(dim=1, keepdim=True) + TIE
@@ -54,7 +55,7 @@ def attend(
         weights = weights.where(kept.any(dim=1, keepdim=True), present.float())
     weights /= weights.sum(dim=1, keepdim=True).clamp_(min=0.5)  # 0 if there are no items
     pooled = weights[:, None] @ items  # [n, 1, d]
-    return (candidates @ (pooled * diagonals[1]).mT)[:, :, 0]
+    return row_products(candidates, pooled * diagonals[1])
 
 
 def local_attention(
@@ -93,9 +94,10 @@ def encoder_scores(model: Resident, batch: Batch, out: Tensor) -> None:
 
 
 def two_layers(model: Resident, features: Tensor) -> Tensor:
-    """[..., f] -> [...]."""
+    """The two-layer scorer: [..., f] -> [...]."""
     w = model.weights
-    return functional.linear(features, w["mlp_w1"], w["mlp_b1"]).relu_() @ w["mlp_w2"] + w["mlp_b2"]
+    hidden = functional.linear(features, w["mlp_w1"], w["mlp_b1"]).relu_()
+    return hidden.mul_(w["mlp_w2"]).sum(dim=-1) + w["mlp_b2"]  # `row_products`, in place
 
 
 def score(model: Resident, batch: Batch, bias: Tensor | None) -> None:
@@ -108,11 +110,11 @@ def score(model: Resident, batch: Batch, bias: Tensor | None) -> None:
     ranked, widest = scores if bias is None else scores + bias, int(batch.candidates.lengths.max())
     for some in parts(batch.mentions, 32 * widest, model.scratch_bytes):
         slots = spread(batch.offsets[some], batch.offsets[1:][some], widest)[0]
-        batch.choices[some] = ranked[slots].argmax(dim=1)  # the first of equals, so never padding
+        batch.choices[some] = ranked[slots].argmax(dim=1)  # in a tie the first wins, not padding
 
 
 def affinity(model: Resident, candidates: Ragged, words: Ragged) -> Tensor:
-    """See `arrangement.Affinity`."""
+    """Dot product of each candidate with its mention's summed context words: [s]."""
     arrays = (candidates.ids, candidates.owners(), words.ids, words.owners())
     entities, slot_owners, ids, word_owners = upload(model.device, *arrays)
     sums = model.table.new_zeros(len(candidates.lengths), model.width, dtype=torch.float64)

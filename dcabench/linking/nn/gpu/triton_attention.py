@@ -61,7 +61,7 @@ def put_attention(
     ROWS: tl.constexpr,
 ) -> None:
     """Score the candidates against the best k items. `chosen` [size] is scratch space."""
-    kept, top, flat = _choose(relevance, size, k, chosen, RULE, BLOCK)
+    kept, top, flat = _choose(relevance, items, size, k, chosen, RULE, BLOCK)
     tl.debug_barrier()
     lanes, dims = tl.arange(0, ROWS), tl.arange(0, DIMS)[None, :]
     sums, totals = tl.full((ROWS, DIMS), 0, tl.float32), tl.full((ROWS,), 0, tl.float32)
@@ -85,6 +85,7 @@ def put_attention(
 @triton.jit
 def _choose(
     values: tl.tensor,
+    items: tl.tensor,
     size: tl.tensor,
     k: tl.tensor,
     chosen: tl.tensor,
@@ -117,15 +118,37 @@ def _choose(
         above = _flip((kth + _TIE).to(tl.int32, bitcast=True)) + 1
         flat = (size >= k) & (top < above)
         low, surplus = tl.where((size >= k) & (top >= above), above, _NO_KEY + 1), surplus * 0
+    # Drop the `surplus` ties with the highest ids: all above `last`, and some of its `copies`.
+    last, copies = tl.full((), 2**31 - 1, tl.int32), surplus * 0
+    while (surplus > copies) & (last >= 0):
+        surplus -= copies
+        highest = lanes * 0 - 1
+        for start in range(0, size, BLOCK):
+            tied = _tied_ids(values, items, start + lanes, size, low)
+            highest = tl.maximum(highest, tl.where(tied < last, tied, -1))
+        last, copies = tl.max(highest), copies * 0
+        for start in range(0, size, BLOCK):
+            tied = _tied_ids(values, items, start + lanes, size, low)
+            copies += tl.sum((tied == last).to(tl.int32))
     kept = size * 0
     for start in range(0, size, BLOCK):
         keys = _keys(values, start + lanes, size)
-        ties = (keys == low).to(tl.int32)
-        keep = (keys > low) | ((keys == low) & (tl.cumsum(ties, 0) > surplus))
+        tied = _tied_ids(values, items, start + lanes, size, low)
+        ties = (tied == last).to(tl.int32)
+        wins = (tied < last) | ((tied == last) & (tl.cumsum(ties, 0) > surplus))
+        keep = (keys > low) | ((keys == low) & wins)
         tl.store(chosen + kept + tl.cumsum(keep.to(tl.int32), 0) - 1, start + lanes, keep)
         kept += tl.sum(keep.to(tl.int32))
         surplus -= tl.sum(ties)
     return kept, _flip(top).to(tl.float32, bitcast=True), flat
+
+
+@triton.jit
+def _tied_ids(
+    values: tl.tensor, items: tl.tensor, places: tl.tensor, size: tl.tensor, key: tl.tensor
+) -> tl.tensor:
+    """The ids of the items whose value has this key, and -1 for the others."""
+    return tl.load(items + places, _keys(values, places, size) == key, -1).to(tl.int32)
 
 
 @triton.jit
@@ -136,7 +159,7 @@ def _keys(values: tl.tensor, places: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _flip(bits: tl.tensor) -> tl.tensor:
-    """From a float's bits to its key, and back."""
+    """Map a float's bits to an integer key that sorts as the float does, or back."""
     return tl.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
 
 
