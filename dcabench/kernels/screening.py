@@ -4,7 +4,7 @@ A vector x is stored as x' = step * codes, with |x - x'| <= error and |x|, |x'| 
 Cauchy-Schwarz, |x.y - x'.y'| <= error(x) norm(y) + norm(x) error(y). That rules out most items of
 a top k, and most rows of an item's maximum, so few products are left to do in float32.
 
-Items are stored in panels, with one item a lane, so that no sum or maximum crosses lanes.
+Items are stored in *panels* of PANEL items, one per lane, so no sum or maximum crosses lanes.
 """
 
 from itertools import chain
@@ -20,18 +20,18 @@ from dcabench.kernels.products import Floats, chunk, scratch
 from dcabench.kernels.simd import LANES, load, maximum, operation, splat, store, total
 
 PANEL = 2 * LANES  # items
-_RUN = 4 * LANES  # numbers
-_STEP, _NORM, _ERROR = -3, -2, -1  # after a vector's codes
+_RUN = 4 * LANES  # dimensions whose codes fill one SIMD vector
+_STEP, _NORM, _ERROR = -3, -2, -1  # positions of these three, after a vector's codes
 _TALLEST = 5  # rows whose sums and operands fit in 16 registers
 _SHORT_SUMS = int8.INSTRUCTION == "vpmaddubsw"
 # Two vectors of codes share a 16-bit sum, which fits if their norm is at most sqrt(2^15).
 _LONGEST = np.float32(181 - (2 * LANES) ** 0.5 / 2)  # rounding adds up to 1/2 to each code
 _TINY = np.float32(1e-15)  # the square of anything much smaller underflows
-_ROUNDING = np.float32(2**-23)
+_ROUNDING, _UNBOUNDED = np.float32(2**-23), np.float32(np.inf)
 
 
 def empty_panels(items: int, width: int) -> Floats:
-    """Room for the codes of `items` vectors: [panels, words + 3, PANEL], on a cache line."""
+    """Allocate the codes of `items` vectors: [panels, words + 3, PANEL], on a cache line."""
     shape = (-(-items // PANEL), -(-width // _RUN) * LANES + 3, PANEL)
     memory = np.empty(shape[0] * shape[1] * PANEL + 16, np.float32)
     skip = -memory.ctypes.data % 64 // 4
@@ -40,7 +40,7 @@ def empty_panels(items: int, width: int) -> Floats:
 
 @helper
 def screening_scratch(rows: int, width: int) -> tuple[Floats, Floats]:
-    """Room for the codes of `rows` vectors, and for their products with one panel."""
+    """Allocate the codes of `rows` vectors, and their products with one panel."""
     words = (width + _RUN - 1) // _RUN * (LANES + 1)
     return np.empty((rows, words + 3), np.float32), scratch(rows, PANEL)
 
@@ -84,6 +84,8 @@ def _quantise(
     # The margins cover float32's own rounding, here and in the products that are estimated.
     margin = np.float32(table.shape[1] + 16) * _ROUNDING
     error = step * np.sqrt(total(lost)) * (np.float32(1) + margin) + margin * norm + _TINY
+    if not error < _UNBOUNDED:  # a square overflowed; `max` would ignore a NaN bound
+        return step, _UNBOUNDED, _UNBOUNDED
     return step, norm + error, error
 
 
@@ -92,7 +94,7 @@ def quantise_item(table: Floats, row: int, panels: Floats, item: int) -> None:
     """Store `table[row]` as item number `item`. Items must be stored in order."""
     panel, lane = panels[item // PANEL], item % PANEL
     step, norm, error = _quantise(table, row, panel, lane, wide(PANEL))
-    # A new panel is filled, because its unused lanes might hold denormals, which are slow.
+    # Fill every lane of a new panel: uninitialised lanes might hold denormals, which are slow.
     for i in range(lane, lane + 1 if lane else PANEL):
         panel[_STEP, i], panel[_NORM, i], panel[_ERROR, i] = step, norm, error
 
@@ -156,8 +158,8 @@ def screen(
 ) -> None:
     """Estimate the largest product of items [start, stop), and of the rest of their panels.
 
-    `out` is [3, items]: the estimate; a ceiling on the true value; and as bits, the rows that could
-    attain it, where bit b stands for rows b, b + 32 and so on.
+    `out` is [3, items]: the estimate; a ceiling (upper bound) on the true value; and a bit mask of
+    the rows that could attain the maximum, where bit b stands for rows b, b + 32 and so on.
     """
     count, tail, stride = len(rows), panels.shape[1] * PANEL, out.shape[1]
     codes, pairs = work

@@ -56,6 +56,16 @@ def test_the_bound_holds_and_the_best_row_is_a_contender(kinds, counts, width, s
     assert (flags >> exact.argmax(axis=0) % 32 & 1).all()
 
 
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("value", [1e25, np.inf, np.nan])
+def test_a_row_whose_norm_overflows_rules_out_nothing(value, place):
+    rows = np.eye(3, 40, dtype=np.float32)
+    rows[place, 7] = value
+    _, ceiling, flags = screened(rows, np.ones((2, 40), np.float32))
+    assert not (ceiling < np.inf).any()
+    assert (flags == 0b111).all()
+
+
 def test_the_bound_rules_out_most_rows():
     vectors = np.random.default_rng(0).standard_normal((530, 300), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -68,7 +78,7 @@ def test_a_nan_rules_out_nothing():
     items = np.ones((2, 40), np.float32)
     items[1, 7] = np.nan
     _, ceiling, flags = screened(np.eye(3, 40, dtype=np.float32), items)
-    assert np.isnan(ceiling).tolist() == [False, True]
+    assert (ceiling < np.inf).tolist() == [True, False]
     assert flags[1] == 0b111
 
 

@@ -82,6 +82,24 @@ def test_dca_cuts_where_float32_does_among_items_that_8_bits_cannot_tell_apart(
     assert_agree(*(method.load(model, data, r).link(data.documents[0]) for r in (TUNED, REFERENCE)))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("width", "scale"), [(3, 1), (17, 1e-25), (65, 1e22), (130, 1)])
+def test_dca_agrees_on_vectors_of_any_length_and_diagonals_of_any_sign(
+    width, scale, threads, monkeypatch
+):
+    monkeypatch.setattr(thread_pool, "_WORTH_A_THREAD", 1)
+    data, rng, method = recurring(0, width), np.random.default_rng(0), load_method("dca")
+    for table in (data.kb.word_vectors, data.kb.entity_vectors):
+        table *= rng.choice([0, 0.01, 0.3, 1, 3], (len(table), 1))
+    data.kb.word_vectors[:] *= scale
+    model = method.build(data, method.settings(), 0)
+    for name, undo in (("local", scale), ("history", 1), ("neighbour", scale)):
+        for use in ("select", "score"):
+            model.weights[f"w_{name}_{use}"] *= rng.choice([-1, 0.1, 3], width) / undo
+    runtimes = (replace(TUNED, threads=threads), REFERENCE)
+    assert_agree(*(method.load(model, data, r).link(data.documents[0]) for r in runtimes))
+
+
 @pytest.mark.parametrize("limit", [None, 20])
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("room", [0, 120, 2**20])
