@@ -1,4 +1,4 @@
-"""What DCA remembers of its earlier decisions, in plain NumPy."""
+"""DCA's history in plain NumPy: the entities linked so far, and their neighbours."""
 
 from collections import deque
 

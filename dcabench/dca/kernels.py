@@ -1,4 +1,4 @@
-"""DCA's compiled pass.
+"""DCA's compiled loop over the mentions.
 
 Nearly all of DCA's work is finding the k members of a growing set that are most relevant to a
 mention. Two savings leave the result as it is:
@@ -7,8 +7,8 @@ mention. Two savings leave the result as it is:
   the members that have joined since.
 - Members are screened in 8 bits, and only those that could be in the top k are scored in float32.
 
-Mentions advance in blocks. What was remembered before a block does not depend on the block's
-decisions, so threads can share its screening.
+Mentions are linked in blocks. The members added before a block do not depend on its decisions, so
+threads can screen those in parallel.
 """
 
 from typing import Any, NamedTuple
@@ -37,28 +37,28 @@ from dcabench.linking.nn.kernels import (
 LOCAL, LOG_PRIOR, LINKED, TYPE, NEIGHBOURS = range(5)  # the scorer's inputs
 SIZE, QUANTISED, SCREENED = range(3)  # a set's `counts`
 _SEEN, _KEPT = range(2)  # the columns of a set's `progress`
-_ESTIMATE, _CEILING, _CONTENDERS = range(3)  # what `screen` gives
+_ESTIMATE, _CEILING, _CONTENDERS = range(3)  # the rows of `screen`'s output
 _GONE, _LEAST = np.float32(-np.inf), np.finfo(np.float32).min
-_AHEAD = 3  # vectors on their way from memory
+_AHEAD = 3  # prefetch distance, in vectors
 # Costs in float32 products: of fetching a member, of quantising it, and of starting to screen.
 _FETCH, _QUANTISE, _START = 4, 25, 350
 
 
 class HistorySet(NamedTuple):
-    """One of DCA's two sets, with what is needed to attend to it."""
+    """The linked entities or their neighbours, with the buffers for attending to them."""
 
     table: Floats  # [ids, d]
     diagonals: Floats  # [2, d]
-    # Members: in all (0 for a set not in use), with codes, and screened for the whole block.
+    # How many members there are (0 for an unused set), are quantised, and were screened by threads.
     counts: Offsets  # [3]
     ids: Ids  # [capacity]: the members, id 0 first
     lookup: Ids  # [a power of two > capacity]: open addressing; 0 is free, else a place in `ids`
-    stamps: Ids  # [capacity]: the last decision that brought each member up
+    stamps: Ids  # [capacity]: the last decision that added each member
     panels: Floats  # the members' codes
     screened: Floats  # [block or 1, 3, capacity]: for each mention of the block
-    # For each candidate list that recurs, and first for the mention at hand if its list does not:
+    # The top k so far of each recurring candidate list. Row 0 stays empty, for all other lists.
     progress: Offsets  # [lists, 2]: how many members it has seen, and how many it keeps
-    top_ids: Ids  # [lists, k]: those that it keeps
+    top_ids: Ids  # [lists, k]: the kept members
     top_values: Floats  # [lists, k]: their relevance
 
 
@@ -71,7 +71,7 @@ _MEMORY = (
 
 @uncounted
 def _add(memory: HistorySet, items: Ids, stamp: int) -> bool:
-    """Note that decision number `stamp` brought up `items`. True if any was not a member."""
+    """Add `items` to the set, stamped with decision number `stamp`. True if any is new."""
     counts, ids, lookup, stamps = memory[2:6]
     before = size = counts[SIZE]
     for item in items:
@@ -88,7 +88,7 @@ def _add(memory: HistorySet, items: Ids, stamp: int) -> bool:
 
 @uncounted
 def _forget(memory: HistorySet, oldest: int) -> None:
-    """Drop the members that no decision from `oldest` on has brought up."""
+    """Drop the members that were last added before decision `oldest`."""
     counts, ids, lookup, stamps = memory[2:6]
     count, quantised = counts[SIZE], counts[QUANTISED]
     counts[SIZE], counts[QUANTISED] = 1, 0
@@ -141,8 +141,8 @@ def _shortlist(
 ) -> int:
     """Add to the `count` items in `found` each member from `start` on that could be in the top k.
 
-    First come those whose estimate is in the top k. Their true values then set the bar for the
-    ceilings of the others.
+    The first pass scores in float32 the members whose estimate is in the top k. The second scores
+    those whose ceiling reaches the k-th largest exact value. Returns the new count.
     """
     table, _, counts, ids = memory[:4]
     stop, ceilings = counts[SIZE], screened[_CEILING]
@@ -164,7 +164,7 @@ def _shortlist(
 
 @uncounted
 def _worth_screening(members: int, unquantised: int, candidates: int, to_come: int) -> bool:
-    """Screening saves about half, now and for each of the mentions `to_come` that use the codes."""
+    """Whether screening, which saves about half, repays quantising within `to_come` mentions."""
     saved = (members - PANEL) * (candidates + _FETCH) // 2
     return saved > _START and saved * to_come > unquantised * _QUANTISE
 
@@ -181,7 +181,10 @@ def _top_k(
     kept: Ids,
     logits: Floats,
 ) -> int:
-    """Find the members most relevant to `rows`, of those brought up since decision `oldest`."""
+    """Write the k members most relevant to `rows` to `kept` and `logits`, and return their count.
+
+    Members last added before decision `oldest` are left out.
+    """
     table, _, counts, ids, _, stamps, panels, screened, progress, top_ids, top_values = memory
     found, values, pairs, codes = spare
     start, count = progress[list_number, _SEEN], progress[list_number, _KEPT]
@@ -213,7 +216,10 @@ def _top_k(
 
 @kernel("i8(i8[::1], i4[::1], i8, i4[::1])")
 def number_lists(slots: Offsets, candidates: Ids, most: int, lists: Ids) -> int:
-    """In `lists`, which is all 0, number up to `most` recurring lists from 1. Returns how many."""
+    """Number up to `most` recurring candidate lists from 1, and return their count.
+
+    Each mention's number goes to `lists` [n], which must start as zeros.
+    """
     following, count = next_repeats(slots, candidates), 0
     for t in range(len(lists)):
         if following[t] and lists[t] == 0 and count < most:
@@ -272,7 +278,7 @@ def decide(
     """Link one block, whose mention t has `candidates[bounds[t]:bounds[t + 1]]`.
 
     `lists[t]` numbers that list if it recurs, and is otherwise 0. A mention sees the last `limit`
-    decisions, or all if that is negative. `bias` [s or 0] sways the choices.
+    decisions, or all if that is negative. `bias` [s or 0] is added to the scores for choosing.
     """
     linked, neighbours = memories
     entities, most = linked[0], max(len(linked[3]), len(neighbours[3]))
@@ -284,7 +290,8 @@ def decide(
     for t in range(len(choices)):
         own, slot, now = candidates[bounds[t] : bounds[t + 1]], bounds[t], first_mention + t
         oldest = now - limit if limit >= 0 else 0
-        number, to_come = wide(lists[t]), (len(scores) - slot) // len(own)  # if all were like this
+        # An estimate of the mentions left, which assumes that all have as many candidates.
+        number, to_come = wide(lists[t]), (len(scores) - slot) // len(own)
         for which in range(2):
             memory = memories[which]
             table, diagonals, counts = memory[:3]

@@ -26,7 +26,7 @@ class DcaReference(ReferenceBackend):
     settings: DcaSettings
 
     def forward(self, document: Document, bias: Floats | None = None) -> Terms:
-        """One mention after another. Each commits to its best score, after adding `bias` [s]."""
+        """Link the mentions in order. Each takes its best candidate, after adding `bias` [s]."""
         candidates, real = self.embed(document.candidates, self.entities)  # [n, c, d]
         local = self.local_scores(document, candidates, real)  # [n, c]
         log_priors, types = self.log_priors(document), self._type_scores(document)
@@ -110,7 +110,7 @@ class DcaReference(ReferenceBackend):
         ids = self.tensor(union)
         items = functional.embedding(ids, table)  # [m, d]
         with torch.no_grad():  # only the kept items get a gradient
-            rows = candidates.where(real[..., None], candidates[:, :1])  # a repeat moves no maximum
+            rows = candidates.where(real[..., None], candidates[:, :1])  # pad with repeats
             relevance = ((rows * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=1)  # [n, m]
             top = most_relevant(relevance.masked_fill_(~self.tensor(visible), ABSENT), ids, k)
         kept, present = ids[top], relevance.gather(1, top) > ABSENT  # [n, k]

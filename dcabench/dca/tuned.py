@@ -39,7 +39,7 @@ class DcaTuned(TunedBackend):
         features = self._static_features(document)
         choices, scores = np.empty(n, np.int32), np.empty(slots, np.float32)
         held = n if limit is None else min(n, limit + _BLOCK)  # decisions in memory at once
-        # A set that forgets may have lost part of an earlier top k.
+        # With a history limit an earlier top k may include dropped members, so none is reused.
         reusable = _MOST_KEPT // sum(self.settings.top_ks) if limit is None else 0
         lists = np.zeros(n, np.int32)
         count = kernels.number_lists(*document.candidates, reusable, lists)
@@ -74,7 +74,7 @@ class DcaTuned(TunedBackend):
         )
 
     def _screen_together(self, memory: HistorySet, bounds: Offsets, ids: Ids, lists: Ids) -> None:
-        """Share among the threads the screening of what was remembered before a block."""
+        """Screen, on several threads, the members that were added before this block."""
         ready = int(memory.counts[QUANTISED]) // PANEL * PANEL
         products = ready * int(bounds[-1] - bounds[0])
         parts = self.pool.parts(products * self.kb.width // 3)  # 8 bits take a third of the time

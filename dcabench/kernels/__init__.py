@@ -1,1 +1,1 @@
-"""Compiled building blocks that every tuned CPU backend shares. They know no task."""
+"""Compiled building blocks that every tuned CPU backend shares. None is specific to a task."""

@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept.
+"""The disk cache of compiled kernels.
 
 Numba's own cache watches only a kernel's file, fails on a damaged entry, and turns to the installed
 package's folder if it may not write to the one it was given.
@@ -19,7 +19,7 @@ from dcabench.core.cache import cache_root
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    """By content alone, so that a moved or reinstalled package finds its kernels."""
+    """Keys the cache by source content, so a moved or reinstalled package finds its kernels."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._digest = source_digest(function.__module__)
@@ -70,9 +70,9 @@ def _say_once(message: str) -> None:
 
 @cache
 def source_digest(module: str) -> str:
-    """Of `module` and all that it imports from its own package or ours, directly or not.
+    """A hash of the source of `module` and its transitive imports from its package or dcabench.
 
-    A kernel compiles in the helpers and constants that it takes from any of them.
+    A compiled kernel includes helpers and constants from any of those modules.
     """
     ours = {"dcabench", module.partition(".")[0]}
     sources: dict[str, bytes] = {}

@@ -1,7 +1,7 @@
 """Products of 8-bit integers, on whichever instruction the processor has for them.
 
-A word is four 8-bit codes in one 32-bit lane. Words travel as the bits of float32 vectors, so that
-one array holds a row's codes and its scale. A run is one vector of words.
+A *word* is four 8-bit codes in one 32-bit lane, and a *run* is one SIMD vector of words. Words are
+stored as the bits of float32 values, so that one array holds both a row's codes and its scale.
 """
 
 from typing import Any, Literal
@@ -33,7 +33,7 @@ INSTRUCTION = best_instruction(simd._FEATURES, LANES)
 
 
 def _as(builder: Any, words: Any, element: Any) -> Any:
-    """The same bits, in lanes of another integer type."""
+    """Reinterpret a vector as lanes of the integer type `element`."""
     bits = words.type.count * words.type.element.width
     return builder.bitcast(words, ir.VectorType(element, bits // element.width))
 
@@ -61,7 +61,7 @@ def emit_dot(builder: Any, instruction: Instruction, sums: Any, stored: Any, sig
         name = _x86_name(sums, "pmaddubs.w" if lanes == 16 else "pmadd.ub.sw")
         halves = _as(builder, sums, _SHORT)
         pairs = simd.call(builder, name, halves.type, left, right)
-        # An empty statement, or LLVM would reorder the sums until they no longer fit in registers.
+        # Empty inline assembly stops LLVM from reordering the sums, which would spill registers.
         sums = builder.bitcast(builder.add(halves, pairs), kind)
         return builder.asm(ir.FunctionType(kind, [kind]), "", "=v,0", [sums], side_effect=True)
     if instruction == "sdot":  # on 128 bits at a time
@@ -78,7 +78,7 @@ def emit_dot(builder: Any, instruction: Instruction, sums: Any, stored: Any, sig
 
 
 def emit_widen(builder: Any, instruction: Instruction, sums: Any) -> Any:
-    """What `emit_dot` has summed, as one 32-bit integer a lane."""
+    """Convert the sums of `emit_dot` to one 32-bit integer per lane."""
     if instruction != "vpmaddubsw":
         return sums
     halves = _as(builder, sums, _SHORT)
@@ -105,7 +105,7 @@ def largest(builder: Any, value: Any) -> Any:
 
 @operation(vector, vector, vector, vector, vector)
 def pack(builder: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """A run of signed codes, from four vectors of whole numbers between -127 and 127."""
+    """Pack four vectors of whole numbers between -127 and 127 into one run of signed codes."""
 
     def pair(low: Any, high: Any) -> Any:  # low + 256 high, plus the rounder's bits
         both = simd.emit_fma(builder, high, FLOATS(256.0), low)
@@ -128,7 +128,7 @@ def store_column(builder: Any, array: Any, position: Any, stride: Any, run: Any)
 
 @operation(types.void, None, types.intp, vector)
 def store_row(builder: Any, array: Any, position: Any, run: Any) -> None:
-    """Write a run as the `signed` side, then the first sum that cancels the other side's offset."""
+    """Write a run as `emit_dot`'s `signed` side, then the initial sum that cancels `_offset`."""
     words = builder.bitcast(run, INTS)
     builder.store(words, builder.bitcast(word_at(builder, array, position), INTS.as_pointer()), 4)
     excess = emit_dot(builder, INSTRUCTION, INTS(None), INTS(_offset(INSTRUCTION)), words)

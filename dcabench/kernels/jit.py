@@ -10,10 +10,10 @@ from dcabench.kernels.disk_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# No "nnan" or "ninf": a NaN in the input must reach the output, where checks can see it.
+# No "nnan" or "ninf": the kernels compare with infinities, and must not assume away a NaN.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
-# A 64-bit integer. Passed a literal or an int32, a helper would be compiled once more for it.
+# Casts to int64. Numba would compile a helper again for a literal or an int32 argument.
 wide = cast(Callable[[Any], int], np.int64)
 
 
@@ -24,9 +24,9 @@ def helper(function: Function) -> Function:
 
 
 def uncounted(function: Function) -> Function:
-    """A `helper` that, like all that it calls, neither allocates nor returns an array.
+    """A `helper` without reference counting, which costs an atomic instruction per array passed.
 
-    It need not count references to its arrays, which takes an atomic instruction each time.
+    Neither it nor anything that it calls may allocate or return an array.
     """
     compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
     return cast(Function, compiler(function))

@@ -1,8 +1,8 @@
 """Dot products between scratch rows and rows picked from a table.
 
-This is where nearly all the time of every tuned linker goes, so DCA and the baselines share it.
-BLAS would first copy the picked rows together and then pack them again, which on a few candidates
-costs more than multiplying. Here they are read in place.
+DCA and the baselines share this kernel, which does most of their float32 arithmetic. It reads the
+picked rows in place. BLAS would gather and then pack them, which for a few candidates costs more
+than multiplying.
 """
 
 from collections.abc import Callable
@@ -96,7 +96,7 @@ def products(
     """out[r, q] = rows[r] . table[picks[q]] for r in [first, last). `rows` is from `scratch`."""
     while first < last:
         left = last - first
-        # The last two tiles share their rows evenly: one row alone stalls.
+        # Split the last two tiles evenly: a tile of one row would wait on its own sums.
         height = left if left <= TALLEST else min(TALLEST, (left + 1) // 2)
         _tile(height, rows, first, table, picks, out)
         first += height
@@ -104,7 +104,7 @@ def products(
 
 @helper
 def scratch(count: int, width: int) -> Floats:
-    """Uninitialised [count, width rounded up to whole vectors], starting on a cache line."""
+    """Uninitialised [count, width rounded up to a multiple of LANES], starting on a cache line."""
     padded = (width + LANES - 1) // LANES * LANES
     memory = np.empty(count * padded + 16, np.float32)
     skip = (64 - np.int64(memory.ctypes.data) % 64) % 64 // 4
@@ -113,7 +113,7 @@ def scratch(count: int, width: int) -> Floats:
 
 @helper
 def chunk(table: Floats, row: int, k: int) -> Any:
-    """The vector of `table[row]` that starts at `k`, with zeros past the row's end."""
+    """Load LANES numbers of `table[row]` from `k` on, with zeros past the row's end."""
     width = table.shape[1]
     if k + LANES <= width:
         return load(table, row * width + k)
@@ -124,7 +124,7 @@ def chunk(table: Floats, row: int, k: int) -> Any:
 def scale_row(
     table: Floats, pick: int, diagonals: Floats, which: int, out: Floats, row: int
 ) -> None:
-    """out[row] = table[pick] * diagonals[which]. `out` and `diagonals` hold whole vectors."""
+    """out[row] = table[pick] * diagonals[which]. `out` and `diagonals` are padded to LANES."""
     width, stride = table.shape[1], out.shape[1]
     whole, at, diagonal = width - width % LANES, row * stride, which * stride
     for k in range(0, whole, LANES):
@@ -141,6 +141,6 @@ def prefetch_row(table: Floats, row: int) -> None:
 
 
 def whole_vectors(*rows: Floats) -> Floats:
-    """Stack rows of weights, with zeros up to a whole number of vectors."""
+    """Stack rows of weights, and pad their width with zeros to a multiple of LANES."""
     stacked = np.vstack(rows).astype(np.float32)
     return np.ascontiguousarray(np.pad(stacked, ((0, 0), (0, -stacked.shape[1] % LANES))))

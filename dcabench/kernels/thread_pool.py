@@ -16,7 +16,7 @@ class ThreadPool:
         self._pool = ThreadPoolExecutor(threads)  # starts no thread until it is used
 
     def parts(self, work: int) -> int:
-        """Into how many parts a job of `work` multiply-adds is worth splitting."""
+        """The number of threads worth using for a job of `work` multiply-adds."""
         return max(1, min(self.threads, work // _WORTH_A_THREAD))
 
     def split(self, parts: int, kernel: Callable[..., None], *arguments: Any) -> None:

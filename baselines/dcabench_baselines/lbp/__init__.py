@@ -85,7 +85,7 @@ class MentNorm(_Propagating):
     backends: ClassVar = _backends("MentNorm")
 
     def reads_words(self, settings: Any) -> bool:
-        return True  # its windows, whatever the local model
+        return True  # the mention encoder reads them, whatever the local model
 
     def initial_weights(
         self, settings: MentNormSettings, width: int, rng: np.random.Generator

@@ -1,8 +1,8 @@
 """Compiled max-product belief propagation over ragged candidate lists.
 
-Vector lanes run across *partners*, not candidates. Both directions of a pair, and their softmaxes,
-then need no operation across lanes, half of the symmetric table serves both, and no candidate
-count is luckier than another.
+Each SIMD lane holds a different partner node, not a different candidate. The messages in both
+directions and their softmaxes then need no operation across lanes, half of the symmetric table
+serves both, and speed does not depend on the candidate count being a multiple of LANES.
 
 Nodes are sorted by rising candidate count, and each LANES of them form a group. A group has one
 *line* (a vector) per candidate rank, as many as its widest node needs. Node i owns its pairs with
@@ -29,7 +29,7 @@ from dcabench.kernels.simd import (
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
 
 ABSENT = -1e30
-_AHEAD = 1024  # floats; the hardware does not foresee a walk along two lines at once
+_AHEAD = 1024  # prefetch distance in floats; the hardware misses two interleaved streams
 
 # Rows of the plan [6, nodes + 1]. All but the first two are running totals, in vectors.
 COUNT, LINE, SLOT, STRIP, INBOX, OUTBOX = range(6)
@@ -38,7 +38,7 @@ Plan = Offsets
 
 @helper
 def make_plan(counts: Offsets) -> Plan:
-    """Where everything lives, for nodes with these rising candidate counts."""
+    """The offsets of each node's data in every buffer, for these rising candidate counts."""
     n = len(counts)
     plan = np.zeros((6, n + 1), np.int64)
     for i in range(n):
@@ -57,7 +57,7 @@ def make_plan(counts: Offsets) -> Plan:
 def arrange(
     offsets: Offsets, ids: Ids, order: Offsets, extra: int, entities: Floats
 ) -> tuple[Plan, Offsets, Floats]:
-    """The plan, each slot's place in the document, and its vector, after `extra` blank nodes."""
+    """Sort nodes by `order`, after `extra` blank ones. Returns the plan, slots and vectors."""
     counts, places = np.empty(extra + len(order), np.int64), np.empty(len(ids), np.int64)
     vectors, slot = np.empty((extra + len(ids), entities.shape[1]), np.float32), 0
     for i in range(extra):
@@ -151,7 +151,7 @@ def _maximise(
     x: Floats,
     y: Floats,
 ) -> None:
-    """Both directions in one reading of a block: x[a] = max_b (pair + theirs[b]), and y alike."""
+    """In one pass over a block, x[a] = max_b (pair + theirs[b]), y[b] = max_a (pair + own[a])."""
     for a in range(count):
         store(x, a * LANES, splat(ABSENT))
     for b in range(0, lines, 2):  # two lines share each load and store of x; the last may repeat
@@ -233,7 +233,7 @@ def exchange(
     unary: Floats,
     beliefs: Floats,
 ) -> None:
-    """A round, for every `parts`-th node's pairs. Messages are kept as probabilities.
+    """Update the messages, stored as probabilities, for the pairs of every `parts`-th node.
 
     `table` holds the strips of the first `stored` nodes; the others are computed every round.
     `fields` [2, lines, lanes] has each candidate's belief so far, then 0 where a candidate exists.

@@ -11,7 +11,7 @@ from dcabench.kernels.products import COLUMNS, chunk, products, scratch
 from dcabench.kernels.simd import LANES, store
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
 
-_BLOCK = 24  # rows that share one reading of the other factor
+_BLOCK = 24  # rows of the left matrix for each pass over the right one
 
 
 @kernel("void(f4[:, ::1], i8[::1], i4[::1], i8, f4[:, :, ::1])")

@@ -15,7 +15,7 @@ from dcabench_baselines.lbp.kernels import ABSENT, INBOX, LINE, OUTBOX, SLOT, ST
 _NO_MIXTURE = np.zeros((0, 0, 0), np.float32)
 _ROUND_COST = 16  # a table entry costs a round about as much as this many multiply-adds
 _MESSAGE_COST = 64  # and one number of a message this many
-_WORTH_SHORTLISTS = 12_000_000  # multiply-adds of a table; on less, the calls cost what they save
+_WORTH_SHORTLISTS = 12_000_000  # multiply-adds; a smaller table is quicker to compute whole
 _MOST_OF_TABLE = 1.0  # the first round's rows may take this share of the whole table's memory
 _HEADROOM = 1.3  # later rounds seldom add more rows than this allows
 
@@ -74,7 +74,11 @@ class Graph:
         return kernels.restore(self._plan, self._slots, beliefs)
 
     def _by_shortlists(self, job: _Job) -> Floats | None:
-        """None if the first round's rows outgrow the whole table, or any round's the budget."""
+        """Log beliefs from the shortlisted rows of the pair table only.
+
+        None if the first round's rows need more memory than the whole table, or if any round's
+        exceed the budget.
+        """
         plan, vectors, pool = self._plan, self._vectors, job.pool
         nodes, beliefs = plan.shape[1] - 1, job.unary.copy()
         sharing = not (job.cavity or len(job.mixture) or self._extra)
@@ -164,5 +168,5 @@ class Graph:
                 kernels.echo(plan, own_pairs, beliefs, damping, echoes)
                 heard = unary + np.log(echoes)
             kernels.collect(plan, heard, incoming, fields, beliefs)
-            lap("pair table" if computing else "messages")  # its round is fused with filling it
+            lap("pair table" if computing else "messages")  # filling includes one round
         return beliefs

@@ -37,7 +37,7 @@ def _same_list(plan: Plan, ids: Ids, i: int, j: int) -> bool:
 
 @kernel("Tuple((i8[:, ::1], i8[::1], i8[:, ::1], f4[::1]))(i8[:, ::1], i4[::1])")
 def find_receivers(plan: Plan, ids: Ids) -> tuple[Plan, Offsets, Index, Floats]:
-    """The receivers' plan, the first node of each, the index, and a row that marks padding.
+    """Return the receivers' plan, each one's first node, the index, and a padding mask.
 
     Nodes with the same entities in `ids` [s] are one receiver. With no `ids`, none are.
     """
@@ -125,9 +125,9 @@ def shortlist(
             _measure_reach(plan, j, best, vectors, envelope, reach)
         for slot in range(plan[SLOT, j], plan[SLOT, j + 1]):
             lead = beliefs[best] - beliefs[slot]
-            if len(returning):  # the most that leaving a message out can take; log(x) <= x - 1
+            if len(returning):  # bound the lead lost by leaving one message out: log(x) <= x - 1
                 lead -= extremes[0, index[PLACE, best]] / -extremes[1, index[PLACE, slot]] - 1
-            if not lead > reach[slot]:  # so a NaN stays
+            if not lead > reach[slot]:  # a NaN stays on the shortlist
                 listed[count] = slot
                 count += 1
                 if index[ROW, index[TWIN, slot]] == _NO_ROW:
@@ -157,7 +157,7 @@ def fill_rows(
     new: Offsets,
     table: Floats,
 ) -> None:
-    """The table's last rows, those of the rising slots `new`, at every `parts`-th receiver.
+    """Compute the table's last rows, for the sorted slots `new`, at every `parts`-th receiver.
 
     Two new rows have one score in common, which the later of their nodes computes for both.
     """
@@ -243,7 +243,7 @@ def broadcast(
     messages: Floats,
     incoming: Floats,
 ) -> None:
-    """A round of every `parts`-th node's `messages` [n, places], which are probabilities.
+    """Update the `messages` [n, places], stored as probabilities, of every `parts`-th sender.
 
     Their logs are added to `incoming[part]` [lines, lanes].
     """
@@ -273,7 +273,7 @@ def broadcast(
 def collect(
     plan: Plan, index: Index, unary: Floats, messages: Floats, incoming: Floats, beliefs: Floats
 ) -> None:
-    """Log beliefs [s], each node's best 0, from all messages but the node's own."""
+    """Sum the messages from other nodes into log beliefs [s], with each node's best at 0."""
     for j in range(len(messages)):
         top, unit = np.float32(ABSENT), np.float32(1) / messages[j, index[PLACE, plan[SLOT, j]]]
         for slot in range(plan[SLOT, j], plan[SLOT, j + 1]):

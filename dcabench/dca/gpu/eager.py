@@ -26,7 +26,7 @@ class EagerLoop:
         return 4 * members * (width + candidates + 32) + 8 * candidates * width
 
     def __call__(self, batch: Batch, bias: Tensor | None) -> None:
-        """The sets are padded to what they can hold by the end of a phase; phases double."""
+        """Link in phases of doubling length, padding the sets to their size at a phase's end."""
         walk, steps, done = _Walk(self._model, self._memory, batch, bias), int(batch.lengths[0]), 0
         while done < steps:
             end = min(steps, max(_FIRST_PHASE, 2 * done))
@@ -56,7 +56,7 @@ class _Walk:
         return [int(self._memory.capacity(hop, decisions)) for hop in range(self._memory.hops)]
 
     def step(self, capacities: list[int]) -> None:
-        """A piece that has ended goes over its last mention again, and writes to the spare slot."""
+        """Link one mention of each piece. A finished piece repeats its last, to the spare slot."""
         model, memory, batch = self._model, self._memory, self._batch
         mentions = self._first + self._step  # [p]
         ended, mentions = mentions > self._last, mentions.minimum(self._last)

@@ -18,7 +18,7 @@ from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, TIE
 
 SELECT, SCORE = 0, 1  # the rows of an attention's `diagonals`
 _LOWEST = np.float32(-np.inf)
-_MET = 1024  # places for the words that a candidate list has met; a clash only costs a product
+_MET = 1024  # size of the cache of context words; a collision only costs a repeated product
 
 
 @uncounted
@@ -49,7 +49,7 @@ def relevance(rows: Floats, table: Floats, ids: Ids, pairs: Floats, out: Floats)
 
 @uncounted
 def dot(rows: Floats, row: int, table: Floats, pick: int) -> np.float32:
-    """rows[row] . table[pick]. `rows` holds whole vectors."""
+    """rows[row] . table[pick]. `rows` is padded to a multiple of LANES."""
     width = table.shape[1]
     left, right, whole = row * rows.shape[1], pick * width, width - width % (4 * LANES)
     a = b = c = d = splat(0)  # four sums, so that none waits for the last
@@ -65,7 +65,10 @@ def dot(rows: Floats, row: int, table: Floats, pick: int) -> np.float32:
 
 @uncounted
 def kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
-    """Bisects on the floats' ordered bit patterns: counting vectorises, and never mispredicts."""
+    """The k-th largest of `values[:count]`. `keys` is scratch, [count].
+
+    It bisects on integers that sort as the floats do, because counting vectorises without branches.
+    """
     bits = values.view(np.int32)
     low, high = np.int32(2**31 - 1), np.int32(-(2**31))
     for i in range(count):
@@ -91,7 +94,7 @@ def kth_largest(values: Floats, count: int, k: int, keys: Ids) -> np.float32:
 
 @uncounted
 def keep(values: Floats, ids: Ids, count: int, k: int, rule: int, kept: Ids, logits: Floats) -> int:
-    """Copy the items that `rule` keeps, and their relevances, to `kept` and `logits`: how many."""
+    """Copy the ids and values that `rule` keeps to `kept` and `logits`, and return their count."""
     cut = kth_largest(values, count, k, kept) if count >= k else _LOWEST
     bar = cut + np.float32(TIE) if rule == ABOVE_KTH else cut
     size = 0
@@ -116,7 +119,7 @@ def keep(values: Floats, ids: Ids, count: int, k: int, rule: int, kept: Ids, log
 
 @helper
 def attention_scratch(items: int, width: int) -> tuple[Ids, Floats, Floats]:
-    """Room for the kept items' ids and logits, and for their pooled vector."""
+    """Allocate the kept items' ids and logits, and their pooled vector."""
     return np.empty(items + 1, np.int32), scratch(1, items + LANES)[0], scratch(1, width)
 
 
@@ -177,7 +180,7 @@ def attend(
 
 @uncounted
 def selectors(diagonals: Floats, entities: Floats, candidates: Ids, rows: Floats) -> None:
-    """Write the candidates times the selecting diagonal to the first of `rows`."""
+    """rows[a] = candidate a's vector times the selecting diagonal."""
     for a in range(len(candidates)):
         prefetch_row(entities, wide(candidates[min(a + 2, len(candidates) - 1)]))
         scale_row(entities, wide(candidates[a]), diagonals, wide(SELECT), rows, a)
@@ -223,7 +226,7 @@ def _context_relevance(
     spare: tuple[Ids, Ids, Ids, Floats, Floats],
     values: Floats,
 ) -> None:
-    """Fill in `values[start:stop]`, by copying where `rows` have met the same word before."""
+    """Write each word's relevance to `values[start:stop]`, reusing it for a repeated word."""
     met, sources, fresh, fresh_values, pairs = spare
     count = 0
     for at in range(start, stop):
@@ -266,9 +269,9 @@ def local_attention(
     rule: int,
     out: Floats,
 ) -> None:
-    """The local score of every slot of the mentions that have every `parts`-th candidate list.
+    """Write to `out` [s] the local scores of one thread's share of the distinct candidate lists.
 
-    A word's relevance depends only on the list, so mentions with the same list go together.
+    A word's relevance depends only on the list, so mentions with the same list reuse it.
     """
     width, most = words.shape[1], longest(spans)
     rows = scratch(longest(slots), width)  # [c, d]
@@ -334,7 +337,7 @@ def score_mentions(
 
 @kernel("void(f4[::1], i8[::1], i4[::1])")
 def choose(scores: Floats, slots: Offsets, choices: Ids) -> None:
-    """Each mention's best slot; the first of equals."""
+    """Write the rank of each mention's best candidate to `choices`. In a tie the first wins."""
     for t in range(len(choices)):
         best = slots[t]
         for slot in range(slots[t], slots[t + 1]):
@@ -345,7 +348,7 @@ def choose(scores: Floats, slots: Offsets, choices: Ids) -> None:
 
 @kernel("void(f4[:, ::1], i8[::1], i4[::1], f4[:, ::1])")
 def pool_windows(responses: Floats, offsets: Offsets, tokens: Ids, out: Floats) -> None:
-    """Each filter's best window of three tokens. `responses` is [words, 3 × filters]."""
+    """Max-pool over windows of three tokens. `responses` is [words, 3 × filters]."""
     filters = out.shape[1]
     for text in range(len(out)):
         start, stop, best = offsets[text], offsets[text + 1], out[text]

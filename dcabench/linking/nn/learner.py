@@ -18,7 +18,7 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 class AdamLearner:
-    """All of a `Learner` but its step. `boosts` multiply the rates of some weights."""
+    """A base `Learner` that uses Adam. `boosts` multiply the learning rates of some weights."""
 
     def __init__(
         self, settings: Any, weights: dict[str, Tensor], boosts: Mapping[str, float]
@@ -31,7 +31,7 @@ class AdamLearner:
         self._optimizer = Adam(groups, fused=True)
 
     def update(self, rate: float) -> None:
-        """Follow the gradients, and clear them."""
+        """Take one optimiser step, and clear the gradients."""
         for group in self._optimizer.param_groups:
             group["lr"] = group["boost"] * rate
         self._optimizer.step()

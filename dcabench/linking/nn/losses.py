@@ -17,7 +17,7 @@ def margin_loss(scores: Tensor, real: Tensor, gold: Tensor, margin: float) -> Te
 
 
 def cross_entropy(scores: Tensor, real: Tensor, gold: Tensor) -> Tensor:
-    """Summed, so that every mention of a corpus weighs the same."""
+    """The cross-entropy, summed so that every mention of a corpus weighs the same."""
     return -(_log_policy(scores, real, gold.clamp(min=0)) * (gold >= 0)).sum()
 
 

@@ -163,19 +163,19 @@ class ReferenceBackend(LinkerBackend):
 
 
 def row_products(rows: Tensor, vector: Tensor) -> Tensor:
-    """[..., d] -> [...]. BLAS would round equal rows apart, and so break their tie at random."""
+    """Dot products, [..., d] -> [...]. Unlike BLAS, it gives equal rows exactly equal results."""
     return (rows * vector).sum(dim=-1)
 
 
 def most_relevant(relevance: Tensor, ids: Tensor, k: int) -> Tensor:
-    """The places of the k largest values on the last axis. Of equals, the lowest ids win."""
+    """The indices of the k largest values on the last axis. In a tie the lowest ids win."""
     values = relevance.detach().add(ids, alpha=PER_ID).double()
     keys = values.addcmul(values.abs(), ids, value=-(2**-52))  # in bits that float32 lacks
     return keys.topk(min(k, keys.shape[-1]), sorted=False).indices
 
 
 def _kept_logits(relevance: Tensor, ids: Tensor, k: int, rule: int) -> Tensor:
-    """ABSENT for the items that `rule` drops: [n, l]."""
+    """The attention logits [n, l], with ABSENT for the items that `rule` drops."""
     flat = torch.where(relevance > ABSENT, 0.0, ABSENT)
     if rule == ABOVE_KTH and relevance.shape[1] >= k:
         above = relevance > relevance.topk(k).values[:, -1:] + TIE

@@ -25,7 +25,7 @@ _WORDS_AT_ONCE = 256  # their vectors stay in the second-level cache between cop
 
 
 class TunedBackend(LinkerBackend):
-    """Several documents share out the threads; a single one has them all."""
+    """Links one document per thread if there are enough, and otherwise each on all threads."""
 
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)

@@ -1,6 +1,7 @@
 """Belief propagation in batched PyTorch, over pieces padded to one size.
 
-Every node sends, but only leaders receive: a node that shares a list hears what its leader does.
+Of the nodes with the same candidate list, the first is their *leader*. Messages are computed only
+for leaders, and the other nodes reuse them.
 """
 
 import math
@@ -165,7 +166,7 @@ def _max_product(
             new.diagonal(dim1=1, dim2=2).zero_()
         # Relative to the first candidate: the shift cancels, and a small sum loses fewer digits.
         received = torch.sub(new, new[..., :1], out=old).sum(dim=1)
-        if sharing is not None:  # less each node's own message, which its twins do hear
+        if sharing is not None:  # subtract the message that each node sent to its own list
             own = old.gather(2, sharing.heard[:, :, None, None].expand(p, n, 1, c))[:, :, 0]
             received = _pick(received, sharing.heard) - own
         fields = unary + received

@@ -54,7 +54,7 @@ class Graph:
         self.leads = np.ones(self.nodes, bool)  # by node: is it the first to use its pair scores?
 
     def share_lists(self) -> None:
-        """Put each node after the first of its piece with the same candidates, which leads."""
+        """Group a piece's nodes by candidate list. The first of each group is its leader."""
         offsets, raw = self.candidates.offsets.tolist(), self.candidates.ids.tobytes()
         pieces = np.repeat(np.arange(len(self.sizes)), self.sizes).tolist()
         size, seen = self.candidates.ids.itemsize, dict[tuple[int, bytes], int]()
@@ -65,7 +65,7 @@ class Graph:
         self.leads = leaders[order] == order
 
     def leaders(self) -> "Graph":
-        """The graph of the nodes that lead."""
+        """The graph of the leaders only."""
         graph, kept = copy.copy(self), np.flatnonzero(self.leads)
         graph.candidates, graph.origins = self.candidates.select(kept)[0], self.origins[kept]
         graph.starts = np.searchsorted(kept, self.starts)

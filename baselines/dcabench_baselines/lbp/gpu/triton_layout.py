@@ -14,7 +14,7 @@ SLOT, COUNT, ORIGIN, FIRST_NODE, NODES, FIRST_SLOT, STRIP, INBOX, MIXTURE, LINE 
 
 @triton.jit
 def place(rows: tl.tensor, node: tl.tensor, COLUMN: tl.constexpr) -> tl.tensor:
-    """64 bits wide: a table can have more than 2**31 entries."""
+    """A 64-bit offset from the layout, since a table can have more than 2**31 entries."""
     return tl.load(rows + node * _COLUMNS + COLUMN)
 
 

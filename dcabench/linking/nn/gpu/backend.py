@@ -31,7 +31,7 @@ from dcabench.linking.nn.gpu.resident import Resident
 Sizes = NDArray[np.int64] | int
 _OLDEST_FOR_TRITON = (8, 0)  # compute capability
 _SHORT = 8  # mentions; shorter pieces are not worth a bucket of their own
-_BYTES_PER_ID = 64  # a candidate's or a context word's arrays, generously
+_BYTES_PER_ID = 64  # a generous bound per candidate or context word
 
 
 def triton_serves(device: torch.device) -> bool:
@@ -82,7 +82,7 @@ class BatchedBackend(LinkerBackend):
         """Queue the work that fills the batch's features, scores and choices."""
 
     def working_bytes(self, mentions: Sizes, slots: Sizes) -> Sizes:
-        """What the collective stage needs for a piece of this size."""
+        """Bytes that the collective stage needs for a piece of this size."""
         return 0
 
     def infer(self, document: Document) -> Prediction:
@@ -142,7 +142,7 @@ class BatchedBackend(LinkerBackend):
         return [linked[place] for place in range(len(pieces))]
 
     def _buckets(self, pieces: Sequence[Document]) -> Iterator[list[int]]:
-        """Longest first, as many at a time as the memory allows, but at least one."""
+        """Group the pieces, longest first, into batches that fit in memory or hold one piece."""
         if len(pieces) == 1:
             yield [0]
             return

@@ -1,4 +1,4 @@
-"""Pieces laid end to end, and their way to the device and back."""
+"""A batch of concatenated pieces, and its transfers to and from the device."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -40,7 +40,7 @@ def joined(lists: Sequence[Ragged]) -> Ragged:
 
 
 def joined_lengths(lists: Sequence[Ragged]) -> Offsets:
-    # The device idles until this is done, so no array operation is made once for each.
+    # The device idles until this is done, so avoid one array operation per piece.
     offsets = [one.offsets for one in lists]
     seams = np.cumsum([len(one) for one in offsets])[:-1] - 1
     ends = np.concatenate(offsets)
@@ -80,7 +80,7 @@ class Batch:
         torch.log(self.priors, out=self.features[row, : self.slots])
 
     def predictions(self, rows: Rows) -> list[Prediction]:
-        """One for each piece. This is where the host waits for the device."""
+        """The prediction for each piece. Only here does the host wait for the device."""
         scores = self._answers.cpu().numpy()
         choices = scores[self.stride :].view(np.int32)
         mentions, slots = self.starts.tolist(), self.candidates.offsets[self.starts].tolist()
@@ -91,7 +91,7 @@ class Batch:
 
 
 class _Terms(Mapping[str, Floats]):
-    """Copied from the device only when asked for."""
+    """A prediction's intermediate terms, copied from the device only when asked for."""
 
     def __init__(self, features: Tensor, rows: Rows, slots: slice) -> None:
         self._features, self._rows, self._slots = features, rows, slots
