@@ -71,6 +71,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def listed(words: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    found = list(words)
+    return " and ".join(filter(None, [", ".join(found[:-1]), *found[-1:]]))
+
+
 def rounded(value: float) -> str:
     """Format a number to three significant digits, or all its whole ones, with no exponent."""
     if value == 0:

@@ -21,6 +21,7 @@ class _Known(msgspec.Struct):
     methods: dict[str, Traits]
     workloads: dict[str, Audit]
     stages: list[Stage]
+    starts_from: dict[str, str]  # by system
     claims: Claims
 
 
@@ -32,6 +33,11 @@ def upgrade_run(run: Run) -> Run:
 
 
 def upgrade_study(study: "Study") -> "Study":
+    if study.machine is None and not any(trial.starts_from for trial in study.trials):
+        # Both fields are younger than the declarations.
+        starts = _known().starts_from
+        trials = [replace(t, starts_from=starts.get(t.system, "")) for t in study.trials]
+        study = replace(study, trials=trials)
     if study.claims is not None:
         return study
     audit = study.audit or _known().workloads.get(study.workload)

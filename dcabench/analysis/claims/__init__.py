@@ -1,9 +1,9 @@
-"""The claims that a task declares, each judged by a stated rule."""
+"""The claims that a task declares, each decided by a stated rule on one experiment."""
 
 from collections.abc import Sequence
 
-from dcabench.analysis.claims import accuracy, complexity, costs
-from dcabench.analysis.claims.verdicts import Facts, Verdict, judge
+from dcabench.analysis.claims import accuracy, complexity, energy, memory, speed
+from dcabench.analysis.claims.verdicts import Facts, Verdict
 from dcabench.analysis.findings.scaling import scalings
 from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Run
@@ -21,5 +21,11 @@ def gather(runs: Sequence[Run], studies: Sequence[Study] = ()) -> Facts:
 def judge_claims(facts: Facts) -> list[Verdict]:
     if (paper := facts.paper) is None:
         return []
-    claims = *complexity.claims(paper), *costs.claims(paper), *accuracy.claims(paper)
-    return [judge(claim, facts) for claim in claims]
+    return [
+        *complexity.verdicts(paper, facts),
+        memory.verdict(paper, facts),
+        speed.inference_verdict(paper, facts),
+        energy.verdict(paper, facts),
+        speed.training_verdict(paper, facts),
+        *accuracy.verdicts(paper, facts),
+    ]

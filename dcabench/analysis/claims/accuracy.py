@@ -1,56 +1,202 @@
-"""The claims about accuracy and the ablations, judged from studies."""
+"""The claims about accuracy and the ablations, each decided on one study's first learner."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, above
+from dcabench.analysis.claims.verdicts import (
+    Claim,
+    Evidence,
+    Facts,
+    Verdict,
+    above,
+    all_of,
+    basis,
+    dissent,
+    unmeasured,
+)
+from dcabench.analysis.claims.wording import sentence, sentences, title
 from dcabench.analysis.findings.trials import Arm, arms, history_limits, leads
-from dcabench.analysis.formatting import counted, study_label, with_interval
+from dcabench.analysis.formatting import counted, listed, one_line, study_label, with_interval
 from dcabench.core.declarations import AccuracyClaim, Claims
-from dcabench.core.statistics import mean
+from dcabench.core.statistics import Estimate, mean
 from dcabench.core.studies import Study
 
+_SEEDS = 3  # the fewest of the stated experiment
 
-def _pairs(claim: AccuracyClaim, study: Study, learner: str) -> Iterator[tuple[Arm, Arm]]:
-    """In each, the first should lead."""
+Pair = tuple[Arm, Arm]  # the first should lead
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """A claim's contrasts in one study, for one learner at one candidate count."""
+
+    paper: Claims
+    claim: AccuracyClaim
+    study: Study
+    learner: str
+    candidates: int
+    gaps: dict[Pair, list[float]]  # in points, by seed; empty where the study lacks an arm
+
+    @property
+    def means(self) -> dict[Pair, Estimate]:
+        return {pair: mean(gaps) for pair, gaps in self.gaps.items() if gaps}
+
+    @property
+    def seeds(self) -> int:
+        return min(len(gaps) for gaps in self.gaps.values() if gaps)
+
+    @property
+    def missing(self) -> list[str]:
+        pairs = (pair for pair, gaps in self.gaps.items() if not gaps)
+        return [" against ".join(self._names(pair)) for pair in pairs]
+
+    @property
+    def text(self) -> str:
+        means, remark = self.means, ""
+        if self.claim.shortest_history and len(means) > 2:
+            if ahead := [self._limit(pair[1]) for pair, gap in means.items() if gap.value < 0]:
+                limits = "limits" if len(ahead) > 1 else "a limit"
+                remark = f"on average it is behind {limits} of {listed(ahead)}"
+            # The shortest limit, and the one that speaks most against the claim.
+            worst = min(means, key=lambda pair: means[pair].high or means[pair].value)
+            weakest = min(means, key=lambda pair: means[pair].low or means[pair].value)
+            if above(means[worst], 0) != "not supported":
+                worst = weakest
+            means = {pair: means[pair] for pair in (next(iter(means)), worst)}
+        clauses: dict[str, list[str]] = {}
+        for pair, gap in means.items():
+            ours, theirs = self._names(pair)
+            lead = _lead(gap, explain=not clauses)
+            clauses.setdefault(ours, []).append(f"{lead} {theirs}")
+        measured = ", and ".join(f"{ours} is {listed(words)}" for ours, words in clauses.items())
+        own = all(ours.system == theirs.system for ours, theirs in means)
+        at = counted(self.candidates, "candidate")
+        opening = f"For {title(self.paper, self.learner)}, " if own else f"At {at}, "
+        lacks = f"the study lacks {listed(self.missing)}" * bool(self.missing)
+        return sentence([opening + measured, remark, lacks])
+
+    def evidence(self, facts: Facts, chosen: "_Comparison | None") -> Evidence:
+        outcomes = [above(mean(gaps), 0) if gaps else "inconclusive" for gaps in self.gaps.values()]
+        source, name = study_label(self.study, facts.studies), title(self.paper, self.learner)
+        candidates = counted(self.candidates, "candidate")
+        differences = chosen and {
+            f"for {name}": self.learner != chosen.learner,
+            f"at {candidates}": self.candidates != chosen.candidates,
+            f"in {source}": self.study is not chosen.study,
+        }
+        unlike = " ".join(words for words, differs in (differences or {}).items() if differs)
+        what = f"{name} at {candidates}, {counted(self.seeds, 'seed')}"
+        return Evidence(source, what, all_of(outcomes), self.text, self is chosen, unlike)
+
+    def _limit(self, arm: Arm) -> str:
+        return arm.variant.removeprefix(f"{self.paper.history_setting}=")
+
+    def _names(self, pair: Pair) -> list[str]:
+        if pair[0].system != pair[1].system:
+            return [self._system(arm) for arm in pair]
+        if self.claim.shortest_history and not pair[0].variant:
+            return ["the whole history", f"a limit of {self._limit(pair[1])}"]
+        if all(arm.variant in self.paper.orders for arm in pair):
+            orders = (self.paper.orders[arm.variant] for arm in pair)
+            return [one_line(f"“{order}”") for order in orders]
+        return [one_line(arm.variant) or "the default" for arm in pair]
+
+    def _system(self, arm: Arm) -> str:
+        named = arm.system in self.paper.titles or arm.system in self.paper.learners
+        name = title(self.paper, arm.system) if named else f"the {arm.system} model"
+        return one_line(f"{name} with {arm.variant}" if arm.variant else name)
+
+
+def _lead(gap: Estimate, *, explain: bool) -> str:
+    behind = gap.value < 0
+    if behind:
+        gap = Estimate(-gap.value, *(-end for end in (gap.high, gap.low) if end is not None))
+    value, _, ends = with_interval(gap, 2).partition(" (")
+    interval = f" ({'95% interval ' * explain}{ends}" if ends else ""
+    return f"{value} points{interval} {'behind' if behind else 'ahead of'}"
+
+
+def _pairs(claim: AccuracyClaim, study: Study, learner: str) -> Iterator[Pair]:
     for contrast in claim.contrasts:
         pair = Arm(learner, contrast.ours), Arm(contrast.rival or learner, contrast.theirs)
         if not contrast.optional or set(pair) <= set(arms(study)):
             yield pair
     if claim.shortest_history:
         # A limit of 0 is no history at all, which says nothing of its length.
-        limited = [arm for limit, arm in history_limits(study, learner).items() if limit]
-        yield from ((Arm(learner), arm) for arm in limited[:1])
+        limits = history_limits(study, learner)
+        yield from ((Arm(learner), arm) for limit, arm in limits.items() if limit)
 
 
-def _examine(claim: AccuracyClaim, learners: Iterable[str], facts: Facts) -> Iterator[Evidence]:
+def _comparisons(paper: Claims, claim: AccuracyClaim, facts: Facts) -> Iterator[_Comparison]:
     for study in facts.studies:
-        source = study_label(study, facts.studies)
-        for learner in learners:
-            found = {pair: leads(study, *pair) for pair in _pairs(claim, study, learner)}
-            for (ours, theirs), gaps in found.items() if any(found.values()) else ():
-                names = f"{ours.label} minus {theirs.label}"
-                if not gaps:
-                    yield Evidence(source, learner, "inconclusive", f"{names}: no seed has both.")
-                    continue
-                gap = mean(gaps)
-                text = (
-                    f"{names}: {with_interval(gap, 2)} points over {counted(len(gaps), 'seed')}, "
-                    f"at {counted(study.trained_candidates, 'candidate')}."
-                )
-                yield Evidence(source, learner, above(gap, 0), text)
+        counts = dict.fromkeys([study.trained_candidates, *(t.candidates for t in study.trials)])
+        for learner in paper.learners:
+            pairs = list(_pairs(claim, study, learner))
+            for count in counts:
+                gaps = {pair: leads(study, *pair, count) for pair in pairs}
+                if any(gaps.values()):
+                    yield _Comparison(paper, claim, study, learner, count, gaps)
 
 
-def claims(paper: Claims) -> Iterator[Claim]:
-    for claim in paper.accuracy:
-        yield Claim(
-            key=claim.key,
-            statement=claim.statement,
-            rule=(
-                f"Compares {claim.compared}, seed by seed, at the candidate count of training. "
-                "Supported if the interval of every mean difference lies above 0, not supported "
-                "if one lies below."
-            ),
-            needs="a study, from dcabench ablate, that covers it",
-            examine=partial(_examine, claim, paper.learners),
-        )
+def _figure(paper: Claims, claim: AccuracyClaim) -> str | None:
+    if claim.shortest_history:
+        return "accuracy_vs_history"
+    variants = {variant for c in claim.contrasts for variant in (c.ours, c.theirs)} - {""}
+    return "accuracy_by_order" if variants and variants <= set(paper.orders) else None
+
+
+def _verdict(paper: Claims, declared: AccuracyClaim, facts: Facts) -> Verdict:
+    first = next(iter(paper.learners), paper.subject)
+    # Older files describe only the shortest limit.
+    limits = "the whole history with each limit above 0"
+    claim = Claim(
+        key=declared.key,
+        statement=declared.statement,
+        rule=(
+            f"Compares {limits if declared.shortest_history else declared.compared}, seed by "
+            "seed. Supported if the interval of every mean difference lies above 0, not supported "
+            "if one lies below."
+        ),
+        needs="a study, from dcabench ablate, that covers it",
+        experiment=(
+            f"A study of {title(paper, first)} over {_SEEDS} seeds or more, scored at the "
+            "candidate count of training."
+        ),
+    )
+    found = list(_comparisons(paper, declared, facts))
+    chosen = min(
+        (c for c in found if (c.learner, c.candidates) == (first, c.study.trained_candidates)),
+        key=lambda c: (len(c.missing), -c.seeds, c.study.workload_hash, c.study.command),
+        default=None,
+    )
+    checks = {one: one.evidence(facts, chosen) for one in found if one is not chosen}
+    if chosen is None:
+        return unmeasured(claim, checks.values())
+    decider, study = chosen.evidence(facts, chosen), chosen.study
+    note = dissent(decider.outcome, checks.values())
+    if decider.outcome == "supported" and not note:
+        # The tables show means, so one that points the other way must not pass in silence.
+        against = (e for c, e in checks.items() if any(m.value < 0 for m in c.means.values()))
+        note = next((f"A check {e.unlike} leans the other way. {e.text}" for e in against), "")
+    what = one_line(
+        f"{title(paper, first)} on the {study.workload} workload ({study.split}), over "
+        f"{counted(chosen.seeds, 'seed')}, at {counted(chosen.candidates, 'candidate')}"
+    )
+    departures = (
+        "it lacks a comparison" * bool(chosen.missing),
+        f"it has fewer than {_SEEDS} seeds" * (chosen.seeds < _SEEDS),
+    )
+    return Verdict(
+        claim,
+        decider.outcome,
+        decider.text,
+        [decider, *checks.values()],
+        basis(what, departures),
+        sentences("An interval needs 2 or more seeds." * (chosen.seeds < 2), note),
+        study,
+        _figure(paper, declared),
+    )
+
+
+def verdicts(paper: Claims, facts: Facts) -> Iterator[Verdict]:
+    return (_verdict(paper, claim, facts) for claim in paper.accuracy)

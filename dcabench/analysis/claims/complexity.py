@@ -1,127 +1,245 @@
 """The claims about how time grows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
-from dcabench.analysis.claims.subjects import Seen, evidence
-from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Outcome
-from dcabench.analysis.findings.growth import Growth
-from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
-from dcabench.analysis.formatting import SeriesKey, with_interval
+from dcabench.analysis.claims.experiments import BY_COUNTS, Design, decide
+from dcabench.analysis.claims.sweeps import Sweep
+from dcabench.analysis.claims.verdicts import (
+    Claim,
+    Evidence,
+    Facts,
+    Finding,
+    Outcome,
+    Verdict,
+    above,
+    all_of,
+    below,
+)
+from dcabench.analysis.claims.wording import factor, sentence, title
+from dcabench.analysis.findings.doubling import (
+    Ratio,
+    against_exponential,
+    doubling,
+    operations_ratio,
+    timed,
+)
+from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
+from dcabench.analysis.findings.scaling import TIME
+from dcabench.analysis.formatting import listed, mean_size, with_interval
+from dcabench.analysis.quantities import operations
 from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import IDS, TUNED
+from dcabench.core.statistics import Estimate, time_ratio
 
-_LINEAR, _QUADRATIC = 1.25, 2.5  # the largest exponents that still pass for each
-
-
-def _linear(growth: Growth) -> Outcome:
-    if growth.law == "flat":
-        return "supported"
-    if growth.law == "exponential":
-        return "not supported"
-    low, high = _ends(growth)
-    return "supported" if high <= _LINEAR else "not supported" if low > _LINEAR else "inconclusive"
-
-
-def _quadratic(growth: Growth) -> Outcome:
-    low, high = _ends(growth)
-    if growth.law == "exponential" or low > _QUADRATIC:
-        return "not supported"
-    return "supported" if low > _LINEAR and high <= _QUADRATIC else "inconclusive"
-
-
-def _exponential(growth: Growth) -> Outcome:
-    if growth.law in ("polynomial", "flat"):
-        return "not supported"
-    return "supported" if growth.law == "exponential" else "inconclusive"
-
-
-def _ends(growth: Growth) -> tuple[float, float]:
-    found = growth.exponent
-    if found is None or found.low is None or found.high is None:
-        return 0, float("inf")
-    return found.low, found.high
-
-
-def _examine(
-    methods: Sequence[str], axis: str, decide: Callable[[Growth], Outcome], facts: Facts
-) -> Iterator[Evidence]:
-    for setup in facts.setups:
-        for quantity in () if setup.training else (OPERATIONS, TIME):
-            found = [
-                s
-                for s in facts.scalings
-                if (s.curve.setup, s.curve.axis, s.quantity) == (setup, axis, quantity)
-                and s.curve.series.method in methods
-            ]
-            # The leading term shows best where the other axis is largest, which comes last.
-            chosen: dict[SeriesKey, Scaling] = {}
-            for scaling in found:
-                if scaling.growth.law != "too few points" or scaling.curve.series not in chosen:
-                    chosen[scaling.curve.series] = scaling
-            seen: list[Seen] = [([k], (decide(s.growth), _words(s))) for k, s in chosen.items()]
-            yield from evidence(setup, methods, seen, counted=quantity == OPERATIONS)
-
-
-def _words(scaling: Scaling) -> str:
-    growth, curve = scaling.growth, scaling.curve
-    law = "polynomial or exponential" if growth.law == "undecided" else growth.law
-    exponent = f"exponent {with_interval(growth.exponent, 2)}, " if growth.exponent else ""
-    if not growth.exponent and growth.law in ("polynomial", "undecided"):
-        exponent = "noise hides the exponent, "
-    return f"{curve.series.model}: {exponent}{law}; {curve.axis} {scaling.span}, at {curve.held}."
-
+# Factors of a doubling: the exponents 1.25, and 1.5 to 2.5.
+_LINEAR, _QUADRATIC = 2.4, (2.8, 5.7)
+_STATED = {"candidates": ((5, 160), 100), "mentions": ((25, 800), 8)}  # sizes, and the other axis
+# Below these sizes, overhead and linear terms can hide a quadratic one.
+_REACH = {"candidates": 80, "mentions": 160}
 
 _LINEAR_RULE = (
-    f"Supported if the exponent's interval ends at or below {_LINEAR}, or the time is flat. "
-    f"Not supported if it starts above {_LINEAR}, or the growth is exponential."
+    f"Supported if doubling the size multiplies the time by less than {_LINEAR}, by the whole "
+    "interval, and not supported if by more. The factor is the mean of the last two doublings."
 )
 _QUADRATIC_RULE = (
-    f"Supported if each baseline's exponent has its interval above {_LINEAR} and at or below "
-    f"{_QUADRATIC}. Not supported if one starts above {_QUADRATIC}, or is exponential. Slower "
-    "growth is inconclusive: the quadratic term may show only at larger sizes."
+    f"Supported if doubling the size multiplies each baseline's time by {_QUADRATIC[0]} to "
+    f"{_QUADRATIC[1]}, by the whole interval, and not supported if one lies outside that or grows "
+    "exponentially. The factor is the mean of the last two doublings."
+)
+_EXPONENTIAL_RULE = (
+    "Not supported if a baseline's time grows less over the last doubling than an exponential "
+    "would, given the doubling before, or if a polynomial fits clearly better. Otherwise supported "
+    "if an exponential fits each baseline clearly better."
 )
 
 
-def claims(paper: Claims) -> tuple[Claim, ...]:
-    name, rivals = paper.title(paper.subject), " and ".join(paper.baselines)
-    return (
-        Claim(
-            key="C1",
-            statement=f"{name}'s time is linear in the number of candidates.",
-            rule=_LINEAR_RULE,
-            needs=f"a sweep of {paper.subject} over --candidates",
-            examine=partial(_examine, [paper.subject], "candidates", _linear),
-        ),
-        Claim(
-            key="C2",
-            statement=f"{name}'s time is linear in the number of mentions.",
-            rule=_LINEAR_RULE,
-            needs=f"a sweep of {paper.subject} over --mentions",
-            examine=partial(_examine, [paper.subject], "mentions", _linear),
-        ),
-        Claim(
-            key="C3a",
-            statement="The baselines' time is quadratic in the number of candidates.",
-            rule=_QUADRATIC_RULE,
-            needs=f"a sweep of {rivals} over --candidates",
-            examine=partial(_examine, paper.baselines, "candidates", _quadratic),
-        ),
-        Claim(
-            key="C3b",
-            statement="The baselines' time is quadratic in the number of mentions.",
-            rule=_QUADRATIC_RULE,
-            needs=f"a sweep of {rivals} over --mentions",
-            examine=partial(_examine, paper.baselines, "mentions", _quadratic),
-        ),
-        Claim(
-            key="C3c",
-            statement="The baselines' time is exponential in the number of candidates.",
-            rule=(
-                "Supported if, for each baseline, an exponential fits better than a polynomial by "
-                "more than noise explains. Not supported if a polynomial does for one, or its "
-                "time is flat."
-            ),
-            needs=f"a sweep of {rivals} over --candidates",
-            examine=partial(_examine, paper.baselines, "candidates", _exponential),
-        ),
-    )
+def _linear(rise: Estimate) -> Outcome:
+    return below(rise, _LINEAR)
+
+
+def _quadratic(rise: Estimate) -> Outcome:
+    return all_of([above(rise, _QUADRATIC[0]), below(rise, _QUADRATIC[1])])
+
+
+@dataclass(frozen=True, slots=True)
+class _Question:
+    paper: Claims
+    facts: Facts
+    methods: tuple[str, ...]
+    axis: str
+    rule: Callable[[Estimate], Outcome] | None  # on a doubling's factor; None asks "exponential?"
+    reach: int  # the size that a sweep must reach
+
+    def too_small(self, sizes: Sequence[float]) -> str:
+        span = 4 if self.reach else 2
+        if not sizes or max(sizes) < self.reach:
+            return f"To decide, a sweep must reach {self.reach} {self.axis}."
+        if max(sizes) < span * min(sizes):
+            return f"To decide, the {self.axis} must grow at least {span}-fold."
+        if self.rule is None and len(sizes) < FEWEST_POINTS:
+            return f"To decide, a sweep needs {FEWEST_POINTS} sizes."
+        return ""
+
+    def look(self, sweep: Sweep) -> Finding:
+        if self.rule is None and not _too_small(self, sweep):
+            return self._exponential(sweep)
+        return self._doubling(sweep, time_ratio, "time")
+
+    def checks(self, sweep: Sweep | None) -> Iterator[Evidence]:
+        if self.rule is None:
+            return
+        if sweep and not _too_small(self, sweep):
+            yield from self._on_the_same_sweep(sweep, self.rule)
+        if self.axis == "mentions":
+            yield from self._by_document(self.rule)
+
+    def _by_document(self, rule: Callable[[Estimate], Outcome]) -> Iterator[Evidence]:
+        """The paper's own evidence: one time for each document, at the most candidates."""
+        for setup in self.facts.setups:
+            fits = {
+                title(self.paper, curve.series.method): scaling
+                for scaling in reversed(self.facts.scalings)
+                if (curve := scaling.curve).setup is setup and len(curve.records) == 1
+                if curve.series.method in self.methods and curve.series.backend == TUNED
+                if not setup.changes(curve.series) and not setup.training
+            }
+            if len(fits) == len(self.methods) and setup.point.input == IDS:
+                reason = self.too_small(next(iter(fits.values())).sizes)
+                growths = {name: scaling.growth for name, scaling in reversed(fits.items())}
+                for one in _fitted(setup.label, "a fit over single documents", rule, growths):
+                    short = f"{one.text} These documents are too short to decide."
+                    yield replace(one, outcome="inconclusive", text=short) if reason else one
+
+    def _on_the_same_sweep(
+        self, sweep: Sweep, rule: Callable[[Estimate], Outcome]
+    ) -> Iterator[Evidence]:
+        if all(any(map(operations, sweep.of(method))) for method in self.methods):
+            found = self._doubling(sweep, operations_ratio, "operations")
+            yield Evidence(sweep.setup.label, "operation counts", *found, unlike=BY_COUNTS)
+        fits = {sweep.name(method): self._fit(sweep, method) for method in self.methods}
+        yield from _fitted(sweep.setup.label, "a fit over all sizes", rule, fits)
+
+    def _fit(self, sweep: Sweep, method: str) -> Growth | None:
+        records = sweep.of(method)
+        fits = (s for s in self.facts.scalings if s.quantity == TIME and s.curve.axis == self.axis)
+        return next((fit.growth for fit in fits if fit.curve.records == records), None)
+
+    def _doubling(self, sweep: Sweep, ratio: Ratio, noun: str) -> Finding:
+        outcomes: list[Outcome] = []
+        rises: dict[str, list[str]] = {}  # in words, by the sizes at their ends
+        remarks = []
+        for method in self.methods:
+            points, name = timed(sweep.of(method), self.axis), sweep.name(method)
+            outcomes.append("inconclusive")
+            if rise := doubling(points, ratio):
+                words = f"{_its(name, noun, not rises)} by {factor(rise.factor, explain=not rises)}"
+                ends = f"{mean_size(rise.start)} and {mean_size(rise.end)}"
+                rises.setdefault(ends, []).append(words)
+                if self.rule and not self.too_small(list(points)):
+                    outcomes[-1] = self.rule(rise.factor)
+                    fit = self._fit(sweep, method) if ratio is time_ratio else None
+                    if self.rule is _quadratic and fit and fit.law == "exponential":
+                        outcomes[-1] = "not supported"
+                        remarks.append(f"an exponential fits {name} best")
+            else:
+                remarks.append(f"{name} was not measured at two sizes")
+            remarks += _failures(sweep, method)
+        measured = ", and ".join(f"{listed(w)}, between {ends}" for ends, w in rises.items())
+        opening = measured and f"Doubling the {self.axis} multiplies {measured}"
+        return Finding(all_of(outcomes), sentence([opening, *remarks]))
+
+    def _exponential(self, sweep: Sweep) -> Finding:
+        outcomes: list[Outcome] = []
+        clauses, remarks, previous = [], [], ""
+        for method in self.methods:
+            points, name = timed(sweep.of(method), self.axis), sweep.name(method)
+            outcomes.append("inconclusive")
+            remarks += _failures(sweep, method)
+            if (found := against_exponential(points)) is None:
+                remarks.append(f"{name} was not measured at three well-spaced sizes")
+                continue
+            (rise, least), fit = found, self._fit(sweep, method)
+            ends = f"{mean_size(rise.start)} to {mean_size(rise.end)} {self.axis}"
+            where = "" if ends == previous else f"{'from' if clauses else 'From'} {ends}, "
+            clauses.append(
+                f"{where}{_its(name, 'time', not clauses)} grows "
+                f"{factor(rise.factor, explain=not clauses)} times, where an exponential would "
+                f"give at least {least.value if least.low is None else least.low:.1f}"
+            )
+            previous, law = ends, fit.law if fit else ""
+            if self.too_small(list(points)) or least.low is None:
+                continue
+            if below(rise.factor, least.low) == "supported":
+                outcomes[-1] = "not supported"
+            elif law in ("polynomial", "flat", "exponential"):
+                outcomes[-1] = "supported" if law == "exponential" else "not supported"
+                remarks.append(f"over all sizes, the curve of {name} is {law}")
+            else:
+                remarks.append(f"a polynomial fits {name} about as well")
+        return Finding(all_of(outcomes), sentence([*clauses, *remarks]))
+
+
+def _its(name: str, noun: str, first: bool) -> str:
+    if " " in name:
+        return f"the {noun} of {name}"
+    return f"{name}'s {noun}" if first else f"{name}'s"
+
+
+def _failures(sweep: Sweep, method: str) -> list[str]:
+    return [sweep.failure(record) for record in sweep.of(method) if record.status != "ok"][:1]
+
+
+def _fitted(
+    source: str, basis: str, rule: Callable[[Estimate], Outcome], fits: Mapping[str, Growth | None]
+) -> Iterator[Evidence]:
+    """The rule again, on the part of the time that grows."""
+    exponents = {name: fit.exponent for name, fit in fits.items() if fit and fit.exponent}
+    if len(exponents) == len(fits):
+        factors = (
+            Estimate(*(2**end for end in (one.value, one.low, one.high) if end is not None))
+            for one in exponents.values()
+        )
+        words = listed(f"{with_interval(one, 2)} for {name}" for name, one in exponents.items())
+        text = f"Apart from fixed overhead, time grows with the exponent {words}."
+        yield Evidence(source, basis, all_of(map(rule, factors)), text, unlike=f"by {basis}")
+
+
+def verdicts(paper: Claims, facts: Facts) -> Iterator[Verdict]:
+    ours = f"{title(paper, paper.subject)}'s", (paper.subject,)
+    theirs = "The baselines'", paper.baselines
+    for key, (whose, methods), law, axis, rule, words in (
+        ("C1", ours, "linear", "candidates", _linear, _LINEAR_RULE),
+        ("C2", ours, "linear", "mentions", _linear, _LINEAR_RULE),
+        ("C3a", theirs, "quadratic", "candidates", _quadratic, _QUADRATIC_RULE),
+        ("C3b", theirs, "quadratic", "mentions", _quadratic, _QUADRATIC_RULE),
+        ("C3c", theirs, "exponential", "candidates", None, _EXPONENTIAL_RULE),
+    ):
+        # The paper draws C1 from as few as 35 candidates, so a small sweep can test it.
+        reach = 0 if key == "C1" else _REACH[axis]
+        question = _Question(paper, facts, methods, axis, rule, reach)
+        sizes, held = _STATED[axis]
+        design = Design(
+            methods=methods,
+            axis=axis,
+            sizes=sizes,
+            held=held,
+            too_small=partial(_too_small, question),
+        )
+        claim = Claim(
+            key=key,
+            statement=f"{whose} time is {law} in the number of {axis}.",
+            rule=words,
+            needs=f"a sweep of {listed(methods)} with --{axis} {sizes[0]}..{sizes[1]}:x2",
+            experiment=design.words,
+        )
+        yield decide(claim, design, paper, facts, question.look, _figure, question.checks)
+
+
+def _too_small(question: _Question, sweep: Sweep) -> str:
+    return question.too_small(list(sweep.sizes.values()))
+
+
+def _figure(sweep: Sweep) -> str:
+    return f"time_vs_{sweep.axis}"

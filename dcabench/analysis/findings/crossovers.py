@@ -70,7 +70,7 @@ class Crossover:
 
     @property
     def summary(self) -> str:
-        sizes, found = list(self.outcomes), set(self.outcomes.values())
+        found = set(self.outcomes.values())
         better, rival = self.measure.better, self.rival.model
         if found == {0} and self.measure is SPEED and not has_intervals(self.curve.setup):
             return "untested: needs 2 or more processes"
@@ -80,17 +80,24 @@ class Crossover:
             return f"{better} at every size"
         if found == {-1}:
             return f"never: {rival} is {better} at every size"
-        wins = [size for size in sizes if self.outcomes[size] == 1]
-        losses = [size for size in sizes if self.outcomes[size] == -1]
-        if self.start is not None:
-            return f"{better} from {self.start}" + (
-                f"; {rival} is {better} at {losses[-1]}" if losses else ""
-            )
-        ours = f"{better} only at {', '.join(map(str, wins))}" if wins else "never"
-        if lost := self._last(-1):
-            return f"{ours}; {rival} is {better} from {min(lost)}"
-        theirs = f"{rival} is {better} at {', '.join(map(str, losses))}; " if losses else ""
-        return f"{ours}; {theirs}no clear difference at {sizes[-1]}"
+        ours, theirs, level = map(self._where, (1, -1, 0))
+        parts = (
+            f"{better} {'only ' * (self.start is None)}{ours}" if ours else "never",
+            theirs and f"{rival} is {better} {theirs}",
+            level and f"no clear difference {level}",
+        )
+        return "; ".join(filter(None, parts))
+
+    def _where(self, outcome: int) -> str:
+        """Every size with this outcome. "From N" stands for N and all the larger ones."""
+        last = self._last(outcome)
+        if len(last) == 1 and outcome != 1:
+            last = []
+        single = [
+            str(n) for n, found in self.outcomes.items() if found == outcome and n not in last
+        ]
+        parts = [f"at {', '.join(single)}"] * bool(single) + [f"from {n}" for n in last[-1:]]
+        return " and ".join(parts)
 
     def _last(self, outcome: int) -> list[int]:
         return list(takewhile(lambda size: self.outcomes[size] == outcome, reversed(self.outcomes)))

@@ -39,9 +39,9 @@ def accuracy(study: Study, arm: Arm, candidates: int | None = None) -> Estimate 
     return mean(values) if values else None
 
 
-def leads(study: Study, ours: Arm, theirs: Arm) -> list[float]:
+def leads(study: Study, ours: Arm, theirs: Arm, candidates: int | None = None) -> list[float]:
     """Points of accuracy by which ours is ahead, for each seed that both have."""
-    mine, other = by_seed(study, ours), by_seed(study, theirs)
+    mine, other = by_seed(study, ours, candidates), by_seed(study, theirs, candidates)
     return [mine[seed] - other[seed] for seed in mine if seed in other]
 
 
@@ -59,13 +59,15 @@ def history_limits(study: Study, system: str) -> dict[int, Arm]:
 
 def total_train_seconds(study: Study, trial: Trial) -> float | None:
     """With the training of all that it starts from. None if any part is unknown."""
-    defaults = {t.system: t for t in study.trials if t.seed == trial.seed and not t.variant}
+    before = {
+        t.system: t for t in study.trials if (t.seed, t.variant) == (trial.seed, trial.variant)
+    }
     total = 0.0
     while trial.train_seconds is not None:
         total += trial.train_seconds
         if not trial.starts_from:
             return total
-        if trial.starts_from not in defaults:
+        if trial.starts_from not in before:
             break
-        trial = defaults.pop(trial.starts_from)
+        trial = before.pop(trial.starts_from)
     return None
