@@ -97,6 +97,11 @@ def _command(arguments: argparse.Namespace) -> int:
     path, contents = _write(**vars(arguments))
     for verdict, _ in contents.verdicts:
         print(f"{verdict.claim.key:5}{verdict.outcome:15}{verdict.claim.statement}")
+        if verdict.outcome != "not measured":
+            print(f"{'':20}{verdict.finding} {verdict.note}".rstrip())
+    if not contents.judged:
+        for headline in contents.headlines:
+            print(f"\n{headline.name}: {headline.text}")
     for text in (*contents.answers, *contents.brief_cautions):
         print(f"\n{text}")
     print(f"Wrote {path}", file=sys.stderr)

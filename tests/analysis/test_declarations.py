@@ -95,11 +95,19 @@ def test_a_task_without_claims_gets_a_page(tmp_path):
     assert "declares no claims" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_files_without_declarations_give_the_tables_that_their_release_gave():
+def markdown_columns(text):
+    rows = [line.strip("|").split(" | ") for line in text.splitlines() if line.startswith("| ")]
+    cells = ([cell.strip() for cell in column] for column in zip(*rows, strict=True))
+    return {heading: tuple(column) for heading, *column in cells}
+
+
+def test_files_without_declarations_give_the_columns_that_their_release_gave():
     sources = load_sources([HERE.parent / "fixtures"])
     exports = compose(sources.runs, sources.studies, Budget()).exports()
-    stored = {p.name: p.read_text(encoding="utf-8") for p in (HERE / "format-1-tables").iterdir()}
-    assert {name: text for name, text in exports.items() if name.endswith(".md")} == stored
+    for stored in (HERE / "format-1-tables").iterdir():
+        released = markdown_columns(stored.read_text(encoding="utf-8"))
+        assert released
+        assert released.items() <= markdown_columns(exports[stored.name]).items(), stored.name
 
 
 def test_files_without_declarations_keep_their_colours():

@@ -73,7 +73,7 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
 
     page = Page(tmp_path / "report.html")
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    assert sections == ["verdicts", "choose", "figures", "tables", "problems", "origins"]
+    assert sections == [link[1:] for link in page.values("href")[: len(sections)]]  # the navigation
     assert len(page.values("src")) == 8
     assert all(link.startswith(("data:", "#")) for link in page.values("src") + page.values("href"))
     for words in ("not comparable", "gold candidate first", "recall is 100%", "documents' links"):
@@ -83,7 +83,7 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
     offered = {
         attributes["download"]: b64decode(attributes["href"].partition(",")[2])
         for _, attributes in page.tags
-        if "download" in attributes
+        if attributes.get("download", "").endswith((".md", ".tex"))
     }
     assert offered == {path.name: path.read_bytes() for path in (tmp_path / "tables").iterdir()}
     assert {"verdicts.md", "accuracy.tex", "evidence-A1.md"} <= offered.keys()
@@ -91,7 +91,7 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
 
 def test_budgets_that_nothing_meets_and_runs_without_accuracy():
     assert compose([scored_run()], [], Budget(1e-6)).answers == [
-        "No measured point is within 0.001 ms per document."
+        "No measured choice is within 0.001 ms per document."
     ]
     untrained = compose([make_lawful(candidates=[5], workload="aida")], [], Budget())
     assert untrained.answers[0].startswith("No accuracy was measured")

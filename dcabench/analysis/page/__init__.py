@@ -12,12 +12,14 @@ from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page.contents import Contents, compose
-from dcabench.analysis.page.gallery import gallery, plates
+from dcabench.analysis.page.gallery import gallery
+from dcabench.analysis.page.terms import Glossary
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
 _NO_BUDGET = Budget()
+_SCRIPTS = ("estimates.js", "chooser.js", "tables.js", "page.js")
 
 
 def write_report(
@@ -34,15 +36,20 @@ def write_report(
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
     contents = compose(runs, studies, budget, price_per_hour)
-    groups = [("", plates(drawn.pictures))] if drawn else gallery(contents.setups, studies)
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
-    script = _asset("report.js")
-    page = environment.from_string(_asset("template.html")).render(
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
+    page = environment.get_template("template.html").render(
         report=contents,
-        gallery=[(title, found) for title, found in groups if found],
+        gallery=gallery(contents.setups, studies, drawn),
+        glossary=Glossary(),
         policy=POLICY,
         style=_asset("report.css"),
         script=script,
@@ -53,4 +60,4 @@ def write_report(
 
 
 def _asset(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+    return files(__name__).joinpath("assets", name).read_text(encoding="utf-8")

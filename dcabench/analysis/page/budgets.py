@@ -31,6 +31,8 @@ from dcabench.analysis.page.measurements import (
     costs,
     energy_note,
     identity,
+    mean_sizes,
+    real_sizes,
 )
 from dcabench.analysis.page.tables import Table, number
 from dcabench.analysis.quantities import peak_bytes
@@ -75,7 +77,7 @@ def answers(advice: Sequence[Advice], budget: Budget, price: float | None) -> li
 def _answer(advice: Advice, budget: Budget, price: float | None) -> str:
     length = "" if advice.mentions is None else f"At {counted(advice.mentions, 'mention')}: "
     if (best := advice.best) is None:
-        which = "point with an accuracy" if advice.options else "point"
+        which = "choice with an accuracy" if advice.options else "choice"
         return advice.setup.about(f"{length}No measured {which} is {limits(budget)}.")
     metric = one_line(advice.setup.labels.accuracy)
     text = f"{length}The best {metric} {limits(budget)} is {_describe(best, price)}"
@@ -89,10 +91,12 @@ def _describe(record: Record, price: float | None) -> str:
     memory = "" if peak is None else f" and {mebibytes(peak)} MiB"
     if (total := total_bytes(record)) is not None:
         memory += f" ({mebibytes(total)} MiB in total)"
+    mentions, real = mean_sizes(record)
+    sizes = f" (on average {real:.1f}, in documents of {mentions:.1f} mentions)" if mentions else ""
     tail, cost = P99.shown(record), cost_per_million(price, record)
     return (
         f"{100 * (record.accuracy or 0):.2f}%, from {series.label} with "
-        f"{counted(record.point.candidates, 'candidate')}: "
+        f"{counted(record.point.candidates, 'candidate')}{sizes}: "
         f"{rounded(1e3 * (SPEED.cost(record) or 0))} ms per document{memory}, or "
         f"{rounded(hours_per_million(record) or 0)} hours"
         f"{f' and {rounded(energy)} kWh' if energy else ''} "
@@ -118,14 +122,16 @@ def choices_table(
             "kWh per million": number(_kilowatt_hours(record)),
         }
         | account_cells(record, accounts(price)[-1:])
+        | real_sizes(record)
         for one in advice
         for record in one.options
     ]
     records = [record for one in advice for record in one.options]
     notes = [
-        "Each method's most accurate point or, without trained weights, its fastest at the most "
-        "candidates; and every point that is more accurate than all faster ones. A million "
-        "documents are like those measured and go through one worker, loading apart.",
+        "Each method's most accurate choice or, without trained weights, its fastest at the most "
+        "candidates; and every choice that is more accurate than all faster ones. A million "
+        "documents are like those measured and go through one worker, loading apart. "
+        '"Candidates" is a limit, and "Real candidates" the mean that a mention had.',
         COST_NOTE,
         *cost_note(price),
         *unmetered_notes(records),

@@ -1,12 +1,15 @@
 """The tables of verdicts, crossovers and growth."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dcabench.analysis.claims.verdicts import POLICY, Verdict
 from dcabench.analysis.findings.crossovers import SPEED, crossovers
 from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
+from dcabench.analysis.formatting import distinct, one_line
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.setups import Curve, Setup
+from dcabench.core.records import Run
+from dcabench.core.studies import Study
 
 
 def verdicts_table(verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Table:
@@ -15,32 +18,41 @@ def verdicts_table(verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Tabl
             "Claim": v.claim.key,
             "Statement": v.claim.statement,
             "Verdict": v.outcome,
-            "Why": v.reason,
+            "Why": f"{v.finding} {v.note}",
         }
         for v in verdicts
     ]
     return Table.of("verdicts", "Verdicts", rows, [POLICY, *cautions])
 
 
-def evidence_table(verdict: Verdict, several: bool, cautions: Sequence[str] = ()) -> Table:
-    rows = (
+def evidence_table(
+    verdict: Verdict, sources: Mapping[str, Run | Study], cautions: Sequence[str] = ()
+) -> Table:
+    """`sources` holds every run and study, by the name that evidence gives it."""
+    rows: list[Row] = [
         {
-            "Source": piece.source if several else "",
-            "Basis": piece.basis,
-            "Finding": piece.outcome if piece.counts else f"{piece.outcome} (not counted)",
-            "Evidence": piece.text,
+            "Source": Cell(one.source * (len(sources) > 1), source=sources.get(one.source)),
+            "Basis": one.basis,
+            "Finding": one.outcome,
+            "Evidence": one.text,
+            "Role": "decides" if one.decides else "check",
         }
-        for piece in verdict.evidence
-    )
+        for one in sorted(verdict.evidence, key=lambda one: not one.decides)
+    ]
     claim = verdict.claim
     title = f"{claim.key}: {claim.statement}"
-    return Table.of(f"evidence-{claim.key}", title, rows, [f"Rule: {claim.rule}", *cautions])
+    experiment = claim.experiment and f"Experiment: {claim.experiment}"
+    notes = [experiment, verdict.basis, f"Rule: {claim.rule}", verdict.note, *cautions]
+    return Table.of(f"evidence-{claim.key}", title, rows, [*filter(None, notes)])
 
 
 def _along(curve: Curve) -> dict[str, Cell | str]:
+    setup = curve.setup
+    doubt = distinct(warning for record in curve.records for warning in record.warnings)
+    detail = one_line(f"{curve.series.backend}, at {curve.held}")
     return {
-        "Setup": curve.setup.name + " (training)" * (curve.setup.training and not curve.setup.name),
-        "Method": curve.series.model,
+        "Setup": Cell(setup.name or "(training)" * setup.training, source=setup.run),
+        "Method": Cell(curve.series.model, doubt=doubt, detail=detail),
         "Backend": curve.series.backend,
         "Along": curve.axis,
         "At": curve.held,
@@ -62,7 +74,7 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
     note = (
         '"From N" means at N and at every larger size measured; nothing is interpolated. Faster: '
         "the 95% interval of the ratio excludes 1. Smaller: by over 10%, and by more than the "
-        "meter's rounding. A point that "
+        "meter's rounding. A method that "
         "ran out of memory loses to one that finished, and so does a time-out, in time only."
     )
     return Table.of(name, f"{task}: crossovers", rows.values(), [note])

@@ -12,36 +12,33 @@ from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import counted, one_line, study_label
 from dcabench.analysis.page import conclusions
 from dcabench.analysis.page.budgets import answers, choices_table
+from dcabench.analysis.page.chooser import chooser_data
+from dcabench.analysis.page.headlines import Headline, run_headline, study_headline
 from dcabench.analysis.page.measurements import (
     accounts_table,
     points_table,
     problem_tables,
     stage_groups_table,
 )
+from dcabench.analysis.page.origins import Origins, find_origins, overview
 from dcabench.analysis.page.studies import study_tables
 from dcabench.analysis.page.tables import Table
-from dcabench.analysis.setups import Setup, traits_by_method
+from dcabench.analysis.setups import Setup
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
-
-
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """Where a run or a study came from, and how to repeat it."""
-
-    name: str
-    facts: dict[str, str]
-    commands: list[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Contents:
     setups: Sequence[Setup]
     studies: Sequence[Study]
+    overview: str  # what was run
+    headlines: list[Headline]
     paper: Claims | None
     verdicts: list[tuple[Verdict, Table]]  # each with its evidence
     summary: Table  # of the verdicts
+    chooser: dict[str, object] | None
     answers: list[str]
     cautions: list[str]
     brief_cautions: list[str]
@@ -49,7 +46,12 @@ class Contents:
     tables: list[Table]
     problems: list[Table]
     notes: list[str]
-    origins: list[Origin]
+    origins: Origins
+
+    @property
+    def judged(self) -> bool:
+        """Whether any claim was measured."""
+        return any(verdict.outcome != "not measured" for verdict, _ in self.verdicts)
 
     def exports(self) -> dict[str, str]:
         """Every table's Markdown and LaTeX, by file name."""
@@ -88,7 +90,9 @@ def compose(
         tables.append(accounts_table(f"accounts{suffix}", setup, price_per_hour))
         guides.append(stage_groups_table(f"global-inference{suffix}", setup))
 
-    several = len(setups) + len(studies) > 1
+    origins = find_origins(runs, setups, studies)
+    sources: dict[str, Run | Study] = {setup.label: setup.run for setup in setups}
+    sources |= {study_label(study, studies): study for study in studies}
     # The evidence on accuracy can be saved alone, so it repeats the studies' warnings.
     audited = joint_cautions([], studies, brief=True)
     about = {claim.key: audited for claim in (facts.paper.accuracy if facts.paper else ())}
@@ -96,12 +100,15 @@ def compose(
     return Contents(
         setups=setups,
         studies=studies,
+        overview=overview(origins),
+        headlines=[*map(run_headline, setups), *(study_headline(s, studies) for s in studies)],
         paper=facts.paper,
         verdicts=[
-            (v, conclusions.evidence_table(v, several, about.get(v.claim.key, ())))
+            (v, conclusions.evidence_table(v, sources, about.get(v.claim.key, ())))
             for v in verdicts
         ],
         summary=conclusions.verdicts_table(verdicts, cautions),
+        chooser=chooser_data(setups, origins, budget, price_per_hour),
         answers=[*answers(advice, budget, price_per_hour), *shares],
         cautions=cautions,
         brief_cautions=joint_cautions(setups, studies, brief=True),
@@ -109,7 +116,7 @@ def compose(
         tables=_filled(tables),
         problems=_filled(problem_tables(setups)),
         notes=[*_unfinished(runs), *missing(runs)],
-        origins=[*(_run(run, setups) for run in runs), *(_study(s, studies) for s in studies)],
+        origins=origins,
     )
 
 
@@ -123,40 +130,7 @@ def _filled(tables: Iterable[Table]) -> list[Table]:
 
 def _unfinished(runs: Sequence[Run]) -> list[str]:
     return [
-        one_line(f"{run.name}: only {done} of {counted(planned, 'point')} finished.")
+        one_line(f"{run.name}: only {done} of {counted(planned, 'measurement')} finished.")
         for run in runs
         if 0 < (done := len(run.records)) < (planned := len(run.manifest.points))
     ]
-
-
-def _run(run: Run, setups: Sequence[Setup]) -> Origin:
-    manifest, machine = run.manifest, run.manifest.machine
-    memory = f"{machine.memory_bytes / 2**30:.1f} GiB"
-    weights = dict.fromkeys(
-        f"{record.point.method} {record.checkpoint}" for record in run.records if record.checkpoint
-    )
-    methods = (
-        f"{method} ({words})"
-        for method, own in traits_by_method(run.records).items()
-        if (words := ", ".join(filter(None, [own.title, own.role])))
-    )
-    facts = {
-        "Setups": "; ".join(setup.name for setup in setups if setup.run is run),
-        "Machine": f"{machine.cpu}, {counted(machine.cores, 'core')}, {memory}",
-        "GPU": machine.gpu or "",
-        "Software": ", ".join(f"{name} {version}" for name, version in machine.versions.items()),
-        "Workload": f"{manifest.workload} ({manifest.split}), hash {manifest.workload_hash}",
-        "Methods": "; ".join(methods),
-        "Weights": ", ".join(weights) or f"untrained, from seed {manifest.seed}",
-        "Started": manifest.started,
-    }
-    given = {name: text for name, text in facts.items() if text}
-    return Origin(one_line(run.name), given, [manifest.command, *manifest.extensions])
-
-
-def _study(study: Study, studies: Sequence[Study]) -> Origin:
-    facts = {
-        "Workload": f"{study.workload} ({study.split}), hash {study.workload_hash}",
-        "Seeds": ", ".join(map(str, sorted({trial.seed for trial in study.trials}))),
-    }
-    return Origin(study_label(study, studies), facts, [study.command])

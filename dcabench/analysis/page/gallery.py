@@ -1,52 +1,75 @@
 """The page's figures, in groups that make sense side by side."""
 
-import io
-from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
-from PIL import Image
-
-from dcabench.analysis.figures import Picture, render
+from dcabench.analysis.claims.verdicts import Verdict
+from dcabench.analysis.figures import Drawn, Picture, render
 from dcabench.analysis.figures.catalogue import run_figures, study_figures
-from dcabench.analysis.figures.sheet import DPI
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.setups import AXES, Setup
+from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
-_COLOURS = 128  # a palette makes a figure about a quarter of the size
+# What a data URL may hold as it is, within single quotes. Base64 would add a third.
+_UNESCAPED = ' !"$()*+,/:;<=>@[]'
 
 
 @dataclass(frozen=True, slots=True)
 class Plate:
+    name: str
+    anchor: str
     title: str
-    address: str  # a data URL
-    inches: float  # its width
+    address: str  # a data URL of the SVG
+    inches: tuple[float, float]
 
 
-def gallery(setups: Sequence[Setup], studies: Sequence[Study]) -> list[tuple[str, list[Plate]]]:
+@dataclass(frozen=True, slots=True)
+class Group:
+    title: str
+    members: Sequence[Setup | Study]
+    plates: list[Plate]
+
+    @property
+    def sources(self) -> list[Run | Study]:
+        found = (one.run if isinstance(one, Setup) else one for one in self.members)
+        return list({id(source): source for source in found}.values())
+
+
+class Gallery(list[Group]):
+    def anchor(self, verdict: Verdict) -> str | None:
+        """Of the figure that shows what decided the verdict."""
+        groups = (g for g in self if any(member is verdict.source for member in g.members))
+        return next((p.anchor for g in groups for p in g.plates if p.name == verdict.figure), None)
+
+
+def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | None) -> Gallery:
     """Runs of the same sweep share figures, whatever their machines, threads or batch sizes."""
-    groups: dict[str, list[Setup]] = defaultdict(list)
+    if drawn:
+        groups = [Group("", [*setups, *studies], _plates(drawn.pictures, "figure"))]
+        return Gallery(group for group in groups if group.plates)
+    alike: dict[str, list[Setup]] = defaultdict(list)
     for setup in setups:
         swept = " and ".join(filter(setup.sweeps, AXES))
         words = [setup.labels.task, setup.point.workload, "training" * setup.training]
-        groups[", ".join(filter(None, [*words, f"by {swept}" if swept else "one size"]))].append(
-            setup
-        )
-    found = [(one_line(title), plates(render(run_figures(own)))) for title, own in groups.items()]
-    found.append(("Ablations", plates(render(study_figures(studies)))))
-    return [(title, pictures) for title, pictures in found if pictures]
+        title = ", ".join(filter(None, [*words, f"by {swept}" if swept else "one size"]))
+        alike[one_line(title)].append(setup)
+    groups = []
+    for number, (title, own) in enumerate(alike.items(), start=1):
+        prefix = f"figure-{number}" if len(alike) > 1 else "figure"
+        groups.append(Group(title, own, _plates(render(run_figures(own)), prefix)))
+    groups.append(Group("Ablations", studies, _plates(render(study_figures(studies)), "figure")))
+    return Gallery(group for group in groups if group.plates)
 
 
-def plates(pictures: Sequence[Picture]) -> list[Plate]:
-    found = []
+def _plates(pictures: Iterable[Picture], prefix: str) -> list[Plate]:
+    found: list[Plate] = []
     for picture in pictures:
-        image, small = Image.open(io.BytesIO(picture.png)).convert("RGB"), io.BytesIO()
-        image = image.quantize(_COLOURS, Image.Quantize.FASTOCTREE)
-        # Averaging leaves the background a shade off the page's white.
-        image.putpalette([255 if level > 250 else level for level in image.getpalette() or []])
-        image.save(small, "png")
-        address = f"data:image/png;base64,{b64encode(small.getvalue()).decode()}"
-        found.append(Plate(picture.title, address, image.width / DPI))
+        repeats = sum(plate.name == picture.name for plate in found)  # one for each task
+        anchor = f"{prefix}-{picture.name}" + f"-{repeats + 1}" * bool(repeats)
+        address = f"data:image/svg+xml,{quote(picture.svg, _UNESCAPED)}"
+        width, height = picture.figure.get_size_inches()
+        found.append(Plate(picture.name, anchor, picture.title, address, (width, height)))
     return found

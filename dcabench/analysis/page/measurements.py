@@ -8,13 +8,21 @@ from dcabench.analysis.energy import total_joules
 from dcabench.analysis.findings.crossovers import SPEED, speed_up
 from dcabench.analysis.findings.first_method import first_records, first_series
 from dcabench.analysis.findings.stage_groups import group_share, staged_records
-from dcabench.analysis.formatting import FAILURES, SeriesKey, distinct, mebibytes
+from dcabench.analysis.formatting import (
+    FAILURES,
+    MIB,
+    SeriesKey,
+    distinct,
+    mebibytes,
+    one_line,
+    size_label,
+)
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
 from dcabench.analysis.setups import Setup, unmetered_notes
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record
-from dcabench.core.statistics import Estimate, seconds_per_doc
+from dcabench.core.statistics import Estimate, documents, seconds_per_doc
 
 COST_NOTE = (
     "Brackets hold 95% intervals. Peak memory is above the loaded model and data: the GPU's for "
@@ -22,15 +30,32 @@ COST_NOTE = (
 )
 
 
-def identity(setup: Setup, record: Record) -> dict[str, Cell | str]:
+def identity(setup: Setup, record: Record, named: bool = True) -> dict[str, Cell | str]:
+    """The columns that say what was measured. Without `named`, the table's title names the run."""
     point = record.point
     return {
-        "Setup": setup.name,
-        "Method": SeriesKey.of(point).model + " (unranked)" * bool(record.unranked),
+        "Setup": Cell(setup.name * named, source=setup.run),
+        "Method": Cell(
+            SeriesKey.of(point).model + " (unranked)" * bool(record.unranked),
+            doubt=distinct(record.warnings),
+            detail=one_line(f"{point.backend}, {size_label(point)}"),
+        ),
         "Backend": point.backend,
         "Candidates": number(point.candidates, 0),
         "Mentions": number(point.mentions, 0),
     }
+
+
+def mean_sizes(record: Record) -> tuple[float | None, float | None]:
+    """Mentions per document and candidates per mention. A mention may have fewer than the limit."""
+    if not (mentions := sum(call.mentions for call in record.calls)):
+        return None, None
+    return mentions / documents(record), sum(call.candidates for call in record.calls) / mentions
+
+
+def real_sizes(record: Record) -> dict[str, Cell | str]:
+    mentions, candidates = mean_sizes(record)
+    return {"Mean mentions": number(mentions, 1), "Real candidates": number(candidates, 1)}
 
 
 def costs(setup: Setup, record: Record) -> dict[str, Cell | str]:
@@ -41,7 +66,7 @@ def costs(setup: Setup, record: Record) -> dict[str, Cell | str]:
     return {
         f"{setup.labels.accuracy} (%)": number(accuracy, 2),
         "ms per document": number(time and time.scaled(1e3)),
-        "Peak MiB": Cell() if peak is None else Cell(mebibytes(peak), peak),
+        "Peak MiB": Cell() if peak is None else Cell(mebibytes(peak), peak / MIB),
     }
 
 
@@ -51,13 +76,13 @@ def points_table(name: str, setup: Setup) -> Table:
     for record in done:
         count, share = operations(record), matrix_share(record)
         more: Row = {
-            "Setup": "",  # it is in the title
             "J per document": number(total_joules(record).gross_per_doc),
             "MFLOP per document": number(count and count / 1e6),
             "Matrix limit (%)": number(share and share.value),
             "Implementation": record.implementation,
+            **real_sizes(record),
         }
-        rows.append({**identity(setup, record), **costs(setup, record), **more})
+        rows.append({**identity(setup, record, False), **costs(setup, record), **more})
     notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_note(done)]
     notes += accuracy_cautions(done, brief=True)
     return Table.of(name, f"Measurements: {setup.label}", rows, notes)
@@ -80,8 +105,8 @@ def accounts_table(name: str, setup: Setup, price_per_hour: float | None) -> Tab
     for record in done:
         fastest = [] if record.unranked else first_records(setup, first, record)[:1]
         times = speed_up(fastest[0], record) if fastest and fastest[0] is not record else None
-        ratio: Row = {"Setup": "", f"Time over {first.model}'s best": number(times)}
-        rows.append({**identity(setup, record), **ratio, **account_cells(record, chosen)})
+        ratio: Row = {f"Time over {first.model}'s best": number(times)}
+        rows.append({**identity(setup, record, False), **ratio, **account_cells(record, chosen)})
     notes = [
         setup.description,
         f"The ratio is against {first.model} on its fastest backend, with a 95% interval. Total "
@@ -91,7 +116,7 @@ def accounts_table(name: str, setup: Setup, price_per_hour: float | None) -> Tab
         *cost_note(price_per_hour),
         *unmetered_notes(done),
     ]
-    return Table.of(name, f"Full accounts: {setup.label}", rows, notes)
+    return Table.of(name, f"Total memory and latency: {setup.label}", rows, notes)
 
 
 def stage_groups_table(name: str, setup: Setup) -> Table:
@@ -101,14 +126,13 @@ def stage_groups_table(name: str, setup: Setup) -> Table:
         milliseconds = 1e3 * (SPEED.cost(record) or 0)
         reading, joint = (group_share(manifest, record, g) for g in (TRANSFORMER, GLOBAL_INFERENCE))
         shares: Row = {
-            "Setup": "",
             "ms per document": number(milliseconds),
             "Transformer (%)": number(reading and 100 * reading, 1),
             "Global inference (%)": number(joint and 100 * joint, 1),
             "Global inference (ms)": number(joint and milliseconds * joint),
         }
-        rows.append({**identity(setup, record), **shares})
-    notes = ["Each series at its largest size. Shares come from a separate pass, with no interval."]
+        rows.append({**identity(setup, record, False), **shares})
+    notes = ["Each method at its largest size. Shares come from a separate pass, with no interval."]
     for group in (TRANSFORMER, GLOBAL_INFERENCE):
         stages = ", ".join(stage.name for stage in manifest.stages or () if stage.group == group)
         notes[0] += f" {group.capitalize()}: {stages}."
@@ -133,7 +157,7 @@ def problem_tables(setups: Sequence[Setup]) -> Iterator[Table]:
         for setup, record in records
         if record.status != "ok"
     )
-    yield Table.of("failures", "Failed points", failures)
+    yield Table.of("failures", "Failed measurements", failures)
     warnings = (
         identity(setup, record) | {"Warning": warning}
         for setup, record in records

@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from dcabench.analysis.cautions import study_cautions
-from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed, leads
-from dcabench.analysis.formatting import counted, describe_study, study_label
-from dcabench.analysis.page.tables import Row, Table, number
+from dcabench.analysis.findings.trials import (
+    Arm,
+    accuracy,
+    arms,
+    by_seed,
+    leads,
+    total_train_seconds,
+)
+from dcabench.analysis.formatting import counted, describe_study, one_line, study_label
+from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.core.records import Labels
 from dcabench.core.statistics import mean
 from dcabench.core.studies import Study
@@ -18,7 +25,9 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
         *study_cautions(study, brief=True),
     ]
     rows = (_system(study, arm) for arm in arms(study) if not arm.variant)
-    yield Table.of(f"accuracy{suffix}", f"{label}: {metric} (%)", rows, notes)
+    continued = dict.fromkeys((t.system, t.starts_from) for t in study.trials if t.starts_from)
+    totals = [f"The training time of {a} includes that of {b}, its start." for a, b in continued]
+    yield Table.of(f"accuracy{suffix}", f"{label}: {metric} (%)", rows, [*notes, *totals])
     variants = [arm for arm in arms(study) if arm.variant and by_seed(study, arm)]
     systems = dict.fromkeys(arm.system for arm in variants)
     grouped = (a for s in systems for a in (Arm(s), *variants) if a.system == s)
@@ -29,10 +38,12 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
 
 def _system(study: Study, arm: Arm) -> Row:
     counts = sorted({trial.candidates for trial in study.trials})
-    seconds = list(by_seed(study, arm, read=lambda trial: trial.train_seconds or 0).values())
+    seconds = list(
+        by_seed(study, arm, read=lambda trial: total_train_seconds(study, trial) or 0).values()
+    )
     timed = [one for one in seconds if one]
     return {
-        "System": arm.system,
+        "System": Cell(one_line(arm.system), source=study),
         **{counted(n, "candidate"): number(accuracy(study, arm, n), 2) for n in counts},
         "Seeds": number(len(seconds), 0),
         "Training (CPU s)": number(mean(timed).value if timed else None),
@@ -42,7 +53,7 @@ def _system(study: Study, arm: Arm) -> Row:
 def _ablation(study: Study, arm: Arm) -> Row:
     gaps = leads(study, arm, Arm(arm.system)) if arm.variant else []
     return {
-        "System": arm.system,
+        "System": Cell(one_line(arm.system), source=study, detail=one_line(arm.variant)),
         "Variant": arm.variant or "default",
         f"{Labels().accuracy} (%)": number(accuracy(study, arm), 2),
         "Change (points)": number(mean(gaps) if gaps else None, 2),

@@ -6,15 +6,25 @@ from dataclasses import dataclass
 
 from dcabench.analysis.formatting import one_line, rounded, with_interval
 from dcabench.analysis.latex import latex_table
+from dcabench.core.records import Run
 from dcabench.core.statistics import Estimate
+from dcabench.core.studies import Study
 
 _LONG = 32  # letters; a column with a longer text wraps
+_LABELS = ("Method", "System", "Basis")
+# Exported tables keep the headings that programs may read. The page has plainer ones.
+_HEADINGS = {"Setup": "Run", "Source": "Run", "Along": "Varied", "At": "Held at", "Of": "Cost"}
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
     text: str = ""
-    order: float | None = None  # a number sorts by this
+    order: float | None = None  # a number sorts by this, and is saved as this
+    low: float | None = None
+    high: float | None = None
+    source: Run | Study | None = None  # where its row was measured
+    doubt: str = ""  # the warnings of its row's measurements
+    detail: str = ""  # tells its row from others where a narrow screen shows no other label
 
 
 Row = Mapping[str, Cell | str]
@@ -25,7 +35,7 @@ def number(value: Estimate | float | None, decimals: int | None = None) -> Cell:
     if value is None:
         return Cell()
     if isinstance(value, Estimate):
-        return Cell(with_interval(value, decimals), value.value)
+        return Cell(with_interval(value, decimals), value.value, value.low, value.high)
     return Cell(rounded(value) if decimals is None else f"{value:.{decimals}f}", value)
 
 
@@ -36,6 +46,7 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     notes: list[str]
+    sources: list[Run | Study]
 
     @classmethod
     def of(cls, name: str, title: str, rows: Iterable[Row], notes: Sequence[str] = ()) -> "Table":
@@ -47,7 +58,16 @@ class Table:
         filled = {column for row in cells for column, cell in row.items() if cell.text}
         columns = [c for c in dict.fromkeys(c for row in cells for c in row) if c in filled]
         body = [[row.get(column, Cell()) for column in columns] for row in cells]
-        return cls(name, one_line(title), [*map(one_line, columns)], body, [*map(one_line, notes)])
+        sources = {id(c.source): c.source for row in cells for c in row.values() if c.source}
+        headings, lines = [*map(one_line, columns)], [*map(one_line, notes)]
+        return cls(name, one_line(title), headings, body, lines, [*sources.values()])
+
+    @property
+    def shown(self) -> list[tuple[int, str]]:
+        """Each column's index and heading on the page, where the one that names the row leads."""
+        label = next((self.columns.index(c) for c in _LABELS if c in self.columns), 0)
+        order = sorted(range(len(self.columns)), key=lambda index: index != label)
+        return [(i, _HEADINGS.get(self.columns[i], self.columns[i])) for i in order]
 
     @property
     def kinds(self) -> list[str]:

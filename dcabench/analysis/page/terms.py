@@ -1,0 +1,118 @@
+"""The page's technical terms, each explained where it first appears."""
+
+import re
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    name: str
+    pattern: str
+    meaning: str
+
+
+TERMS = (
+    Term("Mention", r"mentions?", "a phrase in a document that refers to something."),
+    Term(
+        "Candidate",
+        r"candidates?",
+        "an entity (in coreference, an earlier mention) that a mention may refer to.",
+    ),
+    Term("Seed", r"seeds?", "the random start of one training."),
+    Term("Workload", r"workloads?", "the documents that were run."),
+    Term("Baseline", r"baselines?", "an earlier method that the paper compares itself with."),
+    Term(
+        "Backend",
+        r"backends?|tuned|reference",
+        "one implementation of a method: “reference” is plain code, and “tuned” is optimised.",
+    ),
+    Term(
+        "Interval",
+        r"intervals?|\d \(-?[\d.]+ to -?[\d.]+(?=\))",
+        "the range in brackets after a number, which holds its true value with 95% confidence.",
+    ),
+    Term("Exponent", r"exponents?", "k, where cost grows as size to the power k: 1 is linear."),
+    Term(
+        "Operation count",
+        r"operation counts?|MFLOP",
+        "the arithmetic that an algorithm needs, whatever code runs it. An MFLOP is a million.",
+    ),
+    Term("Local model", r"local model", "scores each mention from its own context alone."),
+    Term(
+        "Global inference",
+        r"global inference|collective",
+        "the step in which a collective method lets a document's decisions inform each other.",
+    ),
+    Term("History", r"history", "the entities linked earlier in the same document."),
+    Term("Hop", r"hops?", "a step from a linked entity to its neighbours in the knowledge base."),
+    Term(
+        "Attention",
+        r"attention",
+        "how earlier entities are weighted: all of them (soft), or only the k best (top-k).",
+    ),
+    Term("Ablation", r"ablations?", "a model with one setting changed, to show what that adds."),
+    Term(
+        "In-KB accuracy",
+        r"in-KB accuracy",
+        "the share of mentions linked correctly, of those whose entity is in the knowledge base.",
+    ),
+    Term("F1", r"F1", "the harmonic mean of precision and recall."),
+    Term(
+        "Gold",
+        r"golds?",
+        "the right answer. Gold recall is the share of mentions that have it as a candidate.",
+    ),
+    Term("Oracle", r"oracle", "a model that reads the right answers. It is never recommended."),
+    Term(
+        "Total memory",
+        r"total memory|total MiB|MiB in total",
+        "the peak host memory of all of a method's processes, with its model.",
+    ),
+    Term(
+        "Working memory",
+        r"working memory|peak MiB|peak memory",
+        "(Peak MiB) the peak above the loaded model and data; on a GPU, the GPU's.",
+    ),
+    Term(
+        "99th percentile",
+        r"p50|p95|p99|99th percentile",
+        "(p99) the time within which 99 in 100 calls finish; likewise p50 and p95.",
+    ),
+    Term(
+        "Unranked",
+        r"unranked|not ranked",
+        "shown, but not a fair comparison, so left out of ratios, verdicts and recommendations.",
+    ),
+    Term("Doubtful", r"doubtful", "(⚠) measured with a warning, such as a noisy machine."),
+    Term("Crossover", r"crossovers?", "the size from which one method beats another."),
+    Term("Frontier", r"frontier", "the choices that are more accurate than every cheaper one."),
+    Term(
+        "Matrix limit",
+        r"matrix limit",
+        "the device's speed on large matrix products, which no implementation can pass.",
+    ),
+)
+
+
+class Glossary:
+    """Remembers which terms one page has explained so far."""
+
+    def __init__(self) -> None:
+        self._explained: set[Term] = set()
+        self._used: set[Term] = set()
+
+    def new_terms(self, html: str, folded: bool = False) -> list[Term]:
+        """A reader may never open a folded part, so what it explains is explained again."""
+        text = re.sub(r"<[^>]*>", " ", html)
+        found = [
+            term
+            for term in TERMS
+            if term not in self._explained and re.search(rf"\b({term.pattern})\b", text, re.I)
+        ]
+        self._used.update(found)
+        if not folded:
+            self._explained.update(found)
+        return found
+
+    @property
+    def used(self) -> list[Term]:
+        return sorted(self._used)
