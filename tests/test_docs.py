@@ -1,13 +1,16 @@
-"""The manual's examples run, its commands take their flags, and its links lead somewhere."""
+"""The manual's examples run, its flags and settings exist, and its links lead somewhere."""
 
+import dataclasses
 import importlib
 import os
 import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import dcabench
@@ -18,29 +21,53 @@ PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 }
+TUTORIAL = "docs/tutorial.md"
 # A word after the language is "no-test", for what needs real data, hardware or many minutes, or
 # the name under which the reader saves the block.
-BLOCK = re.compile(r"^```(sh|python) ?(\S*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(sh|python|json) ?(\S*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(?:dcabench |-m dcabench\.)(\w+) (.*)")
+# From the table of commands.
+COMMANDS = re.findall(r"^\| \[`(\w+)`\]", PAGES["docs/commands.md"], re.MULTILINE)
+FLAG = re.compile(r"--[a-z][a-z-]*(?![\w-]|\.\w)")  # not spaCy's --dotted.names
 
 
 def examples(page):
-    return [block for block in BLOCK.findall(PAGES[page]) if block[1] != "no-test"]
+    """The blocks that a reader runs or saves."""
+    return [
+        (language, name, code)
+        for language, name, code in BLOCK.findall(PAGES[page])
+        if name != "no-test" and (name or language != "json")
+    ]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
-def test_examples_run(page, tmp_path):
-    (tmp_path / "results").symlink_to(ROOT / "results")
+def follow(page, folder):
+    """Do in `folder` what the page says."""
+    (folder / "results").symlink_to(ROOT / "results")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for language, name, code in examples(page):
         if name:
-            (tmp_path / name).write_text(code)
+            (folder / name).write_text(code, encoding="utf-8")
             continue
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+            command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
         )
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page != TUTORIAL])
+def test_examples_run(page, tmp_path):
+    follow(page, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_as_it_says(tmp_path):
+    follow(TUTORIAL, tmp_path)
+    rows = pd.read_csv(tmp_path / "run" / "results.csv").query("candidates == 3")
+    assert sorted(rows["accuracy"]) == pytest.approx([1 / 3, 1])
+    for output in re.findall(r"`((?:run|figures)/[\w.]+)`", PAGES[TUTORIAL]):
+        assert (tmp_path / output).is_file(), output
 
 
 def test_commands_that_are_not_run_at_least_parse(monkeypatch):
@@ -52,6 +79,32 @@ def test_commands_that_are_not_run_at_least_parse(monkeypatch):
     for name, flags in commands:
         words = shlex.split(flags.partition("||")[0], comments=True)
         importlib.import_module(f"dcabench.{name}").main(words)
+
+
+def quoted(text):
+    """What a page puts between backticks, outside its blocks."""
+    return re.findall(r"`([^`]+)`", re.sub(r"(?sm)^```.*?^```", "", text))
+
+
+def test_flags_in_the_text_exist(monkeypatch):
+    monkeypatch.setattr(Parser, "run", lambda parser, *_: parser.format_usage())
+    texts = [importlib.import_module(f"dcabench.{name}").main([]) for name in COMMANDS]
+    texts += [path.read_text(encoding="utf-8") for path in ROOT.glob("bench/*.*")]
+    known = {"--help", *FLAG.findall(" ".join(texts))}
+    for page in ROOT.glob("docs/*.md"):
+        # Single quotes hold another program's command line.
+        spans = [re.sub("'.*'", "", span) for span in quoted(PAGES[f"docs/{page.name}"])]
+        assert not set(FLAG.findall(" ".join(spans))) - known, page.name
+
+
+def test_every_setting_is_documented():
+    words = set(re.findall(r"\w+", " ".join(quoted("\n".join(PAGES.values())))))
+    methods = entry_points(group="dcabench.methods")
+    assert "dca" in methods.names
+    for entry in methods:
+        for kind in (entry.load().settings, entry.load().training):
+            names = {field.name for field in dataclasses.fields(kind)} if kind else set()
+            assert names <= words, entry.name
 
 
 def anchors(text):

@@ -1,4 +1,4 @@
-"""The file that `evaluate --predictions` writes. See docs/data.md."""
+"""The file that `evaluate --predictions` writes. See docs/training.md."""
 
 from collections.abc import Iterator, Sequence
 
