@@ -1,20 +1,58 @@
-"""Write a table as LaTeX."""
+"""Write a table as LaTeX floats that fit a two-column A4 article.
 
+A narrow table takes one column and a wider one both. Text wraps, and a table that is still too
+wide or too long goes on in further floats. Widths are in em.
+"""
+
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-_LATEX = str.maketrans(
-    {letter: f"\\{letter}" for letter in "&%$#_{}"}
-    | {letter: f"{{{letter}}}" for letter in "[]*`"}  # special after \\, or part of a ligature
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
+from dcabench.analysis.latex_text import MINUS, TIE, breakable, escape, settable, width, wrap
+
+# 3.03 and 6.3 inches in the 9 points of \footnotesize in an 11-point article, less rounding.
+_COLUMN, _PAGE = 24.0, 50.0
+_GAP = 0.8  # between columns
+_PROSE = 11.0  # the least that stays readable for wrapped sentences
+_WORD = 9.0  # a longer word may be broken
+_LINES = 48  # of a float, with its caption and notes
+_CAPTION = 1.3  # how much larger its letters are
+
+
+@dataclass(frozen=True, slots=True)
+class _Column:
+    head: str
+    cells: list[str]
+    numeric: bool
+    room: float = 0.0
+
+    @property
+    def least(self) -> float:
+        """With its text wrapped as far as stays readable."""
+        words = (word for text in (self.head, *self.cells) for word in text.split(" "))
+        longest = min(max(map(width, words)), _WORD * (2 if self.numeric else 1))
+        prose = not self.numeric and self._body > 2 * _PROSE
+        # A heading of many short words should not become a tower.
+        return max(longest, _PROSE * prose, min(width(self.head) / 3, _PROSE), 1.5)
+
+    @property
+    def full(self) -> float:
+        """With only its heading wrapped."""
+        return max(self.least, self._body)
+
+    @property
+    def natural(self) -> float:
+        return max(self.full, width(self.head))
+
+    @property
+    def _body(self) -> float:
+        return max(map(width, self.cells), default=0)
+
+    @property
+    def wraps(self) -> bool:
+        return self._body > self.room
 
 
 def latex_table(
@@ -25,25 +63,141 @@ def latex_table(
     notes: Sequence[str] = (),
 ) -> str:
     """`kinds` has "number" for each column that is aligned right."""
-
-    def line(texts: Iterable[str]) -> str:
-        return " & ".join(map(_latex, texts)) + r" \\"
-
-    width = 0.6 / max(kinds.count("long"), 2)
-    forms = {"number": "r", "short": "l", "long": rf"p{{{width:.2f}\linewidth}}"}
-    lines = [
-        r"% Needs \usepackage{booktabs,longtable}.",
-        rf"\begin{{longtable}}{{{''.join(forms[kind] for kind in kinds)}}}",
-        rf"\caption{{{_latex(title)}}} \\",
-        *(r"\toprule", line(columns), r"\midrule", r"\endhead"),
-        *map(line, rows),
-        *(r"\bottomrule", r"\end{longtable}"),
-        *(rf"{{\footnotesize {_latex(note)}\par}}" for note in notes),
+    title, notes = settable(title), [*map(settable, notes)]
+    table = [
+        _Column(settable(head), [_cell(row[i], kind == "number") for row in rows], kind == "number")
+        for i, (head, kind) in enumerate(zip(columns, kinds, strict=True))
     ]
+    page = _COLUMN if _span([column.full for column in table]) <= _COLUMN else _PAGE
+    small_print = [rf"{breakable(note, page)}\par" for note in notes]
+    note_lines = sum(len(wrap(note, page)) for note in notes)
+    inside = note_lines <= _LINES / 3
+    spare = _LINES - note_lines * inside - 2 * len(wrap(title, page / _CAPTION))
+    parts = [part for group in _groups(table) for part in _tabulars(_share(group, page), spare)]
+
+    float_name = "table" if page == _COLUMN else "table*"
+    caption = breakable(title, page / _CAPTION / 2)
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for index, tabular in enumerate(parts):
+        lines += [
+            rf"\begin{{{float_name}}}[tp]",
+            rf"\centering\setlength{{\emergencystretch}}{{{page}em}}",
+            rf"\addtocounter{{table}}{{-1}}\caption[]{{{caption} (continued)}}"
+            if index
+            else rf"\caption{{{caption}}}",
+            rf"\smallskip\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}em}}",
+            *tabular,
+            # Under each part, so that none is shown without its warnings.
+            *([r"\par\smallskip\raggedright", *small_print] if notes and inside else []),
+            rf"\end{{{float_name}}}",
+        ]
+    if not inside:
+        lines += [rf"{{\footnotesize\raggedright {breakable(n, _COLUMN)}\par}}" for n in notes]
     return "\n".join(lines) + "\n"
 
 
-def _latex(text: str) -> str:
-    # The second step keeps two hyphens from becoming a dash, and braces what booktabs would read.
-    escaped = re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
-    return f"{{}}{escaped}" if escaped.startswith("(") else escaped
+def _cell(text: str, numeric: bool) -> str:
+    """A number may part from its interval, but the interval stays whole."""
+    text = settable(text)
+    if not numeric:
+        return text
+    text = re.sub(r"(?<![\w.])-(?=\d)", MINUS, text)
+    return re.sub(r"\(\S+ to \S+\)|± ", lambda found: found[0].replace(" ", TIE), text)
+
+
+def _span(widths: Sequence[float]) -> float:
+    return sum(widths) + _GAP * (len(widths) - 1)
+
+
+def _groups(table: list[_Column]) -> list[list[_Column]]:
+    """Columns that fit the page together. Each group repeats those that tell the rows apart."""
+
+    def fits(columns: Sequence[_Column], room: float = _PAGE) -> bool:
+        return _span([column.least for column in columns]) <= room
+
+    if fits(table):
+        return [table]
+    count = len(table[0].cells)
+    for end in range(1, len(table)):
+        keys, rest = table[:end], table[end:]
+        if not fits(keys, _PAGE / 2):
+            keys, rest = [_Column("Row", [str(n + 1) for n in range(count)], True)], table
+            break
+        if len(set(zip(*(column.cells for column in keys), strict=True))) == count:
+            break
+    groups = [list(keys)]
+    for column in rest:
+        if not fits([*groups[-1], column]):
+            groups.append(list(keys))
+        groups[-1].append(column)
+    return groups
+
+
+def _share(columns: Sequence[_Column], page: float) -> list[_Column]:
+    """Spare room first unwraps the short columns, then eases the prose, then unwraps headings."""
+    rooms = [column.least for column in columns]
+    prose = [i for i, column in enumerate(columns) if column.full > 2 * _PROSE]
+    short = [i for i in range(len(columns)) if i not in prose]
+
+    def widen(wanted: dict[int, float]) -> None:
+        for index in sorted(wanted, key=lambda index: wanted[index] - rooms[index]):
+            if 0 < wanted[index] - rooms[index] <= page - _span(rooms):
+                rooms[index] = wanted[index]
+
+    widen({index: columns[index].full for index in short})
+    prose.sort(key=lambda index: columns[index].full)
+    for place, index in enumerate(prose):
+        weights = [math.sqrt(columns[other].full) for other in prose[place:]]
+        extra = max(page - _span(rooms), 0) * weights[0] / sum(weights)
+        rooms[index] = min(rooms[index] + extra, columns[index].full)
+    widen({i: column.natural for i, column in enumerate(columns) if rooms[i] >= column.full})
+    return [replace(column, room=room) for column, room in zip(columns, rooms, strict=True)]
+
+
+def _tabulars(columns: Sequence[_Column], spare: int) -> Iterator[list[str]]:
+    """The lines of each, which is about `spare` lines high at most."""
+    wraps = [column.wraps for column in columns]
+    forms = (
+        f"p{{{column.room:.2f}em}}" if wrapped else "lr"[column.numeric]
+        for column, wrapped in zip(columns, wraps, strict=True)
+    )
+    # \raggedright redefines \\.
+    end = r" \tabularnewline" if any(wraps) else r" \\"
+    heads = " & ".join(map(_heading, columns, wraps)) + end
+    top = [rf"\begin{{tabular}}{{@{{}}{''.join(forms)}@{{}}}}", r"\toprule", heads, r"\midrule"]
+    spare = max(spare - max((len(wrap(c.head, c.room)) for c in columns), default=0), 8)
+
+    bodies: list[list[str]] = [[]]
+    used = 0
+    for height, texts in _rows(columns, spare):
+        if used + height > spare:
+            bodies.append([])
+            used = 0
+        used += height
+        cells = (
+            _ragged(column, text) if wrapped and text else escape(text)
+            for column, wrapped, text in zip(columns, wraps, texts, strict=True)
+        )
+        bodies[-1].append(" & ".join(cells) + end)
+    for body in bodies if columns else ():
+        yield [*top, *body, r"\bottomrule", r"\end{tabular}"]
+
+
+def _rows(columns: Sequence[_Column], most: int) -> Iterator[tuple[int, Sequence[str]]]:
+    """Each with its height in lines. One that is higher than `most` becomes several."""
+    for texts in zip(*(column.cells for column in columns), strict=True):
+        cells = [wrap(text, column.room) for text, column in zip(texts, columns, strict=True)]
+        lines = list(zip_longest(*cells, fillvalue=""))
+        for start in range(0, len(lines), most):
+            part = lines[start : start + most]
+            yield len(part), ["".join(cell).strip() for cell in zip(*part, strict=True)]
+
+
+def _heading(column: _Column, wrapped: bool) -> str:
+    if width(column.head) <= column.room:
+        return _ragged(column, column.head) if wrapped and column.numeric else escape(column.head)
+    return rf"\parbox[b]{{{column.room:.2f}em}}{{{_ragged(column, column.head)}\strut}}"
+
+
+def _ragged(column: _Column, text: str) -> str:
+    return rf"\ragged{'left' if column.numeric else 'right'} {breakable(text, column.room)}"
