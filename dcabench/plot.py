@@ -3,37 +3,92 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, Parser
+from dcabench.core.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
+    from dcabench.core.records import Run
+
+_Place = str | PathLike[str]
+_Names = str | Sequence[str] | None
+_STYLES, _SCALES = ("report", "paper"), ("log", "linear")
 
 
-def plot_runs(*runs: str | PathLike[str], out: str | PathLike[str] | None = None) -> list[Path]:
+def plot_runs(
+    *runs: _Place,
+    out: _Place | None = None,
+    style: str = "report",
+    scale: str = "log",
+    only: _Names = None,
+    methods: _Names = None,
+) -> list[Path]:
     """Draw the figures of these run and study folders together, and return the files written.
 
-    `out` defaults to a single run's own `figures` folder, and to `./figures` for several runs.
+    The arguments are the command's flags. `out` defaults to a single run's own `figures` folder,
+    and to `./figures` for several runs; the paper style goes into `paper` within it.
     """
-    return _draw(runs, out).files
+    return _draw(runs, out, style, scale, only, methods).files
 
 
-def _draw(runs: Sequence[str | PathLike[str]], out: str | PathLike[str] | None) -> "Drawn":
+def _draw(
+    runs: Sequence[_Place],
+    out: _Place | None,
+    style: str,
+    scale: str,
+    only: _Names,
+    methods: _Names,
+) -> "Drawn":
     from dcabench.analysis.sources import load_sources
 
+    paper = _choice("style", style, _STYLES) == "paper"
+    linear = _choice("scale", scale, _SCALES) == "linear"
+    figures, wanted = _names("--only", only), _names("--methods", methods)
     sources = load_sources(runs)
-    folder = sources.home / "figures" if out is None else Path(out).expanduser()
+    usual = sources.home / ("figures/paper" if paper else "figures")
+    folder = usual if out is None else Path(out).expanduser()
+    chosen = _keep(sources.runs, wanted) if wanted else sources.runs
 
-    from dcabench.analysis.figures import draw_figures
+    from dcabench.analysis.figures import Look, draw_figures
 
-    return draw_figures(sources.runs, folder, sources.studies)
+    return draw_figures(chosen, folder, sources.studies, Look(paper, linear), figures)
+
+
+def _choice(kind: str, given: str, valid: Sequence[str]) -> str:
+    if (word := given.strip().lower()) not in valid:
+        raise unknown(kind, given, valid)
+    return word
+
+
+def _names(flag: str, given: _Names) -> list[str]:
+    if given is None:
+        return []
+    text = given if isinstance(given, str) else ",".join(given)
+    if not (names := text.lower().replace(",", " ").split()):
+        raise UsageError(f"{flag} is empty; valid: one or more names, with commas between them")
+    return names
+
+
+def _keep(runs: Sequence["Run"], methods: Sequence[str]) -> list["Run"]:
+    """The runs that measured any of these methods, without their other points."""
+    valid = dict.fromkeys(record.point.method.lower() for run in runs for record in run.records)
+    for name in methods:
+        if name not in valid:
+            raise unknown("method", name, valid or ["none, as these folders hold no measurements"])
+    kept = (
+        replace(run, records=[r for r in run.records if r.point.method.lower() in methods])
+        for run in runs
+    )
+    return [run for run in kept if run.records]
 
 
 def _command(arguments: argparse.Namespace) -> int:
-    drawn = _draw(arguments.runs, arguments.out)
+    drawn = _draw(**vars(arguments))
     for file in drawn.files:
         print(file)
     for note in drawn.notes:
@@ -47,6 +102,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         "runs", nargs="+", metavar="RUN", help="a run, a study, or a folder of them"
     )
     parser.add_argument("--out", metavar="DIR", help="default: RUN/figures; ./figures for several")
+    parser.add_argument(
+        "--style",
+        default="report",
+        metavar="|".join(_STYLES),
+        help="paper: one column wide, with a study's tables, in figures/paper (default: report)",
+    )
+    parser.add_argument(
+        "--scale", default="log", metavar="|".join(_SCALES), help="of the cost axis (default: log)"
+    )
+    parser.add_words("--only", "NAME", "figures or tables to write, such as time_vs_candidates")
+    parser.add_words("--methods", "NAME", "the runs' methods to draw (default: all)")
     return parser.run(_command, argv)
 
 

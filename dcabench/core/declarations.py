@@ -89,6 +89,8 @@ class Claims:
     orders: dict[str, str]  # each order of decisions in words, by variant
     history_setting: str  # limits the number of decisions remembered
     accuracy: tuple[AccuracyClaim, ...]
+    # For each ablated setting that gets a table: its rows in words, by variant.
+    ablations: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def title(self, method: str) -> str:
         return self.titles.get(method, method)

@@ -39,7 +39,9 @@ def upgrade_study(study: "Study") -> "Study":
         trials = [replace(t, starts_from=starts.get(t.system, "")) for t in study.trials]
         study = replace(study, trials=trials)
     if study.claims is not None:
-        return study
+        if study.claims.ablations or study.claims.citation != _known().claims.citation:
+            return study
+        return replace(study, claims=replace(study.claims, ablations=_known().claims.ablations))
     audit = study.audit or _known().workloads.get(study.workload)
     return replace(study, claims=_known().claims, audit=audit)
 

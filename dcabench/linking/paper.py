@@ -25,6 +25,11 @@ CLAIMS = Claims(
     learners={_SL: "#0072B2", _RL: "#D55E00"},
     orders={"": "text order", _BY_SIZE: "fewest candidates", _RANDOM: "random"},
     history_setting=_HISTORY,
+    ablations={
+        "hops": {_NO_HOP: "None", _ONE_HOP: "1-hop", "": "2-hop"},
+        "attention": {_AVERAGE: "Average", _SOFT: "Soft", "": "Top-k"},
+        "local_model": {_CNN: "CNN", "": "Attention"},
+    },
     accuracy=(
         AccuracyClaim(
             key="A1",

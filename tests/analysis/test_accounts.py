@@ -150,7 +150,7 @@ def test_a_crowded_figure_names_every_series_legibly(cost):
     (axes,) = figure.axes
     names = {text.get_text(): text.get_window_extent() for text in axes.texts}
     assert len(names) == (14 if cost.name == "time" else 13)
-    assert {"dca [encoder]", "Bi-encoder [int8]", "cached (unranked)"} < names.keys()
+    assert {"dca (encoder)", "Bi-encoder (int8)", "cached (unranked)"} < names.keys()
     assert not any(a.overlaps(b) for a, b in itertools.combinations(names.values(), 2))
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in names.values())
     (front,) = (line for line in axes.lines if line.get_label() == "frontier")

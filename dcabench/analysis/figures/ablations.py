@@ -7,8 +7,11 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from dcabench.analysis.cautions import study_cautions
+from dcabench.analysis.figures.look import DEFAULT, Look
+from dcabench.analysis.figures.names import system_title
 from dcabench.analysis.figures.numbers import estimate_cells
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.findings.trials import (
     Arm,
     accuracy,
@@ -32,17 +35,17 @@ def _learners(study: Study) -> dict[str, dict[str, Any]]:
     }
 
 
-def draw_orders(studies: Sequence[Study]) -> Chart | None:
+def draw_orders(studies: Sequence[Study], look: Look = DEFAULT) -> Chart | None:
     panels = []
     for study in studies:
         orders = (
             {words: name for name, words in study.claims.orders.items()} if study.claims else {}
         )
         panels.append((study, list(orders), dict.fromkeys(_learners(study), orders)))
-    return _draw(panels, "Order of the decisions", "none")
+    return _draw(panels, "Order of the decisions", "none", look)
 
 
-def draw_history(studies: Sequence[Study]) -> Chart | None:
+def draw_history(studies: Sequence[Study], look: Look = DEFAULT) -> Chart | None:
     panels = []
     for study in studies:
         limits = {learner: history_limits(study, learner) for learner in _learners(study)}
@@ -52,11 +55,11 @@ def draw_history(studies: Sequence[Study]) -> Chart | None:
             for learner, found in limits.items()
         }
         panels.append((study, ticks, places))
-    return _draw(panels, "Earlier decisions remembered (not to scale)", "-")
+    return _draw(panels, "Earlier decisions remembered (not to scale)", "-", look)
 
 
 def _draw(
-    panels: Sequence[tuple[Study, list[str], _Places]], x_label: str, line: str
+    panels: Sequence[tuple[Study, list[str], _Places]], x_label: str, line: str, look: Look
 ) -> Chart | None:
     shown = []
     for study, ticks, places in panels:
@@ -70,7 +73,7 @@ def _draw(
         return None
     titles = [f"({number})" if len(shown) > 1 else "" for number in range(1, len(shown) + 1)]
     y_label = f"{Labels().accuracy} (%)"
-    sheet = Sheet(titles, x_label, y_label)
+    sheet = open_sheet(look, titles, x_label, y_label)
     entries = {}
     caption = ["Means over seeds with 95% intervals; each faint dot is one seed."]
     for axes, title, (study, ticks, series) in zip(sheet.panels, titles, shown, strict=True):
@@ -79,9 +82,12 @@ def _draw(
         axes.ticklabel_format(axis="y", useOffset=False)
         for index, found in enumerate(series):
             system = next(iter(found.values())).system
-            entries[system] = _learners(study)[system] | {"linestyle": line}
+            style = _learners(study)[system] | {"linestyle": line}
+            if look.paper:
+                style |= {"markersize": 4, "linewidth": 1.1, "mfc": "white" if index % 2 else None}
+            entries[system_title(study.claims, system) if look.paper else system] = style
             shift = 0.16 * (index - (len(series) - 1) / 2)
-            _plot(axes, study, {x + shift: arm for x, arm in found.items()}, entries[system])
+            _plot(axes, study, {x + shift: arm for x, arm in found.items()}, style)
             for x, arm in found.items():
                 cells: dict[str, object] = {"study": title, "system": system, x_label: ticks[x]}
                 cells |= estimate_cells(y_label, accuracy(study, arm))

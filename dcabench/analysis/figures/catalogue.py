@@ -1,6 +1,7 @@
 """Every figure by name, and why some may be missing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dcabench.analysis.figures.ablations import draw_history, draw_orders
@@ -11,6 +12,7 @@ from dcabench.analysis.figures.close_ups import (
     memory_trace,
 )
 from dcabench.analysis.figures.curves import draw_curves
+from dcabench.analysis.figures.look import DEFAULT, Look
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
@@ -27,32 +29,36 @@ from dcabench.core.studies import Study
 class Entry(NamedTuple):
     name: str
     title: str
-    figure: Chart | None  # None where there is nothing to draw
+    draw: Callable[[], Chart | None]  # None where there is nothing to draw
 
 
-def run_figures(setups: Sequence[Setup]) -> Iterator[Entry]:
+def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry]:
     """For setups of one task."""
-    styles = Styles(record for setup in setups for record in setup.records)
+    claims = next(filter(None, (setup.run.manifest.claims for setup in setups)), None)
+    styles = Styles((record for setup in setups for record in setup.records), look, claims)
     for cost in COSTS:
-        figure = draw_tradeoff(setups, cost, styles)
-        yield Entry(
-            f"accuracy_vs_{cost.name.replace(' ', '_')}", f"Accuracy against {cost.name}", figure
-        )
+        draw = partial(draw_tradeoff, setups, cost, styles)
+        name = f"accuracy_vs_{cost.name.replace(' ', '_')}"
+        yield Entry(name, f"Accuracy against {cost.name}", draw)
     for measure in (SPEED, SIZE):
-        figure = draw_winners(setups, measure, styles)
-        yield Entry(f"{measure.name}_winners", f"Who wins where, in {measure.name}", figure)
+        draw = partial(draw_winners, setups, measure, styles)
+        yield Entry(f"{measure.name}_winners", f"Who wins where, in {measure.name}", draw)
     for quantity in QUANTITIES:
         for axis in AXES:
-            figure = draw_curves(setups, quantity, axis, styles)
-            yield Entry(f"{quantity.stem}_vs_{axis}", f"{quantity.name} against {axis}", figure)
-    yield Entry("time_by_stage", "Time by stage", draw_stages(setups, styles))
-    yield Entry("time_per_document", "Each document's time", draw_time_per_document(setups, styles))
-    yield Entry("memory_over_time", "Memory during a call", draw_memory_over_time(setups, styles))
+            draw = partial(draw_curves, setups, quantity, axis, styles)
+            yield Entry(f"{quantity.stem}_vs_{axis}", f"{quantity.name} against {axis}", draw)
+    for name, title, close_up in (
+        ("time_by_stage", "Time by stage", draw_stages),
+        ("time_per_document", "Each document's time", draw_time_per_document),
+        ("memory_over_time", "Memory during a call", draw_memory_over_time),
+    ):
+        yield Entry(name, title, partial(close_up, setups, styles))
 
 
-def study_figures(studies: Sequence[Study]) -> Iterator[Entry]:
-    yield Entry("accuracy_by_order", "Accuracy by order of decisions", draw_orders(studies))
-    yield Entry("accuracy_vs_history", "Accuracy against history length", draw_history(studies))
+def study_figures(studies: Sequence[Study], look: Look = DEFAULT) -> Iterator[Entry]:
+    orders, history = partial(draw_orders, studies, look), partial(draw_history, studies, look)
+    yield Entry("accuracy_by_order", "Accuracy by order of decisions", orders)
+    yield Entry("accuracy_vs_history", "Accuracy against history length", history)
 
 
 def missing(runs: Sequence[Run]) -> list[str]:

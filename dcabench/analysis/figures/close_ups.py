@@ -4,9 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
+
 from dcabench.analysis.figures.numbers import point_cells
-from dcabench.analysis.figures.scales import log_limits, log_ticks, log_x, log_y
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.scales import linear_x, linear_y, log_limits, log_ticks, log_x, log_y
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -51,26 +56,68 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | N
     )
     if not panels:
         return None
-    sheet = Sheet([p.title for p in panels], "Mentions in the document", "Time (ms)")
+    sheet = open_sheet(
+        styles.look, [p.title for p in panels], "Mentions in the document", "Time (ms)"
+    )
     dots = {(p.setup, r.point): document_dots(r) for p in panels for r in p.records}
-    low, high = log_limits(time for found in dots.values() for _, time in found)
-    entries = {series.model: styles.dots(series) for series in _present(panels, styles)}
+    lengths, times = zip(*(dot for found in dots.values() for dot in found), strict=True)
+    entries = {styles.model(s): _trend_style(s, styles) for s in _present(panels, styles)}
     for axes, panel in zip(sheet.panels, panels, strict=True):
-        log_x(axes, (mentions for found in dots.values() for mentions, _ in found))
-        log_y(axes, low, high, log_ticks(low, high))
-        for record in panel.records:
-            series = SeriesKey.of(record.point)
-            xs, ys = zip(*dots[panel.setup, record.point], strict=True)
-            axes.plot(xs, ys, label=series.model, **styles.dots(series))
+        if styles.look.linear:
+            linear_x(axes, lengths)
+            linear_y(axes, 1.06 * max(times))
+        else:
+            low, high = log_limits(times)
+            log_x(axes, lengths)
+            log_y(axes, low, high, log_ticks(low, high))
+        for turn, record in enumerate(panel.records):
+            found = dots[panel.setup, record.point]
+            fitted = _scatter(axes, SeriesKey.of(record.point), found, turn, styles)
             cells = point_cells(panel.setup, record)
             sheet.rows += [
-                cells | {"Mentions in the document": x, "Time (ms)": y}
-                for x, y in zip(xs, ys, strict=True)
+                cells | {"Mentions in the document": x, "Time (ms)": y, "Trend (ms)": fitted.get(x)}
+                for x, y in found
             ]
     remark = "One dot per document: the geometric mean of its time over worker processes."
+    if any(row["Trend (ms)"] for row in sheet.rows):
+        remark += " Lines are least-squares fits of log time to log mentions, of degree 2 at most."
     if any(not call.mentions for p in panels for r in p.records for call in r.calls):
         remark += " Documents with no mentions are left out."
     return sheet.finish(entries | failures, _caption(remark, panels))
+
+
+def _trend_style(series: SeriesKey, styles: Styles) -> dict[str, Any]:
+    """Solid for every backend, since each has a panel."""
+    line = styles.line(series)
+    return line | {"linestyle": "-", "markerfacecolor": line["color"], "markersize": 4.5}
+
+
+def _scatter(
+    axes: Axes, series: SeriesKey, dots: Sequence[tuple[int, float]], turn: int, styles: Styles
+) -> dict[int, float]:
+    """Draw a series' dots and their trend, and return the trend at each length.
+
+    All lines lie over all dots, and the one-pass method's over the others'.
+    """
+    xs, ys = zip(*dots, strict=True)
+    lengths, depth = sorted(set(xs)), 0.1 * styles.ranks[series.method]
+    alone = {"alpha": 0.8, "markersize": 4} if len(lengths) < 3 else {}
+    axes.plot(xs, ys, label=series.model, zorder=2 - depth, **styles.dots(series) | alone)
+    if alone:
+        return {}
+    fit = np.polynomial.Polynomial.fit(np.log(xs), np.log(ys), 2 if len(lengths) >= 8 else 1)
+    grid = (np.linspace if styles.look.linear else np.geomspace)(lengths[0], lengths[-1], 61)
+    style = _trend_style(series, styles)
+    axes.plot(
+        grid,
+        np.exp(fit(np.log(grid))),
+        label=f"{series.model} trend",
+        zorder=3 - depth,
+        markevery=(4 * turn % 12, 12),
+        path_effects=[withStroke(linewidth=style["linewidth"] + 1.2, foreground="white")],
+        **style,
+    )
+    return {length: float(np.exp(fit(np.log(length)))) for length in lengths}
 
 
 def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | None:
@@ -79,8 +126,10 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | No
     )
     if not panels:
         return None
-    sheet = Sheet([p.title for p in panels], "Time into the call (ms)", "Host memory (MiB)")
-    entries = {series.label: styles.line(series) for series in _present(panels, styles)}
+    sheet = open_sheet(
+        styles.look, [p.title for p in panels], "Time into the call (ms)", "Host memory (MiB)"
+    )
+    entries = {styles.label(series): styles.line(series) for series in _present(panels, styles)}
     for axes, panel in zip(sheet.panels, panels, strict=True):
         # The longest first, so that it does not cover the short ones.
         for record in sorted(panel.records, key=lambda r: memory_trace(r)[-1], reverse=True):
@@ -127,7 +176,7 @@ def at_largest(
         for record in members:
             if record.status != "ok":
                 series = SeriesKey.of(record.point)
-                label = f"{series.label}: {FAILURES[record.status]}"
+                label = f"{styles.label(series)}: {FAILURES[record.status]}"
                 if any(SeriesKey.of(other.point) == series for other in drawn):
                     label += " at some lengths"
                 failures[setup.about(label)] = styles.failure(series, record.status)

@@ -8,8 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from dcabench.analysis.figures.numbers import estimate_cells, point_cells
-from dcabench.analysis.figures.scales import log_limits, log_ticks, log_y, plain, size_x
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.scales import linear_y, log_limits, log_ticks, log_y, plain, size_x
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted
 from dcabench.analysis.quantities import Quantity
@@ -40,14 +41,16 @@ def draw_curves(
         call.candidates < call.mentions * r.point.candidates for r in records for call in r.calls
     )
     x_label = setups[0].axis_label(axis) + (" (at most)" if capped else "")
-    sheet = Sheet([panel.title for panel in panels], x_label, quantity.label)
+    linear = styles.look.linear
+    sheet = open_sheet(styles.look, [panel.title for panel in panels], x_label, quantity.label)
 
+    floor = 0 if linear else quantity.floor
     present = {SeriesKey.of(point) for panel in panels for point in panel.values}
-    entries = {series.label: styles.line(series) for series in styles.order if series in present}
+    entries = {styles.label(s): styles.line(s) for s in styles.order if s in present}
     for axes, panel in zip(sheet.panels, panels, strict=True):
-        size_x(axes, (getattr(record.point, axis) for record in records))
+        size_x(axes, (getattr(record.point, axis) for record in records), linear=linear)
         kin = [other for other in panels if other.source == panel.source]
-        entries |= _draw(axes, panel, kin, axis, quantity.floor, styles)
+        entries |= _draw(axes, panel, kin, axis, floor, styles)
         sheet.rows += [
             point_cells(panel.setup, record)
             | {"status": record.status, "source": panel.source}
@@ -60,7 +63,7 @@ def draw_curves(
     remarks = [quantity.caption]
     if any(value.low is not None for value in values):
         remarks.append("Bands are 95% intervals.")
-    if any(v.value < quantity.floor for v in values) or any(r.status != "ok" for r in records):
+    if any(v.value < floor for v in values) or any(r.status != "ok" for r in records):
         remarks.append("Grey strips are not to scale.")
     return sheet.finish(entries, [" ".join(remarks), *descriptions(p.setup for p in panels)])
 
@@ -85,18 +88,21 @@ def _draw(
     axes: Axes, panel: _Panel, kin: Sequence[_Panel], axis: str, floor: float, styles: Styles
 ) -> dict[str, dict[str, Any]]:
     """Draw on the scale that `kin` share, and return the failures' legend entries."""
-    small, failed = _lanes(axes, kin, floor, styles)
+    if styles.look.linear:
+        small, failed = dict[SeriesKey, float](), _linear_lanes(axes, kin, styles)
+    else:
+        small, failed = _lanes(axes, kin, floor, styles)
     entries = {}
-    for series in styles.order:
+    for turn, series in enumerate(styles.order):
         members = [r for r in panel.records if SeriesKey.of(r.point) == series]
         members.sort(key=lambda record: getattr(record.point, axis))
         xs = [getattr(record.point, axis) for record in members]
         # NaN breaks the curve at a gap, so that it never passes through an unmeasured point.
         found = [panel.values.get(record.point, Estimate(math.nan)) for record in members]
-        style = styles.line(series)
+        style = styles.line(series) | {"zorder": 2.4 - 0.1 * styles.ranks[series.method]}
         if any(record.point in panel.values for record in members):
             ys = [small[series] if value.value < floor else value.value for value in found]
-            axes.plot(xs, ys, label=series.label, markevery=_marked(ys), **style)
+            axes.plot(xs, ys, label=series.label, markevery=_marked(ys, turn), **style)
         if any(value.low is not None for value in found):
             lows, highs = [v.low or math.nan for v in found], [v.high or math.nan for v in found]
             axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.2, linewidth=0)
@@ -104,16 +110,39 @@ def _draw(
             axes.vlines(xs, lows, highs, color=style["color"], alpha=0.6, linewidth=0.8)
         for status, words in FAILURES.items():
             if places := [x for x, r in zip(xs, members, strict=True) if r.status == status]:
-                label = f"{series.label}: {words}"
+                label = f"{styles.label(series)}: {words}"
                 entries[label] = styles.failure(series, status)
                 axes.plot(places, [failed[series]] * len(places), label=label, **entries[label])
     return entries
 
 
-def _marked(ys: Sequence[float]) -> list[bool]:
-    """Thin the markers of a dense curve, which would hide its dashes. Ends always keep theirs."""
+def _marked(ys: Sequence[float], turn: int) -> list[bool]:
+    """Thin the markers of a dense curve, which would hide its dashes. Ends always keep theirs.
+
+    Series take turns, so that curves which coincide still show their markers.
+    """
     every, padded = math.ceil(len(ys) / 12), [math.nan, *ys, math.nan]
-    return [i % every == 0 or math.isnan(padded[i] + padded[i + 2]) for i in range(len(ys))]
+    return [
+        (i + turn) % every == 0 or math.isnan(padded[i] + padded[i + 2]) for i in range(len(ys))
+    ]
+
+
+def _linear_lanes(axes: Axes, kin: Sequence[_Panel], styles: Styles) -> dict[SeriesKey, float]:
+    """Set the y axis, with a lane per series above the data for failures."""
+    values = [value for panel in kin for value in panel.values.values()]
+    high = 1.06 * max(min(v.high or v.value, 1.5 * v.value) for v in values) or 1
+    linear_y(axes, high)
+    failures = {SeriesKey.of(r.point) for panel in kin for r in panel.records if r.status != "ok"}
+    if not failures:
+        return {}
+    lane = high * min(0.08, 0.6 / len(failures))
+    top = high + lane * (len(failures) + 0.4)
+    axes.axhspan(high, top, color="0.94", linewidth=0, zorder=0.6)
+    ticks = [tick for tick in axes.get_yticks() if tick < high - 0.3 * lane]
+    axes.set_yticks([*ticks, (high + top) / 2], [*map(plain, ticks), "failed"])
+    axes.set_ylim(top=top)
+    above = [series for series in reversed(styles.order) if series in failures]
+    return {series: high + lane * (index + 0.7) for index, series in enumerate(above)}
 
 
 def _lanes(

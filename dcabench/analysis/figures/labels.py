@@ -12,7 +12,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
-_SIZE, _HEIGHT, _MARKER = 7, 8.5, 4.5  # points: of the font, of a line, and a marker's radius
+_HEIGHT, _MARKER = 8.5, 4.5  # points: of a line, and a marker's radius
 _DISTANCES = (8, 14, 22, 32, 44, 58, 74)
 _ANGLES = np.radians([0, 180, 30, -30, 150, -150, 60, -60, 120, -120, 90, -90])
 
@@ -27,17 +27,18 @@ class Label(NamedTuple):
 
 def label_points(
     axes: Axes,
-    inches: tuple[float, float],
     labels: Sequence[Label],
     markers: Sequence[Place],
     path: np.ndarray,
+    points: float,
 ) -> None:
     """Each name takes the nearest free place, with a line to its point.
 
-    `markers`, and the line through the corners of `path` [n, 2], are to stay in view.
+    `markers`, and the line through the corners of `path` [n, 2], are to stay in view. `points`
+    is the size of the letters. The panel must have its final size.
     """
     axes.autoscale_view()
-    size = 72 * np.array(inches)
+    size = 72 * axes.bbox.size / axes.figure.dpi
     to_fraction = axes.transScale + axes.transLimits
     dots = to_fraction.transform(np.array(markers)) * size  # [n, 2], in points
     anchors = to_fraction.transform(np.array([label.place for label in labels])) * size
@@ -51,7 +52,7 @@ def label_points(
     for index in sorted(range(len(labels)), key=lambda index: -crowding[index]):
         label, anchor = labels[index], anchors[index]
         others = dots[np.hypot(*(dots - anchor).T) > 0]
-        font = FontProperties(size=_SIZE)
+        font = FontProperties(size=points)
         width = text_to_path.get_text_width_height_descent(label.text, font, ismath=False)[0]
         half = np.array([width / 2 + 1.5, _HEIGHT / 2])
         options = []
@@ -80,7 +81,7 @@ def label_points(
             y,
             label.text,
             transform=axes.transAxes,
-            size=_SIZE,
+            size=points,
             ha="center",
             va="center",
             color=ink,

@@ -29,12 +29,21 @@ _SETTINGS: dict[Any, Any] = {
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
 }
+# STIX comes with matplotlib, and matches the Times of most articles.
+_PAPER: dict[Any, Any] = {
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "axes.linewidth": 0.6,
+    "axes.labelpad": 2.5,
+    "hatch.linewidth": 0.4,
+    **{f"{axis}tick.major.{key}": 2.5 for axis in "xy" for key in ("size", "pad")},
+    **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
+}
 
 
-def settings() -> AbstractContextManager[None]:
+def settings(*, paper: bool = False) -> AbstractContextManager[None]:
     """To draw and render under. They start from the defaults, whatever a user's matplotlibrc."""
     defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
-    return matplotlib.rc_context(defaults | _SETTINGS)
+    return matplotlib.rc_context(defaults | _SETTINGS | (_PAPER if paper else {}))
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class Picture:
 
     def _render(self, suffix: str) -> bytes:
         content = io.BytesIO()
-        with settings():
+        with settings(paper=self.figure.paper):
             self.figure.savefig(content, format=suffix, metadata=_METADATA[suffix])
         return content.getvalue()
 

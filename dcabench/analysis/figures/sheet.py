@@ -13,8 +13,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-Entries = Mapping[str, Mapping[str, Any]]  # a legend: Line2D properties by label
+Entries = Mapping[str, Mapping[str, Any]]  # a legend: Line2D properties, or a Patch's with "hatch"
 
 _LEFT, _RIGHT, _UNDER, _EDGE = 0.72, 0.14, 0.52, 0.1
 _TITLE_PT, _LEGEND_PT, _CAPTION_PT = 9, 8, 7
@@ -26,6 +27,8 @@ class Chart(Figure):
     """A figure that keeps the numbers which it shows."""
 
     rows: list[dict[str, object]]
+    paper = False  # in the style for papers
+    caption = ""  # for a paper, where it is not drawn
 
 
 class Sheet:
@@ -50,20 +53,23 @@ class Sheet:
         for title in titles:
             panel = self._figure.add_axes((0, 0, 1, 1), xlabel=x_label, ylabel=y_label)
             # With y given, matplotlib skips its slow search for a free place.
-            panel.set_title(_wrap(title, self._panel_width, _TITLE_PT), size=_TITLE_PT, y=1)
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.grid(color="0.9", linewidth=0.6)
-            panel.set_axisbelow(True)
-            self.panels.append(panel)
-
-    @property
-    def panel_inches(self) -> tuple[float, float]:
-        return self._panel_width, self._panel_height
+            panel.set_title(wrap(title, self._panel_width, _TITLE_PT), size=_TITLE_PT, y=1)
+            self.panels.append(dress(panel))
 
     def finish(self, entries: Entries, caption: Sequence[str]) -> Chart:
         figure, width = self._figure, self._width
-        legend = self._legend(entries)
-        words = _wrap("\n".join(caption), width - 2 * _EDGE, _CAPTION_PT)
+        legend = add_legend(
+            figure,
+            entries,
+            width - 2 * _EDGE,
+            rows=1 if len(entries) <= 3 else 2,  # so that backends pair up
+            loc="lower center",
+            fontsize=_LEGEND_PT,
+            handlelength=3,
+            columnspacing=1.4,
+            borderaxespad=0,
+        )
+        words = wrap("\n".join(caption), width - 2 * _EDGE, _CAPTION_PT)
         inches = figure.dpi_scale_trans
         text = figure.text(
             _EDGE, _EDGE, words, transform=inches, size=_CAPTION_PT, color="0.25", va="bottom"
@@ -86,35 +92,32 @@ class Sheet:
             )
         return figure
 
-    def _legend(self, entries: Entries) -> Legend:
-        """With the fewest rows that fit the width. Two at least, so that backends pair up."""
-        handles = [Line2D([], [], **style) for style in entries.values()]
-        rows = 1 if len(handles) <= 3 else 2
-        while True:
-            columns = math.ceil(len(handles) / rows)
-            legend = self._figure.legend(
-                handles,
-                ["-"] * len(handles),
-                loc="lower center",
-                ncols=columns,
-                fontsize=_LEGEND_PT,
-                frameon=False,
-                handlelength=3,
-                columnspacing=1.4,
-                borderaxespad=0,
-                borderpad=0,
-            )
-            # Set afterwards, since matplotlib may hide a label that starts with an underscore.
-            for text, label in zip(legend.get_texts(), entries, strict=True):
-                text.set_text(_wrap(label, self._width - 1, _LEGEND_PT))
-            needed = legend.get_window_extent().width / self._figure.dpi
-            if columns == 1 or needed <= self._width - 2 * _EDGE:
-                return legend
-            legend.remove()
-            rows = max(rows + 1, math.ceil(len(handles) / (columns - 1)))
+
+def dress(panel: Axes) -> Axes:
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.grid(color="0.9", linewidth=0.6)
+    panel.set_axisbelow(True)
+    return panel
 
 
-def _wrap(text: str, inches: float, points: float) -> str:
+def add_legend(figure: Figure, entries: Entries, inches: float, rows: int, **look: Any) -> Legend:
+    """With the fewest rows, from `rows` on, that fit this width."""
+    handles = [Patch(**s) if "hatch" in s else Line2D([], [], **s) for s in entries.values()]
+    while True:
+        columns = math.ceil(len(handles) / rows)
+        legend = figure.legend(
+            handles, ["-"] * len(handles), ncols=columns, frameon=False, borderpad=0, **look
+        )
+        # Set afterwards, since matplotlib may hide a label that starts with an underscore.
+        for text, label in zip(legend.get_texts(), entries, strict=True):
+            text.set_text(wrap(label, inches - 0.6, look["fontsize"]))
+        if columns == 1 or legend.get_window_extent().width / figure.dpi <= inches:
+            return legend
+        legend.remove()
+        rows = max(rows + 1, math.ceil(len(handles) / (columns - 1)))
+
+
+def wrap(text: str, inches: float, points: float) -> str:
     letters = int(inches * 72 / (0.56 * points))  # a letter of DejaVu Sans is about 0.56 em wide
     lines = text.splitlines()
     return "\n".join(textwrap.fill(line, letters, break_on_hyphens=False) for line in lines)

@@ -2,10 +2,14 @@
 
 import zlib
 from collections.abc import Collection, Sequence
+from typing import Any
+
+from matplotlib.patheffects import withStroke
 
 from dcabench.analysis.figures.close_ups import at_largest
 from dcabench.analysis.figures.numbers import point_cells
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.stage_groups import global_share_sentences
@@ -17,6 +21,7 @@ from dcabench.core.records import Record
 _OTHER = "other"
 # Light, so that dark text reads on them. For stages that the task does not declare.
 _SPARE = ("#C2A5CF", "#DFC27D", "#A6DBA0", "#F4A582", "#B2ABD2", "#80CDC1", "#F1B6DA", "#BABABA")
+_HATCHES = ("||||", "++++", "....", "", "////", "\\\\\\\\", "xxxx", "----", "oo", "**")
 
 
 def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str, str]:
@@ -28,6 +33,16 @@ def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str
             free = (c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values())
             colours[name] = next(free, _SPARE[start])
     return colours | ({_OTHER: "#DDDDDD"} if _OTHER in found else {})
+
+
+def _fills(colours: dict[str, str], declared: Sequence[Stage]) -> dict[str, dict[str, Any]]:
+    """For a paper: in grey the colours look alike, so each stage has a hatch too."""
+    names = list(dict.fromkeys([_OTHER, *(stage.name for stage in declared), *colours]))
+    hatches = {name: _HATCHES[(index - 1) % len(_HATCHES)] for index, name in enumerate(names)}
+    return {
+        name: {"facecolor": colour, "hatch": hatches[name], "edgecolor": "0.3", "linewidth": 0.4}
+        for name, colour in colours.items()
+    }
 
 
 def _shares(record: Record) -> list[tuple[str, float]]:
@@ -44,14 +59,18 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
     declared = max((setup.run.manifest.stages or [] for setup in setups), key=len)
     colours = stage_colours(found, declared)
     rows = max(len(panel.records) for panel in panels)
-    sheet = Sheet([p.title for p in panels], "Share of the time (%)", "", height=0.45 * rows)
+    paper, titles = styles.look.paper, [panel.title for panel in panels]
+    fills = _fills(colours, declared) if paper else {k: {"color": v} for k, v in colours.items()}
+    halo = [withStroke(linewidth=2.5, foreground="white")] if paper else []
+    height = (0.31 if paper else 0.45) * rows
+    sheet = open_sheet(styles.look, titles, "Share of the time (%)", "", height)
     for axes, panel in zip(sheet.panels, panels, strict=True):
         axes.set(xlim=(0, 100), ylim=(rows - 0.6, -0.7), yticks=[])
         axes.grid(visible=False)
         axes.spines["left"].set_visible(False)
         for row, record in enumerate(panel.records):
             total = rounded(1e3 * (SPEED.cost(record) or 0))
-            name = SeriesKey.of(record.point).model + " (unranked)" * bool(record.unranked)
+            name = styles.model(SeriesKey.of(record.point)) + " (unranked)" * bool(record.unranked)
             axes.text(0, row - 0.29, f"{name}: {total} ms", size=8)
             sheet.rows.append(
                 point_cells(panel.setup, record)
@@ -59,14 +78,17 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
                 | {f"Share of {k} (%)": 100 * v for k, v in record.stage_shares.items()}
             )
             left = 0.0
-            for stage, colour in colours.items():
+            for stage, fill in fills.items():
                 if width := 100 * record.stage_shares.get(stage, 0):
-                    axes.barh(row, width, 0.42, left, color=colour, label=stage)
+                    axes.barh(row, width, 0.42, left, label=stage, **fill)
                     if width >= 8:
                         middle = left + width / 2
-                        axes.text(middle, row, f"{width:.0f}", ha="center", va="center", size=7)
+                        text = axes.text(
+                            middle, row, f"{width:.0f}", ha="center", va="center_baseline"
+                        )
+                        text.set(size=7, path_effects=halo)
                     left += width
-    entries = {one_line(stage): swatch(colour) for stage, colour in colours.items()}
+    entries = {one_line(k): fills[k] if paper else swatch(v) for k, v in colours.items()}
     remark = "Totals are per document. Shares come from a separate pass and have no interval."
     shares = dict.fromkeys(text for p in panels for text in global_share_sentences(p.setup))
     return sheet.finish(

@@ -1,4 +1,7 @@
-"""How a series looks: a colour for its method, a line for its backend, a marker for its variant."""
+"""How a series looks: a colour for its method, a line for its backend, a marker for its variant.
+
+A paper may be printed in grey, so there each model has a marker of its own.
+"""
 
 import colorsys
 import zlib
@@ -7,23 +10,31 @@ from typing import Any
 
 from matplotlib.colors import to_hex
 
-from dcabench.analysis.formatting import SeriesKey, ordered_series
+from dcabench.analysis.figures.look import DEFAULT, Look
+from dcabench.analysis.figures.names import short_names
+from dcabench.analysis.formatting import SeriesKey, one_line, ordered_series
 from dcabench.analysis.setups import traits_by_method
+from dcabench.core.declarations import ROLES, Claims
 from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Record
 
 # Okabe and Ito's vermilion, then darker colours that stand apart from the rest of their palette.
-_SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#777777", "#663300", "#9933CC", "#225522")
+# None is grey, which is the frontier's.
+_SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#EE3377", "#663300", "#9933CC", "#225522")
 _LINES: dict[str, Any] = {"tuned": "-", REFERENCE: (0, (4, 2))}
-_MARKERS = "s^Dv<>ph"
+_MARKERS = "os^Dv<>pdh"
 _FAILURE_MARKERS = {"oom": "X", "timeout": "P", "error": "*"}
 
 
 class Styles:
-    """Line2D properties for the series of `records`, the same in every figure of one drawing."""
+    """Names and Line2D properties for the series of `records`, alike in all of one drawing."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(
+        self, records: Iterable[Record], look: Look = DEFAULT, claims: Claims | None = None
+    ) -> None:
         records = list(records)
+        self.look = look
+        self._names = short_names(records, claims)
         self.order = ordered_series(record.point for record in records)
         traits = traits_by_method(records)
         self._colours = _colours({method: own.colour for method, own in traits.items()})
@@ -32,19 +43,37 @@ class Styles:
             name: (0, (5, 1.5) * bool(index) + (1, 1.5) * max(1, index))
             for index, name in enumerate(backends)
         }
-        variants = sorted({series.variant for series in self.order} - {""})
-        self._markers: dict[str, Any] = {"": "o"} | {
-            name: _MARKERS[index] if index < len(_MARKERS) else (index - len(_MARKERS) + 3, 1, 0)
-            for index, name in enumerate(variants)
-        }
+        # By role, so that the main methods keep their markers from one run to the next.
+        self.ranks = {method: (*ROLES, "").index(own.role) for method, own in traits.items()}
+        changed = {SeriesKey.of(r.point)[:2] for r in records if r.changed_settings}
+        models = sorted({series[:2] for series in self.order}, key=lambda m: (m in changed, m))
+        if look.paper:
+            later = {m for i, m in enumerate(models) if any(m[0] == o[0] for o in models[:i])}
+            models.sort(key=lambda model: (model in later, self.ranks[model[0]], model))
+            self._markers = {model: _marker(index) for index, model in enumerate(models)}
+        else:
+            variants = sorted({"", *(variant for _, variant in models)})
+            self._markers = {model: _marker(variants.index(model[1])) for model in models}
+
+    def short(self, series: SeriesKey) -> str:
+        """Its title, and its backend if the method has several here."""
+        backends = {other.backend for other in self.order if other.method == series.method}
+        return self._names[series] + one_line(f", {series.backend}") * (len(backends) > 1)
+
+    def label(self, series: SeriesKey) -> str:
+        return self.short(series) if self.look.paper else series.label
+
+    def model(self, series: SeriesKey) -> str:
+        """For a panel that shows one backend."""
+        return self._names[series] if self.look.paper else series.model
 
     def line(self, series: SeriesKey) -> dict[str, Any]:
         colour = self._colours[series.method]
         return {
             "color": colour,
             "linestyle": self._lines[series.backend],
-            "linewidth": 1.4,
-            "marker": self._markers[series.variant],
+            "linewidth": 1.1 if self.look.paper else 1.4,
+            "marker": self._markers[series[:2]],
             "markersize": 4,
             "markerfacecolor": "white" if series.backend == REFERENCE else colour,
         }
@@ -55,12 +84,18 @@ class Styles:
             "linestyle": "none",
             "markerfacecolor": colour,
             "markeredgewidth": 0,
-            "alpha": 0.7,
+            "markersize": 2.4 if self.look.paper else 3.2,
+            "alpha": 0.4,
         }
 
     def failure(self, series: SeriesKey, status: str) -> dict[str, Any]:
         marker = _FAILURE_MARKERS[status]
         return self.line(series) | {"linestyle": "none", "marker": marker, "markersize": 7}
+
+
+def _marker(index: int) -> Any:
+    """Stars of ever more points follow the plain shapes."""
+    return _MARKERS[index] if index < len(_MARKERS) else (index - len(_MARKERS) + 4, 1, 0)
 
 
 def swatch(colour: Any) -> dict[str, Any]:

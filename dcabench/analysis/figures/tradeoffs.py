@@ -1,7 +1,6 @@
 """Accuracy against time or memory, with the frontier marked."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,9 @@ from dcabench.analysis.accounts import TOTAL_MEMORY
 from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.figures.labels import Label, label_points
 from dcabench.analysis.figures.numbers import estimate_cells, point_cells
-from dcabench.analysis.figures.scales import log_x, plain
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.scales import linear_x, log_x, plain
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.frontier import frontier
@@ -26,12 +26,14 @@ from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate
 
 _CROWDED = 7  # series, from which a legend alone is hard to follow
-_LONGEST = 34  # letters of a name beside a point
 _ERROR_TICKS = (0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 70, 100)
 _STRETCHED = " The accuracy axis is logarithmic in the error, which spreads the best points."
+# Broad and pale, so that it cannot be taken for a series, even in grey.
 _FRONTIER: dict[str, Any] = {
-    "color": "0.45",
-    "linewidth": 0.8,
+    "color": "0.84",
+    "linewidth": 3,
+    "markeredgecolor": "0.35",
+    "markeredgewidth": 0.7,
     "marker": "o",
     "markersize": 8.5,
     "markerfacecolor": "none",
@@ -88,29 +90,34 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
         for record in setup.records:
             if scored and record.status != "ok":
                 series = SeriesKey.of(record.point)
-                label = f"{series.label}: {FAILURES[record.status]} at some sizes, not drawn"
+                label = (
+                    f"{styles.label(series)}: {FAILURES[record.status]} at some sizes, not drawn"
+                )
                 failures[setup.about(label)] = styles.failure(series, record.status)
     if not panels:
         return None
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
     crowded = len(panels) == 1 and len({SeriesKey.of(r.point) for r in panels[0][2]}) >= _CROWDED
     titles = [title for _, title, _ in panels]
-    height, width = (4.2, 7.5) if crowded else (None, None)
-    sheet = Sheet(titles, cost.label, y_label, height, width)
+    look = styles.look
+    height, width = (3 if look.paper else 4.2, 7.5) if crowded else (None, None)
+    sheet = open_sheet(look, titles, cost.label, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
     entries: dict[str, dict[str, Any]] = {}
+    labels = []
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
-        log_x(axes, (cost.read(record) or 0 for record in records), whole=False)
-        labels = []
+        (linear_x if look.linear else log_x)(axes, _places(records, cost)[0], whole=False)
         for series in styles.order:
             members = [record for record in records if SeriesKey.of(record.point) == series]
             if members:
                 members.sort(key=lambda record: record.point.candidates)
                 mark = " (unranked)" * any(record.unranked for record in members)
-                style = entries[series.label + mark] = styles.line(series) | {"linewidth": 0.9}
+                style = styles.line(series) | {"linewidth": 0.9}
+                if not (crowded and look.paper):  # a column has no room to name them twice
+                    entries[styles.label(series) + mark] = style
                 xs, ys = _places(members, cost)
                 axes.plot(xs, ys, label=series.label, **style)
-                name = _name(setup, series) + mark
+                name = styles.short(series) + mark
                 labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
         front = frontier(records, cost.read)
         _mark(axes, front, cost, numbered=setup.sweeps("candidates"))
@@ -122,10 +129,6 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
                 | estimate_cells(y_label, Estimate(y, *ends))
                 | {"frontier": record in front, "unranked": distinct(record.unranked)}
             )
-        if crowded:
-            markers = list(zip(*_places(records, cost), strict=True))
-            steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
-            label_points(axes, sheet.panel_inches, labels, markers, steps)
     drawn = list(dict.fromkeys(setup for setup, _, _ in panels))
     if any(setup.sweeps("candidates") for setup in drawn):
         remark = (
@@ -142,7 +145,12 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
         [remark + cost.remark + _STRETCHED * stretched, *joint_cautions(drawn, brief=True)]
     )
     caption = [remarks, *absent, *descriptions(drawn)]
-    return sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
+    figure = sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
+    if crowded:  # so there is one panel, and the loop left its records and frontier
+        markers = list(zip(*_places(records, cost), strict=True))
+        steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
+        label_points(axes, labels, markers, steps, 7.5 if look.paper else 7)
+    return figure
 
 
 def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
@@ -161,21 +169,6 @@ def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
     return True
 
 
-def _name(setup: Setup, series: SeriesKey) -> str:
-    """Short, to stand beside a point. The legend has the whole."""
-    name = series.model
-    if name == series.method or name.startswith(f"{series.method} ["):
-        title = one_line(setup.traits[series.method].title) or series.method
-        # A value that is a word says enough without its key.
-        name = title + re.sub(
-            r"\w+=(?!true|false|none)(?=[a-z])", "", name.removeprefix(series.method)
-        )
-    if len(name) > _LONGEST:
-        name = f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
-    backends = {r.point.backend for r in setup.records if r.point.method == series.method}
-    return one_line(f"{name} {series.backend}") if len(backends) > 1 else name
-
-
 def _places(records: Sequence[Record], cost: Cost) -> tuple[list[float], list[float]]:
     return [cost.read(r) or 0 for r in records], [100 * (r.accuracy or 0) for r in records]
 
@@ -187,7 +180,7 @@ def _mark(axes: Axes, front: Sequence[Record], cost: Cost, *, numbered: bool) ->
     last = math.inf, math.inf
     for record, x, y in reversed(list(zip(front, xs, ys, strict=True))):
         if interval := record.accuracy_interval:
-            axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.7", lw=0.7, zorder=1.7)
+            axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.6", lw=0.6, zorder=1.85)
         # Of points that nearly coincide, only the most accurate gets its number.
         apart = last[0] / x > (right / left) ** 0.06 or last[1] - y > 0.06 * (top - bottom)
         if numbered and apart:

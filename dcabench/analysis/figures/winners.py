@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
 from dcabench.analysis.figures.numbers import point_cells
-from dcabench.analysis.figures.sheet import Chart, Sheet
+from dcabench.analysis.figures.paper_sheet import open_sheet
+from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import SIZE, Measure, contenders, has_intervals, winner
 from dcabench.analysis.formatting import SeriesKey, one_line, size_of
@@ -35,7 +37,7 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> C
     if not panels:
         return None
     x_label, y_label = map(setups[0].axis_label, AXES)
-    sheet = Sheet([title for _, title, _ in panels], x_label, y_label)
+    sheet = open_sheet(styles.look, [title for _, title, _ in panels], x_label, y_label)
     for axes, (setup, _, cells) in zip(sheet.panels, panels, strict=True):
         _draw(axes, cells, measure, styles)
         for records in cells.values():
@@ -47,13 +49,20 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> C
                 for r in records
             ]
     present = {series for setup, _, _ in panels for series in contenders(setup)}
-    entries = {s.model: swatch(_shade(s, styles)) for s in styles.order if s in present}
+    entries = {styles.model(s): _key(s, styles) for s in styles.order if s in present}
     remark = (
         f"The method with the least {measure.name}. A number says how many times as much the "
         "runner-up takes. *: a method failed at this size."
     )
     caption = [remark, *descriptions(setup for setup, _, _ in panels)]
     return sheet.finish(entries | {"no clear winner": swatch(_UNCLEAR)}, caption)
+
+
+def _key(series: SeriesKey, styles: Styles) -> dict[str, Any]:
+    """In a paper each cell also holds its winner's marker, which can be read in grey."""
+    if styles.look.paper:
+        return styles.dots(series) | {"alpha": 1, "markersize": 4.5}
+    return swatch(_shade(series, styles))
 
 
 def _shade(series: SeriesKey, styles: Styles) -> tuple[float, float, float, float]:
@@ -66,7 +75,7 @@ def _shade(series: SeriesKey, styles: Styles) -> tuple[float, float, float, floa
 def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
     columns, rows = (sorted({size[axis] for size in cells}) for axis in (0, 1))
     for (candidates, mentions), records in cells.items():
-        x, y = columns.index(candidates), rows.index(mentions)
+        x, y = float(columns.index(candidates)), rows.index(mentions)
         words = ""
         if found := winner(records, measure):
             best, clear = found
@@ -74,6 +83,9 @@ def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
             axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
             if clear and max(len(columns), len(rows)) <= _MOST_TICKS:
                 words = _margin(records, measure)
+            if clear and styles.look.paper:
+                axes.plot(x - 0.3 * bool(words), y, **_key(SeriesKey.of(best.point), styles))
+                x += 0.12
         if words := words + "*" * any(record.status != "ok" for record in records):
             axes.text(x, y, words, ha="center", va="center", size=7)
     axes.grid(visible=False)
