@@ -1,82 +1,324 @@
 """The report in headless Chromium."""
 
-import html
-import json
-import os
+import csv
+import io
+import math
 import re
 import shutil
-import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
+from matplotlib.image import imread
 
+from dcabench.analysis.figures import Drawn
+from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page import write_report
-from made_up_runs import make_lawful
+from dcabench.core.records import Call
+from made_up_runs import (
+    AUDIT,
+    LEAK,
+    MIB,
+    make_accounted,
+    make_failure,
+    make_lawful,
+    make_point,
+    make_run,
+    make_study,
+    make_sweep,
+)
 
-# Chrome first: on GitHub's Ubuntu runners, Chromium has no usable sandbox.
+playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = next(filter(None, map(shutil.which, ("google-chrome", "chromium"))), None)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
-NAME = "<i>mine</i>" + "x" * 60
-# The report's policy lets no other script in, so the probe looks from a page around it.
-PROBE = """<iframe src="report.html" style="width: 360px; height: 700px"></iframe><pre></pre>
-<script>
-onload = () => {
-  const frame = frames[0], page = frame.document, all = (q) => [...page.querySelectorAll(q)];
-  const table = page.getElementById("measurements");
-  const heading = [...table.rows[0].cells].find((th) => th.textContent == "ms per document");
-  const sort = () => {
-    heading.firstChild.click();
-    return [...table.tBodies[0].rows].map((r) => parseFloat(r.cells[heading.cellIndex].innerHTML));
-  };
-  const folded = () => all("details:not([open])").length;
-  const found = {rising: sort(), falling: sort(), folded: [folded()]};
-  frame.dispatchEvent(new Event("beforeprint"));
-  found.folded.push(folded());
-  found.overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
-  frame.dispatchEvent(new Event("afterprint"));
-  found.folded.push(folded());
-  found.images = all("img").map((image) => image.naturalWidth);
-  found.italics = all("i").length;
-  found.cells = all("td").map((cell) => cell.textContent);
-  document.querySelector("pre").textContent = JSON.stringify(found);
-};
-</script>"""
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH"),
+]
+NAME = '=1+1,"<i>mine</i>' + "x" * 60
+NO_FIGURES = Drawn([], [], [])
 
 
-def chromium(folder, *arguments):
-    flags = [
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        f"--user-data-dir={folder / 'profile'}",
-        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+def milliseconds(method, mentions, candidates):
+    size = mentions * candidates
+    return size / 100 if method == "dca" else size**2 / 20_000
+
+
+def grid_run():
+    """Exact power laws. The rival is doubtful at the smallest size, and fails at the largest."""
+    records = []
+    for method, total in (("dca", 300), ("deep-ed", 400)):
+        for mentions in (10, 40, 160):
+            for count in (10, 40):
+                point = make_point(method=method, mentions=mentions, candidates=count)
+                rival = method == "deep-ed"
+                record = make_accounted(
+                    point,
+                    milliseconds(method, mentions, count) / 1e3,
+                    total,
+                    calls=[Call(documents=1, mentions=mentions, candidates=mentions * count)] * 2,
+                    warnings=["noisy machine"] * (rival and mentions == count == 10),
+                )
+                failed = rival and (mentions, count) == (160, 40)
+                records.append(make_failure(point) if failed else record)
+    return make_run(records, "grid")
+
+
+def real_run():
+    """Documents of 19 mentions, which have at most 12 candidates each whatever the limit."""
+    field = (
+        ("dca", 0.002, 0.92, []),
+        ("deep-ed", 0.006, 0.94, []),
+        (NAME, 0.001, 0.99, ["cached"]),
+    )
+    records = [
+        make_accounted(
+            make_point(method=method, workload="jsonl", candidates=count),
+            seconds,
+            calls=[Call(documents=1, mentions=n, candidates=n * min(count, 12)) for n in (9, 29)],
+            accuracy=accuracy - 0.01 * (count == 10),
+            accuracy_interval=(accuracy - 0.015, accuracy + 0.005),
+            unranked=unranked,
+            audit=AUDIT,
+        )
+        for method, seconds, accuracy, unranked in field
+        for count in (10, 30)
     ]
-    command = [CHROMIUM, *flags, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=180).stdout
+    return make_run(records, "real")
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("page")
-    run = make_lawful(methods=("dca", "deep-ed", NAME), backends=["tuned"], name=NAME, batch_size=2)
-    write_report([run], folder / "report.html")
-    return folder
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
 
 
-def test_sorting_figures_names_and_a_phones_width(folder):
-    (folder / "probe.html").write_text(PROBE)
-    address = (folder / "probe.html").as_uri()
-    dump = chromium(folder, "--allow-file-access-from-files", "--dump-dom", address)
-    found = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dump)[1]))
-    assert len(found["rising"]) == 21
-    assert found["rising"] == sorted(found["rising"]) == found["falling"][::-1]
-    assert found["overflow"] == 0
-    assert found["folded"][0] == found["folded"][2] > found["folded"][1] == 0
-    assert found["images"] == [1100, 1100]
-    assert found["italics"] == 0
-    assert NAME in found["cells"]
+@pytest.fixture
+def visit(browser):
+    """Opens pages, none of which may raise an error or load anything."""
+    pages, faults = [], []
+
+    def open_page(path, width=1280, anchor="", **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        pages.append(page)
+        own = (path.as_uri(), "data:")
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+        page.goto(path.as_uri() + anchor)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not faults
 
 
-def test_printing(folder):
-    chromium(folder, f"--print-to-pdf={folder / 'report.pdf'}", (folder / "report.html").as_uri())
-    pdf = (folder / "report.pdf").read_bytes()
-    assert pdf.count(b"/Subtype /Image") == 2
-    assert 3 <= len(re.findall(rb"/Type /Page\b", pdf)) <= 10
+@pytest.fixture(scope="module")
+def choices(tmp_path_factory):
+    path = tmp_path_factory.mktemp("choices") / "report.html"
+    write_report([grid_run(), real_run()], path, drawn=NO_FIGURES)
+    return path
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A GPU run with energy and a failure, and a study."""
+    path = tmp_path_factory.mktemp("whole") / "report.html"
+    run = make_sweep(
+        ("dca", "deep-ed", "ment-norm", "prior"),
+        ["tuned"],
+        (5, 10, 20, 35),
+        energy=True,
+        device="cuda",
+        fails=lambda point: "oom" * (point.method == "deep-ed" and point.candidates == 35),
+    )
+    write_report([run], path, studies=[make_study()])
+    return path
+
+
+def choose(page, **values):
+    """Fill in the form. Returns the answer, and each method's cells by heading."""
+    for name, value in values.items():
+        page.fill(f"#chooser [name={name}]", str(value))
+    read = "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+    headings, *rows = page.locator("#chooser tr").evaluate_all(read)
+    cells = {row[0].removesuffix(" tuned"): dict(zip(headings, row, strict=True)) for row in rows}
+    return page.inner_text("#chooser .answer"), cells
+
+
+def saved(page, selector):
+    with page.expect_download() as download:
+        page.click(selector)
+    return download.value.suggested_filename, download.value.path().read_text(encoding="utf-8-sig")
+
+
+def saved_rows(page, block):
+    return list(csv.DictReader(io.StringIO(saved(page, f"{block} .csv")[1])))
+
+
+def test_the_first_screen_and_the_links_of_the_claims(visit, whole):
+    page = visit(whole)
+    opening = page.inner_text("#summary > p")
+    assert "Made-up H100" in opening
+    assert "Nothing was timed on a GPU" not in opening
+    keys = page.locator("#claims tbody b").all_inner_texts()
+    assert " ".join(keys) == "C1 C2 C3a C3b C3c C4 C5 C6 T1 A1 A2 A3 A4 A5 A6"
+    assert page.locator("#C1").bounding_box()["y"] < 500
+    assert re.search(r"\d%", page.inner_text("#C6 td >> nth=1"))
+    for claim, link, target in (
+        ("C4", "Figure", "#figure-gpu_memory_vs_candidates"),
+        ("C6", "Figure", "#figure-energy_vs_candidates"),
+        ("A6", "Figure", "#figure-accuracy_vs_history"),
+        ("A1", "Table", "#accuracy"),
+        ("A3", "Table", "#ablations"),
+        ("C5", "Evidence", "#evidence-C5"),
+    ):
+        page.click(f"#{claim} a:text-is('{link}')")
+        playwright.expect(page.locator(f"{target} :is(img, table)")).to_be_in_viewport()
+        playwright.expect(page.locator("nav")).to_be_in_viewport()
+
+
+def test_a_term_shows_its_meaning_where_it_first_appears(visit, whole):
+    term = visit(whole, 390).locator("#C1 dfn:text-is('candidates')")
+    term.click()
+    assert "an entity" in term.evaluate("term => getComputedStyle(term, '::after').content")
+
+
+def test_figures_are_vectors_and_keep_their_grey_strip(visit, whole):
+    figure = "#figure-memory_vs_candidates"
+    page = visit(whole, anchor=figure)
+    assert all(page.locator("img").evaluate_all("all => all.map((image) => image.naturalWidth)"))
+    name, text = saved(page, f"{figure} .svg")
+    assert name == "memory_vs_candidates.svg"
+    assert "not to scale" in " ".join(ElementTree.fromstring(text).itertext())
+    pixels = imread(io.BytesIO(page.locator(f"{figure} img").screenshot()))[..., :3]
+    grey = ((pixels > 0.85) & (pixels < 0.97)).all(axis=2)
+    assert (grey.mean(axis=1) > 0.5).sum() > 15  # rows of pixels; grid lines make fewer
+
+
+def test_energy_gpu_memory_and_failures(visit, whole):
+    page = visit(whole)
+    _, rows = choose(page, candidates=35)
+    assert float(rows["dca"]["J per document"]) > 0
+    assert float(rows["dca"]["Peak GPU MiB"]) > 0
+    assert rows["deep-ed"]["Within budgets"] == "no: failed"
+    assert "needs more than 8 GiB" in page.inner_text("#failures")
+
+
+def test_real_documents_state_their_real_sizes_and_cautions(visit, choices):
+    page = visit(choices)
+    answer, rows = choose(page, candidates=30)
+    assert (
+        "Most accurate: deep-ed (tuned): 6.00 ms per document, 300 MiB in total, 94.00%" in answer
+    )
+    assert "19 mentions, with 12 real candidates each" in answer
+    assert rows["dca"]["Documents, on average"] == "19 mentions, 12 real candidates"
+    assert rows["dca"]["Basis"] == "measured"
+    assert rows[NAME]["Within budgets"] == "not ranked: cached"
+    assert NAME not in answer
+    assert all(LEAK in row["Notes"] for row in saved_rows(page, "#chooser"))
+    assert page.locator("i").count() == 0
+
+
+def test_between_measured_sizes(visit, choices):
+    page = visit(choices)
+    answer, rows = choose(page, mentions=25, candidates=30)
+    assert "so this is from (1) grid" in answer
+    assert "in (2) real, at 19 mentions and 30 candidates: deep-ed 94.00%, dca 92.00%" in answer
+    assert LEAK in page.inner_text("#chooser aside")
+    assert rows["dca"]["ms per document"] == "≈\xa07.50"
+    assert rows["dca"]["Basis"].startswith("interpolated between 10 and 40 mentions, and 10 and 40")
+    ours, theirs = saved_rows(page, "#chooser")
+    assert math.isclose(
+        float(theirs["ms per document"]), milliseconds("deep-ed", 25, 30), rel_tol=1e-3
+    )
+    assert (ours["Warnings"], theirs["Warnings"]) == ("", "noisy machine")
+
+
+def test_nothing_is_guessed_towards_a_failure_or_beyond_the_sizes(visit, choices):
+    page = visit(choices)
+    _, rows = choose(page, mentions=100, candidates=30)
+    assert rows["deep-ed"]["ms per document"] == ""
+    assert rows["deep-ed"]["Basis"].endswith("at 160 mentions and 40 candidates")
+    assert "No run here covers your size" in choose(page, mentions=1000)[0]
+    assert page.is_hidden("#chooser table")
+    assert choose(page, mentions=-3)[0].startswith("Mentions per document: ")
+    choose(page, mentions=1000)
+    page.click("text=Use a measured size")
+    assert choose(page)[1]["dca"]["Basis"] == "measured"
+
+
+def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
+    path = tmp_path / "report.html"
+    budget = Budget(0.005, total_memory_bytes=300 * MIB)
+    write_report([real_run()], path, drawn=NO_FIGURES, budget=budget, price_per_hour=9)
+    page = visit(path)
+    answer, rows = choose(page)
+    assert answer.startswith("Fastest and most accurate: dca (tuned)")
+    assert rows["deep-ed"]["Within budgets"] == "no: time too high"
+    assert rows["dca"]["Cost per million"] == "5.00"
+    answer, rows = choose(page, total=299, accuracy=93)
+    assert answer.startswith("No ranked method is within these budgets")
+    assert rows["dca"]["Within budgets"] == "no: total memory too high, accuracy too low"
+
+
+def test_sorting_filtering_and_saving(visit, choices):
+    page = visit(choices, anchor="#measurements-1")
+    times = []
+    for _ in range(2):
+        page.click("#measurements-1 th :text-is('ms per document')")
+        times.append([float(row["ms per document"]) for row in saved_rows(page, "#measurements-1")])
+    assert len(times[0]) == 11
+    assert times[0] == sorted(times[0]) == times[1][::-1]
+    page.fill("#measurements-1 [type=search]", "DEEP 160")
+    assert page.inner_text("#measurements-1 output") == "1 of 11 rows"
+    (row,) = saved_rows(page, "#measurements-1")
+    assert float(row["ms per document, low"]) < 128 < float(row["ms per document, high"])
+
+    page.fill("#measurements-1 [type=search]", "")
+    page.click("#measurements-1 .doubt")
+    playwright.expect(page.locator("#warnings :text('noisy machine')")).to_be_in_viewport()
+    page.click("#measurements-1 :text-is('Machine and command')")
+    playwright.expect(page.locator("#run-1 pre")).to_be_in_viewport()
+
+    page.click("#measurements-2 summary")
+    assert f"'{NAME} (unranked)" in [row["Method"] for row in saved_rows(page, "#measurements-2")]
+
+
+@pytest.mark.parametrize("report", ["whole", "choices"])
+def test_a_phone_keeps_the_labels_in_view(visit, request, report):
+    page = visit(request.getfixturevalue(report), 390)
+    page.locator("details").evaluate_all("all => all.forEach((fold) => { fold.open = true; })")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("#C1 th").bounding_box()["width"] > 300
+    box = page.locator("[id^=measurements] .scroll").first
+    box.scroll_into_view_if_needed()
+    assert box.evaluate("box => (box.scrollTo(9999, 9999), box.scrollLeft)") > 200
+    for label in ("tbody tr:last-child th", "thead th:last-child"):
+        playwright.expect(box.locator(label)).to_be_in_viewport(ratio=0.9)
+
+
+def test_dark_mode(visit, choices):
+    def brightness(scheme):
+        return imread(io.BytesIO(visit(choices, color_scheme=scheme).screenshot()))[..., :3].mean()
+
+    assert brightness("dark") < 0.3 < 0.7 < brightness("light")
+
+
+def test_without_scripts_the_advice_is_in_words(visit, choices):
+    page = visit(choices, java_script_enabled=False)
+    assert page.is_hidden("#chooser")
+    assert "on average 12.0, in documents of 19.0 mentions" in page.inner_text("#advice")
+
+
+def test_printing_unfolds_everything(visit, tmp_path):
+    run = make_lawful(backends=["tuned"])
+    write_report([replace(run, name=NAME)], tmp_path / "report.html", drawn=NO_FIGURES)
+    page = visit(tmp_path / "report.html")
+    folded = page.locator("details:not([open])")
+    before = folded.count()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert before > folded.count() == 0
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert folded.count() == before
+    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf())) <= 20

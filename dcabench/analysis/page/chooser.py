@@ -42,9 +42,10 @@ def _choices(
         length = max(1, round(mean_sizes(done[0])[0] or 0))
         scored = any(record.accuracy is not None for record in done)
         start = _start(setup, done, budget).point
-        kind = [setup.point.workload, "own lengths" * own, "with accuracy" * scored]
+        kind = [f"{setup.point.workload} data", "own lengths" * own, "with accuracy" * scored]
         yield {
             "label": one_line(f"{setup.label}: {', '.join(filter(None, kind))}"),
+            "name": one_line(setup.label),
             "task": setup.point.task,
             "description": one_line(setup.description),
             "origin": origins.of(setup.run).anchor,

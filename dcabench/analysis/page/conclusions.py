@@ -18,7 +18,7 @@ def verdicts_table(verdicts: Sequence[Verdict], cautions: Sequence[str]) -> Tabl
             "Claim": v.claim.key,
             "Statement": v.claim.statement,
             "Verdict": v.outcome,
-            "Why": f"{v.finding} {v.note}",
+            "Why": f"{v.finding} {v.note}".rstrip(),
         }
         for v in verdicts
     ]
@@ -41,7 +41,7 @@ def evidence_table(
     ]
     claim = verdict.claim
     title = f"{claim.key}: {claim.statement}"
-    experiment = claim.experiment and f"Experiment: {claim.experiment}"
+    experiment = claim.experiment and f"Stated in advance: {claim.experiment}"
     notes = [experiment, verdict.basis, f"Rule: {claim.rule}", verdict.note, *cautions]
     return Table.of(f"evidence-{claim.key}", title, rows, [*filter(None, notes)])
 

@@ -1,11 +1,13 @@
 """Everything that a report says, apart from its figures."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.claims import gather, judge_claims
-from dcabench.analysis.claims.verdicts import Verdict
+from dcabench.analysis.claims.verdicts import Outcome, Verdict
 from dcabench.analysis.figures.catalogue import missing
 from dcabench.analysis.findings.frontier import Budget, advise
 from dcabench.analysis.findings.stage_groups import global_share_sentences
@@ -52,6 +54,20 @@ class Contents:
     def judged(self) -> bool:
         """Whether any claim was measured."""
         return any(verdict.outcome != "not measured" for verdict, _ in self.verdicts)
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """How many claims have each outcome."""
+        counts = Counter(verdict.outcome for verdict, _ in self.verdicts)
+        return {outcome: counts[outcome] for outcome in get_args(Outcome) if counts[outcome]}
+
+    def table_of(self, verdict: Verdict) -> Table | None:
+        """The study's table that holds the models which decided an accuracy claim."""
+        declared = self.paper.accuracy if self.paper else ()
+        contrasts = [c for one in declared if one.key == verdict.claim.key for c in one.contrasts]
+        name = "accuracy" if any(not (c.ours or c.theirs) for c in contrasts) else "ablations"
+        own = (table for table in self.tables if any(s is verdict.source for s in table.sources))
+        return next((table for table in own if table.name.startswith(name)), None)
 
     def exports(self) -> dict[str, str]:
         """Every table's Markdown and LaTeX, by file name."""
@@ -115,7 +131,7 @@ def compose(
         guides=_filled(guides),
         tables=_filled(tables),
         problems=_filled(problem_tables(setups)),
-        notes=[*_unfinished(runs), *missing(runs)],
+        notes=[*_unfinished(runs), *_merged(missing(runs), setups)],
         origins=origins,
     )
 
@@ -126,6 +142,18 @@ def _suffixes(items: Sequence[object]) -> list[str]:
 
 def _filled(tables: Iterable[Table]) -> list[Table]:
     return [table for table in tables if table.rows]
+
+
+def _merged(notes: Sequence[str], setups: Sequence[Setup]) -> list[str]:
+    """Say once what several runs lack for the same reason."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for note in notes:
+        name = next((s.name for s in setups if note.startswith(f"{s.name}: ")), "")
+        names[note.removeprefix(f"{name}: ")] += filter(None, [name])
+    return [
+        f"{'Every run' if len(who) == len(setups) else ', '.join(who)}: {text}" if who else text
+        for text, who in names.items()
+    ]
 
 
 def _unfinished(runs: Sequence[Run]) -> list[str]:

@@ -26,7 +26,10 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
     ]
     rows = (_system(study, arm) for arm in arms(study) if not arm.variant)
     continued = dict.fromkeys((t.system, t.starts_from) for t in study.trials if t.starts_from)
-    totals = [f"The training time of {a} includes that of {b}, its start." for a, b in continued]
+    totals = [
+        f"The training time of {a} includes that of {b}, from which it starts."
+        for a, b in continued
+    ]
     yield Table.of(f"accuracy{suffix}", f"{label}: {metric} (%)", rows, [*notes, *totals])
     variants = [arm for arm in arms(study) if arm.variant and by_seed(study, arm)]
     systems = dict.fromkeys(arm.system for arm in variants)

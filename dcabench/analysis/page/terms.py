@@ -1,12 +1,13 @@
 """The page's technical terms, each explained where it first appears."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
 class Term(NamedTuple):
     name: str
-    pattern: str
+    pattern: str  # with no groups
     meaning: str
 
 
@@ -17,6 +18,7 @@ TERMS = (
         r"candidates?",
         "an entity (in coreference, an earlier mention) that a mention may refer to.",
     ),
+    Term("Check", r"checks?", "another measurement of a claim, which cannot change its verdict."),
     Term("Seed", r"seeds?", "the random start of one training."),
     Term("Workload", r"workloads?", "the documents that were run."),
     Term("Baseline", r"baselines?", "an earlier method that the paper compares itself with."),
@@ -92,6 +94,8 @@ TERMS = (
     ),
 )
 
+_ANY = re.compile("|".join(rf"\b({term.pattern})\b" for term in TERMS), re.I)
+
 
 class Glossary:
     """Remembers which terms one page has explained so far."""
@@ -99,6 +103,18 @@ class Glossary:
     def __init__(self) -> None:
         self._explained: set[Term] = set()
         self._used: set[Term] = set()
+        self._marked: set[Term] = set()
+
+    def mark(self, text: str) -> Iterator[tuple[str, Term | None]]:
+        """Split `text` so that each term's first appearance stands alone, with that term."""
+        done = 0
+        for found in _ANY.finditer(text):
+            if (term := TERMS[(found.lastindex or 1) - 1]) not in self._marked:
+                self._marked.add(term)
+                yield text[done : found.start()], None
+                yield found[0], term
+                done = found.end()
+        yield text[done:], None
 
     def new_terms(self, html: str, folded: bool = False) -> list[Term]:
         """A reader may never open a folded part, so what it explains is explained again."""

@@ -11,6 +11,9 @@ const percent = (value) => value.toFixed(2);
 const mebibytes = (value) => (value < 0.1 ? "<0.1" : value.toFixed(1));
 const tenths = (value) => String(Number(value.toFixed(1)));
 const sizeOf = (point) => `${point.mentions} mentions and ${point.candidates} candidates`;
+const has = (rows, name) => rows.some((row) => row[name] !== undefined);
+const line = (...parts) => element("p", {}, ...parts);
+const aside = (...parts) => element("p", { className: "note" }, ...parts);
 
 function span(points, axis) {
   const sizes = points.map((point) => point[axis]);
@@ -61,14 +64,14 @@ function standing(row, budgets) {
 
 function fillTable(table, data, rows, budgets, fitting) {
   const numbers = [
-    ["ms per document", "ms", digits, true],
-    ["Total MiB", "total", mebibytes, true],
-    [`${data.metric} (%)`, "accuracy", percent, true],
+    ["ms per document", "ms", digits],
+    ["Total MiB", "total", mebibytes],
+    [`${data.metric} (%)`, "accuracy", percent],
     [data.gpu ? "Peak GPU MiB" : "Peak MiB", "peak", mebibytes],
     ["p99 ms", "p99", digits],
     ["J per document", "joules", digits],
     ["Cost per million", "price", digits],
-  ].filter(([, name, , always]) => always || rows.some((row) => row[name] !== undefined));
+  ].filter(([, name]) => has(rows, name));
   const heading = (text, className = "") => element("th", { scope: "col", className }, text);
   table.tHead.replaceChildren(element("tr", {},
     heading("Method"),
@@ -98,9 +101,8 @@ function described(row, data) {
 }
 
 function advice(data, rows, fitting, best) {
-  const line = (...parts) => element("p", {}, ...parts);
   const [fastest, next] = fitting;
-  if (!rows.some((row) => row.ms !== undefined)) return [line("No method has a result at this size.")];
+  if (!has(rows, "ms")) return [line("No method has a result at this size.")];
   if (!fastest) return [line("No ranked method is within these budgets at this size.")];
   const lines = [line(best === fastest ? "Fastest and most accurate: " : "Fastest: ", ...described(fastest, data))];
   if (next?.msLow <= fastest.msHigh) {
@@ -110,19 +112,36 @@ function advice(data, rows, fitting, best) {
     lines.unshift(line("Most accurate: ", ...described(best, data)));
     const thrifty = fitting.find((row) => row.accuracy >= best.accuracyLow);
     if (thrifty && thrifty !== best) {
-      lines.splice(1, thrifty === fastest ? 1 : 0, line("Fastest within its 95% interval: ", ...described(thrifty, data)));
+      lines.splice(1, thrifty === fastest ? 1 : 0, line("Fastest that is about as accurate (within that one's 95% interval): ", ...described(thrifty, data)));
     }
   }
-  if (!best) lines.push(line("No accuracy was measured for these, so this compares cost alone."));
   return lines;
+}
+
+// What the rows rest on, and what they lack.
+function caveats(data, rows, candidates) {
+  const found = [], row = rows.find((one) => one.meanCandidates !== undefined);
+  if (row && (data.ownLengths || Math.abs(row.meanCandidates / candidates - 1) > 0.02)) {
+    found.push(`These documents have on average ${tenths(row.meanMentions)} mentions, with ${tenths(row.meanCandidates)} real candidates each.`);
+  }
+  if (row && !has(rows, "total")) found.push("Total memory was not measured.");
+  if (row && !has(rows, "accuracy")) found.push("Accuracy was not measured on this data, so this compares cost alone.");
+  return found.length ? [aside(found.join(" "))] : [];
+}
+
+// Accuracy on other documents, at their own length. It never enters a row or meets a budget.
+function accuracyElsewhere(data, candidates) {
+  const rows = rowsOf(data, data.start[0], candidates).filter((row) => row.accuracy !== undefined && !row.barred.length);
+  const scores = rows.sort((a, b) => b.accuracy - a.accuracy).map((row) =>
+    `${row.name} ${row.kind === "interpolated" ? "≈\u00a0" : ""}${percent(row.accuracy)}%`);
+  const where = `${data.name}, at ${data.start[0]} mentions and ${candidates} candidates`;
+  return rows.length ? [aside(`For comparison, ${data.metric} in ${where}: ${[...new Set(scores)].join(", ")}.`)] : [];
 }
 
 function startChooser(root) {
   const { choices, budgets: given } = JSON.parse(root.dataset.chooser);
   const form = root.querySelector("form"), fields = form.elements, table = root.querySelector("table");
   const part = (name) => root.querySelector(`[data-part=${name}]`);
-  const rowsOf = (data, mentions, candidates) => data.methods.map(({ name, backend, points }) =>
-    ({ name, backend, ...estimate(points, mentions, candidates) }));
   const button = (text, act) => element("button", { type: "button", onclick: () => { act(); show(); } }, text);
   let typed = false; // a size that the reader gave survives a change of data
 
@@ -131,37 +150,36 @@ function startChooser(root) {
     typed = false;
   }
 
-  function elsewhere(data, mentions, candidates) {
-    const others = choices.filter((other) => other !== data && other.task === data.task
-      && rowsOf(other, mentions, candidates).some((row) => row.ms !== undefined));
-    return [
-      element("p", {}, `This run covers ${coverage(data)}. Nothing is extrapolated. `, button("Use a measured size", resetSize)),
-      element("p", {}, others.length ? "Your size is covered by: " : "No other run here covers your size.",
-        ...others.map((other) => button(other.label, () => { fields.data.value = choices.indexOf(other); }))),
-    ];
+  // The lines of the answer, and the data whose accuracy they quote.
+  function answer(chosen, data, mentions, candidates) {
+    const reset = button("Use a measured size", resetSize);
+    const covers = `${chosen.name} covers ${coverage(chosen)}`;
+    if (!data) return [[line(`No run here covers your size, and nothing is extrapolated. ${covers}. `, reset)]];
+    const rows = rowsOf(data, mentions, candidates);
+    const filled = [...Object.keys(LIMITS), "accuracy"].filter((name) => fields[name].value);
+    const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
+    const { fitting, best } = recommend(rows, budgets);
+    fillTable(table, data, [...fitting, ...rows.filter((row) => !fitting.includes(row))], budgets, fitting);
+    const lines = [...advice(data, rows, fitting, best), ...caveats(data, rows, candidates)];
+    if (data !== chosen) lines.unshift(line(`${covers}, so this is from `, element("b", {}, data.label), ". ", reset));
+    if (has(rows, "accuracy")) return [lines, data];
+    const scored = [chosen, ...choices].find((one) => one.task === data.task && accuracyElsewhere(one, candidates).length);
+    return scored ? [[...lines, ...accuracyElsewhere(scored, candidates)], scored] : [lines];
   }
 
   function show() {
-    const data = choices[fields.data.value];
-    part("data").textContent = `Measured at ${coverage(data)}. ${data.description}`;
-    part("origin").href = `#${data.origin}`;
-    const bad = [...fields].find((field) => !field.validity.valid);
+    const chosen = choices[fields.data.value];
+    const bad = [...fields].find((field) => field.willValidate && !field.validity.valid);
     const [mentions, candidates] = [fields.mentions.valueAsNumber, fields.candidates.valueAsNumber];
-    const rows = bad ? [] : rowsOf(data, mentions, candidates);
-    part("result").hidden = rows.every((row) => row.kind === "outside");
-    if (bad) {
-      part("answer").replaceChildren(element("p", {}, `${bad.labels[0].firstChild.data.trim()}: ${bad.validationMessage}`));
-    } else if (part("result").hidden) {
-      part("answer").replaceChildren(...elsewhere(data, mentions, candidates));
-    } else {
-      const filled = [...Object.keys(LIMITS), "accuracy"].filter((name) => fields[name].value);
-      const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
-      const { fitting, best } = recommend(rows, budgets);
-      const rest = rows.filter((row) => !fitting.includes(row));
-      fillTable(table, data, [...fitting, ...rest], budgets, fitting);
-      part("answer").replaceChildren(...advice(data, rows, fitting, best));
-    }
-    const cautions = rows.some((row) => row.accuracy !== undefined) ? data.cautions : [];
+    const data = bad ? undefined : covering(choices, chosen, mentions, candidates);
+    const [lines, scored] = bad
+      ? [[line(`${bad.labels[0].firstChild.data.trim()}: ${bad.validationMessage}`)]]
+      : answer(chosen, data, mentions, candidates);
+    part("answer").replaceChildren(...lines);
+    part("result").hidden = !data;
+    part("data").textContent = `Measured at ${coverage(data ?? chosen)}. ${(data ?? chosen).description}`;
+    part("origin").href = `#${(data ?? chosen).origin}`;
+    const cautions = scored?.cautions ?? [];
     part("cautions").hidden = !cautions.length;
     part("cautions").lastElementChild.replaceChildren(...cautions.map((text) => element("li", { className: "saved" }, text)));
   }

@@ -57,6 +57,18 @@ function estimate(points, mentions, candidates) {
   return { ...found, kind: from.length === 1 ? "measured" : "interpolated" };
 }
 
+function rowsOf(data, mentions, candidates) {
+  return data.methods.map(({ name, backend, points }) => ({ name, backend, ...estimate(points, mentions, candidates) }));
+}
+
+// `chosen` if it covers the size. Otherwise its task's data with the most methods at that size.
+function covering(choices, chosen, mentions, candidates) {
+  const methods = (data) =>
+    new Set(rowsOf(data, mentions, candidates).filter((row) => row.kind !== "outside").map((row) => row.name)).size;
+  if (methods(chosen)) return chosen;
+  return choices.filter((data) => data.task === chosen.task && methods(data)).sort((a, b) => methods(b) - methods(a))[0];
+}
+
 // Why a row misses the budgets. What was not measured meets none.
 function misses(row, budgets) {
   const found = [];
