@@ -147,7 +147,7 @@ def _command(arguments: argparse.Namespace) -> int:
     frame = run_sweep(settings=parse_assignments(given.pop("set", None)), **given)
 
     from dcabench.analysis.accounts import parse_price
-    from dcabench.analysis.summary import closing_table, forecast_table
+    from dcabench.analysis.summary import closing_table, closing_verdicts, forecast_table
     from dcabench.runner.margin import reached
     from dcabench.store import load_run
 
@@ -158,6 +158,8 @@ def _command(arguments: argparse.Namespace) -> int:
     print(closing_table(run, price_per_hour=parse_price(arguments.price_per_hour)))
     if arguments.margin or arguments.max_time:
         print(reached(run.records, parse_margin(arguments.margin) if arguments.margin else None))
+    for line in closing_verdicts(run):
+        print(line)
     return FAILED if (frame["status"] == "error").any() else DONE
 
 

@@ -1,4 +1,4 @@
-"""The table that closes a sweep, in plain ASCII apart from users' own names."""
+"""The table and the verdicts that close a sweep, in plain ASCII apart from users' own names."""
 
 import textwrap
 from collections import Counter
@@ -19,6 +19,7 @@ from dcabench.analysis.accounts import (
     price_note,
 )
 from dcabench.analysis.cautions import accuracy_cautions
+from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.energy import total_joules
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import (
@@ -100,6 +101,22 @@ def closing_table(run: Run, price_per_hour: float | None = None) -> str:
         line for note in notes for line in textwrap.wrap(note, _WIDTH, break_on_hyphens=False)
     ]
     return "\n".join([*lines, "", *footer]).strip("\n")
+
+
+def closing_verdicts(run: Run) -> list[str]:
+    """Lines for the claims that the run decides, if any; under 100 columns."""
+    verdicts = judge_claims(gather([run]))
+    decided = [one for one in verdicts if one.outcome in ("supported", "not supported")]
+    if not decided:
+        return []
+    lines = ["", f"This run decides {len(decided)} of the paper's {len(verdicts)} claims"]
+    for one in decided:
+        heading = f"{one.claim.key:5}{one.outcome.capitalize()}: {one.claim.statement}"
+        for indent, text in ((2, heading), (7, f"{one.finding} {one.note}")):
+            lines += textwrap.wrap(
+                " " * indent + text, _WIDTH, subsequent_indent=" " * 7, break_on_hyphens=False
+            )
+    return lines
 
 
 def forecast_table(points: pd.DataFrame, limit_bytes: int) -> str:

@@ -72,7 +72,7 @@ class AccuracyClaim:
     statement: str
     compared: str  # the contrasts in words
     contrasts: tuple[Contrast, ...] = ()
-    shortest_history: bool = False  # also compare the learner with its shortest limit above 0
+    shortest_history: bool = False  # also compare the learner with each of its limits above 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

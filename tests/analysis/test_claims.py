@@ -1,11 +1,18 @@
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
 import pytest
 
 from dcabench.analysis.claims import gather, judge_claims
+from dcabench.analysis.summary import closing_verdicts
+from dcabench.core.records import Call, Timing
 from made_up_runs import (
     MIB,
     PAPERS_ACCURACY,
     make_energy,
     make_lawful,
+    make_run,
     make_study,
     papers_memory,
     papers_time,
@@ -13,6 +20,7 @@ from made_up_runs import (
 
 YES, NO, OPEN, UNMEASURED = "supported", "not supported", "inconclusive", "not measured"
 BY_MENTIONS = {"candidates": [8], "mentions": (10, 20, 40, 80, 160, 320)}
+WIDE = {"candidates": (5, 10, 20, 40, 80, 160), "mentions": [100]}
 
 
 def verdicts(*runs, studies=()):
@@ -37,7 +45,7 @@ def metered(joules, source=lambda point: "rapl"):
 
 def test_a_world_where_the_paper_is_right():
     runs = (
-        make_lawful(extra=metered(papers_time)),
+        make_lawful(extra=metered(papers_time), **WIDE),
         make_lawful(**BY_MENTIONS),
         make_lawful(phase="train"),
     )
@@ -60,12 +68,15 @@ def test_nothing_is_judged_without_data():
         ("C1", NO, law(dca=lambda p: 50 + p.candidates**2), {}),
         ("C1", NO, law(dca=lambda p: 1.2**p.candidates), {}),
         ("C1", YES, law(dca=lambda p: 1), {}),
-        ("C1", OPEN, papers_time, {"candidates": (5, 20, 35)}),
+        ("C1", OPEN, papers_time, {"candidates": (30, 35)}),
         ("C2", NO, law(dca=lambda p: 500 + p.mentions**2), BY_MENTIONS),
-        ("C3a", OPEN, law(baselines=lambda p: p.candidates), {}),
-        ("C3a", NO, law(baselines=lambda p: 1.2**p.candidates), {}),
+        ("C2", OPEN, papers_time, {"candidates": [8], "mentions": (10, 20, 40)}),
+        ("C3a", OPEN, papers_time, {}),
+        ("C3a", NO, law(baselines=lambda p: p.candidates), WIDE),
+        ("C3a", NO, law(baselines=lambda p: 1.02**p.candidates), WIDE),
         ("C3b", NO, law(baselines=lambda p: p.mentions**3), BY_MENTIONS),
-        ("C3c", YES, law(baselines=lambda p: 1.2**p.candidates), {}),
+        ("C3c", YES, law(baselines=lambda p: 1.05**p.candidates), WIDE),
+        ("C3c", OPEN, papers_time, {}),
         ("C5", NO, law(lambda p: 1, lambda p: 1.5), {}),
         ("C5", NO, law(lambda p: 1, lambda p: 9 if p.method == "deep-ed" else 0.5), {}),
         ("C5", OPEN, papers_time, {"processes": 1}),
@@ -89,19 +100,21 @@ def test_other_times_give_other_verdicts(key, expected, seconds, options):
     ],
 )
 def test_memory(expected, dca, baselines):
-    assert outcome("C4", make_lawful(memory=law(dca, baselines, papers_memory))) == expected
+    found = verdicts(make_lawful(memory=law(dca, baselines, papers_memory), mentions=[40]))["C4"]
+    assert found.outcome == expected
+    assert "concerns memory on GPUs, and this ran on a CPU" in found.note
 
 
 def test_failures_are_evidence():
     def failing(*methods):
         return lambda p: "oom" if p.method in methods and p.candidates == 35 else None
 
-    ours = verdicts(make_lawful(fails=failing("dca")))
+    ours = verdicts(make_lawful(fails=failing("dca"), mentions=[40]))
     assert (ours["C4"].outcome, ours["C5"].outcome) == (NO, NO)
-    level = make_lawful(lambda p: 1, lambda p: 9 * MIB, fails=failing("deep-ed", "ment-norm"))
-    theirs = verdicts(level)
+    fails = failing("deep-ed", "ment-norm")
+    theirs = verdicts(make_lawful(lambda p: 1, lambda p: 9 * MIB, fails=fails, mentions=[40]))
     assert (theirs["C4"].outcome, theirs["C5"].outcome) == (YES, OPEN)
-    assert "35 candidates, 20 mentions (out of memory)" in theirs["C5"].evidence[0].text
+    assert "Deep-ED failed at 35 candidates (out of memory)" in theirs["C5"].finding
 
 
 @pytest.mark.parametrize(("joules", "expected"), [(20, YES), (30, OPEN), (50, NO), (150, NO)])
@@ -115,40 +128,124 @@ def test_energy_from_unlike_sensors_is_not_compared():
     assert outcome("C6", make_lawful(extra=extra)) == UNMEASURED
 
 
-def test_algorithm_is_told_from_implementation():
-    def reason(*arguments, **options):
-        return verdicts(make_lawful(*arguments, **options))["C5"].reason
+def test_the_energy_claim_names_gpus_even_when_it_is_not_measured():
+    found = verdicts(make_lawful())["C6"]
+    assert "energy sensor" in found.finding
+    assert found.note == "The paper's claim concerns energy on GPUs."
 
-    assert reason(extra=counted(papers_time)).startswith("Due to the algorithm")
-    assert reason(extra=counted(lambda p: 1)).startswith("Due to the implementation")
-    assert reason().startswith("Likely due to the algorithm")
-    assert "cannot be told apart" in reason(backends=["tuned"])
 
+def test_the_stated_experiment_decides_however_many_runs_disagree():
+    steep = law(dca=lambda p: p.candidates**2)
+    runs = [make_lawful(steep, name=name, backends=["tuned"]) for name in "ab"]
+    runs.append(make_lawful(name="stated", backends=["tuned"], **WIDE))
+    for order in permutations(runs):
+        found = verdicts(*order)["C1"]
+        assert (found.outcome, found.source.run.name) == (YES, "stated")
+    assert found.basis.startswith("The stated experiment: the run stated")
+    assert found.figure == "time_vs_candidates"
+    assert [e.decides for e in found.evidence] == [True] + [False] * (len(found.evidence) - 1)
+    assert "the claim fails with 5 to 35 candidates at 20 mentions (the run a)" in found.note
+
+
+def test_the_nearest_run_decides_and_says_how_it_differs():
+    far = make_lawful(name="far", backends=["reference"], **WIDE)
+    found = verdicts(far, make_lawful(name="near"))["C1"]
+    assert found.source.run.name == "near"
+    assert found.basis.endswith("it has 20 mentions; it covers 5 to 35 candidates.")
+
+
+def test_times_from_text_only_check():
+    found = verdicts(make_lawful(input="text"))["C5"]
+    assert (found.outcome, {e.outcome for e in found.evidence}) == (UNMEASURED, {YES})
+
+
+def test_a_speed_up_is_stated_with_its_size_and_every_loss():
+    cost = {"dca": lambda e: 1, "deep-ed": lambda e: e / 17.5, "ment-norm": lambda e: e / 7}
+    run = make_lawful(lambda p: cost[p.method](p.candidates), backends=["tuned"], processes=400)
+    assert verdicts(run)["C5"].finding == (
+        "At 35 candidates and 20 mentions, DCA is 2.00 (95% interval 1.99 to 2.01) times as fast "
+        "as Deep-ED and 5.00 (4.99 to 5.01) times as fast as Ment-Norm; it is slower than Deep-ED "
+        "at 15 or fewer, and than Ment-Norm at 5."
+    )
+
+
+def test_other_backends_and_operation_counts_check_and_do_not_vote():
+    agreed = verdicts(make_lawful(extra=counted(papers_time)))["C5"]
+    assert (agreed.outcome, agreed.note) == (YES, "")
+    level = verdicts(make_lawful(extra=counted(lambda p: 1)))["C5"]
+    assert level.outcome == YES
+    assert "fails by operation counts" in level.note
     split = verdicts(make_lawful(lambda p: papers_time(p) if p.backend == "reference" else 1))["C5"]
-    assert split.outcome == OPEN
-    assert split.by_basis == {"reference on cpu": YES, "tuned on cpu": NO}
-    assert "depends on the implementation" in split.reason
+    assert split.outcome == NO
+    assert "holds on the reference backend" in split.note
 
 
-def test_runs_that_disagree_are_not_pooled():
-    found = verdicts(make_lawful(name="a"), make_lawful(lambda p: 1, name="b"))["C5"]
-    assert found.outcome == OPEN
-    assert "depends on the case" in found.reason
-    assert found.split["tuned on cpu"] == "1 for, 1 against"
-    assert {(e.source, e.outcome) for e in found.evidence} == {("(1) a", YES), ("(2) b", NO)}
-
-
-def test_evidence_says_when_its_points_are_doubtful():
+def test_doubtful_points_and_missing_intervals_are_mentioned():
     run = make_lawful(extra=lambda p: {"warnings": ["busy machine"] * (p.candidates == 5)})
-    assert verdicts(run)["C1"].evidence[0].text.endswith("Points with warnings: 1 of 7.")
+    assert verdicts(run)["C1"].note.endswith("carry a warning: busy machine.")
+    alone = make_lawful(processes=1, extra=counted(papers_time))
+    assert verdicts(alone)["C5"].note == "An interval needs 2 or more processes."
 
 
-def test_changed_settings_are_shown_and_do_not_count():
+def test_changed_settings_only_check():
     run = make_lawful(lambda p: 1 if p.variant else papers_time(p), variants=("", "x=1"))
     found = verdicts(run)["C5"]
     assert found.outcome == YES
-    assert {(e.counts, e.outcome) for e in found.evidence} == {(True, YES), (False, NO)}
+    assert "fails for DCA with x=1" in found.note
     assert outcome("C5", make_lawful(variants=["x=1"])) == UNMEASURED
+
+
+def default_sweep(exponent, seed=0):
+    """Documents of their own lengths. Time grows with this power of the mentions."""
+    lengths = np.array([3, 4, 6, 9, 12, 16, 20, 26, 36, 59])
+    random = np.random.default_rng(seed)
+
+    def own_lengths(record):
+        point = replace(record.point, mentions=None)
+        work = (point.candidates / 35) ** (1 if point.method == "dca" else 1.6)
+        costs = 4e-4 + 3e-5 * lengths**exponent * work * (1 if point.method == "dca" else 1.3)
+        samples = costs * random.lognormal(0, 0.04, (5, 1, 1)) * random.lognormal(0, 0.08, 10)
+        return replace(
+            record,
+            point=point,
+            calls=[
+                Call(documents=1, mentions=n, candidates=n * point.candidates)
+                for n in lengths.tolist()
+            ],
+            timings=[Timing(load_s=1, warmup_s=1, loops=1, samples_s=s) for s in samples.tolist()],
+        )
+
+    run = make_lawful(backends=["tuned"])
+    return make_run([own_lengths(record) for record in run.records])
+
+
+@pytest.mark.parametrize(("exponent", "expected"), [(2, [NO, YES]), (1, [OPEN, OPEN])])
+def test_short_documents_can_show_only_steep_growth(exponent, expected):
+    found = verdicts(default_sweep(exponent))
+    assert [found[key].outcome for key in ("C2", "C3b")] == expected
+    assert found["C2"].finding.startswith("Over documents of 3 to 59 mentions")
+    assert found["C2"].figure == "time_per_document"
+
+
+def test_single_documents_only_check_a_sweep_over_mentions():
+    found = verdicts(default_sweep(2), make_lawful(**BY_MENTIONS))["C2"]
+    assert found.outcome == YES
+    assert "fails over single documents" in found.note
+
+
+def test_the_default_sweeps_verdicts_repeat():
+    repeats = (verdicts(default_sweep(1.4, seed)) for seed in range(10))
+    outcomes = {tuple(found[key].outcome for key in list(found)[:7]) for found in repeats}
+    assert outcomes == {(YES, OPEN, OPEN, OPEN, OPEN, YES, NO)}
+
+
+def test_a_sweep_closes_with_the_claims_that_it_decides():
+    lines = closing_verdicts(make_lawful(**WIDE))
+    assert lines[1] == "This run decides 5 of the paper's 15 claims"
+    assert lines[2] == "  C1   Supported: DCA's time is linear in the number of candidates."
+    assert max(map(len, lines)) < 100
+    assert "".join(lines).isascii()
+    assert closing_verdicts(make_lawful(methods=["mine"])) == []
 
 
 def test_settings_decide_what_counts_and_not_a_checkpoints_name():
@@ -170,8 +267,18 @@ def test_other_accuracies_give_other_verdicts(key, arm, percent):
     assert outcome(key, studies=[make_study(PAPERS_ACCURACY | {arm: percent})]) == NO
 
 
-def test_learners_are_judged_apart_and_one_seed_decides_nothing():
+def test_a_longer_history_must_beat_every_limit_above_zero():
+    limits = {("dca-sl", "history_limit=0"): 99, ("dca-sl", "history_limit=4"): 92}
+    assert outcome("A6", studies=[make_study(PAPERS_ACCURACY | limits)]) == YES
+    study = make_study(PAPERS_ACCURACY | limits | {("dca-sl", "history_limit=10"): 93.5})
+    found = verdicts(studies=[study])["A6"]
+    assert found.outcome == NO
+    assert "behind a limit of 10" in found.finding
+
+
+def test_the_first_learner_decides_and_one_seed_decides_nothing():
     study = make_study(PAPERS_ACCURACY | {("dca-rl", "order=size"): 90})
     found = verdicts(studies=[study])["A5"]
-    assert (found.outcome, found.by_basis) == (OPEN, {"dca-rl": NO, "dca-sl": YES})
+    assert (found.outcome, found.source) == (YES, study)
+    assert "fails for DCA-RL" in found.note
     assert outcome("A1", studies=[make_study(seeds=1)]) == OPEN

@@ -27,11 +27,16 @@ def crossover(run, measure=SPEED):
 @pytest.mark.parametrize(
     ("rival", "start", "summary"),
     [
-        (lambda e: e / 17, 20, "faster from 20; deep-ed is faster at 15"),
+        (lambda e: e / 17, 20, "faster from 20; deep-ed is faster at 5, 10, 15"),
         (lambda e: e, 5, "faster at every size"),
         (lambda e: 0.5, None, "never: deep-ed is faster at every size"),
         (lambda e: 12 / e, None, "faster only at 5, 10; deep-ed is faster from 15"),
-        (lambda e: 0.5 if e == 25 else 2, 30, "faster from 30; deep-ed is faster at 25"),
+        (
+            lambda e: 0.5 if e == 25 else 2,
+            30,
+            "faster at 5, 10, 15, 20 and from 30; deep-ed is faster at 25",
+        ),
+        (lambda e: e / 10, 15, "faster from 15; deep-ed is faster at 5; no clear difference at 10"),
     ],
 )
 def test_crossovers_in_time(rival, start, summary):

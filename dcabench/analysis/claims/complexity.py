@@ -1,10 +1,12 @@
 """The claims about how time grows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from dcabench.analysis.claims.experiments import BY_COUNTS, Design, decide
+from dcabench.analysis.claims.laws import LINEAR, QUADRATIC, REACH, Rule, fitted, linear, quadratic
+from dcabench.analysis.claims.single_documents import by_document, stand_in
 from dcabench.analysis.claims.sweeps import Sweep
 from dcabench.analysis.claims.verdicts import (
     Claim,
@@ -13,11 +15,10 @@ from dcabench.analysis.claims.verdicts import (
     Finding,
     Outcome,
     Verdict,
-    above,
     all_of,
     below,
 )
-from dcabench.analysis.claims.wording import factor, sentence, title
+from dcabench.analysis.claims.wording import factor, owned, sentence, title
 from dcabench.analysis.findings.doubling import (
     Ratio,
     against_exponential,
@@ -27,25 +28,20 @@ from dcabench.analysis.findings.doubling import (
 )
 from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
 from dcabench.analysis.findings.scaling import TIME
-from dcabench.analysis.formatting import listed, mean_size, with_interval
+from dcabench.analysis.formatting import listed, mean_size
 from dcabench.analysis.quantities import operations
 from dcabench.core.declarations import Claims
-from dcabench.core.interfaces import IDS, TUNED
-from dcabench.core.statistics import Estimate, time_ratio
+from dcabench.core.statistics import time_ratio
 
-# Factors of a doubling: the exponents 1.25, and 1.5 to 2.5.
-_LINEAR, _QUADRATIC = 2.4, (2.8, 5.7)
 _STATED = {"candidates": ((5, 160), 100), "mentions": ((25, 800), 8)}  # sizes, and the other axis
-# Below these sizes, overhead and linear terms can hide a quadratic one.
-_REACH = {"candidates": 80, "mentions": 160}
 
 _LINEAR_RULE = (
-    f"Supported if doubling the size multiplies the time by less than {_LINEAR}, by the whole "
+    f"Supported if doubling the size multiplies the time by less than {LINEAR}, by the whole "
     "interval, and not supported if by more. The factor is the mean of the last two doublings."
 )
 _QUADRATIC_RULE = (
-    f"Supported if doubling the size multiplies each baseline's time by {_QUADRATIC[0]} to "
-    f"{_QUADRATIC[1]}, by the whole interval, and not supported if one lies outside that or grows "
+    f"Supported if doubling the size multiplies each baseline's time by {QUADRATIC[0]} to "
+    f"{QUADRATIC[1]}, by the whole interval, and not supported if one lies outside that or grows "
     "exponentially. The factor is the mean of the last two doublings."
 )
 _EXPONENTIAL_RULE = (
@@ -55,21 +51,13 @@ _EXPONENTIAL_RULE = (
 )
 
 
-def _linear(rise: Estimate) -> Outcome:
-    return below(rise, _LINEAR)
-
-
-def _quadratic(rise: Estimate) -> Outcome:
-    return all_of([above(rise, _QUADRATIC[0]), below(rise, _QUADRATIC[1])])
-
-
 @dataclass(frozen=True, slots=True)
 class _Question:
     paper: Claims
     facts: Facts
     methods: tuple[str, ...]
     axis: str
-    rule: Callable[[Estimate], Outcome] | None  # on a doubling's factor; None asks "exponential?"
+    rule: Rule | None  # on a doubling's factor; None asks "exponential?"
     reach: int  # the size that a sweep must reach
 
     def too_small(self, sizes: Sequence[float]) -> str:
@@ -88,38 +76,16 @@ class _Question:
         return self._doubling(sweep, time_ratio, "time")
 
     def checks(self, sweep: Sweep | None) -> Iterator[Evidence]:
-        if self.rule is None:
+        """The same rule on the same sweep, by operation counts and by a fit."""
+        if self.rule is None or sweep is None or _too_small(self, sweep):
             return
-        if sweep and not _too_small(self, sweep):
-            yield from self._on_the_same_sweep(sweep, self.rule)
-        if self.axis == "mentions":
-            yield from self._by_document(self.rule)
-
-    def _by_document(self, rule: Callable[[Estimate], Outcome]) -> Iterator[Evidence]:
-        """The paper's own evidence: one time for each document, at the most candidates."""
-        for setup in self.facts.setups:
-            fits = {
-                title(self.paper, curve.series.method): scaling
-                for scaling in reversed(self.facts.scalings)
-                if (curve := scaling.curve).setup is setup and len(curve.records) == 1
-                if curve.series.method in self.methods and curve.series.backend == TUNED
-                if not setup.changes(curve.series) and not setup.training
-            }
-            if len(fits) == len(self.methods) and setup.point.input == IDS:
-                reason = self.too_small(next(iter(fits.values())).sizes)
-                growths = {name: scaling.growth for name, scaling in reversed(fits.items())}
-                for one in _fitted(setup.label, "a fit over single documents", rule, growths):
-                    short = f"{one.text} These documents are too short to decide."
-                    yield replace(one, outcome="inconclusive", text=short) if reason else one
-
-    def _on_the_same_sweep(
-        self, sweep: Sweep, rule: Callable[[Estimate], Outcome]
-    ) -> Iterator[Evidence]:
+        source = sweep.setup.label
         if all(any(map(operations, sweep.of(method))) for method in self.methods):
-            found = self._doubling(sweep, operations_ratio, "operations")
-            yield Evidence(sweep.setup.label, "operation counts", *found, unlike=BY_COUNTS)
+            counts = self._doubling(sweep, operations_ratio, "operations")
+            yield Evidence(source, "operation counts", *counts, unlike=BY_COUNTS)
         fits = {sweep.name(method): self._fit(sweep, method) for method in self.methods}
-        yield from _fitted(sweep.setup.label, "a fit over all sizes", rule, fits)
+        if found := fitted(self.rule, fits, f"Over {sweep.span}, a doubling"):
+            yield Evidence(source, "a fit over all sizes", *found, unlike="by a fit over all sizes")
 
     def _fit(self, sweep: Sweep, method: str) -> Growth | None:
         records = sweep.of(method)
@@ -134,13 +100,16 @@ class _Question:
             points, name = timed(sweep.of(method), self.axis), sweep.name(method)
             outcomes.append("inconclusive")
             if rise := doubling(points, ratio):
-                words = f"{_its(name, noun, not rises)} by {factor(rise.factor, explain=not rises)}"
-                ends = f"{mean_size(rise.start)} and {mean_size(rise.end)}"
+                words = (
+                    f"{owned(name, noun, not rises)} by {factor(rise.factor, explain=not rises)}"
+                )
+                means = "means of " * (rise.end not in sweep.sizes)
+                ends = f"{means}{mean_size(rise.start)} and {mean_size(rise.end)}"
                 rises.setdefault(ends, []).append(words)
                 if self.rule and not self.too_small(list(points)):
                     outcomes[-1] = self.rule(rise.factor)
                     fit = self._fit(sweep, method) if ratio is time_ratio else None
-                    if self.rule is _quadratic and fit and fit.law == "exponential":
+                    if self.rule is quadratic and fit and fit.law == "exponential":
                         outcomes[-1] = "not supported"
                         remarks.append(f"an exponential fits {name} best")
             else:
@@ -164,7 +133,7 @@ class _Question:
             ends = f"{mean_size(rise.start)} to {mean_size(rise.end)} {self.axis}"
             where = "" if ends == previous else f"{'from' if clauses else 'From'} {ends}, "
             clauses.append(
-                f"{where}{_its(name, 'time', not clauses)} grows "
+                f"{where}{owned(name, 'time', not clauses)} grows "
                 f"{factor(rise.factor, explain=not clauses)} times, where an exponential would "
                 f"give at least {least.value if least.low is None else least.low:.1f}"
             )
@@ -181,43 +150,22 @@ class _Question:
         return Finding(all_of(outcomes), sentence([*clauses, *remarks]))
 
 
-def _its(name: str, noun: str, first: bool) -> str:
-    if " " in name:
-        return f"the {noun} of {name}"
-    return f"{name}'s {noun}" if first else f"{name}'s"
-
-
 def _failures(sweep: Sweep, method: str) -> list[str]:
     return [sweep.failure(record) for record in sweep.of(method) if record.status != "ok"][:1]
-
-
-def _fitted(
-    source: str, basis: str, rule: Callable[[Estimate], Outcome], fits: Mapping[str, Growth | None]
-) -> Iterator[Evidence]:
-    """The rule again, on the part of the time that grows."""
-    exponents = {name: fit.exponent for name, fit in fits.items() if fit and fit.exponent}
-    if len(exponents) == len(fits):
-        factors = (
-            Estimate(*(2**end for end in (one.value, one.low, one.high) if end is not None))
-            for one in exponents.values()
-        )
-        words = listed(f"{with_interval(one, 2)} for {name}" for name, one in exponents.items())
-        text = f"Apart from fixed overhead, time grows with the exponent {words}."
-        yield Evidence(source, basis, all_of(map(rule, factors)), text, unlike=f"by {basis}")
 
 
 def verdicts(paper: Claims, facts: Facts) -> Iterator[Verdict]:
     ours = f"{title(paper, paper.subject)}'s", (paper.subject,)
     theirs = "The baselines'", paper.baselines
     for key, (whose, methods), law, axis, rule, words in (
-        ("C1", ours, "linear", "candidates", _linear, _LINEAR_RULE),
-        ("C2", ours, "linear", "mentions", _linear, _LINEAR_RULE),
-        ("C3a", theirs, "quadratic", "candidates", _quadratic, _QUADRATIC_RULE),
-        ("C3b", theirs, "quadratic", "mentions", _quadratic, _QUADRATIC_RULE),
+        ("C1", ours, "linear", "candidates", linear, _LINEAR_RULE),
+        ("C2", ours, "linear", "mentions", linear, _LINEAR_RULE),
+        ("C3a", theirs, "quadratic", "candidates", quadratic, _QUADRATIC_RULE),
+        ("C3b", theirs, "quadratic", "mentions", quadratic, _QUADRATIC_RULE),
         ("C3c", theirs, "exponential", "candidates", None, _EXPONENTIAL_RULE),
     ):
         # The paper draws C1 from as few as 35 candidates, so a small sweep can test it.
-        reach = 0 if key == "C1" else _REACH[axis]
+        reach = 0 if key == "C1" else REACH[axis]
         question = _Question(paper, facts, methods, axis, rule, reach)
         sizes, held = _STATED[axis]
         design = Design(
@@ -234,7 +182,20 @@ def verdicts(paper: Claims, facts: Facts) -> Iterator[Verdict]:
             needs=f"a sweep of {listed(methods)} with --{axis} {sizes[0]}..{sizes[1]}:x2",
             experiment=design.words,
         )
-        yield decide(claim, design, paper, facts, question.look, _figure, question.checks)
+        yield _verdict(claim, design, question)
+
+
+def _verdict(claim: Claim, design: Design, question: _Question) -> Verdict:
+    paper, facts, rule = question.paper, question.facts, question.rule
+    if rule is None or question.axis != "mentions":
+        return decide(claim, design, paper, facts, question.look, _figure, question.checks)
+    documents = by_document(paper, facts, question.methods, rule)
+
+    def checks(sweep: Sweep | None) -> list[Evidence]:
+        return [*question.checks(sweep), *documents.values()]
+
+    found = decide(claim, design, paper, facts, question.look, _figure, checks)
+    return found if found.source else stand_in(claim, documents, found.evidence) or found
 
 
 def _too_small(question: _Question, sweep: Sweep) -> str:

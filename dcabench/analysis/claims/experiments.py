@@ -17,13 +17,13 @@ from dcabench.analysis.claims.verdicts import (
 )
 from dcabench.analysis.claims.wording import sentences
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.formatting import counted, distinct, listed, mean_size, one_line
+from dcabench.analysis.findings.crossovers import has_intervals
+from dcabench.analysis.formatting import counted, distinct, listed, one_line
 from dcabench.analysis.setups import OTHER_AXIS
 from dcabench.core.declarations import Claims
 from dcabench.core.interfaces import IDS, TUNED
-from dcabench.core.statistics import process_values
 
-BY_COUNTS = "by operation counts, so the verdict is due to the implementation"
+BY_COUNTS = "by operation counts, which do not depend on the implementation"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,8 +59,8 @@ def decide(
     more: Callable[[Sweep | None], Iterable[Evidence]] = lambda sweep: (),
 ) -> Verdict:
     """`look` applies the rule to a sweep, and `more` gives further checks on the chosen one."""
-    found = _nearest_first(design, paper, facts)
-    chosen = next((s for s in found if not s.altered and s.setup.point.input == IDS), None)
+    found = nearest_first(design, paper, facts)
+    chosen = next((s for s in found if s.can_decide), None)
 
     def evidence(sweep: Sweep) -> Evidence:
         outcome, text = look(sweep)
@@ -77,12 +77,15 @@ def decide(
         barred = "Changed settings, and times that start from text, only serve as checks."
         return unmeasured(claim, checks, sentences(gpus and f"{gpus}.", barred * bool(found)))
     decider = evidence(chosen)
+    timed = not design.gpu  # warnings and intervals concern times
+    untested = timed and decider.outcome == "inconclusive" and not has_intervals(chosen.setup)
     note = sentences(
         f"{gpus}, and this ran on a CPU." if gpus and not on_gpu(chosen.records[0]) else "",
-        "" if design.too_small(chosen) else dissent(decider.outcome, checks),
-        _doubts(chosen, decider) if not design.gpu else "",
+        "An interval needs 2 or more processes." * untested,
+        "" if untested or design.too_small(chosen) else dissent(decider.outcome, checks),
+        _warnings(chosen) if timed else "",
     )
-    words = basis(_description(chosen), _departures(design, chosen))
+    words = basis(description(chosen), _departures(design, chosen))
     return Verdict(
         claim,
         decider.outcome,
@@ -95,8 +98,8 @@ def decide(
     )
 
 
-def _nearest_first(design: Design, paper: Claims, facts: Facts) -> list[Sweep]:
-    """One for each run, backend and change of settings."""
+def nearest_first(design: Design, paper: Claims, facts: Facts) -> list[Sweep]:
+    """The sweeps that fit a design: one for each run, backend and change of settings."""
     nearest: dict[object, Sweep] = {}
     for sweep in sorted(_sweeps(design, paper, facts), key=lambda s: _distance(design, s)):
         altered = tuple(sweep.series[method] for method in sweep.altered)
@@ -114,7 +117,7 @@ def _sweeps(design: Design, paper: Claims, facts: Facts) -> Iterator[Sweep]:
 
 
 def _distance(design: Design, sweep: Sweep) -> tuple[object, ...]:
-    """The last two make the choice the same in whatever order the runs are given."""
+    """A sort key. Its last two parts make the order in which runs are given irrelevant."""
     held = sweep.held or 1
     return (
         [bool(departure) for departure in _departures(design, sweep)],
@@ -161,10 +164,9 @@ def _summary(sweep: Sweep) -> str:
     return one_line(", ".join(filter(None, parts)))
 
 
-def _description(sweep: Sweep) -> str:
+def description(sweep: Sweep) -> str:
     setup = sweep.setup
-    mean = sweep.sizes[max(sweep.sizes)]
-    cap = f" (a cap: the mean reaches {mean_size(mean)})" if mean < max(sweep.sizes) else ""
+    cap = sweep.cap(max(sweep.sizes))
     return one_line(
         f"the run {setup.run.name}, on the {setup.point.workload} workload, with {sweep.span}{cap} "
         f"at {sweep.holding}, by the {sweep.backend} backend on {setup.hardware}, "
@@ -183,11 +185,6 @@ def _unlike(check: Sweep, chosen: Sweep) -> str:
     return one_line(f"with {check.span}{held}{backend} (the run {where})")
 
 
-def _doubts(sweep: Sweep, decider: Evidence) -> str:
-    """About times, which warnings and intervals concern."""
+def _warnings(sweep: Sweep) -> str:
     kinds = distinct(text.partition(":")[0] for r in sweep.records for text in r.warnings)
-    alone = all(len(process_values(record)) < 2 for record in sweep.records)
-    return sentences(
-        "An interval needs 2 or more processes." * (alone and decider.outcome == "inconclusive"),
-        f"Some of these measurements carry a warning: {kinds}." * bool(kinds),
-    )
+    return f"Some of these measurements carry a warning: {kinds}." * bool(kinds)

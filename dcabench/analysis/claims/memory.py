@@ -5,7 +5,7 @@ import math
 from dcabench.analysis.claims.experiments import Design, decide
 from dcabench.analysis.claims.sweeps import Sweep
 from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict, all_of
-from dcabench.analysis.claims.wording import sentence, title
+from dcabench.analysis.claims.wording import owned, sentence, title
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.formatting import MIB, listed, mebibytes
 from dcabench.analysis.quantities import RESOLVED_BYTES, peak_bytes, resolution
@@ -67,7 +67,8 @@ def _look(sweep: Sweep) -> Finding:
         if len(metered := _metered(sweep, method)) > 1:
             ends = metered[0], metered[-1]
             first, last = (mebibytes(peak_bytes(record) or 0) for record in ends)
-            words = f"{name}'s{' peak memory goes' * (not rises)} from {first} to {last} MiB"
+            whose = owned(name, "peak memory", not rises) + " goes" * (not rises)
+            words = f"{whose} from {first} to {last} MiB"
             rises.setdefault((sweep.size(ends[0]), sweep.size(ends[1])), []).append(words)
         else:
             remarks.append(f"{name}'s memory was not measured at two sizes")

@@ -95,7 +95,10 @@ def _look(least: float, sweep: Sweep) -> Finding:
         outcomes.append(outcome)
     ours = sweep.name(sweep.paper.subject) + "'s update" * sweep.setup.training
     held = f" and {sweep.holding}" * (sweep.held is not None)
-    measured = [f"at {sweep.amount(n)}{held}, {ours} is {listed(w)}" for n, w in gains.items()]
+    measured = [
+        f"at {sweep.amount(size)}{sweep.cap(size)}{held}, {ours} is {listed(words)}"
+        for size, words in gains.items()
+    ]
     text = sentence([*measured, *_losses(sweep), *remarks])
     return Finding(all_of(outcomes), text[0].upper() + text[1:])
 

@@ -7,9 +7,17 @@ from functools import cached_property
 
 from dcabench.analysis.claims.wording import title
 from dcabench.analysis.findings.scaling import real_size
-from dcabench.analysis.formatting import FAILURES, SeriesKey, counted, one_line, ordered_series
+from dcabench.analysis.formatting import (
+    FAILURES,
+    SeriesKey,
+    counted,
+    mean_size,
+    one_line,
+    ordered_series,
+)
 from dcabench.analysis.setups import OTHER_AXIS, Setup
 from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Record
 
 
@@ -53,11 +61,21 @@ class Sweep:
             for call in record.calls
         )
 
+    @property
+    def can_decide(self) -> bool:
+        """Whether it times the paper's own models, and only them. Otherwise it is a check."""
+        return not self.altered and self.setup.point.input == IDS
+
     def size(self, record: Record) -> int:
         return getattr(record.point, self.axis) or 0
 
     def amount(self, size: int) -> str:
         return counted(size, self.axis.removesuffix("s"))
+
+    def cap(self, size: int) -> str:
+        """What to add after a size that the documents do not reach."""
+        mean = self.sizes[size]
+        return f" (a cap; the mean is {mean_size(mean)})" if mean < size else ""
 
     @property
     def span(self) -> str:

@@ -14,6 +14,13 @@ def title(paper: Claims, name: str) -> str:
     return one_line(paper.title(name))
 
 
+def owned(name: str, noun: str, first: bool) -> str:
+    """As in "A's time". Later ones in a list leave the noun out where they can."""
+    if " " in name:
+        return f"the {noun} of {name}"
+    return f"{name}'s {noun}" if first else f"{name}'s"
+
+
 def factor(estimate: Estimate, *, explain: bool = False) -> str:
     """To one decimal, or two where one would hide the interval. `explain` names the interval."""
     if estimate.low == estimate.high:
