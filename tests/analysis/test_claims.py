@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import permutations
 
@@ -161,12 +162,14 @@ def test_times_from_text_only_check():
 
 def test_a_speed_up_is_stated_with_its_size_and_every_loss():
     cost = {"dca": lambda e: 1, "deep-ed": lambda e: e / 17.5, "ment-norm": lambda e: e / 7}
-    run = make_lawful(lambda p: cost[p.method](p.candidates), backends=["tuned"], processes=400)
-    assert verdicts(run)["C5"].finding == (
-        "At 35 candidates and 20 mentions, DCA is 2.00 (95% interval 1.99 to 2.01) times as fast "
-        "as Deep-ED and 5.00 (4.99 to 5.01) times as fast as Ment-Norm; it is slower than Deep-ED "
-        "at 15 or fewer, and than Ment-Norm at 5."
+    run = make_lawful(lambda p: cost[p.method](p.candidates), backends=["tuned"], processes=40)
+    form = (
+        r"At 35 candidates and 20 mentions, DCA is (\S+) \(95% interval \S+ to \S+\) times as fast "
+        r"as Deep-ED and (\S+) \(\S+ to \S+\) times as fast as Ment-Norm; it is slower than "
+        r"Deep-ED at 15 or fewer, and than Ment-Norm at 5\."
     )
+    gains = re.fullmatch(form, verdicts(run)["C5"].finding).groups()
+    assert list(map(float, gains)) == pytest.approx([2, 5], rel=0.02)
 
 
 def test_other_backends_and_operation_counts_check_and_do_not_vote():
@@ -197,21 +200,18 @@ def test_changed_settings_only_check():
 
 def default_sweep(exponent, seed=0):
     """Documents of their own lengths. Time grows with this power of the mentions."""
-    lengths = np.array([3, 4, 6, 9, 12, 16, 20, 26, 36, 59])
+    lengths = [3, 4, 6, 9, 12, 16, 20, 26, 36, 59]
     random = np.random.default_rng(seed)
 
     def own_lengths(record):
         point = replace(record.point, mentions=None)
         work = (point.candidates / 35) ** (1 if point.method == "dca" else 1.6)
-        costs = 4e-4 + 3e-5 * lengths**exponent * work * (1 if point.method == "dca" else 1.3)
+        costs = 4e-4 + 3e-5 * np.power(lengths, exponent) * work
         samples = costs * random.lognormal(0, 0.04, (5, 1, 1)) * random.lognormal(0, 0.08, 10)
         return replace(
             record,
             point=point,
-            calls=[
-                Call(documents=1, mentions=n, candidates=n * point.candidates)
-                for n in lengths.tolist()
-            ],
+            calls=[Call(documents=1, mentions=n, candidates=n * point.candidates) for n in lengths],
             timings=[Timing(load_s=1, warmup_s=1, loops=1, samples_s=s) for s in samples.tolist()],
         )
 

@@ -107,7 +107,11 @@ def test_files_without_declarations_give_the_columns_that_their_release_gave():
     for stored in (HERE / "format-1-tables").iterdir():
         released = markdown_columns(stored.read_text(encoding="utf-8"))
         assert released
-        assert released.items() <= markdown_columns(exports[stored.name]).items(), stored.name
+        today = markdown_columns(exports[stored.name])
+        assert released.keys() <= today.keys(), stored.name
+        # Verdicts follow today's rules. Measurements must not change.
+        if not stored.name.startswith(("verdicts", "evidence")):
+            assert released.items() <= today.items(), stored.name
 
 
 def test_files_without_declarations_keep_their_colours():

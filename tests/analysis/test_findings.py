@@ -31,11 +31,7 @@ def crossover(run, measure=SPEED):
         (lambda e: e, 5, "faster at every size"),
         (lambda e: 0.5, None, "never: deep-ed is faster at every size"),
         (lambda e: 12 / e, None, "faster only at 5, 10; deep-ed is faster from 15"),
-        (
-            lambda e: 0.5 if e == 25 else 2,
-            30,
-            "faster at 5, 10, 15, 20 and from 30; deep-ed is faster at 25",
-        ),
+        (lambda e: 0.5 if e == 10 else 2, 15, "faster at 5 and from 15; deep-ed is faster at 10"),
         (lambda e: e / 10, 15, "faster from 15; deep-ed is faster at 5; no clear difference at 10"),
     ],
 )

@@ -9,7 +9,15 @@ from dataclasses import replace
 from dcabench.analysis.claims.experiments import Design, description, nearest_first
 from dcabench.analysis.claims.laws import REACH, Rule, fitted, only_if_steep
 from dcabench.analysis.claims.sweeps import Sweep
-from dcabench.analysis.claims.verdicts import Claim, Evidence, Facts, Verdict, basis, dissent
+from dcabench.analysis.claims.verdicts import (
+    Claim,
+    Evidence,
+    Facts,
+    Finding,
+    Verdict,
+    basis,
+    dissent,
+)
 from dcabench.analysis.findings.scaling import Scaling
 from dcabench.analysis.formatting import mean_size, one_line
 from dcabench.core.declarations import Claims
@@ -27,18 +35,16 @@ def by_document(
         sizes = next(iter(fits.values())).sizes
         short = sizes[-1] < REACH["mentions"]
         lengths = f"documents of {mean_size(sizes[0])} to {mean_size(sizes[-1])} mentions"
-        finding = fitted(
+        outcome, text = fitted(
             only_if_steep(rule) if short else rule,
             {name: fit.growth for name, fit in fits.items()},
             f"Over {lengths}, doubling the mentions",
-        )
-        if finding:
-            outcome, text = finding
-            if short and outcome == "inconclusive":
-                text += f" To decide, a sweep must reach {REACH['mentions']} mentions."
-            what = one_line(f"single documents on the {sweep.backend} backend")
-            unlike = one_line(f"over {what} (the run {sweep.setup.run.name})")
-            found[sweep] = Evidence(sweep.setup.label, what, outcome, text, unlike=unlike)
+        ) or Finding("inconclusive", f"The times of {lengths} give no clear rate of growth.")
+        if short and outcome == "inconclusive":
+            text += f" To decide, a sweep must reach {REACH['mentions']} mentions."
+        what = one_line(f"single documents on the {sweep.backend} backend")
+        unlike = one_line(f"over {what} (the run {sweep.setup.run.name})")
+        found[sweep] = Evidence(sweep.setup.label, what, outcome, text, unlike=unlike)
     return found
 
 

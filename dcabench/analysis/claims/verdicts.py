@@ -41,7 +41,6 @@ class Evidence:
     text: str
     decides: bool = False  # the rest are checks
     unlike: str = ""  # how a check differs from the experiment: "on the reference backend"
-    counts = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,15 +62,6 @@ class Verdict:
     note: str = ""  # a caveat that must be shown with it
     source: Setup | Study | None = None
     figure: str | None = None  # the stem of the figure that shows it
-
-    # For the page, until it reads the fields above.
-    @property
-    def reason(self) -> str:
-        return self.finding
-
-    @property
-    def by_basis(self) -> dict[str, Outcome]:
-        return {}
 
 
 def unmeasured(claim: Claim, checks: Iterable[Evidence], note: str = "") -> Verdict:
