@@ -65,7 +65,7 @@ def test_examples_run(page, tmp_path):
 def test_the_tutorial_ends_as_it_says(tmp_path):
     follow(TUTORIAL, tmp_path)
     rows = pd.read_csv(tmp_path / "run" / "results.csv").query("candidates == 3")
-    assert sorted(rows["accuracy"]) == pytest.approx([1 / 3, 1])
+    assert sorted(rows["accuracy"]) == pytest.approx([1 / 3, 1 / 3, 1])  # prior has two backends
     for output in re.findall(r"`((?:run|figures)/[\w.]+)`", PAGES[TUTORIAL]):
         assert (tmp_path / output).is_file(), output
 
