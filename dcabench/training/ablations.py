@@ -78,7 +78,8 @@ class Ablations:
                 stored, seconds = self._train(experiment, seed, stored)
                 scored = self._trials(experiment, seed, stored, seconds, dev, tests)
                 trials += (replace(trial, starts_from=before) for trial in scored)
-                experiment, before = experiment.then, experiment.system
+                before = experiment.system
+                experiment = experiment.then
         return trials
 
     def _stored(self) -> Study:

@@ -121,7 +121,8 @@ class _Question:
 
     def _exponential(self, sweep: Sweep) -> Finding:
         outcomes: list[Outcome] = []
-        clauses, remarks, previous = [], [], ""
+        clauses: list[str] = []
+        remarks, previous = [], ""
         for method in self.methods:
             points, name = timed(sweep.of(method), self.axis), sweep.name(method)
             outcomes.append("inconclusive")
