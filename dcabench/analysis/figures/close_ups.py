@@ -1,5 +1,6 @@
 """Two looks inside the largest size: each document's time, and memory during one call."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.scales import linear_x, linear_y, log_limits, log_ticks, log_x, log_y
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.findings.growth import trend
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
@@ -25,6 +27,9 @@ from dcabench.analysis.formatting import (
 from dcabench.analysis.setups import Setup, descriptions
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_call
+
+_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 1)), (0, (5, 1, 1, 1)))
+_FEW = 40  # dots of a series, which need not be faint
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +61,11 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | N
     )
     if not panels:
         return None
-    sheet = open_sheet(
-        styles.look, [p.title for p in panels], "Mentions in the document", "Time (ms)"
+    titles, height = (
+        [p.title for p in panels],
+        2.1 if styles.look.paper and not panels[1:] else None,
     )
+    sheet = open_sheet(styles.look, titles, "Mentions in the document", "Time (ms)", height)
     dots = {(p.setup, r.point): document_dots(r) for p in panels for r in p.records}
     lengths, times = zip(*(dot for found in dots.values() for dot in found), strict=True)
     entries = {styles.model(s): _trend_style(s, styles) for s in _present(panels, styles)}
@@ -70,9 +77,9 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | N
             low, high = log_limits(times)
             log_x(axes, lengths)
             log_y(axes, low, high, log_ticks(low, high))
-        for turn, record in enumerate(panel.records):
+        for record in panel.records:
             found = dots[panel.setup, record.point]
-            fitted = _scatter(axes, SeriesKey.of(record.point), found, turn, styles)
+            fitted = _scatter(axes, SeriesKey.of(record.point), found, styles)
             cells = point_cells(panel.setup, record)
             sheet.rows += [
                 cells | {"Mentions in the document": x, "Time (ms)": y, "Trend (ms)": fitted.get(x)}
@@ -80,44 +87,50 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | N
             ]
     remark = "One dot per document: the geometric mean of its time over worker processes."
     if any(row["Trend (ms)"] for row in sheet.rows):
-        remark += " Lines are least-squares fits of log time to log mentions, of degree 2 at most."
+        remark += " Each line is the best fit of an overhead plus a power of the mentions."
     if any(not call.mentions for p in panels for r in p.records for call in r.calls):
         remark += " Documents with no mentions are left out."
     return sheet.finish(entries | failures, _caption(remark, panels))
 
 
 def _trend_style(series: SeriesKey, styles: Styles) -> dict[str, Any]:
-    """Solid for every backend, since each has a panel."""
+    """Each backend has a panel, so dashes are free to tell the models apart."""
+    order = sorted(styles.order, key=lambda one: styles.ranks[one.method])
+    index = list(dict.fromkeys(one.model for one in order)).index(series.model)
     line = styles.line(series)
-    return line | {"linestyle": "-", "markerfacecolor": line["color"], "markersize": 4.5}
+    return line | {"linestyle": _DASHES[index % len(_DASHES)], "markerfacecolor": line["color"]}
 
 
 def _scatter(
-    axes: Axes, series: SeriesKey, dots: Sequence[tuple[int, float]], turn: int, styles: Styles
+    axes: Axes, series: SeriesKey, dots: Sequence[tuple[int, float]], styles: Styles
 ) -> dict[int, float]:
     """Draw a series' dots and their trend, and return the trend at each length.
 
     All lines lie over all dots, and the one-pass method's over the others'.
     """
     xs, ys = zip(*dots, strict=True)
-    lengths, depth = sorted(set(xs)), 0.1 * styles.ranks[series.method]
-    alone = {"alpha": 0.8, "markersize": 4} if len(lengths) < 3 else {}
-    axes.plot(xs, ys, label=series.model, zorder=2 - depth, **styles.dots(series) | alone)
-    if alone:
+    by_length = defaultdict(list)
+    for length, time in dots:
+        by_length[length].append(time)
+    lengths, fit = sorted(by_length), trend(by_length)
+    depth = 0.1 * styles.ranks[series.method]
+    bolder = {"alpha": 0.8, "markersize": 4} if len(dots) < _FEW or not fit else {}
+    axes.plot(xs, ys, label=series.model, zorder=2 - depth, **styles.dots(series) | bolder)
+    if fit is None:
         return {}
-    fit = np.polynomial.Polynomial.fit(np.log(xs), np.log(ys), 2 if len(lengths) >= 8 else 1)
     grid = (np.linspace if styles.look.linear else np.geomspace)(lengths[0], lengths[-1], 61)
     style = _trend_style(series, styles)
+    rim = withStroke(linewidth=style["linewidth"] + 0.9, foreground="white")
     axes.plot(
         grid,
-        np.exp(fit(np.log(grid))),
+        fit(grid),
         label=f"{series.model} trend",
         zorder=3 - depth,
-        markevery=(4 * turn % 12, 12),
-        path_effects=[withStroke(linewidth=style["linewidth"] + 1.2, foreground="white")],
+        markevery=[-1],
+        path_effects=[] if bolder else [rim],
         **style,
     )
-    return {length: float(np.exp(fit(np.log(length)))) for length in lengths}
+    return dict(zip(lengths, fit(np.array(lengths, dtype=float)).tolist(), strict=True))
 
 
 def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | None:
@@ -129,7 +142,7 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | No
     sheet = open_sheet(
         styles.look, [p.title for p in panels], "Time into the call (ms)", "Host memory (MiB)"
     )
-    entries = {styles.label(series): styles.line(series) for series in _present(panels, styles)}
+    entries = styles.legend(_present(panels, styles))
     for axes, panel in zip(sheet.panels, panels, strict=True):
         # The longest first, so that it does not cover the short ones.
         for record in sorted(panel.records, key=lambda r: memory_trace(r)[-1], reverse=True):

@@ -46,7 +46,7 @@ def draw_curves(
 
     floor = 0 if linear else quantity.floor
     present = {SeriesKey.of(point) for panel in panels for point in panel.values}
-    entries = {styles.label(s): styles.line(s) for s in styles.order if s in present}
+    entries = styles.legend(present)
     for axes, panel in zip(sheet.panels, panels, strict=True):
         size_x(axes, (getattr(record.point, axis) for record in records), linear=linear)
         kin = [other for other in panels if other.source == panel.source]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from dcabench.analysis.claims.wording import title
 from dcabench.analysis.formatting import SeriesKey, one_line
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Record
@@ -12,11 +13,9 @@ _LONGEST = 34  # letters
 
 
 def system_title(claims: Claims | None, system: str) -> str:
-    """A study's system. A way of training the paper's method follows its title in capitals."""
-    if claims and system in claims.titles:
-        return one_line(claims.title(system))
-    if claims and system in claims.learners and system.startswith(claims.subject):
-        return one_line(claims.title(claims.subject) + system.removeprefix(claims.subject).upper())
+    """A study's system. One that the paper gives no title gets capitals."""
+    if claims and (system in claims.titles or system in claims.learners):
+        return title(claims, system)
     return one_line(system.title() if system.islower() else system)
 
 
@@ -45,18 +44,18 @@ def short_names(records: Iterable[Record], claims: Claims | None) -> dict[Series
 def _options(record: Record, claims: Claims | None) -> list[str]:
     """From the plainest name to one that no other model has."""
     method, variant = record.point.method, record.point.variant
-    title = record.traits.title or (claims.title(method) if claims else method)
-    changes = {name: record.settings.get(name) for name in record.changed_settings}
-    if title in changes.values():  # the user named it, and its other settings only say how it runs
+    name = record.traits.title or (claims.title(method) if claims else method)
+    changes = {key: record.settings.get(key) for key in record.changed_settings}
+    if name in changes.values():  # the user named it, and its other settings only say how it runs
         changes = {}
-    settings = ", ".join(f"{name}={_value(value)}" for name, value in changes.items())
+    settings = ", ".join(f"{key}={_value(value)}" for key, value in changes.items())
     if record.diagnostic and "oracle" not in settings:
         settings = f"{settings}, oracle".removeprefix(", ")
     if claims and variant in claims.learners:
         labelled = _join(system_title(claims, variant), settings)
     else:
-        labelled = _join(title, "" if variant == method else variant.removeprefix(f"{method}-"))
-    return [_join(title, settings), labelled, SeriesKey.of(record.point).model]
+        labelled = _join(name, "" if variant == method else variant.removeprefix(f"{method}-"))
+    return [_join(name, settings), labelled, SeriesKey.of(record.point).model]
 
 
 def _value(value: object) -> str:
@@ -64,10 +63,10 @@ def _value(value: object) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
-def _join(title: str, detail: str) -> str:
+def _join(head: str, detail: str) -> str:
     # A value that is a word says enough without its key.
     detail = re.sub(r"\w+=(?!true|false|none)(?=[a-z])", "", detail)
-    name = one_line(f"{title} ({detail})" if detail else title)
+    name = one_line(f"{head} ({detail})" if detail else head)
     if len(name) > _LONGEST:
         return f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
     return name

@@ -37,7 +37,7 @@ def log_y(panel: Axes, low: float, high: float, ticks: Sequence[float]) -> None:
     panel.set_ylim(low, high)
 
 
-def linear_ticks(high: float, most: int = 6, *, whole: bool = False) -> list[float]:
+def linear_ticks(high: float, most: int = 7, *, whole: bool = False) -> list[float]:
     """Round values from 0 to `high`."""
     locator = MaxNLocator(most, integer=whole, steps=[1, 2, 5, 10])
     return [float(tick) for tick in locator.tick_values(0, high) if 0 <= tick <= high]

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Sequence
+from itertools import cycle
 from typing import Any
 
 from matplotlib.patheffects import withStroke
@@ -21,7 +22,7 @@ from dcabench.core.records import Record
 _OTHER = "other"
 # Light, so that dark text reads on them. For stages that the task does not declare.
 _SPARE = ("#C2A5CF", "#DFC27D", "#A6DBA0", "#F4A582", "#B2ABD2", "#80CDC1", "#F1B6DA", "#BABABA")
-_HATCHES = ("||||", "++++", "....", "", "////", "\\\\\\\\", "xxxx", "----", "oo", "**")
+_HATCHES = ("||||", "++++", "....", "----", "////", "\\" * 4, "xxxx", "oo")
 
 
 def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str, str]:
@@ -37,8 +38,8 @@ def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str
 
 def _fills(colours: dict[str, str], declared: Sequence[Stage]) -> dict[str, dict[str, Any]]:
     """For a paper: in grey the colours look alike, so each stage has a hatch too."""
-    names = list(dict.fromkeys([_OTHER, *(stage.name for stage in declared), *colours]))
-    hatches = {name: _HATCHES[(index - 1) % len(_HATCHES)] for index, name in enumerate(names)}
+    names = dict.fromkeys([*(stage.name for stage in declared), *colours])
+    hatches = dict(zip(names, cycle(_HATCHES))) | {_OTHER: ""}
     return {
         name: {"facecolor": colour, "hatch": hatches[name], "edgecolor": "0.3", "linewidth": 0.4}
         for name, colour in colours.items()

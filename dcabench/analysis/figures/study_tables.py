@@ -99,4 +99,5 @@ def _ablations(study: Study, suffix: str) -> Iterator[StudyTable]:
 def _text(mean: Estimate | None) -> str:
     if mean is None:
         return ""
-    return f"{mean.value:.2f}" + ("" if mean.high is None else f" ± {mean.high - mean.value:.2f}")
+    margin = (mean.high or mean.value) - mean.value  # none for one seed, or with nothing to learn
+    return f"{mean.value:.2f}" + f" ± {margin:.2f}" * (margin > 1e-9)

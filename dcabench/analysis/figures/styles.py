@@ -5,7 +5,7 @@ A paper may be printed in grey, so there each model has a marker of its own.
 
 import colorsys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from matplotlib.colors import to_hex
@@ -66,6 +66,16 @@ class Styles:
     def model(self, series: SeriesKey) -> str:
         """For a panel that shows one backend."""
         return self._names[series] if self.look.paper else series.model
+
+    def legend(self, shown: Collection[SeriesKey]) -> dict[str, dict[str, Any]]:
+        """An entry for each series. A paper saves room: one for each model and each backend."""
+        series = [one for one in self.order if one in shown]
+        if not self.look.paper or len({one[:2] for one in series}) == len(series):
+            return {self.label(one): self.line(one) for one in series}
+        filled = {"linestyle": "none", "markerfacecolor": None}
+        grey = {"color": "0.3", "marker": "none"}
+        models = {self.model(one): self.line(one) | filled for one in series}
+        return models | {one_line(one.backend): self.line(one) | grey for one in series}
 
     def line(self, series: SeriesKey) -> dict[str, Any]:
         colour = self._colours[series.method]

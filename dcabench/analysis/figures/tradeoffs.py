@@ -103,6 +103,8 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
     height, width = (3 if look.paper else 4.2, 7.5) if crowded else (None, None)
     sheet = open_sheet(look, titles, cost.label, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
+    if stretched and look.paper:  # there is no caption to say so
+        sheet.panels[0].set_ylabel(f"{y_label}, logarithmic in the error")
     entries: dict[str, dict[str, Any]] = {}
     labels = []
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
@@ -116,7 +118,8 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
                 if not (crowded and look.paper):  # a column has no room to name them twice
                     entries[styles.label(series) + mark] = style
                 xs, ys = _places(members, cost)
-                axes.plot(xs, ys, label=series.label, **style)
+                depth = 2.4 - 0.1 * styles.ranks[series.method]
+                axes.plot(xs, ys, label=series.label, zorder=depth, **style)
                 name = styles.short(series) + mark
                 labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
         front = frontier(records, cost.read)
@@ -149,7 +152,12 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
     if crowded:  # so there is one panel, and the loop left its records and frontier
         markers = list(zip(*_places(records, cost), strict=True))
         steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
-        label_points(axes, labels, markers, steps, 7.5 if look.paper else 7)
+        bars = [
+            np.array([(x, 100 * end) for end in record.accuracy_interval])
+            for record, x in zip(front, _places(front, cost)[0], strict=True)
+            if record.accuracy_interval
+        ]
+        label_points(axes, labels, markers, [steps, *bars], 7.5 if look.paper else 7)
     return figure
 
 

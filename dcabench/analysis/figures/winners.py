@@ -61,7 +61,12 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> C
 def _key(series: SeriesKey, styles: Styles) -> dict[str, Any]:
     """In a paper each cell also holds its winner's marker, which can be read in grey."""
     if styles.look.paper:
-        return styles.dots(series) | {"alpha": 1, "markersize": 4.5}
+        return styles.dots(series) | {
+            "alpha": 1,
+            "markersize": 4.5,
+            "markeredgewidth": 0.6,
+            "mec": "black",
+        }
     return swatch(_shade(series, styles))
 
 

@@ -4,7 +4,7 @@ A slope on logarithmic axes would understate the exponent wherever a fixed overh
 given exponent the model is linear, so it is solved exactly for each one on a grid.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -52,6 +52,17 @@ def fit_growth(
         steady = _fit({size: [v * speeds[size] for v in costs[size]] for size in costs})
         growth = _common(growth, steady)
     return Growth(growth.law, growth.points) if growth.law == "exponential" else growth
+
+
+def trend(costs: Mapping[int, Sequence[float]]) -> Callable[[Floats], Floats] | None:
+    """The best power law through each size's geometric mean, to draw. None for too few sizes."""
+    if len(costs) < FEWEST_POINTS:
+        return None
+    largest = max(costs)
+    means = np.exp([np.log(values).mean() for values in costs.values()])  # [n]
+    powers = (np.array(list(costs)) / largest)[:, None] ** _EXPONENTS  # [n, k]
+    (index,), (overhead,), (factor,), _ = _best(means[None], powers)
+    return lambda sizes: overhead + factor * (sizes / largest) ** _EXPONENTS[index]
 
 
 def _common(first: Growth, second: Growth) -> Growth:
