@@ -19,7 +19,7 @@ from dcabench.analysis.latex_text import breakable, settable
 PREAMBLE = r"""\documentclass[11pt,a4paper,twocolumn]{article}
 \usepackage[textwidth=6.3in,textheight=9.7in,columnsep=0.24in]{geometry}
 \usepackage{booktabs,graphicx}
-\extrafloats{500}
+\extrafloats{500}\maxdeadcycles=1000 % for page after page of floats
 \begin{document}
 """
 FAULT = re.compile(r"! |Overfull \\[hv]box|LaTeX Warning: Float too large|Missing character")

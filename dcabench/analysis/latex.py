@@ -12,8 +12,8 @@ from itertools import zip_longest
 
 from dcabench.analysis.latex_text import MINUS, TIE, breakable, escape, settable, width, wrap
 
-# 3.03 and 6.3 inches in the 9 points of \footnotesize in an 11-point article, less rounding.
-_COLUMN, _PAGE = 24.0, 50.0
+# 3.03 and 6.3 inches at \footnotesize in an 11-point article, whose em is 9.25 points.
+_COLUMN, _PAGE = 23.5, 49.0
 _GAP = 0.8  # between columns
 _PROSE = 11.0  # the least that stays readable for wrapped sentences
 _WORD = 9.0  # a longer word may be broken
