@@ -19,6 +19,7 @@ from dcabench.core.studies import save_study
 from dcabench.plot import plot_runs
 from dcabench.report import main, report_runs
 from made_up_runs import (
+    MACHINE,
     make_energy,
     make_lawful,
     make_point,
@@ -76,6 +77,9 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
     assert sections == [link[1:] for link in page.values("href")[: len(sections)]]  # the navigation
     assert len(page.values("src")) == 8
     assert all(link.startswith(("data:", "#")) for link in page.values("src") + page.values("href"))
+    anchors = page.values("id")
+    assert len(anchors) == len(set(anchors))
+    assert {link[1:] for link in page.values("href") if link.startswith("#")} <= {"", *anchors}
     for words in ("not comparable", "gold candidate first", "recall is 100%", "documents' links"):
         assert words in page.text
     for words in ("dcabench sweep", "dcabench ablate", "Made-up Xeon"):
@@ -108,6 +112,46 @@ def test_a_studys_tables():
     assert [float(n) for n in (mean, low, high)] == pytest.approx([93.27, 92.48, 94.06], abs=0.12)
     (one_hop,) = (row for row in rows(contents, "ablations") if row["Variant"] == "hops=1")
     assert float(one_hop["Change (points)"].split()[0]) == pytest.approx(-1, abs=0.1)
+
+
+def test_a_study_names_its_machine_and_counts_the_training_that_it_starts_from():
+    study = make_study()
+    assert "not recorded" in compose([], [study], Budget()).overview
+    trials = [replace(t, starts_from="dca-sl") if t.system == "dca-rl" else t for t in study.trials]
+    contents = compose([], [replace(study, machine=MACHINE, trials=trials)], Budget())
+    assert "Run on Made-up Xeon" in contents.overview
+    seconds = {row["System"]: row["Training (CPU s)"] for row in rows(contents, "accuracy")}
+    assert (seconds["dca-sl"], seconds["dca-rl"]) == ("30.0", "60.0")
+
+
+def test_the_opening_says_what_ran_and_what_went_wrong():
+    run = make_lawful(
+        backends=["tuned"],
+        candidates=(5, 35),
+        extra=lambda point: {"warnings": ["noisy"] * (point.method == "dca")},
+        fails=lambda point: "timeout" * (point.method == "ment-norm" and point.candidates == 35),
+    )
+    contents = compose([run], [], Budget())
+    assert "5 to 35 candidates and 20 mentions" in contents.overview
+    assert contents.overview.endswith("Nothing was timed on a GPU.")
+    assert contents.troubles == "Of 6 measurements, 1 failed and 2 are doubtful."
+    (headline,) = contents.headlines
+    for words in ("dca (tuned) is the fastest", "takes 32.", "doubtful", "failures: ment-norm"):
+        assert words in headline.text
+    notes = {verdict.claim.key: verdict.note for verdict, _ in contents.verdicts}
+    assert "GPU" in notes["C4"]
+    assert "GPU" in notes["C6"]
+
+
+def test_a_lead_within_the_noise_is_called_so():
+    run = make_lawful(lambda point: 0.01, backends=["tuned"], candidates=[5], processes=2)
+    assert compose([run], [], Budget()).headlines[0].text.endswith("Its lead may be noise.")
+
+
+def test_what_every_run_lacks_is_said_once():
+    runs = [make_lawful(candidates=(5, 35), name=name) for name in "ab"]
+    (note,) = (note for note in compose(runs, [], Budget()).notes if "Energy" in note)
+    assert note.startswith("Every run: Energy was not measured")
 
 
 def test_both_tasks_side_by_side(tmp_path):

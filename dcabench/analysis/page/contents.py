@@ -56,6 +56,16 @@ class Contents:
         return any(verdict.outcome != "not measured" for verdict, _ in self.verdicts)
 
     @property
+    def troubles(self) -> str:
+        """How many measurements failed or have a warning. Empty if none."""
+        records = [record for setup in self.setups for record in setup.records]
+        failed = sum(record.status != "ok" for record in records)
+        warned = sum(record.status == "ok" and bool(record.warnings) for record in records)
+        doubtful = f"{warned} {'is' if warned == 1 else 'are'} doubtful"
+        parts = [f"{failed} failed"] * bool(failed) + [doubtful] * bool(warned)
+        return f"Of {counted(len(records), 'measurement')}, {' and '.join(parts)}." * bool(parts)
+
+    @property
     def tally(self) -> dict[str, int]:
         """How many claims have each outcome."""
         counts = Counter(verdict.outcome for verdict, _ in self.verdicts)

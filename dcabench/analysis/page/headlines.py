@@ -83,8 +83,9 @@ def _speeds(racers: Sequence[Record], training: bool) -> str:
     ]
     if len(named) < len(rivals):
         ratios[-1] = f"the slowest of {len(racers)}, {ratios[-1].replace(') takes', '), takes')}"
-    lead = "is the fastest" if SPEED.compare(fastest, rivals[0]) == 1 else "leads, but not clearly"
-    return f"{start} {lead}{' in training' * training}, at {time}; {'; '.join(ratios)}."
+    text = f"{start} is the fastest{' in training' * training}, at {time}; {'; '.join(ratios)}."
+    clear = SPEED.compare(fastest, rivals[0]) == 1
+    return text if clear else f"{text} Its lead may be noise."
 
 
 def _accuracies(scored: Sequence[Record], metric: str) -> str:

@@ -49,7 +49,7 @@ def overview(origins: Origins) -> str:
     machines = [*map(_hardware, runs), *(_machine(study.machine) for study in studies)]
     kinds = list(dict.fromkeys(machines))
     if len(kinds) > 1:
-        kinds = [f"{kind} for {machines.count(kind)} of them" for kind in kinds]
+        kinds = [f"{kind} ({machines.count(kind)} of them)" for kind in kinds]
     records = [record for run in runs for record in run.records]
     tasks = _listed(run.manifest.labels.task.lower() for run in runs)
     many = f"{' and '.join(parts)}{f' ({tasks})' * bool(runs)}, on {_listed(data)} data."
@@ -66,9 +66,8 @@ def _listed(words: Iterable[str]) -> str:
 def _machine(machine: Machine | None) -> str:
     if machine is None:
         return _NO_MACHINE
-    return (
-        f"{machine.cpu} ({counted(machine.cores, 'core')}, {machine.memory_bytes / 2**30:.1f} GiB)"
-    )
+    memory = f"{machine.memory_bytes / 2**30:.1f} GiB"
+    return f"{machine.cpu}, {counted(machine.cores, 'core')}, {memory}"
 
 
 def _hardware(run: Run) -> str:

@@ -78,10 +78,11 @@ function fillTable(table, data, rows, budgets, fitting) {
     ...numbers.map(([text]) => heading(text, "number")),
     ...["Within budgets", "Basis", "Documents, on average"].map((text) => heading(text))));
   table.tBodies[0].replaceChildren(...rows.map((row) => {
-    const label = element("th", { scope: "row" }, row.name, element("small", {}, ` ${row.backend}`));
+    const label = element("th", { scope: "row" }, row.name);
     if (row.warnings.length) {
       label.append(element("a", { className: "doubt", href: "#warnings", title: row.warnings.join("; "), ariaLabel: "doubtful" }));
     }
+    label.append(element("small", {}, ` ${row.backend}`));
     const documents = row.meanCandidates === undefined ? ""
       : `${tenths(row.meanMentions)} mentions, ${tenths(row.meanCandidates)} real candidates`;
     return element("tr", { className: fitting.includes(row) ? "fits" : "out" }, label,
@@ -153,8 +154,11 @@ function startChooser(root) {
   // The lines of the answer, and the data whose accuracy they quote.
   function answer(chosen, data, mentions, candidates) {
     const reset = button("Use a measured size", resetSize);
-    const covers = `${chosen.name} covers ${coverage(chosen)}`;
-    if (!data) return [[line(`No run here covers your size, and nothing is extrapolated. ${covers}. `, reset)]];
+    const covers = `The run ${chosen.name} covers ${coverage(chosen)}`;
+    if (!data) {
+      const flags = element("code", {}, `--mentions ${Math.round(mentions)} --candidates ${Math.round(candidates)}`);
+      return [[line(`No run here covers your size, and nothing is extrapolated. ${covers}. `, reset), line("To measure it, sweep with ", flags)]];
+    }
     const rows = rowsOf(data, mentions, candidates);
     const filled = [...Object.keys(LIMITS), "accuracy"].filter((name) => fields[name].value);
     const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
