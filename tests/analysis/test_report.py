@@ -14,6 +14,7 @@ from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page import write_report
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.page.tables import Table, number
+from dcabench.core.declarations import Traits
 from dcabench.core.records import Labels
 from dcabench.core.studies import save_study
 from dcabench.plot import plot_runs
@@ -148,6 +149,22 @@ def test_a_lead_within_the_noise_is_called_so():
     assert compose([run], [], Budget()).headlines[0].text.endswith("Its lead may be noise.")
 
 
+def test_an_outside_linker_goes_by_the_title_that_its_user_gave():
+    record = make_record(
+        make_point(method="command", variant="title=Mine,run=python link.py"),
+        traits=Traits(title="Mine"),
+        settings={"title": "Mine", "run": "python link.py"},
+        changed_settings=["title", "run"],
+        accuracy=0.9,
+    )
+    contents = compose([make_run([record])], [], Budget())
+    assert rows(contents, "measurements")[0]["Method"] == "Mine"
+    assert contents.chooser["choices"][0]["methods"][0]["name"] == "Mine"
+    for text in (contents.overview, contents.headlines[0].text, contents.answers[0]):
+        assert " Mine" in text
+        assert "link.py" not in text
+
+
 def test_what_every_run_lacks_is_said_once():
     runs = [make_lawful(candidates=(5, 35), name=name) for name in "ab"]
     (note,) = (note for note in compose(runs, [], Budget()).notes if "Energy" in note)
@@ -240,7 +257,8 @@ def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, arguments, words
 def test_empty_and_failed_runs_still_get_a_page(tmp_path):
     runs = [make_run([], "new"), make_lawful(fails=lambda point: "timeout")]
     contents = write_report(runs, tmp_path / "report.html")
-    assert {verdict.outcome for verdict, _ in contents.verdicts} == {"not measured"}
+    assert contents.tally.keys() <= {"not measured", "inconclusive"}
+    assert contents.headlines[0].text == "Every measurement failed."
     assert "new: no point has finished." in Page(tmp_path / "report.html").text
 
 

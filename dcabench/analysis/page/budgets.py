@@ -34,10 +34,11 @@ from dcabench.analysis.page.measurements import (
     mean_sizes,
     real_sizes,
 )
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.page.tables import Table, number
 from dcabench.analysis.quantities import peak_bytes
 from dcabench.analysis.setups import unmetered_notes, unranked_notes
-from dcabench.core.records import Record
+from dcabench.core.records import Record, Run
 
 _JOULES_PER_KWH = 3.6e6
 
@@ -80,13 +81,15 @@ def _answer(advice: Advice, budget: Budget, price: float | None) -> str:
         which = "choice with an accuracy" if advice.options else "choice"
         return advice.setup.about(f"{length}No measured {which} is {limits(budget)}.")
     metric = one_line(advice.setup.labels.accuracy)
-    text = f"{length}The best {metric} {limits(budget)} is {_describe(best, price)}"
+    text = (
+        f"{length}The best {metric} {limits(budget)} is {_describe(advice.setup.run, best, price)}"
+    )
     if advice.thrifty:
-        text += f" The fastest within its 95% interval is {_describe(advice.thrifty, price)}"
+        text += f" The fastest within its 95% interval is {_describe(advice.setup.run, advice.thrifty, price)}"
     return advice.setup.about(text)
 
 
-def _describe(record: Record, price: float | None) -> str:
+def _describe(run: Run, record: Record, price: float | None) -> str:
     series, peak, energy = SeriesKey.of(record.point), peak_bytes(record), _kilowatt_hours(record)
     memory = "" if peak is None else f" and {mebibytes(peak)} MiB"
     if (total := total_bytes(record)) is not None:
@@ -95,7 +98,8 @@ def _describe(record: Record, price: float | None) -> str:
     sizes = f" (on average {real:.1f}, in documents of {mentions:.1f} mentions)" if mentions else ""
     tail, cost = P99.shown(record), cost_per_million(price, record)
     return (
-        f"{100 * (record.accuracy or 0):.2f}%, from {series.label} with "
+        f"{100 * (record.accuracy or 0):.2f}%, from "
+        f"{model_name(run, series)} {one_line(series.backend)} with "
         f"{counted(record.point.candidates, 'candidate')}{sizes}: "
         f"{rounded(1e3 * (SPEED.cost(record) or 0))} ms per document{memory}, or "
         f"{rounded(hours_per_million(record) or 0)} hours"

@@ -8,6 +8,7 @@ from dcabench.analysis.energy import on_gpu, total_joules
 from dcabench.analysis.findings.frontier import Budget, advise
 from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, one_line, ordered_series
 from dcabench.analysis.page.measurements import mean_sizes
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.page.origins import Origins
 from dcabench.analysis.quantities import peak_bytes
 from dcabench.analysis.setups import Setup
@@ -56,7 +57,7 @@ def _choices(
             "start": [start.mentions or length, start.candidates],
             "methods": [
                 {
-                    "name": series.model,
+                    "name": model_name(setup.run, series),
                     "backend": one_line(series.backend),
                     "points": [
                         _point(r, length, price) for r in records if SeriesKey.of(r.point) == series

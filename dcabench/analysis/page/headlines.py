@@ -18,6 +18,7 @@ from dcabench.analysis.formatting import (
     study_label,
     with_interval,
 )
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record, Run
 from dcabench.core.statistics import Estimate
@@ -46,11 +47,11 @@ def run_headline(setup: Setup) -> Headline:
         return Headline(setup.label, setup.run, text)
     size = max(by_size, key=lambda size: (len(by_size[size]) > 1, size[0] * (size[1] or 1), size))
     racers = list(by_size[size].values())
-    sentences = [_speeds(racers, setup.training), *_failures(fair)]
+    sentences = [_speeds(setup, racers), *_failures(setup, fair)]
     if any(record.warnings for record in racers):
         sentences.insert(1, "Some of these times are doubtful.")
     if scored := [record for record in racers if record.accuracy is not None]:
-        sentences.insert(1, _accuracies(scored, setup.labels.accuracy))
+        sentences.insert(1, _accuracies(setup, scored))
     cautions = accuracy_cautions(scored, brief=True)
     return Headline(setup.label, setup.run, one_line(" ".join(sentences)), cautions)
 
@@ -65,19 +66,20 @@ def study_headline(study: Study, studies: Sequence[Study]) -> Headline:
     return Headline(study_label(study, studies), study, one_line(text), cautions)
 
 
-def _name(record: Record) -> str:
-    return f"{SeriesKey.of(record.point).model} ({record.point.backend})"
+def _name(setup: Setup, record: Record) -> str:
+    return f"{model_name(setup.run, SeriesKey.of(record.point))} ({record.point.backend})"
 
 
-def _speeds(racers: Sequence[Record], training: bool) -> str:
+def _speeds(setup: Setup, racers: Sequence[Record]) -> str:
+    training = setup.training
     fastest, *rivals = racers
     time = f"{rounded(1e3 * (SPEED.cost(fastest) or 0))} ms per document"
-    start = f"At {size_label(fastest.point)}, {_name(fastest)}"
+    start = f"At {size_label(fastest.point)}, {_name(setup, fastest)}"
     if not rivals:
         return f"{start} takes {time}{' to train' * training}."
     named = rivals if len(rivals) <= _RIVALS + 1 else [*rivals[:_RIVALS], rivals[-1]]
     ratios = [
-        f"{_name(rival)} takes {with_interval(ratio)} times as long"
+        f"{_name(setup, rival)} takes {with_interval(ratio)} times as long"
         for rival in named
         if (ratio := speed_up(fastest, rival))
     ]
@@ -88,10 +90,10 @@ def _speeds(racers: Sequence[Record], training: bool) -> str:
     return text if clear else f"{text} Its lead may be noise."
 
 
-def _accuracies(scored: Sequence[Record], metric: str) -> str:
+def _accuracies(setup: Setup, scored: Sequence[Record]) -> str:
     best = max(scored, key=lambda record: record.accuracy or 0)
     share = Estimate(best.accuracy or 0, *best.accuracy_interval or ()).scaled(100)
-    text = f"The best {metric} there is {_name(best)}'s, at {best.accuracy:.2%}"
+    text = f"There, {_name(setup, best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
     if share.low is None or share.high is None:
         return f"{text}."
     close = [r for r in scored if r is not best and 100 * (r.accuracy or 0) >= share.low]
@@ -99,11 +101,11 @@ def _accuracies(scored: Sequence[Record], metric: str) -> str:
     return f"{text} ({share.low:.2f} to {share.high:.2f}){within}."
 
 
-def _failures(records: Sequence[Record]) -> list[str]:
+def _failures(setup: Setup, records: Sequence[Record]) -> list[str]:
     """Each method's smallest failure."""
     first: dict[str, Record] = {}
     for record in sorted(records, key=lambda record: size_of(record.point)):
         if record.status != "ok":
-            first.setdefault(_name(record), record)
+            first.setdefault(_name(setup, record), record)
     failures = [f"{n} at {size_label(r.point)} ({FAILURES[r.status]})" for n, r in first.items()]
     return [f"First failures: {'; '.join(failures)}."] if failures else []

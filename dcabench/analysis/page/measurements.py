@@ -17,6 +17,7 @@ from dcabench.analysis.formatting import (
     one_line,
     size_label,
 )
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
 from dcabench.analysis.setups import Setup, unmetered_notes
@@ -36,7 +37,7 @@ def identity(setup: Setup, record: Record, named: bool = True) -> dict[str, Cell
     return {
         "Setup": Cell(setup.name * named, source=setup.run),
         "Method": Cell(
-            SeriesKey.of(point).model + " (unranked)" * bool(record.unranked),
+            model_name(setup.run, SeriesKey.of(point)) + " (unranked)" * bool(record.unranked),
             doubt=distinct(record.warnings),
             detail=one_line(f"{point.backend}, {size_label(point)}"),
         ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.formatting import SeriesKey, counted, one_line, study_label
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.setups import AXES, Setup, traits_by_method
 from dcabench.core.records import Machine, Run
 from dcabench.core.studies import Study
@@ -91,8 +92,9 @@ def _run_summary(run: Run) -> str:
             span = f"{values[0]} to " * (len(values) > 1)
             sizes.append(span + counted(values[-1], axis.removesuffix("s")))
     trained = any(record.checkpoint for record in run.records)
+    models = (model_name(run, series) for series in dict.fromkeys(map(SeriesKey.of, points)))
     return one_line(
-        f"{manifest.labels.task} with {_listed(SeriesKey.of(point).model for point in points)}, "
+        f"{manifest.labels.task} with {_listed(models)}, "
         f"on {manifest.workload} data ({manifest.split} split)"
         f"{f', at {_listed(sizes)}' * bool(sizes)}"
         f"{', timing training' * any(point.phase == 'train' for point in points)}"
