@@ -155,6 +155,12 @@ def test_the_nearest_run_decides_and_says_how_it_differs():
     assert found.basis.endswith("it has 20 mentions; it covers 5 to 35 candidates.")
 
 
+def test_a_run_that_measured_nothing_does_not_displace_one_that_did():
+    failed = make_lawful(name="failed", fails=lambda point: "timeout", **WIDE)
+    assert outcome("C1", failed) == UNMEASURED
+    assert outcome("C1", failed, make_lawful()) == YES
+
+
 def test_times_from_text_only_check():
     found = verdicts(make_lawful(input="text"))["C5"]
     assert (found.outcome, {e.outcome for e in found.evidence}) == (UNMEASURED, {YES})

@@ -113,7 +113,9 @@ def _sweeps(design: Design, paper: Claims, facts: Facts) -> Iterator[Sweep]:
         if design.any_axis and not setup.sweeps(axis) and setup.sweeps(other):
             axis = other
         if setup.training == design.training:
-            yield from filter(design.usable, sweeps(paper, setup, design.methods, axis))
+            for sweep in sweeps(paper, setup, design.methods, axis):
+                if design.usable(sweep) and any(r.status == "ok" for r in sweep.records):
+                    yield sweep
 
 
 def _distance(design: Design, sweep: Sweep) -> tuple[object, ...]:
