@@ -1,0 +1,123 @@
+"""Draw what the docs show from the published results: `python bench/publish.py results plots`.
+
+That is the report, the manual's figures, and the DCA paper's figures and tables under their
+numbers. The second folder is replaced whole, once everything has been drawn.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from dcabench import plot_runs, report_runs
+from dcabench.analysis.latex import latex_table
+from dcabench.cli import DONE, Parser
+from dcabench.core.errors import UsageError
+
+REPORT = "report.html"
+MANUAL = {
+    "candidates": ["time_vs_candidates"],
+    "map": ["time_winners"],
+    "frontier": ["accuracy_vs_time", "accuracy_vs_total_memory"],
+    "coref-mentions": ["time_vs_mentions"],
+}
+_CONTEST: dict[str, Any] = {"scale": "linear", "methods": "dca,deep-ed,ment-norm"}
+PAPER = {
+    "figure-3": ("ablations", "accuracy_by_order", {}),
+    "figure-4a": ("ablations", "accuracy_vs_history", {}),
+    "figure-4b": ("aida", "memory_vs_candidates", _CONTEST),
+    "figure-4c": ("aida", "time_per_document", _CONTEST),
+    "table-2": ("ablations", "table_accuracy", {}),
+    "table-4": ("ablations", "table_hops", {}),
+    "table-5": ("ablations", "table_attention", {}),
+}
+_SYSTEMS = {
+    "prior": "Prior",
+    "local": "Local",
+    "deep-ed": "Deep-ED",
+    "ment-norm": "Ment-Norm",
+    "dca-sl": "DCA-SL",
+    "dca-rl": "DCA-RL",
+}
+
+
+def data_sets_table(found: dict[str, Any]) -> str:
+    columns = ["Data set", "Mentions", "Docs", "Per doc", "Recall (%)"]
+    rows = [
+        [
+            name,
+            f"{one['mentions']:,}",
+            f"{one['documents']:,}",
+            f"{one['mentions'] / one['documents']:.1f}",
+            f"{100 * one['gold_recall']:.1f}",
+        ]
+        for name, one in found["data_sets"].items()
+    ]
+    notes = [
+        f"Recall is that of the gold entity among {found['candidates']} candidates. AIDA's lists "
+        "are PPRforNED's, which were given the gold; the others are GENRE's."
+    ]
+    return latex_table("The data sets", columns, rows, ["text", *["number"] * 4], notes)
+
+
+def cross_domain_table(found: dict[str, Any]) -> str:
+    sets, by_seed = list(found["prior_on_genre_files"]), found["accuracy_by_seed"]
+    rows = [
+        [title, *(_spread([100 * seed[name] for seed in by_seed[system]]) for name in sets)]
+        for system, title in _SYSTEMS.items()
+    ]
+    notes = [
+        f"Mean and standard deviation of {len(by_seed['local'])} seeds, at {found['candidates']} "
+        "candidates. The lists and vectors are not the DCA paper's."
+    ]
+    title = "In-KB accuracy (%) of models trained on AIDA, in other domains"
+    return latex_table(title, ["System", *sets], rows, ["text", *["number"] * len(sets)], notes)
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
+
+
+def draw(results: Path, out: Path, scratch: Path) -> None:
+    report_runs(results, out=out / REPORT)
+    for run, names in MANUAL.items():
+        for file in plot_runs(results / run, out=scratch / run, only=names):
+            if file.suffix == ".png":
+                file.rename(out / f"{run}-{file.name}")
+    (paper := out / "paper").mkdir()
+    for number, (run, name, flags) in PAPER.items():
+        plot_runs(results / run, out=scratch / number, style="paper", only=name, **flags)
+        for file in (scratch / number).glob(f"{name}.*"):
+            file.rename(paper / file.name.replace(name, number))
+    found = json.loads((results / "cross_domain.json").read_bytes())
+    (paper / "table-1.tex").write_text(data_sets_table(found), encoding="utf-8")
+    (paper / "table-3.tex").write_text(cross_domain_table(found), encoding="utf-8")
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    plots: Path = arguments.plots
+    if plots.exists() and any(plots.iterdir()) and not (plots / REPORT).exists():
+        raise UsageError(f"{plots} holds other files than published plots, and would be replaced")
+    with tempfile.TemporaryDirectory() as scratch:
+        (out := Path(scratch, "plots")).mkdir()
+        draw(arguments.results, out, Path(scratch))
+        shutil.rmtree(plots, ignore_errors=True)
+        shutil.move(out, plots)
+    return DONE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("publish", __doc__)
+    parser.prog = "bench/publish.py"
+    parser.add_argument("results", type=Path, help="what bench/reproduce.sh measured")
+    parser.add_argument("plots", type=Path, help="the folder to replace")
+    return parser.run(_command, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
