@@ -80,12 +80,10 @@ def _answer(advice: Advice, budget: Budget, price: float | None) -> str:
     if (best := advice.best) is None:
         which = "choice with an accuracy" if advice.options else "choice"
         return advice.setup.about(f"{length}No measured {which} is {limits(budget)}.")
-    metric = one_line(advice.setup.labels.accuracy)
-    text = (
-        f"{length}The best {metric} {limits(budget)} is {_describe(advice.setup.run, best, price)}"
-    )
+    metric, run = one_line(advice.setup.labels.accuracy), advice.setup.run
+    text = f"{length}The best {metric} {limits(budget)} is {_describe(run, best, price)}"
     if advice.thrifty:
-        text += f" The fastest within its 95% interval is {_describe(advice.setup.run, advice.thrifty, price)}"
+        text += f" The fastest within its 95% interval is {_describe(run, advice.thrifty, price)}"
     return advice.setup.about(text)
 
 
