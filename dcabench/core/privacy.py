@@ -27,7 +27,10 @@ _URL = re.compile(
 # Its leading words. A token is longer, or has digits or inner capitals.
 _URL_PATH = re.compile(rf"(/[A-Z]?[a-z._-]{{0,20}}\d?)*({_WITHHELD.pattern})?(?=/|$)")
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.@-]+")
-_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|(?<![^\s(=\[,`<:])~?/(?!/)[^\s'"]+/""")
+_FOLDERS = re.compile(
+    r"""(?<=['"])/[^'"\n]*/"""  # in quotes, it may hold spaces
+    r"""|(?<![^\s(=\[,`<:])~?/(?!/)(?:(?![,:]~?/(?!/))[^\s'"])+/"""  # up to a list's next path
+)
 
 
 def is_withheld(stored: object) -> bool:

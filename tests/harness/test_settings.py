@@ -128,3 +128,4 @@ def test_a_secret_is_withheld_under_its_usual_names(name):
 def test_a_path_is_found_after_any_mark():
     said = "path:/home/ida/a.bin,/home/ida/b `/home/ida/c` at http://127.0.0.1/v1/link"
     assert without_folders(said) == "path:a.bin,b `c` at http://127.0.0.1/v1/link"
+    assert without_folders("PATH=/home/ida/bin:~/my/tools") == "PATH=bin:tools"
