@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -40,7 +41,7 @@ def kill_9(sweeps, process, worker):
 def full_disk(sweeps, process, worker):
     process.rlimit(resource.RLIMIT_FSIZE, (100, 100))  # a write then fails midway
     sweeps.flag.unlink()
-    return 2, ".json: File too large"
+    return 2, r"/points/\S+: File too large"
 
 
 def killed_worker(sweeps, process, worker):
@@ -57,7 +58,7 @@ def test_a_resumed_run_has_the_points_of_an_undisturbed_one(fault, sweeps, undis
     code, message = fault(sweeps, process, worker)
     done = sweeps.finish(process)
     assert done.returncode == code
-    assert message in done.stderr
+    assert re.search(message, done.stderr)
     assert "Traceback" not in done.stderr
     sweeps.wait_until_dead(family)
     assert all(map(json.loads, sweeps.records().values()))

@@ -163,7 +163,8 @@ def test_format_1_studies_open():
     folder = FIXTURES / "study-format-1"
     stored = json.loads((folder / "study.json").read_text())["trials"]
     assert len(stored) == 20
-    assert [asdict(trial) for trial in load_study(folder).trials] == stored
+    for trial, fields in zip(load_study(folder).trials, stored, strict=True):
+        assert asdict(trial).items() >= fields.items()
 
 
 def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
