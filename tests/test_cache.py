@@ -71,6 +71,7 @@ def test_a_whole_folder_is_used_without_writing(cache):
     assert list(cache.iterdir()) == [folder]
 
 
+@pytest.mark.slow
 def test_the_kernel_cache_heals_follows_constants_and_stays_out_of_the_package(cache, tmp_path):
     package = tmp_path / "mine"
     package.mkdir()

@@ -37,6 +37,7 @@ def test_train_then_evaluate_and_score_the_predictions(tmp_path):
     assert (single["conll_f1_low"], single["diagnostic"]) == (None, False)
 
 
+@pytest.mark.slow
 def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path):
     flags = {"candidates": 10, "mentions": 200, "documents": 1, "quick": True, "processes": 1}
     settings = {"evidence": "oracle", "properties": 16, "values": 32}

@@ -92,6 +92,7 @@ def test_a_checkpoint_takes_new_entities_without_vectors_but_no_other_encoder(
         evaluate_checkpoint(workload=workload, **given | {"settings": {"encoder": str(changed)}})
 
 
+@pytest.mark.slow
 def test_link_and_sweep(bert, workload, tmp_path):
     train("local", workload, tmp_path / "model", encoder=bert, local_model="encoder", epochs=1)
     given = {"workload": workload, "settings": {"encoder": bert}}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -122,7 +123,7 @@ def test_a_bad_answer_is_quoted(start, document, line, cause):
 def test_an_extra_line_is_not_taken_for_the_next_answer(start, document):
     def two_documents():
         linker.link(document("late"))
-        time.sleep(0.5)
+        select.select([linker._stdout], [], [], 60)
         linker.link(document())
 
     linker = start()

@@ -39,6 +39,7 @@ def workload(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["command", "nif"])
+@pytest.mark.slow
 def test_a_sweep_scores_the_example(method, workload, python, port, tmp_path, new_processes):
     settings = [f"run={python('examples/command_program.py')}"]
     if method == "nif":
@@ -68,6 +69,7 @@ def test_evaluate_reports_a_failure_in_one_line(workload, python, capsys, act, c
     assert cause in line
 
 
+@pytest.mark.slow
 def test_spacy_learns_from_the_context(workload, load, tmp_path):
     if not (python := os.environ.get("DCABENCH_SPACY_PYTHON")):
         pytest.skip("DCABENCH_SPACY_PYTHON does not name the Python of an environment with spaCy")

@@ -149,7 +149,7 @@ def hang_up(handler):
     [
         (lambda h: h.reply(b"no\nmodel", 500), LinkerError, r"HTTP 500 .*plain: no \| model"),
         (lambda h: h.reply(b"", 307, Location="/other"), LinkerError, "HTTP 307"),
-        (lambda h: time.sleep(1), LinkerError, "within timeout=0.5 s"),
+        (lambda h: h.rfile.read(1), LinkerError, "within timeout=0.5 s"),
         (trickle, LinkerError, "within timeout=0.5 s"),
         (hang_up, LinkerError, "closed connection"),
         (
@@ -169,8 +169,9 @@ def hang_up(handler):
 )
 def test_a_failure_gives_its_cause(server, load, document, act, kind, cause):
     server.act = act
+    linker = load(Nif, url=server.url, timeout=0.5 if "timeout" in cause else 60)
     with pytest.raises(kind, match=cause):
-        load(Nif, url=server.url, timeout=0.5).link(document(text="😀 Paris .", spans=[(2, 7)]))
+        linker.link(document(text="😀 Paris .", spans=[(2, 7)]))
 
 
 @pytest.mark.parametrize("framing", ["silent close", "chunks", "until close", "announced close"])
@@ -262,11 +263,11 @@ def test_a_service_that_is_still_loading_is_waited_for(load, document, python, p
     ("act", "cause"),
     [
         ("crash", "exited with code 3 before it was ready.*on fire"),
-        ("hang", "not ready within start_timeout=0.5 s: Connection refused.*thinking"),
+        ("hang", "not ready within start_timeout=2 s: Connection refused.*thinking"),
     ],
 )
 def test_a_service_that_does_not_start(load, python, port, new_processes, act, cause):
-    run, limit = python("tests/external/scripted_program.py", act), 0.5 if act == "hang" else 60
+    run, limit = python("tests/external/scripted_program.py", act), 2 if act == "hang" else 60
     with pytest.raises(LinkerError, match=cause):
         load(Nif, run=run, url=f"http://127.0.0.1:{port}/", start_timeout=limit)
     assert not new_processes()

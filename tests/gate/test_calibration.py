@@ -9,7 +9,8 @@ from dcabench.meters.resident import resident_peak
 
 
 @pytest.mark.skipif(resident_peak(lambda: None) is None, reason="VmHWM cannot be reset here")
-def test_a_sweep_measures_known_allocations_within_the_target():
+@pytest.mark.slow
+def test_a_sweep_measures_known_allocations_within_the_target(undrawn):
     rows = memory_errors([3000, 40_000])
     assert {row.library for row in rows} == set(LIBRARIES)
     for row in rows:

@@ -10,6 +10,7 @@ import gate
 RESULT = Result(yardstick="vector", time_ratio=1, peak_bytes=1000, operations=10)
 
 
+@pytest.mark.slow
 def test_plug_ins_join_a_broken_one_fails_alone_and_a_plant_is_real(tmp_path, monkeypatch):
     info = tmp_path / "plugin-1.dist-info"
     info.mkdir()

@@ -23,6 +23,7 @@ SHARED_BYTES = 48 * 1024  # what every GPU grants a program
 STACK_BYTES = 128  # compilers differ by a few spilled registers; a spilled tile is far more
 
 
+@pytest.mark.slow
 def test_the_interpreted_kernels_give_the_right_answers():
     cases = [f"{HERE}/test_answers.py::test_conformance[cpu-triton-{case}]" for case in CASES]
     tests = [HERE / "test_sanitizer.py", HERE / "test_edges.py", *cases]
@@ -35,6 +36,7 @@ def test_the_interpreted_kernels_give_the_right_answers():
 
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_kernels_compile_once_and_fit(name, capability, monkeypatch, tmp_path):
     from gpu import compiler
 
@@ -57,6 +59,7 @@ def test_kernels_compile_once_and_fit(name, capability, monkeypatch, tmp_path):
     assert all(type(size) is int for _, grid in launches for size in grid)
 
 
+@pytest.mark.slow
 def test_dca_takes_two_launches_a_step_for_the_whole_batch(monkeypatch):
     from gpu import compiler
 

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -30,6 +31,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     made_up_linkers.install(sweeps.folder)
     sweeps.environment["MADE_UP_LOG"] = str(log := sweeps.folder / "log")
@@ -61,6 +63,7 @@ def test_faults_are_recorded_with_their_causes_and_the_sweep_goes_on(sweeps):
     assert [fault for fault, _ in workers].count("hangs") == 1
 
 
+@pytest.mark.slow
 def test_a_backend_that_spends_its_whole_budget_stays_within_the_limit(sweeps):
     flags = "--methods made_up_linkers:Faulty --backends tuned --set fault=spends --candidates 2"
     sweeps.run(f"{flags} --memory-limit 400MiB --documents 1 --processes 1 --quick --device cpu")
@@ -69,6 +72,7 @@ def test_a_backend_that_spends_its_whole_budget_stays_within_the_limit(sweeps):
     assert 50 < row.peak_memory_bytes / 2**20 < 280
 
 
+@pytest.mark.slow
 def test_the_check_against_the_reference_is_outside_the_limit(sweeps):
     flags = "--methods made_up_linkers:Faulty --backends tuned --set fault=heavy-judge"
     small = "--candidates 2 --documents 1 --processes 1 --quick --device cpu"
@@ -76,6 +80,7 @@ def test_the_check_against_the_reference_is_outside_the_limit(sweeps):
     assert sweeps.rows().status.tolist() == ["ok"]
 
 
+@pytest.mark.slow
 def test_hitting_a_limit_is_a_finding_and_more_time_gives_another_try(sweeps, undisturbed):
     sweeps.flag.touch()
     done = sweeps.finish(sweeps.start_paused("--timeout 6")[0])
@@ -100,8 +105,9 @@ def test_workers_inherit_the_environment_and_keep_to_limits(cuda, monkeypatch, t
         brief = "len(b'x' * 100 * 2**20)"
         assert run(eval, brief, memory_bytes=90 * 2**20).status == "oom"
         assert run(eval, brief, memory_bytes=200 * 2**20) == 100 * 2**20
-        script = f"echo $$ > '{tmp_path}/pid'; exec sleep 600"
-        assert run(subprocess.run, ["sh", "-c", script], seconds=1).status == "timeout"
+        with closing(workers.start(cuda=cuda)) as worker:
+            worker.ask(subprocess.run, ["sh", "-c", f"sleep 600 & echo $! > '{tmp_path}/pid'"])
+            assert worker.ask(time.sleep, 600, Limits(seconds=0.05)).status == "timeout"
     child = int((tmp_path / "pid").read_text())
     if psutil.pid_exists(child):
         _, alive = psutil.wait_procs([psutil.Process(child)], timeout=3)

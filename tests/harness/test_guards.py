@@ -45,6 +45,7 @@ def records(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", [ARRAYS, TEXT])
+@pytest.mark.slow
 class TestEitherKindOfLinker:
     def test_only_remembering_documents_is_flagged(self, records, method):
         flagged = {habit for (name, habit), r in records.items() if name == method and r.unranked}
@@ -71,6 +72,7 @@ class TestEitherKindOfLinker:
         assert memory.model_bytes < memory.total_bytes < memory.model_bytes + 80 * MIB
 
 
+@pytest.mark.slow
 def test_what_cannot_be_metered_is_empty(records):
     record = records[TEXT, "remote"]
     assert (record.status, record.unmetered) == ("ok", "it is remote")
@@ -82,6 +84,7 @@ def test_ids_are_refused_to_a_linker_that_reads_text():
         run_sweep(methods=["prior", TEXT], input="ids", dry_run=True, **SMALL)
 
 
+@pytest.mark.slow
 def test_private_settings_reach_the_method_but_no_file(tmp_path):
     url = "url=http://me:hunter2@127.0.0.1/Link?key=hunter2,X"
     settings = {"habit": "none,fails", "hidden": "3,2", "url": url[4:], "folder": "/hunter2/a"}
@@ -118,6 +121,8 @@ def test_extra_threads_must_show_on_a_second_look(processors, flagged):
     assert (found or "").startswith("extra threads") == flagged
 
 
+@pytest.mark.slow
+@pytest.mark.alone
 def test_extra_threads_are_flagged_given_a_free_core(tmp_path):
     (record,) = swept(tmp_path, methods=ARRAYS, settings="habit=threads").records
     (timing,) = record.timings

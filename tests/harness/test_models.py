@@ -45,6 +45,7 @@ def checkpoint(folder, data, sign=1, **changes):
     return folder
 
 
+@pytest.mark.slow
 def test_checkpoints_give_weights_settings_and_accuracy(sweeps, data):
     folders = [
         checkpoint(sweeps.folder / "good", data),
@@ -108,6 +109,7 @@ def test_arguments_of_the_wrong_type_are_usage_errors(given):
         sweep.run_sweep(**given)
 
 
+@pytest.mark.slow
 def test_the_train_phase_times_updates(sweeps):
     done = sweeps.run(f"--phase train --methods dca --set loss=margin,reinforce {SMALL}")
     assert done.returncode == 0, done.stderr

@@ -26,6 +26,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 def test_the_documented_example_joins_a_sweep_and_broken_plug_ins_fail_alone(sweeps):
     (sweeps.folder / "my_linker.py").write_text(EXAMPLE)
     made_up_linkers.install(sweeps.folder, "nearest", "my_linker:MyLinker")

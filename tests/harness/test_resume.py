@@ -14,7 +14,10 @@ import made_up_linkers
 from dcabench import store, sweep
 from dcabench.core.errors import UsageError
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process control")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process control"),
+]
 SAME = {
     "methods": "made_up_linkers:Faulty",
     "settings": {"fault": "pauses"},

@@ -12,7 +12,6 @@ from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters import timing
 from dcabench.runner.measurement import Measurement
-from dcabench.store import load_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
 ARRAYS, TEXT = "demanding_linkers:Arrays", "demanding_linkers:Text"
@@ -20,10 +19,9 @@ SMALL = {"methods": TEXT, "documents": 1, "processes": 1, "quick": True, "device
 
 
 @pytest.fixture
-def swept(tmp_path, monkeypatch):
+def swept(tmp_path, monkeypatch, undrawn):
     """Gives the records, and each call's process and document."""
     monkeypatch.setenv("MADE_UP_LOG", str(log := tmp_path / "log"))
-    monkeypatch.setattr("dcabench.sweep._publish", lambda folder, progress: load_run(folder))
 
     def sweep(**arguments):
         log.write_text("")
@@ -35,6 +33,7 @@ def swept(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("method", "documents"), [(ARRAYS, 1), (TEXT, 1), (TEXT, 3)])
+@pytest.mark.slow
 def test_a_slow_call_is_made_three_times_at_most(swept, monkeypatch, method, documents):
     monkeypatch.setattr(timing, "QUICK", replace(timing.QUICK, slow_call_s=0.1, long_pass_s=0.1))
     (record,), calls = swept(
@@ -49,6 +48,7 @@ def test_a_slow_call_is_made_three_times_at_most(swept, monkeypatch, method, doc
     assert 0 < record.accuracy <= 1
 
 
+@pytest.mark.slow
 def test_workers_take_turns_and_a_kill_loses_no_stored_set(swept, monkeypatch):
     add, stored = Measurement.add, []
 
@@ -73,6 +73,7 @@ def test_workers_take_turns_and_a_kill_loses_no_stored_set(swept, monkeypatch):
 
 
 @pytest.mark.parametrize("needs", ["port", "lock"])
+@pytest.mark.slow
 def test_a_method_that_cannot_be_alive_twice_is_timed_alone(swept, monkeypatch, needs):
     with socket.create_server(("127.0.0.1", 0)) as free:
         monkeypatch.setenv("MADE_UP_PORT", str(free.getsockname()[1]))
@@ -80,11 +81,13 @@ def test_a_method_that_cannot_be_alive_twice_is_timed_alone(swept, monkeypatch, 
     assert [len(record.timings) for record in records] == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_margin_adds_sets_until_it_is_reached(swept):
     records, _ = swept(candidates=2, settings={"seconds": [0.02, 0.03]}, margin="100%")
     assert len(records[0].timings) == len(records[1].timings) >= 8
 
 
+@pytest.mark.slow
 def test_a_short_max_time_leaves_two_sets(swept):
     (record,), _ = swept(candidates=2, settings={"seconds": 0.1}, processes=9, max_time="1s")
     assert len(record.timings) == 2

@@ -129,6 +129,7 @@ def job_process(worker):
     return next(one for one in worker.parents() if "submitit.core._submit" in one.cmdline())
 
 
+@pytest.mark.slow
 def test_slurm_gives_the_rows_of_a_local_sweep_despite_ctrl_c_and_a_dead_job(
     cluster, sweeps, undisturbed
 ):
@@ -157,6 +158,7 @@ def test_slurm_gives_the_rows_of_a_local_sweep_despite_ctrl_c_and_a_dead_job(
     assert {path.name for path in sweeps.out.iterdir()} <= {"run.json", "points", ".lock"}
 
 
+@pytest.mark.slow
 def test_a_node_of_another_kind_is_left_out(cluster, sweeps):
     process, _ = sweeps.start_paused(SLURM)
     manifest = json.loads((sweeps.out / "run.json").read_text())
@@ -170,6 +172,7 @@ def test_a_node_of_another_kind_is_left_out(cluster, sweeps):
     assert sweeps.rows().candidates.tolist() == [2, 3]
 
 
+@pytest.mark.slow
 def test_the_jobs_of_a_killed_sweep_give_way_to_the_next(cluster, sweeps, undisturbed):
     process, worker = sweeps.start_paused(SLURM)
     process.kill()
@@ -189,6 +192,7 @@ def test_without_slurm_one_line_says_so(monkeypatch, tmp_path, capsys):
     assert "sbatch is not on the PATH" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_refusal_by_slurm_is_passed_on(cluster, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("SBATCH_PARTITION", "elsewhere")
     assert sweep.main(["--executor", "slurm", "--out", str(tmp_path / "run")]) == 2

@@ -30,6 +30,7 @@ def swept(tmp_path_factory):
     return folder, python("-m", "dcabench.sweep", *flags, "--out", folder)
 
 
+@pytest.mark.slow
 def test_a_sweep_measures_every_point(swept):
     folder, done = swept
     assert done.returncode == 0, done.stderr
@@ -59,6 +60,7 @@ def test_a_sweep_measures_every_point(swept):
     assert python("-m", "pyperf", "stats", folder / "pyperf.json").returncode == 0
 
 
+@pytest.mark.slow
 def test_plot_redraws_a_stored_run_without_torch(swept, tmp_path):
     script = "import sys, dcabench; dcabench.plot_runs(sys.argv[1], out=sys.argv[2]);"
     done = python("-c", script + "sys.exit('torch' in sys.modules)", swept[0], tmp_path)
@@ -67,8 +69,9 @@ def test_plot_redraws_a_stored_run_without_torch(swept, tmp_path):
     assert (tmp_path / name).read_bytes() == (swept[0] / "figures" / name).read_bytes()
 
 
-def test_a_synthetic_parameter_is_not_hidden_like_a_path(tmp_path):
-    workload, sizes = "synthetic:repeats=0.2", {"candidates": 3, "documents": 1}
+@pytest.mark.slow
+def test_a_synthetic_parameter_is_not_hidden_like_a_path(tmp_path, undrawn):
+    workload, sizes = "synthetic:repeats=0.2", {"candidates": 3, "documents": 1, "processes": 1}
     dcabench.run_sweep(
         methods="prior", backends="tuned", workload=workload, quick=True, out=tmp_path, **sizes
     )

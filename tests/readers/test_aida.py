@@ -222,6 +222,7 @@ def test_building_imports_neither_torch_nor_numba(tmp_path):
     ("split", "documents", "empty", "mentions", "without_gold"),
     [("train", 946, 4, 18540, 2), ("dev", 216, 0, 4791, 0), ("test", 231, 1, 4485, 0)],
 )
+@pytest.mark.slow
 def test_real_counts(aida_path, capsys, split, documents, empty, mentions, without_gold):
     found = load(open_aida(aida_path), split).documents
     assert "partial copy" not in capsys.readouterr().err
@@ -231,6 +232,7 @@ def test_real_counts(aida_path, capsys, split, documents, empty, mentions, witho
     assert sum((document.gold == MISSED).sum() for document in found) == without_gold
 
 
+@pytest.mark.slow
 def test_real_knowledge_base_and_prior(aida_path):
     corpus = load(open_aida(aida_path), "dev")
     kb = corpus.kb
@@ -243,6 +245,7 @@ def test_real_knowledge_base_and_prior(aida_path):
     assert (gold == 0).mean() == pytest.approx(0.814, abs=0.002)  # file order would give 1
 
 
+@pytest.mark.slow
 def test_real_file_order_reaches_nothing(aida_path, tmp_path):
     for path in aida_path.glob("AIDA_candidates/*/*"):
         lines = [line for line in path.read_text("utf-8").split("\n") if line]

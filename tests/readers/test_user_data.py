@@ -31,6 +31,7 @@ def files(root):
 
 
 @pytest.mark.parametrize(("kind", "labelled"), [("deep-ed", True), ("jsonl", False)])
+@pytest.mark.slow
 def test_a_sweep_runs_end_to_end(tmp_path, kind, labelled):
     root = WRITERS[kind](tmp_path / "data", labelled=labelled)
     rows = run_sweep(
@@ -39,6 +40,7 @@ def test_a_sweep_runs_end_to_end(tmp_path, kind, labelled):
         candidates=4,
         device="cpu",
         quick=True,
+        processes=1,
         out=tmp_path / "run",
         progress=False,
     )

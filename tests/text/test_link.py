@@ -62,6 +62,7 @@ def test_a_new_paragraph_gets_candidates_and_offsets_and_leaves_no_trace(trained
     assert sorted(cache.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_standard_input_as_windows_saves_it(trained):
     command = [sys.executable, "-m", "dcabench", "link", "--method", "prior", *flags(trained)[2:]]
     done = subprocess.run(command, input="\ufeffA\r\n[[Corvé]]\r\n".encode(), capture_output=True)

@@ -140,6 +140,7 @@ def test_a_malformed_answer_is_named(workload, answer, problem):
         evaluate_checkpoint(method="text_plug_ins:Fixed", workload=workload, settings=settings)
 
 
+@pytest.mark.slow
 def test_a_sweep_scores_what_needs_no_training_and_hides_the_gold(workload, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     rows = run_sweep(

@@ -167,6 +167,7 @@ def test_format_1_studies_open():
         assert asdict(trial).items() >= fields.items()
 
 
+@pytest.mark.slow
 def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
     experiments = [EXPERIMENTS[0], dca_experiment("hops=0"), dca_experiment("", limits=(0,))]
     monkeypatch.setattr(Linking, "experiments", experiments)

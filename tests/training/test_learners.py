@@ -24,6 +24,7 @@ def learner_of(name, data, preset=None, **values):
     return recipe.method.learner(model, data, REFERENCE, recipe.training), model
 
 
+@pytest.mark.slow
 def test_global_beats_local_and_local_beats_the_prior(tmp_path):
     """From a scorer that knows nothing, so that it is the training that wins."""
     workload = open_synthetic()
