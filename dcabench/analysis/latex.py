@@ -17,7 +17,7 @@ _COLUMN, _PAGE = 23.5, 49.0
 _GAP = 0.8  # between columns
 _PROSE = 11.0  # the least that stays readable for wrapped sentences
 _WORD = 9.0  # a longer word may be broken
-_LINES = 48  # of a float, with its caption and notes
+_LINES = 54  # of a float, with its caption and notes
 _CAPTION = 1.3  # how much larger its letters are
 
 

@@ -124,7 +124,7 @@ def _plainer(letter: str) -> str:
 def _command(letter: str) -> str | None:
     if letter in _COMMANDS or letter.isascii():
         return _COMMANDS.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return None

@@ -20,6 +20,7 @@ from dcabench.analysis.figures import Look, draw_figures
 from dcabench.analysis.figures.names import short_names
 from dcabench.analysis.figures.pictures import settings
 from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.findings.growth import trend
 from dcabench.analysis.latex import latex_table
 from dcabench.analysis.latex_text import escape, settable
 from dcabench.core.declarations import Traits
@@ -111,11 +112,17 @@ def test_trends_follow_the_documents_and_the_one_pass_method_lies_on_top(tmp_pat
     drawn = lines(draw(tmp_path, "time_per_document", run))
     for name, power in (("dca", 1), ("deep-ed", 2)):
         xs, ys = drawn[f"{name} trend"].get_data()
-        assert ys == pytest.approx(1 + 0.1 * xs**power)
+        assert ys == pytest.approx(1 + 0.1 * xs**power, rel=1e-3)
     depths = [drawn[name].zorder for name in ("deep-ed", "dca", "deep-ed trend", "dca trend")]
     assert depths == sorted(set(depths))
     numbers = pd.read_csv(tmp_path / "time_per_document.csv")
-    assert list(numbers["Trend (ms)"]) == pytest.approx(list(numbers["Time (ms)"]))
+    assert list(numbers["Trend (ms)"]) == pytest.approx(list(numbers["Time (ms)"]), rel=1e-3)
+
+
+def test_a_trend_runs_through_the_middle_of_wide_scatter():
+    fit = trend({n: [n**2 * (3 if n % 2 else 1 / 3)] for n in range(10, 90)})
+    assert fit(np.array([50.0])) == pytest.approx([2500], rel=0.1)
+    assert trend({1: [1], 2: [2], 3: [3]}) is None
 
 
 @pytest.mark.parametrize("name", ["accuracy_vs_time", "accuracy_vs_total_memory"])

@@ -113,9 +113,8 @@ def _scatter(
     for length, time in dots:
         by_length[length].append(time)
     lengths, fit = sorted(by_length), trend(by_length)
-    depth = 0.1 * styles.ranks[series.method]
-    bolder = {"alpha": 0.8, "markersize": 4} if len(dots) < _FEW or not fit else {}
-    axes.plot(xs, ys, label=series.model, zorder=2 - depth, **styles.dots(series) | bolder)
+    bolder: dict[str, Any] = {"alpha": 0.8, "markersize": 4} if len(dots) < _FEW or not fit else {}
+    axes.plot(xs, ys, label=series.model, **styles.dots(series) | bolder)
     if fit is None:
         return {}
     grid = (np.linspace if styles.look.linear else np.geomspace)(lengths[0], lengths[-1], 61)
@@ -125,7 +124,6 @@ def _scatter(
         grid,
         fit(grid),
         label=f"{series.model} trend",
-        zorder=3 - depth,
         markevery=[-1],
         path_effects=[] if bolder else [rim],
         **style,

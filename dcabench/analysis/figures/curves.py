@@ -99,7 +99,7 @@ def _draw(
         xs = [getattr(record.point, axis) for record in members]
         # NaN breaks the curve at a gap, so that it never passes through an unmeasured point.
         found = [panel.values.get(record.point, Estimate(math.nan)) for record in members]
-        style = styles.line(series) | {"zorder": 2.4 - 0.1 * styles.ranks[series.method]}
+        style = styles.line(series)
         if any(record.point in panel.values for record in members):
             ys = [small[series] if value.value < floor else value.value for value in found]
             axes.plot(xs, ys, label=series.label, markevery=_marked(ys, turn), **style)

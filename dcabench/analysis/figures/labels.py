@@ -45,7 +45,7 @@ def label_points(
     `points` is the size of the letters. The panel must have its final size.
     """
     axes.autoscale_view()
-    size = 72 * axes.bbox.size / axes.figure.dpi
+    size = 72 * np.array(axes.bbox.size) / axes.figure.dpi
     to_fraction = axes.transScale + axes.transLimits
     dots = to_fraction.transform(np.array(markers)) * size  # [n, 2], in points
     anchors = to_fraction.transform(np.array([label.place for label in labels])) * size

@@ -83,6 +83,7 @@ class Styles:
             "color": colour,
             "linestyle": self._lines[series.backend],
             "linewidth": 1.1 if self.look.paper else 1.4,
+            "zorder": 2.4 - 0.1 * self.ranks[series.method],  # the one-pass method lies on top
             "marker": self._markers[series[:2]],
             "markersize": 4,
             "markerfacecolor": "white" if series.backend == REFERENCE else colour,
@@ -96,6 +97,7 @@ class Styles:
             "markeredgewidth": 0,
             "markersize": 2.4 if self.look.paper else 3.2,
             "alpha": 0.4,
+            "zorder": 1.9 - 0.1 * self.ranks[series.method],  # under every line
         }
 
     def failure(self, series: SeriesKey, status: str) -> dict[str, Any]:

@@ -97,9 +97,11 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
     if not panels:
         return None
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
-    crowded = len(panels) == 1 and len({SeriesKey.of(r.point) for r in panels[0][2]}) >= _CROWDED
+    look, shown = styles.look, {SeriesKey.of(r.point) for *_, found in panels for r in found}
+    # A paper's legend names each model once, whatever its backends.
+    count = len({series.model for series in shown} if look.paper else shown)
+    crowded = len(panels) == 1 and count >= _CROWDED
     titles = [title for _, title, _ in panels]
-    look = styles.look
     height, width = (3 if look.paper else 4.2, 7.5) if crowded else (None, None)
     sheet = open_sheet(look, titles, cost.label, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
@@ -114,12 +116,10 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
             if members:
                 members.sort(key=lambda record: record.point.candidates)
                 mark = " (unranked)" * any(record.unranked for record in members)
-                style = styles.line(series) | {"linewidth": 0.9}
-                if not (crowded and look.paper):  # a column has no room to name them twice
-                    entries[styles.label(series) + mark] = style
+                style: dict[str, Any] = styles.line(series) | {"linewidth": 0.9}
+                entries[styles.label(series) + mark] = style
                 xs, ys = _places(members, cost)
-                depth = 2.4 - 0.1 * styles.ranks[series.method]
-                axes.plot(xs, ys, label=series.label, zorder=depth, **style)
+                axes.plot(xs, ys, label=series.label, **style)
                 name = styles.short(series) + mark
                 labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
         front = frontier(records, cost.read)
@@ -132,6 +132,10 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
                 | estimate_cells(y_label, Estimate(y, *ends))
                 | {"frontier": record in front, "unranked": distinct(record.unranked)}
             )
+    if look.paper and crowded:  # a column has no room to name them twice
+        entries = {}
+    elif look.paper and not any(record.unranked for *_, found in panels for record in found):
+        entries = styles.legend(shown)
     drawn = list(dict.fromkeys(setup for setup, _, _ in panels))
     if any(setup.sweeps("candidates") for setup in drawn):
         remark = (

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import least_squares
 from scipy.special import stdtrit
 
 from dcabench.core.statistics import Estimate
@@ -55,14 +56,27 @@ def fit_growth(
 
 
 def trend(costs: Mapping[int, Sequence[float]]) -> Callable[[Floats], Floats] | None:
-    """The best power law through each size's geometric mean, to draw. None for too few sizes."""
+    """A power law through each size's geometric mean, to draw. None for too few sizes.
+
+    It is fitted to logarithms, as relative errors would pull it under widely scattered costs.
+    """
     if len(costs) < FEWEST_POINTS:
         return None
     largest = max(costs)
-    means = np.exp([np.log(values).mean() for values in costs.values()])  # [n]
-    powers = (np.array(list(costs)) / largest)[:, None] ** _EXPONENTS  # [n, k]
-    (index,), (overhead,), (factor,), _ = _best(means[None], powers)
-    return lambda sizes: overhead + factor * (sizes / largest) ** _EXPONENTS[index]
+    logs = np.array([np.log(values).mean() for values in costs.values()])  # [n]
+    sizes = np.array(list(costs)) / largest
+
+    def shape(sizes: Floats, overhead: float, exponent: float) -> Floats:
+        return overhead + sizes**exponent
+
+    def misfit(guess: Floats) -> Floats:
+        gaps = logs - np.log(shape(sizes, np.exp(guess[0]), guess[1]))
+        return np.asarray(gaps - gaps.mean())  # the mean gives the factor
+
+    best = least_squares(misfit, [-2, 1], bounds=([-30, 0], [10, _EXPONENTS[-1]])).x
+    overhead, exponent = np.exp(best[0]), best[1]
+    factor = np.exp(np.mean(logs - np.log(shape(sizes, overhead, exponent))))
+    return lambda sizes: factor * shape(sizes / largest, overhead, exponent)
 
 
 def _common(first: Growth, second: Growth) -> Growth:
