@@ -73,9 +73,12 @@ class Styles:
         if not self.look.paper or len({one[:2] for one in series}) == len(series):
             return {self.label(one): self.line(one) for one in series}
         filled = {"linestyle": "none", "markerfacecolor": None}
-        grey = {"color": "0.3", "marker": "none"}
-        models = {self.model(one): self.line(one) | filled for one in series}
-        return models | {one_line(one.backend): self.line(one) | grey for one in series}
+        entries = {self.model(one): self.line(one) | filled for one in series}
+        for one in series:
+            face = "white" if one.backend == REFERENCE else "0.4"
+            grey = {"color": "0.4", "marker": "8", "markerfacecolor": face}
+            entries[one_line(one.backend)] = self.line(one) | grey
+        return entries
 
     def line(self, series: SeriesKey) -> dict[str, Any]:
         colour = self._colours[series.method]
