@@ -163,7 +163,8 @@ function startChooser(root) {
     const filled = [...Object.keys(LIMITS), "accuracy"].filter((name) => fields[name].value);
     const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
     const { fitting, best } = recommend(rows, budgets);
-    fillTable(table, data, [...fitting, ...rows.filter((row) => !fitting.includes(row))], budgets, fitting);
+    const rest = rows.filter((row) => !fitting.includes(row)).sort((a, b) => (a.ms ?? Infinity) - (b.ms ?? Infinity));
+    fillTable(table, data, [...fitting, ...rest], budgets, fitting);
     const lines = [...advice(data, rows, fitting, best), ...caveats(data, rows, candidates)];
     if (data !== chosen) lines.unshift(line(`${covers}, so this is from `, element("b", {}, data.label), ". ", reset));
     if (has(rows, "accuracy")) return [lines, data];

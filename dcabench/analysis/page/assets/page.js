@@ -25,6 +25,7 @@ for (const link of document.querySelectorAll("figure .svg")) {
 // Paper cannot be unfolded.
 let unfolded = [];
 addEventListener("beforeprint", () => {
+  for (const image of document.images) image.loading = "eager";
   unfolded = [...document.querySelectorAll("details:not([open])")];
   for (const details of unfolded) details.open = true;
 });
