@@ -30,7 +30,7 @@ settings.load_profile("dcabench")
 def pytest_cmdline_main(config):
     """Without a path, run the quick tests on several cores. `-m` and `-n` choose otherwise."""
     option = config.option
-    if config.args_source != pytest.Config.ArgsSource.ARGS:
+    if not _names_a_path(config):
         option.markexpr = option.markexpr or "not slow"
         unchosen = getattr(option, "numprocesses", 0) is None
         if unchosen and not (option.usepdb or _is_worker(config)):
@@ -43,6 +43,10 @@ def pytest_cmdline_main(config):
 
 def _cores():
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def _names_a_path(config):
+    return config.args_source == pytest.Config.ArgsSource.ARGS
 
 
 def _is_worker(config):
@@ -67,9 +71,10 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection(session):
     """Workers share out the compiling of kernels, which each would otherwise do in full."""
-    if not (_is_worker(session.config) and hasattr(session.config, "cache")):
+    config = session.config
+    if _names_a_path(config) or not (_is_worker(config) and hasattr(config, "cache")):
         return
-    locks = session.config.cache.mkdir("compiling")
+    locks = config.cache.mkdir("compiling")
     for timeout in (0, -1):  # first take what nobody has begun, then wait for the rest
         for module in _COMPILED:
             # A module that does not import is reported by its own tests.
