@@ -89,7 +89,8 @@ def quoted(text):
 def test_flags_in_the_text_exist(monkeypatch):
     monkeypatch.setattr(Parser, "run", lambda parser, *_: parser.format_usage())
     texts = [importlib.import_module(f"dcabench.{name}").main([]) for name in COMMANDS]
-    texts += [path.read_text(encoding="utf-8") for path in ROOT.glob("bench/*.*")]
+    scripts = filter(Path.is_file, ROOT.glob("bench/*"))
+    texts += [path.read_text(encoding="utf-8") for path in scripts]
     known = {"--help", *FLAG.findall(" ".join(texts))}
     for page in ROOT.glob("docs/*.md"):
         # Single quotes hold another program's command line.

@@ -54,6 +54,7 @@ def lines(axes):
     return {line.get_label(): line for line in axes.lines}
 
 
+@pytest.mark.slow
 def test_files_notes_and_a_second_draw_into_the_same_folder(tmp_path):
     first = draw_figures([small(energy=True, device="cuda:0")], tmp_path)
     stems = {f"{name}_vs_candidates" for name in ("time", "memory", "gpu_memory", "energy")}
