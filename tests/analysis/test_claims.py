@@ -273,6 +273,12 @@ def test_other_accuracies_give_other_verdicts(key, arm, percent):
     assert outcome(key, studies=[make_study(PAPERS_ACCURACY | {arm: percent})]) == NO
 
 
+def test_an_ablation_names_its_variants_as_its_table_does():
+    found = verdicts(studies=[make_study()])
+    assert re.search("“2-hop” is .* ahead of “1-hop”, and “1-hop” is", found["A3"].finding)
+    assert re.search("“Top-k” is .* ahead of “Soft” and .* “Average”", found["A4"].finding)
+
+
 def test_a_longer_history_must_beat_every_limit_above_zero():
     limits = {("dca-sl", "history_limit=0"): 99, ("dca-sl", "history_limit=4"): 92}
     assert outcome("A6", studies=[make_study(PAPERS_ACCURACY | limits)]) == YES

@@ -96,9 +96,9 @@ class _Comparison:
             return [self._system(arm) for arm in pair]
         if self.claim.shortest_history and not pair[0].variant:
             return ["the whole history", f"a limit of {self._limit(pair[1])}"]
-        if all(arm.variant in self.paper.orders for arm in pair):
-            orders = (self.paper.orders[arm.variant] for arm in pair)
-            return [one_line(f"“{order}”") for order in orders]
+        for words in (self.paper.orders, *self.paper.ablations.values()):
+            if all(arm.variant in words for arm in pair):
+                return [one_line(f"“{words[arm.variant]}”") for arm in pair]
         return [one_line(arm.variant) or "the default" for arm in pair]
 
     def _system(self, arm: Arm) -> str:
