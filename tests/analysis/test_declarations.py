@@ -4,11 +4,13 @@ import ast
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import dcabench
 from dcabench.analysis.claims import gather, judge_claims
+from dcabench.analysis.claims.verdicts import Outcome
 from dcabench.analysis.figures.stages import stage_colours
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import pairings
@@ -108,9 +110,14 @@ def test_files_without_declarations_give_the_columns_that_their_release_gave():
         released = markdown_columns(stored.read_text(encoding="utf-8"))
         assert released
         today = markdown_columns(exports[stored.name])
-        assert released.keys() <= today.keys(), stored.name
-        # Verdicts follow today's rules. Measurements must not change.
-        if not stored.name.startswith(("verdicts", "evidence")):
+        assert list(today)[: len(released)] == list(released), stored.name
+        if stored.name.startswith("evidence"):  # its rows follow today's rules
+            assert set(today["Source"]) <= {"run-format-1"}
+            assert set(today["Finding"]) <= set(get_args(Outcome))
+        elif stored.name == "verdicts.md":
+            assert set(today["Verdict"]) <= set(get_args(Outcome))
+            assert all(today[name] == released[name] for name in ("Claim", "Statement"))
+        else:
             assert released.items() <= today.items(), stored.name
 
 
