@@ -11,8 +11,9 @@ from pathlib import Path
 
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import REFERENCE, TUNED, Runtime, Selection
+from dcabench.linking.task import Linking
 from dcabench.meters.machine import processor_info, processor_name
-from dcabench.registry import load_method, load_task
+from dcabench.registry import load_method
 
 PLAIN = (REFERENCE, "float32")
 RUNTIMES = [PLAIN, (TUNED, "float32"), (REFERENCE, "int8"), (TUNED, "int8"), (TUNED, "bf16")]
@@ -24,7 +25,7 @@ ROUNDS, LONGEST_S = 5, 75
 def measure(workload: str, documents: int) -> dict[tuple[str, str], list[float]]:
     """Each round's seconds a document, from text to links, on one thread."""
     method = load_method("bi-encoder")
-    data = load_task("linking").open(workload).load(Selection(candidates=35))
+    data = Linking().open(workload).load(Selection(candidates=35))
     texts = [one.document for one in data.text.labelled]
     texts = texts[:: max(1, len(texts) // documents)][:documents]
     calls = {}
