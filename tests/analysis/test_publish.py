@@ -1,0 +1,56 @@
+"""`bench/publish.py`, on made-up results in the folders that `bench/reproduce.sh` writes."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+from dcabench.core.studies import save_study
+from made_up_runs import make_field, make_lawful, make_study, store_run
+
+publish = runpy.run_path(str(Path(__file__).parents[2] / "bench/publish.py"))["main"]
+CROSS_DOMAIN = {
+    "candidates": 35,
+    "data_sets": {"MSNBC": {"documents": 20, "mentions": 656, "gold_recall": 0.985}},
+    "prior_on_genre_files": {"MSNBC": 0.9},
+    "accuracy_by_seed": {
+        "prior": [{"MSNBC": 0.9}],
+        **{
+            system: [{"MSNBC": 0.92}, {"MSNBC": 0.94}]
+            for system in ("local", "deep-ed", "ment-norm", "dca-sl", "dca-rl")
+        },
+    },
+}
+
+
+@pytest.mark.slow
+def test_the_papers_figures_and_tables_are_published_under_their_numbers(tmp_path):
+    results, plots = tmp_path / "results", tmp_path / "plots"
+    small = {"candidates": (5, 35), "backends": ["tuned"]}
+    runs = {
+        "candidates": make_lawful(**small),
+        "aida": make_lawful(**small),
+        "map": make_lawful(**small, mentions=(10, 20)),
+        "coref-mentions": make_lawful(**small | {"candidates": [20]}, mentions=(10, 20)),
+        "frontier": make_field(),
+    }
+    for name, run in runs.items():
+        store_run(results / name, run)
+    save_study(results / "ablations", make_study())
+    (results / "cross_domain.json").write_text(json.dumps(CROSS_DOMAIN))
+
+    assert publish([str(results), str(plots)]) == 0
+    assert (plots / "report.html").is_file()
+    assert (plots / "frontier-accuracy_vs_time.png").is_file()
+    paper = plots / "paper"
+    assert {f.stem for f in paper.glob("*.pdf")} == {f"figure-{n}" for n in ("3", "4a", "4b", "4c")}
+    assert {f.stem for f in paper.glob("*.tex")} == {f"table-{n}" for n in range(1, 6)}
+    assert r"DCA-SL & 93.0 $\pm$~1.4" in (paper / "table-3.tex").read_text()
+
+
+def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert publish([str(tmp_path / "results"), str(tmp_path)]) == 2
+    assert "holds other files" in capsys.readouterr().err
+    assert (tmp_path / "notes.txt").read_text() == "mine"
