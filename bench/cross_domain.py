@@ -19,7 +19,8 @@ from scoreboard import Row, show
 from dcabench import evaluate_checkpoint, prepare_workload
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Selection
-from dcabench.registry import load_task
+from dcabench.linking.features.documents import NO_CHOICE
+from dcabench.linking.task import Linking
 
 SYSTEMS = ("local", "deep-ed", "ment-norm", "dca-sl", "dca-rl")
 CANDIDATES = 35
@@ -55,12 +56,13 @@ def prepare_all(arguments: argparse.Namespace) -> tuple[Splits, Splits]:
 
 
 def count(workload: str, split: str) -> dict[str, Any]:
-    source = load_task("linking").open(workload)
+    """As in the paper, only mentions with a gold entity count."""
+    source = Linking().open(workload)
     selection = Selection(candidates=CANDIDATES, split=split)
     documents, audit = source.load(selection).documents, source.audit(selection)
     return {
         "documents": len(documents),
-        "mentions": sum(one.mentions for one in documents),
+        "mentions": sum(int((one.gold != NO_CHOICE).sum()) for one in documents),
         "gold_recall": audit.figures["gold_recall"],
         "warnings": audit.warnings,
     }

@@ -59,8 +59,9 @@ def data_sets_table(found: dict[str, Any]) -> str:
         for name, one in found["data_sets"].items()
     ]
     notes = [
-        f"Recall is that of the gold entity among {found['candidates']} candidates. AIDA's lists "
-        "are PPRforNED's, which were given the gold; the others are GENRE's."
+        "Only mentions with a gold entity count. Recall is that of the gold entity among "
+        f"{found['candidates']} candidates. AIDA's lists are PPRforNED's, which were given the "
+        "gold; the others are GENRE's."
     ]
     return latex_table("The data sets", columns, rows, ["text", *["number"] * 4], notes)
 

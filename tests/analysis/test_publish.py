@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from dcabench.core.studies import save_study
 from made_up_runs import make_field, make_lawful, make_study, store_run
 
-publish = runpy.run_path(str(Path(__file__).parents[2] / "bench/publish.py"))["main"]
+ROOT = Path(__file__).parents[2]
+publish = runpy.run_path(str(ROOT / "bench/publish.py"))["main"]
 CROSS_DOMAIN = {
     "candidates": 35,
     "data_sets": {"MSNBC": {"documents": 20, "mentions": 656, "gold_recall": 0.985}},
@@ -54,3 +56,14 @@ def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
     assert publish([str(tmp_path / "results"), str(tmp_path)]) == 2
     assert "holds other files" in capsys.readouterr().err
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    count = runpy.run_path(str(ROOT / "bench/cross_domain.py"))["count"]
+    folder = shutil.copytree(ROOT / "tests/fixtures/jsonl-format-1/workload", tmp_path / "data")
+    split = folder / "splits/test.jsonl"
+    document = json.loads(split.read_bytes().splitlines()[0])
+    document["mentions"][0]["gold"] = None
+    split.write_text(json.dumps(document))
+    assert count(f"jsonl:{folder}", "test")["mentions"] == len(document["mentions"]) - 1
