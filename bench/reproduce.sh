@@ -41,9 +41,12 @@ trained() { # sets `models` to the flags for these systems of the study's first 
 }
 
 step-default() { sweep --candidates 5..35; }
-step-candidates() { sweep --backends tuned --candidates 5..160:x2 --mentions 100 --documents 4; }
+# Few documents keep a set short, so that its sizes take turns together; more sets add precision.
+step-candidates() {
+    sweep --backends tuned --candidates 5..160:x2 --mentions 100 --documents 2 --processes 8
+}
 step-mentions() {
-    sweep --backends tuned --mentions 25..800:x2 --candidates 8 --documents 4 \
+    sweep --backends tuned --mentions 50..1600:x2 --candidates 8 --documents 2 --processes 6 \
         --set history_limit=none,20
 }
 step-map() { sweep --backends tuned --candidates 5..80:x2 --mentions 10..160:x2 --documents 4; }

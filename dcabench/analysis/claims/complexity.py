@@ -33,7 +33,7 @@ from dcabench.analysis.quantities import operations
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import time_ratio
 
-_STATED = {"candidates": ((5, 160), 100), "mentions": ((25, 800), 8)}  # sizes, and the other axis
+_STATED = {"candidates": ((5, 160), 100), "mentions": ((50, 1600), 8)}  # sizes, and the other axis
 
 _LINEAR_RULE = (
     f"Supported if doubling the size multiplies the time by less than {LINEAR}, by the whole "
