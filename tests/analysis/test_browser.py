@@ -23,6 +23,7 @@ from made_up_runs import (
     make_failure,
     make_lawful,
     make_point,
+    make_record,
     make_run,
     make_study,
     make_sweep,
@@ -260,6 +261,22 @@ def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
     answer, rows = choose(page, total=299, accuracy=93)
     assert answer.startswith("No ranked method is within these budgets")
     assert rows["dca"]["Within budgets"] == "no: total memory too high, accuracy too low"
+
+
+@pytest.mark.parametrize(("rival", "tied"), [((11, 22.1, 32.9), False), ((12, 19, 33), True)])
+def test_a_tie_is_judged_by_the_paired_ratio_and_not_by_overlapping_intervals(
+    visit, tmp_path, rival, tied
+):
+    def timed(method, milliseconds):
+        record = make_record(make_point(method=method), [ms / 1e3 for ms in milliseconds])
+        sets = [replace(one, set_id=f"a-{n}") for n, one in enumerate(record.timings)]
+        return replace(record, timings=sets)
+
+    run = make_run([timed("dca", (10, 20, 30)), timed("deep-ed", rival)])
+    write_report([run], path := tmp_path / "report.html", drawn=NO_FIGURES)
+    answer, _ = choose(visit(path))
+    assert answer.startswith("Fastest: dca")
+    assert ("cannot tell its time from that of deep-ed" in answer) == tied
 
 
 def test_sorting_filtering_and_saving(visit, choices):

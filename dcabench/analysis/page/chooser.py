@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dcabench.analysis.accounts import P99, TOTAL_MEMORY, cost_per_million
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.energy import on_gpu, total_joules
+from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.frontier import Budget, advise
 from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, one_line, ordered_series
 from dcabench.analysis.page.measurements import mean_sizes
@@ -43,6 +44,7 @@ def _choices(
         length = max(1, round(mean_sizes(done[0])[0] or 0))
         scored = any(record.accuracy is not None for record in done)
         start = _start(setup, done, budget).point
+        order = ordered_series(record.point for record in records)
         kind = [f"{setup.point.workload} data", "own lengths" * own, "with accuracy" * scored]
         yield {
             "label": one_line(f"{setup.label}: {', '.join(filter(None, kind))}"),
@@ -60,10 +62,12 @@ def _choices(
                     "name": model_name(setup.run, series),
                     "backend": one_line(series.backend),
                     "points": [
-                        _point(r, length, price) for r in records if SeriesKey.of(r.point) == series
+                        _point(record, length, price) | {"ties": _ties(record, done, order)}
+                        for record in records
+                        if SeriesKey.of(record.point) == series
                     ],
                 }
-                for series in ordered_series(record.point for record in records)
+                for series in order
             ],
         }
 
@@ -74,6 +78,18 @@ def _start(setup: Setup, done: Sequence[Record], budget: Budget) -> Record:
     fitting = [record for record in done if budget.admits(record) and not record.unranked]
     options = (advised if budget != Budget() else []) or fitting or done
     return max(options, key=lambda record: record.point.candidates * (record.point.mentions or 1))
+
+
+def _ties(record: Record, done: Sequence[Record], order: Sequence[SeriesKey]) -> list[int]:
+    """The places of the series that are as fast at this size, by the ratio's paired interval."""
+    size = record.point.mentions, record.point.candidates
+    return [
+        order.index(SeriesKey.of(other.point))
+        for other in done
+        if other is not record
+        and (other.point.mentions, other.point.candidates) == size
+        and not SPEED.clear(record, other)
+    ]
 
 
 def _point(record: Record, length: int, price: float | None) -> dict[str, object]:

@@ -90,7 +90,7 @@ TERMS = (
     Term(
         "Matrix limit",
         r"matrix limit",
-        "the device's speed on large matrix products, which no implementation can pass.",
+        "the device's speed on large matrix products. Only by skipping operations is it passed.",
     ),
 )
 

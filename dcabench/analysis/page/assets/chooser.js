@@ -106,8 +106,10 @@ function advice(data, rows, fitting, best) {
   if (!has(rows, "ms")) return [line("No method has a result at this size.")];
   if (!fastest) return [line("No ranked method is within these budgets at this size.")];
   const lines = [line(best === fastest ? "Fastest and most accurate: " : "Fastest: ", ...described(fastest, data))];
-  if (next?.msLow <= fastest.msHigh) {
-    lines[0].append(` Its time's 95% interval overlaps that of ${next.name} (${next.backend}).`);
+  // Between measured sizes there is no paired ratio, so the times' own intervals stand in.
+  const tied = fastest.kind === "measured" ? fastest.ties.includes(next?.place) : next?.msLow <= fastest.msHigh;
+  if (tied) {
+    lines[0].append(` This run cannot tell its time from that of ${next.name} (${next.backend}).`);
   }
   if (best && best !== fastest) {
     lines.unshift(line("Most accurate: ", ...described(best, data)));

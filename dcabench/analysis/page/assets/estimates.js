@@ -49,7 +49,7 @@ function estimate(points, mentions, candidates) {
   const corners = enclosing(points, mentions, candidates);
   const from = corners.map((corner) => corner.point);
   const all = (name) => [...new Set(from.flatMap((point) => point[name] ?? []))];
-  const found = { from, warnings: all("warnings"), barred: all("barred") };
+  const found = { from, warnings: all("warnings"), barred: all("barred"), ties: all("ties") };
   if (!from.length) return { ...found, kind: "outside" };
   if (from.some((point) => point.failure)) return { ...found, kind: "failed" };
   for (const name of [...COSTS, ...MEANS]) found[name] = blend(corners, name, true);
@@ -58,7 +58,7 @@ function estimate(points, mentions, candidates) {
 }
 
 function rowsOf(data, mentions, candidates) {
-  return data.methods.map(({ name, backend, points }) => ({ name, backend, ...estimate(points, mentions, candidates) }));
+  return data.methods.map(({ name, backend, points }, place) => ({ name, backend, place, ...estimate(points, mentions, candidates) }));
 }
 
 // `chosen` if it covers the size. Otherwise its task's data with the most methods at that size.
