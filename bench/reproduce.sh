@@ -81,7 +81,7 @@ step-aida() {
 }
 step-aida-reference() {
     trained dca-sl deep-ed ment-norm
-    sweep --workload "$text" --backends reference --candidates 5..35:15 "${models[@]}"
+    sweep --workload "$text" --backends reference --candidates 35 "${models[@]}"
 }
 step-frontier() {
     trained local dca-sl deep-ed ment-norm
