@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -55,6 +56,8 @@ class Sweeps:
             text=True,
             env=os.environ | self.environment,
             start_new_session=True,
+            # A shell's background jobs ignore Ctrl-C, and pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.started.append(process)
         return process
