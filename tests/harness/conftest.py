@@ -34,6 +34,8 @@ PAUSING = (
 # What two runs of one sweep must share. The rest is measured.
 FIXED = ["method", "variant", "backend", "device", "candidates", "mentions", "status", "detail"]
 FIXED += ["documents", "mean_candidates", "flops_per_doc", "processes", "memory_source"]
+# Whether these are filled depends on how busy the machine was, and so on how many calls were made.
+CHANCY = ["warnings", "p50_seconds", "p95_seconds", "p99_seconds"]
 
 
 class Sweeps:
@@ -88,6 +90,10 @@ class Sweeps:
 
     def fixed_rows(self):
         return self.rows()[FIXED].to_csv()
+
+    def filled_columns(self):
+        rows = self.rows().drop(columns=CHANCY)
+        return [row.dropna().index.tolist() for _, row in rows.iterrows()]
 
     def records(self):
         return {path.name: path.read_bytes() for path in self.out.glob("points/*.json")}

@@ -153,7 +153,7 @@ def test_slurm_gives_the_rows_of_a_local_sweep_despite_ctrl_c_and_a_dead_job(
     done = sweeps.resume(SLURM)
     assert done.returncode == 0, done.stderr
     assert sweeps.fixed_rows() == undisturbed.fixed_rows()
-    assert sweeps.rows().notna().equals(undisturbed.rows().notna())
+    assert sweeps.filled_columns() == undisturbed.filled_columns()
     assert finished.items() < sweeps.records().items()
     assert {path.name for path in sweeps.out.iterdir()} <= {"run.json", "points", ".lock"}
 
