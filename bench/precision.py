@@ -45,7 +45,6 @@ Result = TypeVar("Result")
 
 ROOT = Path(__file__).parents[1]
 PARTS = ("sweeps", "margin", "alone", "slow")
-_REFERENCES_A_ROUND = 2
 
 
 def sweep(folder: Path, *flags: str, **environment: str) -> None:
@@ -112,8 +111,7 @@ def crowd_effects(rounds: int) -> dict[str, list[float]]:
         references = [name for name in workers if name not in tuned]
         timed, processor = set(), None
         for number in range(rounds):
-            some = range(number * _REFERENCES_A_ROUND, (number + 1) * _REFERENCES_A_ROUND)
-            names = tuned + [references[at % len(references)] for at in some]
+            names = [*tuned, references[number % len(references)]]  # one of the slow ones
             timed.update(names)
             for name in random.sample(names, len(names)):
                 for _ in range(3):
@@ -265,7 +263,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.prog, add = "bench/precision.py", parser.add_argument
     add("--only", action="append", choices=PARTS, help="a part to run; may be repeated")
     add("--sweeps", type=int, default=10, metavar="N", help="default sweeps (10)")
-    add("--rounds", type=int, default=30, metavar="N", help="of the part `alone` (30)")
+    add("--rounds", type=int, default=84, metavar="N", help="of the part `alone` (84)")
     add("--folder", type=Path, default=ROOT / "runs" / "precision", help="keeps the work")
     add("--out", type=Path, default=ROOT / "results" / "precision.txt", metavar="FILE")
     return parser.run(_command, argv)

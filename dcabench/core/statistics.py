@@ -49,24 +49,28 @@ def samples_per_doc(record: Record) -> list[list[float]]:
 
 def process_values(record: Record) -> list[float]:
     """Seconds per document, one value for each worker process."""
-    return [value for _, value in _by_process(record)]
+    return [_trimmed(samples) if name else median(samples) for name, samples in _by_set(record)]
 
 
-def _by_process(record: Record) -> list[tuple[str | None, float]]:
+def _by_set(record: Record) -> list[tuple[str | None, list[float]]]:
     sets = (timing.set_id for timing in record.timings if timing.samples_s)
-    return [
-        (name, _trimmed(samples) if name else median(samples))
-        for samples, name in zip(samples_per_doc(record), sets, strict=False)
-    ]
+    return list(zip(sets, samples_per_doc(record), strict=False))
 
 
 def _trimmed(samples: Sequence[float]) -> float:
-    """The geometric mean of the samples, without the extremes.
-
-    Pairs do not use the median, since two points' medians could come from different rounds.
-    """
+    """The geometric mean of the samples, without the extremes."""
     cut = max(len(samples) // 10, len(samples) > 2)
     return geometric_mean(sorted(samples)[cut : len(samples) - cut])
+
+
+def _shared_samples(records: Sequence[Record]) -> list[list[list[float]]]:
+    """Seconds per document, [record][set][sample]. Empty if the records share too few sets."""
+    found = [_by_set(record) for record in records]
+    by_set = [dict(values) for values in found]
+    shared = [name for name in by_set[0] if name and all(name in one for one in by_set)]
+    if not shared or len(shared) < min(2, *map(len, found)):
+        return []
+    return [[one[name] for name in shared] for one in by_set]
 
 
 def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
@@ -74,18 +78,25 @@ def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
 
     None if they share too few sets.
     """
-    found = [_by_process(record) for record in records]
-    by_set = [dict(values) for values in found]
-    shared = [name for name in by_set[0] if name and all(name in one for one in by_set)]
-    if not shared or len(shared) < min(2, *map(len, found)):
-        return None
-    return [[one[name] for name in shared] for one in by_set]
+    return [list(map(_trimmed, sets)) for sets in _shared_samples(records)] or None
+
+
+def set_ratios(above: Record, below: Record) -> list[float]:
+    """The ratio of two points' times in each set that they share. Empty if those are too few."""
+    return [_set_ratio(*pair) for pair in zip(*_shared_samples([above, below]), strict=True)]
+
+
+def _set_ratio(above: Sequence[float], below: Sequence[float]) -> float:
+    if len(above) != len(below):
+        return _trimmed(above) / _trimmed(below)
+    # They took their turns round by round. The median drops the rounds in which the speed changed.
+    return math.exp(median(math.log(a / b) for a, b in zip(above, below, strict=True)))
 
 
 def time_ratio(above: Record, below: Record) -> Estimate | None:
     """The ratio of two points' times: paired by set if timed together, else by Welch's method."""
-    if paired := paired_values([above, below]):
-        return estimate([top / bottom for top, bottom in zip(*paired, strict=True)])
+    if paired := set_ratios(above, below):
+        return estimate(paired)
     top, bottom = process_values(above), process_values(below)
     return ratio(top, bottom) if top and bottom else None
 

@@ -20,12 +20,12 @@ class Effort:
     minor_budget_s: float  # the same, for a reference whose tuned backend is measured too
     long_pass_s: float  # from here on, the first pass is the only sample
     slow_call_s: float = 10  # from here on, no call is made more than three times in all
-    warmup_s: float = 0.01  # at the start of each turn, to fill the caches again
+    warmup_s: float = 0.005  # at the start of each turn, to fill the caches again
     sample_s: float = 0.01  # passes are looped until a sample lasts this long
     turn_s: float = 0.25  # a longer pass is spread over several turns
 
 
-NORMAL = Effort(budget_s=0.34, minor_budget_s=0.08, long_pass_s=5)
+NORMAL = Effort(budget_s=0.3, minor_budget_s=0.07, long_pass_s=5)
 QUICK = Effort(budget_s=0.07, minor_budget_s=0.05, long_pass_s=1)
 _LONG_CALL_S = 2
 _COLD_S = 0.05  # of the first pass, after its first call

@@ -70,17 +70,34 @@ class LiveWorker:
         self, function: Callable[[Argument], Result], argument: Argument, limits: Limits = NO_LIMITS
     ) -> Result | Failure:
         """Run `function(argument)` in the worker."""
+        self.send(function, argument)
+        result: Result | Failure = self.receive(limits)
+        return result
+
+    def send(self, function: Callable[[Argument], object], argument: Argument) -> None:
+        """Start `function(argument)` in the worker, for `receive` to finish."""
+        if not self._ended:
+            request = pickle.dumps((function, argument))
+            server.signal_group(self.pid, signal.SIGCONT)
+            with suppress(ConnectionError):
+                self.connection.send_bytes(request)
+
+    def has_outcome(self, limits: Limits) -> bool:
+        """Whether the worker has replied, died or passed its memory limit."""
+        if not self.alive or self.connection.poll():
+            return True
+        return _memory_fault(peak_resident_bytes(self.pid), limits) is not None
+
+    def receive(self, limits: Limits) -> Any:
+        """Wait for the result of `send`, or for a Failure."""
         if self._ended:
             return self._ended
-        request, reply, stopped = pickle.dumps((function, argument)), None, None
-        server.signal_group(self.pid, signal.SIGCONT)
+        reply, stopped = None, None
         with suppress(EOFError, ConnectionError):
-            self.connection.send_bytes(request)
             if not (stopped := self._watch(limits)):
                 reply = self.connection.recv_bytes()
         if reply is None:
             return self._end(stopped)
-        result: Result | Failure
         result, self.peak_bytes = pickle.loads(reply)
         return self._end(fault) if (fault := _memory_fault(self.peak_bytes, limits)) else result
 

@@ -15,9 +15,9 @@ from dcabench.core.records import Point, Record
 from dcabench.core.statistics import (
     Estimate,
     estimate,
-    paired_values,
     process_values,
     seconds_per_doc,
+    set_ratios,
     time_ratio,
 )
 
@@ -95,9 +95,7 @@ def _contests(records: Sequence[Record]) -> Iterator[tuple[Record, ...]]:
 
 
 def _values(contest: Sequence[Record]) -> list[float]:
-    if len(contest) == 1:
-        return process_values(contest[0])
-    return [top / bottom for top, bottom in zip(*paired_values(contest) or (), strict=True)]
+    return set_ratios(*contest) if len(contest) > 1 else process_values(contest[0])
 
 
 def _reach(found: Estimate | None) -> float:

@@ -16,11 +16,11 @@ from dcabench.core.records import Memory, Point, Record
 from dcabench.core.statistics import percentiles, seconds_per_call
 from dcabench.meters import timing
 from dcabench.runner import margin, passes
-from dcabench.runner.failures import Failure, too_large
+from dcabench.runner.failures import Failure
 from dcabench.runner.guards import remembering_pass
 from dcabench.runner.limits import Limits
 from dcabench.runner.measurement import Measurement, size_in_words
-from dcabench.runner.memory_pass import memory_pass
+from dcabench.runner.memory_queue import MemoryQueue
 from dcabench.runner.options import Options
 from dcabench.runner.pool import Pool
 from dcabench.runner.quality_warnings import quality_warnings
@@ -84,14 +84,8 @@ class Bench:
             # A GPU's worker takes seconds to start, so its rate is taken only once.
             if on_cpu := [one.point for one in due if one.point.device == "cpu"]:
                 self._take_rate(on_cpu[0])
-            for one in points:
-                if not one.finished and not one.progress.completed:
-                    failure = (
-                        self._wall_before(one.point) or self._judge(one) or self._complete(one)
-                    )
-                    self._advance(one, failure)
-                if not (one.finished or self._measures_on) and number + 1 == options.processes:
-                    self._finish(one)
+            last = number + 1 == options.processes and not self._measures_on
+            self._examine([p for p in points if not (p.finished or p.progress.completed)], last)
         if self._measures_on:
             self._narrow(points, name, started + (options.max_time or _MARGIN_TIME_S))
         for one in points:
@@ -149,11 +143,24 @@ class Bench:
         one.add(**found)
         return None
 
-    def _complete(self, one: Measurement) -> Failure | None:
-        """Add what is measured only once for a point: its memory and its operation count."""
-        memory = None if one.record.unmetered else self._memory(one)
-        if isinstance(memory, Failure):
-            return memory
+    def _examine(self, points: Sequence[Measurement], last: bool) -> None:
+        """Do what is done only once for a point. After the `last` set, that finishes it."""
+
+        def before(one: Measurement) -> Failure | None:
+            self._show(one)
+            return self._wall_before(one.point) or self._judge(one)
+
+        with closing(MemoryQueue(self._pool, self._limits).run(points, before)) as results:
+            for one, memory in results:
+                if isinstance(memory, Failure):
+                    self._finish(one, memory)
+                    continue
+                self._complete(one, memory)
+                if last:
+                    self._finish(one)
+
+    def _complete(self, one: Measurement, memory: Memory | None) -> None:
+        """Store a point's memory and its operation count."""
         point, warnings = one.point, []
         key = (point.method, point.variant, one.job.selection)
         if one.series.counts_flops and key not in self._counts:
@@ -165,7 +172,7 @@ class Bench:
             flops = None
         one.progress.completed = True
         one.add(memory=memory, flops_per_doc=flops, warnings=warnings)
-        return None
+        self._advance(one)
 
     def _conclude(self, one: Measurement) -> None:
         """Add what needs all of a point's timings: warnings, percentiles and the matrix rate."""
@@ -187,21 +194,6 @@ class Bench:
             unranked=unranked,
             warnings=unranked + warnings,
         )
-
-    def _memory(self, one: Measurement) -> Memory | Failure:
-        job, limit = replace(one.job, slow=one.progress.slow), self._limits.memory_bytes
-        imports = one.series.imports(job.point.device)
-        harness = [memory_pass.__module__, "memory_profiler", type(job.workload).__module__]
-        self._show(one)
-        memory = self._pool.alone(imports, harness).run(
-            memory_pass,
-            (job, imports),
-            self._limits,
-            cuda=job.point.device != "cpu",
-        )
-        if isinstance(memory, Memory) and limit and (memory.total_bytes or 0) > limit:
-            return too_large(limit)  # with its other processes, which no watch sees
-        return memory
 
     def _matrix_rate(self, point: Point) -> float | None:
         if point.device not in self._rates:

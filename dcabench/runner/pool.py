@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import psutil
-
 from dcabench.core.errors import UsageError
 from dcabench.registry import is_bundled, load_method
 from dcabench.runner.failures import Failure, raised
@@ -32,14 +30,15 @@ class Pool:
 
     def alone(self, imports: Imports, harness: Iterable[str]) -> Workers:
         """Workers that hold one backend and then the `harness` modules, for measuring memory."""
-        memory = psutil.virtual_memory()
-        if memory.available < memory.total / 2:  # servers only save time, and start again
-            for workers in self._alone.values():
-                workers.close()
         if imports not in self._alone:
             first = [(preload, module) for module in harness]
             self._alone[imports] = Workers(self._threads, [(import_alone, imports), *first])
         return self._alone[imports]
+
+    def close_alone(self) -> None:
+        """Free the memory of those workers' servers, which start again when needed."""
+        for workers in self._alone.values():
+            workers.close()
 
     def lenient_limits(self) -> Limits:
         """Limits for the harness's own checks, which the user's limits must not cut short."""

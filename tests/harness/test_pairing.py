@@ -55,7 +55,7 @@ def test_rivals_run_back_to_back_in_either_order_and_a_slow_one_costs_them_nothi
     entrants = [Entrant(size, 0.4, pass_s, 1) for size in (5, 35) for pass_s in (0.008, 0.012)]
     turns = order_turns([*entrants, Entrant(5, 0.4, 2, 1)], NORMAL, random.Random(0))
     order = [turn.entrant for turn in turns if turn.entrant < 4]
-    assert Counter(turn.entrant for turn in turns) == {0: 19, 1: 19, 2: 19, 3: 19, 4: 1}
+    assert Counter(turn.entrant for turn in turns) == {0: 25, 1: 25, 2: 25, 3: 25, 4: 1}
     assert set(zip(order[::2], order[1::2], strict=True)) == {(0, 1), (1, 0), (2, 3), (3, 2)}
 
 
@@ -92,6 +92,15 @@ def test_paired_exponents_ignore_what_moves_a_whole_set():
         assert found.high - found.low < 0.3
         held.append(found.low <= 2 <= found.high)
     assert np.mean(held) >= 0.9
+
+
+def test_a_round_in_which_the_speed_changed_does_not_move_a_ratio():
+    speeds = [1, 1.1, 1.5, 1.6, 1.2]
+    below = record([speeds, speeds])
+    above = record([[2, 2.2, 3, 3.2, 3.2], [2, 2.2, 2, 3.2, 2.4]])
+    found = time_ratio(above, below)
+    assert (found.low, found.high) == pytest.approx((2, 2))
+    assert time_ratio(below, above).value == pytest.approx(0.5)
 
 
 def test_only_shared_sets_are_paired():

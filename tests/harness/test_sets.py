@@ -11,7 +11,9 @@ import pytest
 from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters import timing
+from dcabench.runner import memory_queue
 from dcabench.runner.measurement import Measurement
+from dcabench.runner.memory_queue import MemoryQueue
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
 ARRAYS, TEXT = "demanding_linkers:Arrays", "demanding_linkers:Text"
@@ -79,6 +81,26 @@ def test_a_method_that_cannot_be_alive_twice_is_timed_alone(swept, monkeypatch, 
         monkeypatch.setenv("MADE_UP_PORT", str(free.getsockname()[1]))
     records, _ = swept(candidates="2,3", settings={"needs": needs})
     assert [len(record.timings) for record in records] == [1, 1]
+
+
+@pytest.mark.parametrize(("limits", "at_once"), [({}, 2), ({"timeout": 100}, 1)])
+@pytest.mark.slow
+def test_methods_share_the_cores_for_memory_passes_unless_limited(
+    swept, monkeypatch, limits, at_once
+):
+    start, together = MemoryQueue._start, []
+
+    def noting(self, one):
+        start(self, one)
+        together.append([other.point.method for other in self._running])
+
+    monkeypatch.setattr(MemoryQueue, "_start", noting)
+    monkeypatch.setattr(memory_queue, "_processors", lambda: 4)
+    monkeypatch.setattr(memory_queue, "_short_of_memory", lambda: False)
+    records, _ = swept(methods=[ARRAYS, TEXT], candidates="2,3", **limits)
+    assert max(map(len, together)) == at_once
+    assert all(len(set(methods)) == len(methods) for methods in together)
+    assert [round(one.memory.host_peak_bytes / 2**23) for one in records] == [1] * 4
 
 
 @pytest.mark.slow
