@@ -18,7 +18,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from statistics import geometric_mean, median, stdev
+from statistics import fmean, geometric_mean, median, stdev
 from typing import Any, TypeVar
 
 from scoreboard import Row, show
@@ -31,7 +31,7 @@ from dcabench.cli import Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
-from dcabench.core.statistics import Estimate
+from dcabench.core.statistics import Estimate, samples_per_doc
 from dcabench.meters.timing import NORMAL
 from dcabench.runner.failures import Failure
 from dcabench.runner.local_sweep import LocalSweep
@@ -142,6 +142,16 @@ def tuned_ratios(run: Run) -> dict[tuple[str, int], Estimate]:
     }
 
 
+def round_scatters(run: Run) -> Iterator[float]:
+    """The machine's noise: the SD of a tuned ratio's logarithm from round to round, in each set."""
+    tuned = [record for record in run.records if record.point.backend == "tuned"]
+    dca = {r.point.candidates: samples_per_doc(r) for r in tuned if r.point.method == "dca"}
+    for record in (one for one in tuned if one.point.method != "dca"):
+        for above, below in zip(samples_per_doc(record), dca[record.point.candidates], strict=True):
+            if len(above) == len(below) > 1:
+                yield stdev(math.log(a / b) for a, b in zip(above, below, strict=True))
+
+
 def _reach(found: Estimate) -> float:
     return 100 * ((found.high or math.inf) / found.value - 1)
 
@@ -163,6 +173,8 @@ def sweep_rows(folder: Path) -> Iterator[Row]:
     yield Row("default sweeps", len(runs), "", at_least=10)
     yield Row("the longest, compiling included", max(seconds), "s", at_most=180)
     yield Row("the median", median(seconds), "s")
+    scatter = math.sqrt(fmean(one**2 for run in runs for one in round_scatters(run)))
+    yield Row("one round's ratio, SD", 100 * scatter, "%")
     yield from _ratio_rows([tuned_ratios(run) for run in runs])
     exponents: dict[tuple[str, str], list[float]] = defaultdict(list)
     verdicts = defaultdict(list)

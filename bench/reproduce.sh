@@ -12,9 +12,11 @@ results=$root/results work=$root/runs/reproduce
 aida=() pprforned= wned= genre= litbank= gum= chosen=() missed=
 steps=(
     default candidates mentions map training
-    prepare ablations cross-domain encoders spacy aida aida-reference frontier
-    coref-mentions litbank-models litbank gum targets plots
+    prepare encoders ablations cross-domain spacy litbank-models gum
+    aida aida-reference frontier coref-mentions litbank targets plots
 )
+# These compare no times, so they run beside `encoders`, which keeps one core busy for as long.
+beside_encoders=(ablations cross-domain spacy litbank-models gum)
 
 refuse() { echo "reproduce.sh: $1" >&2; exit 2; }
 python() { "$root/run" "$@"; }
@@ -153,19 +155,36 @@ for step in "${chosen[@]}"; do
 done
 ((${#chosen[@]})) || chosen=("${steps[@]}")
 
-text=jsonl:$work/aida-text spacy=$root/examples/spacy_linker
+run_step() {
+    echo "== $step" >&2
+    local start=$SECONDS
+    "step-$step"
+    echo "== $step took $((SECONDS - start)) s" >&2
+    [ "$missed" = "$step" ] || touch "$work/done/$step" # a crash exits with 1 too
+}
+
+wait_for_encoders() {
+    [ -z "$encoders" ] || wait "$encoders"
+    encoders=
+}
+
+text=jsonl:$work/aida-text spacy=$root/examples/spacy_linker encoders=
+trap '[ -z "$encoders" ] || kill -- "-$encoders" 2>/dev/null' EXIT
 mkdir -p "$work/done" "$results"
 for step in "${chosen[@]}"; do
+    [[ " ${beside_encoders[*]} " == *" $step "* ]] || wait_for_encoders
     if [ -n "$(lacks "$step")" ]; then
         echo "== $step: left as it is, without $(lacks "$step")" >&2
     elif [ "$step" != plots ] && [ -f "$work/done/$step" ]; then
         echo "== $step: done before; remove $work/done/$step to go over it again" >&2
+    elif [ "$step" = encoders ]; then
+        set -m # a process group of its own, which the trap can stop whole
+        run_step </dev/null &
+        encoders=$!
+        set +m
     else
-        echo "== $step" >&2
-        start=$SECONDS
-        "step-$step"
-        echo "== $step took $((SECONDS - start)) s" >&2
-        [ "$missed" = "$step" ] || touch "$work/done/$step" # a crash exits with 1 too
+        run_step
     fi
 done
+wait_for_encoders
 [ -z "$missed" ]
