@@ -1,7 +1,6 @@
 """DCA as a plug-in with a planted fault. `duel_trial.py` writes copies with other constants."""
 
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,19 @@ SLOWDOWN, NEGATED = 1.0, False
 
 class PlantedDca(Dca):
     def load(self, *given: Any) -> Any:
-        answer = super().load(*given)
+        backend: Any = super().load(*given)
+        link = backend.link
 
-        def planted(documents: Sequence[Any]) -> object:
+        def planted(document: Document) -> Prediction:
             start = time.thread_time()
-            answers: Any = answer(documents)
+            answer: Prediction = link(document)
             end = start + SLOWDOWN * (time.thread_time() - start)
             while time.thread_time() < end:
                 pass
-            return list(map(_negated, answers, documents)) if NEGATED else answers
+            return _negated(answer, document) if NEGATED else answer
 
-        return planted
+        backend.link = planted
+        return backend
 
 
 def _negated(answer: Prediction, document: Document) -> Prediction:
