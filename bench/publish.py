@@ -20,6 +20,10 @@ from dcabench.cli import DONE, Parser
 from dcabench.core.errors import UsageError
 
 REPORT = "report.html"
+ABOUT = (
+    "The DCA paper's claims about entity linking, measured. "
+    "The jsonl data is AIDA-B with its text, and the conll data is LitBank."
+)
 MANUAL = {
     "candidates": ["time_vs_candidates"],
     "map": ["time_winners"],
@@ -85,7 +89,7 @@ def _spread(values: Sequence[float]) -> str:
 
 
 def draw(results: Path, out: Path, scratch: Path) -> None:
-    report_runs(results, out=out / REPORT)
+    report_runs(results, out=out / REPORT, about=ABOUT)
     for run, names in MANUAL.items():
         for file in plot_runs(results / run, out=scratch / run, only=names):
             if file.suffix == ".png":

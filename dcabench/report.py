@@ -30,15 +30,17 @@ def report_runs(
     total_memory_budget: int | str | None = None,
     latency_budget: float | str | None = None,
     price_per_hour: float | str | None = None,
+    about: str = "",
 ) -> Path:
     """Write the report of these run and study folders, and return its path.
 
     `out` defaults to `report.html` in a single folder, and in the current one for several.
     `tables` is a folder for the tables as Markdown and LaTeX. The budgets are seconds and bytes,
     or text such as "20ms" and "64MiB". `latency_budget` limits the 99th percentile of a call.
+    `about` is plain text to open the page with.
     """
     budgets = time_budget, memory_budget, total_memory_budget, latency_budget
-    return _write(runs, out, tables, *budgets, price_per_hour)[0]
+    return _write(runs, out, tables, *budgets, price_per_hour, about)[0]
 
 
 def _write(
@@ -50,6 +52,7 @@ def _write(
     total_memory_budget: int | str | None,
     latency_budget: float | str | None,
     price_per_hour: float | str | None,
+    about: str,
 ) -> tuple[Path, "Contents"]:
     from dcabench.analysis.accounts import parse_price
     from dcabench.analysis.findings.frontier import Budget
@@ -71,7 +74,12 @@ def _write(
     from dcabench.analysis.page import write_report
 
     contents = write_report(
-        sources.runs, path, studies=sources.studies, budget=budget, price_per_hour=price
+        sources.runs,
+        path,
+        studies=sources.studies,
+        budget=budget,
+        price_per_hour=price,
+        about=about,
     )
     if tables is not None:
         for name, text in contents.exports().items():
@@ -119,6 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words("--total-memory-budget", "SIZE", "of all the method's processes, as in 2GiB")
     words("--latency-budget", "TIME", "for the 99th percentile of a call, as in 50ms")
     add("--price-per-hour", metavar="PRICE", help="of the machine, to cost a million documents")
+    add("--about", default="", metavar="TEXT", help="opens the page: say what the data is")
     return parser.run(_command, argv)
 
 

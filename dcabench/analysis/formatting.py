@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dcabench.core.records import Point
+from dcabench.core.records import Point, Record
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
@@ -32,6 +32,13 @@ class SeriesKey(NamedTuple):
     @property
     def label(self) -> str:
         return one_line(f"{self.model} {self.backend}")
+
+
+def given_title(record: Record) -> str:
+    """The title that the user gave a method in a setting, if any."""
+    title = record.traits.title
+    given = any(record.settings.get(key) == title for key in record.changed_settings)
+    return one_line(title) if given else ""
 
 
 def ordered_series(points: Iterable[Point]) -> list[SeriesKey]:

@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.analysis.figures import Drawn
+from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.frontier import Budget
+from dcabench.analysis.formatting import SeriesKey
 from dcabench.analysis.page import write_report
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.page.tables import Table, number
@@ -163,6 +165,14 @@ def test_an_outside_linker_goes_by_the_title_that_its_user_gave():
     for text in (contents.overview, contents.headlines[0].text, contents.answers[0]):
         assert " Mine" in text
         assert "link.py" not in text
+    assert Styles([record]).label(SeriesKey.of(record.point)) == "Mine"
+
+
+def test_the_users_own_words_open_the_page_as_text(tmp_path):
+    folder = store_run(tmp_path / "a", make_lawful(candidates=(5,), backends=["tuned"]))
+    assert main([str(folder), "--about", "Our <b>news</b> & more."]) == 0
+    text = Page(folder / "report.html").text
+    assert text.index("Our <b>news</b> & more.") < text.index("What was run")
 
 
 def test_what_every_run_lacks_is_said_once():

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from dcabench.analysis.claims.wording import title
-from dcabench.analysis.formatting import SeriesKey, one_line
+from dcabench.analysis.formatting import SeriesKey, given_title, one_line
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Record
 
@@ -46,7 +46,7 @@ def _options(record: Record, claims: Claims | None) -> list[str]:
     method, variant = record.point.method, record.point.variant
     name = record.traits.title or (claims.title(method) if claims else method)
     changes = {key: record.settings.get(key) for key in record.changed_settings}
-    if name in changes.values():  # the user named it, and its other settings only say how it runs
+    if given_title(record):  # its other settings only say how it runs
         changes = {}
     settings = ", ".join(f"{key}={_value(value)}" for key, value in changes.items())
     if record.diagnostic and "oracle" not in settings:

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 
 from dcabench.analysis.figures.look import DEFAULT, Look
 from dcabench.analysis.figures.names import short_names
-from dcabench.analysis.formatting import SeriesKey, one_line, ordered_series
+from dcabench.analysis.formatting import SeriesKey, given_title, one_line, ordered_series
 from dcabench.analysis.setups import traits_by_method
 from dcabench.core.declarations import ROLES, Claims
 from dcabench.core.interfaces import REFERENCE
@@ -35,6 +35,7 @@ class Styles:
         records = list(records)
         self.look = look
         self._names = short_names(records, claims)
+        self._titled = {SeriesKey.of(record.point) for record in records if given_title(record)}
         self.order = ordered_series(record.point for record in records)
         traits = traits_by_method(records)
         self._colours = _colours({method: own.colour for method, own in traits.items()})
@@ -61,11 +62,11 @@ class Styles:
         return self._names[series] + one_line(f", {series.backend}") * (len(backends) > 1)
 
     def label(self, series: SeriesKey) -> str:
-        return self.short(series) if self.look.paper else series.label
+        return self.short(series) if self.look.paper or series in self._titled else series.label
 
     def model(self, series: SeriesKey) -> str:
         """For a panel that shows one backend."""
-        return self._names[series] if self.look.paper else series.model
+        return self._names[series] if self.look.paper or series in self._titled else series.model
 
     def legend(self, shown: Collection[SeriesKey]) -> dict[str, dict[str, Any]]:
         """An entry for each series. A paper saves room: one for each model and each backend."""

@@ -30,6 +30,7 @@ def write_report(
     studies: Sequence[Study] = (),
     budget: Budget = _NO_BUDGET,
     price_per_hour: float | None = None,
+    about: str = "",
 ) -> Contents:
     """Write the page, and return what it says.
 
@@ -48,6 +49,7 @@ def write_report(
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
     page = environment.get_template("template.html").render(
         report=contents,
+        about=about,
         gallery=gallery(contents.setups, studies, drawn),
         glossary=Glossary(),
         policy=POLICY,

@@ -6,6 +6,7 @@ from dcabench.analysis.claims.verdicts import POLICY, Verdict
 from dcabench.analysis.findings.crossovers import SPEED, crossovers
 from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
 from dcabench.analysis.formatting import distinct, one_line
+from dcabench.analysis.page.names import model_name
 from dcabench.analysis.page.tables import Cell, Row, Table, number
 from dcabench.analysis.setups import Curve, Setup
 from dcabench.core.records import Run
@@ -52,7 +53,7 @@ def _along(curve: Curve) -> dict[str, Cell | str]:
     detail = one_line(f"{curve.series.backend}, at {curve.held}")
     return {
         "Setup": Cell(setup.name or "(training)" * setup.training, source=setup.run),
-        "Method": Cell(curve.series.model, doubt=doubt, detail=detail),
+        "Method": Cell(model_name(setup.run, curve.series), doubt=doubt, detail=detail),
         "Backend": curve.series.backend,
         "Along": curve.axis,
         "At": curve.held,
