@@ -10,6 +10,7 @@ from dcabench.analysis.figures import Drawn, Picture, render
 from dcabench.analysis.figures.catalogue import run_figures, study_figures
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.setups import AXES, Setup
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
@@ -53,7 +54,8 @@ def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | No
     alike: dict[str, list[Setup]] = defaultdict(list)
     for setup in setups:
         swept = " and ".join(filter(setup.sweeps, AXES))
-        words = [setup.labels.task, setup.point.workload, "training" * setup.training]
+        start = "" if setup.point.input == IDS else f"from {setup.point.input}"
+        words = [setup.labels.task, setup.point.workload, start, "training" * setup.training]
         title = ", ".join(filter(None, [*words, f"by {swept}" if swept else "one size"]))
         alike[one_line(title)].append(setup)
     groups = []
