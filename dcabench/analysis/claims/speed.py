@@ -29,7 +29,7 @@ def inference_verdict(paper: Claims, facts: Facts) -> Verdict:
     name, design = title(paper, paper.subject), _design(paper, training=False)
     claim = Claim(
         key="C5",
-        statement=f"{name} is much faster than both baselines (over {_MUCH_FASTER} times as fast).",
+        statement=f"{name} is much faster than both baselines.",
         rule=(
             f"Supported if, at the largest size, {name} is over {_MUCH_FASTER} times as fast as "
             "each baseline, by the whole interval. Not supported if an interval lies below "
