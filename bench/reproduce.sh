@@ -178,6 +178,7 @@ for step in "${chosen[@]}"; do
     elif [ "$step" != plots ] && [ -f "$work/done/$step" ]; then
         echo "== $step: done before; remove $work/done/$step to go over it again" >&2
     elif [ "$step" = encoders ]; then
+        python -c '' # sets up .venv, which two steps must not do at once
         set -m # a process group of its own, which the trap can stop whole
         run_step </dev/null &
         encoders=$!

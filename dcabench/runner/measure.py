@@ -156,7 +156,7 @@ class Bench:
                     self._finish(one, memory)
                     continue
                 self._complete(one, memory)
-                if last:
+                if last and not one.progress.may_remember:  # that check is timed, so it waits
                     self._finish(one)
 
     def _complete(self, one: Measurement, memory: Memory | None) -> None:

@@ -23,6 +23,7 @@ class MemoryQueue:
     def __init__(self, pool: Pool, limits: Limits) -> None:
         self._pool, self._limits = pool, limits
         self._running: dict[Measurement, LiveWorker] = {}
+        self._again: set[Measurement] = set()  # to be tried with no other worker alive
 
     def run(
         self, points: Sequence[Measurement], before: Callable[[Measurement], Failure | None]
@@ -38,9 +39,11 @@ class MemoryQueue:
                     yield one, self._collect(one)
                 elif (one := self._next(waiting)) is None:
                     time.sleep(_POLL_S)
+                elif (failure := before(one)) and self._running:
+                    self._again.add(one)  # the others may have left its check too little memory
                 else:
                     waiting.remove(one)
-                    if (failure := before(one)) or one.record.unmetered:
+                    if failure or one.record.unmetered:
                         yield one, failure
                     else:
                         self._start(one)
@@ -73,7 +76,8 @@ class MemoryQueue:
     def _shares(self, one: Measurement) -> bool:
         """Whether a point may run beside others, which must not cost it the user's limits."""
         limited = self._limits.seconds or one.job.memory_limit
-        return one.point.device == "cpu" and not limited and one.progress.needs is not None
+        known = one.progress.needs is not None and one not in self._again
+        return one.point.device == "cpu" and not limited and known
 
     def _start(self, one: Measurement) -> None:
         if not self._running and _short_of_memory():

@@ -12,6 +12,7 @@ from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import seconds_per_doc
 from dcabench.meters import timing
 from dcabench.runner import memory_queue
+from dcabench.runner.failures import Failure
 from dcabench.runner.measurement import Measurement
 from dcabench.runner.memory_queue import MemoryQueue
 
@@ -101,6 +102,27 @@ def test_methods_share_the_cores_for_memory_passes_unless_limited(
     assert max(map(len, together)) == at_once
     assert all(len(set(methods)) == len(methods) for methods in together)
     assert [round(one.memory.host_peak_bytes / 2**23) for one in records] == [1] * 4
+
+
+@pytest.mark.slow
+def test_a_check_that_fails_beside_other_workers_is_made_again_alone(swept, monkeypatch):
+    run, refused = MemoryQueue.run, []
+
+    def crowded(self, points, before):
+        def check(one):
+            if self._running:
+                refused.append(one)
+                return Failure("error", "no room")
+            return before(one)
+
+        return run(self, points, check)
+
+    monkeypatch.setattr(MemoryQueue, "run", crowded)
+    monkeypatch.setattr(memory_queue, "_processors", lambda: 4)
+    monkeypatch.setattr(memory_queue, "_short_of_memory", lambda: False)
+    records, _ = swept(methods=[ARRAYS, TEXT], candidates=2)
+    assert refused
+    assert [one.memory is not None for one in records] == [True, True]
 
 
 @pytest.mark.slow
