@@ -5,12 +5,45 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any, NoReturn, TextIO, cast
+from dataclasses import MISSING
+from typing import Any, NoReturn, TextIO, TypeVar, cast
 
 from dcabench.core.assignments import parse_assignments as parse_assignments
 from dcabench.core.errors import UsageError, WrongAnswerError
+from dcabench.core.options import Options
+
+Chosen = TypeVar("Chosen", bound=Options)
 
 DONE, FAILED, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
+
+
+def run_command(
+    name: str,
+    description: str | None,
+    kind: type[Chosen],
+    command: Callable[[Chosen], int],
+    argv: Sequence[str] | None,
+    epilog: str | None = None,
+) -> int:
+    """Parse a command line into the options `kind`, run `command`, and return the exit code."""
+    parser = Parser(name, description)
+    parser.epilog = epilog
+    for field, flag, default, declared in kind.declarations():
+        if declared.form == "keyword":
+            continue
+        how = dict(_FORMS[declared.form], help=declared.help.replace("%", "%%"))
+        if declared.form != "switch":
+            how["metavar"] = declared.metavar
+            if isinstance(default, str | int | float):
+                how["help"] += (
+                    f" (default: {default if isinstance(default, str) else f'{default:g}'})"
+                )
+        if declared.form.startswith("positional"):
+            parser.add_argument(field, **how)
+        else:
+            flags = declared.flags or [flag]
+            parser.add_argument(*flags, dest=field, required=default is MISSING, **how)
+    return parser.run(lambda arguments: command(kind(**vars(arguments))), argv)
 
 
 class Parser(argparse.ArgumentParser):
@@ -82,3 +115,25 @@ class _Join(argparse.Action):
         assert isinstance(values, list)
         earlier = getattr(namespace, self.dest, None)
         setattr(namespace, self.dest, (f"{earlier}, " if earlier else "") + " ".join(values))
+
+
+class _Once(argparse.Action):
+    """Refuses a second value, which would silently replace the first."""
+
+    def __call__(
+        self, parser: object, namespace: object, value: object, flag: object = None
+    ) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
+            raise UsageError(f"{flag} is given twice; valid: one value")
+        setattr(namespace, self.dest, value)
+
+
+_FORMS: dict[str, dict[str, Any]] = {
+    "value": {"action": _Once},
+    "words": {"action": _Join, "nargs": "+"},
+    "list": {"action": "extend", "nargs": "+"},
+    "repeated": {"action": "append"},
+    "switch": {"action": "store_true"},
+    "positional": {},
+    "positionals": {"nargs": "+"},
+}

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ import msgspec
 
 from dcabench.core.errors import InputError
 from dcabench.core.files import DRAFTS, write_atomically
-from dcabench.core.migration import upgrade_run
+from dcabench.core.migration import decode_record, upgrade_run
 from dcabench.core.records import FORMAT_VERSION, Manifest, Point, Record, Run
 
 _MANIFEST = "run.json"
@@ -85,7 +85,7 @@ def count_records(folder: Path) -> int:
 def load_run(folder: Path) -> Run:
     if not is_run(folder):
         raise InputError(folder, f"not a run folder; expected one that holds {_MANIFEST}")
-    manifest = _read(folder / _MANIFEST, Manifest)
+    manifest = _read(folder / _MANIFEST, msgspec.json.Decoder(Manifest).decode)
     stored = filter(None, map(_read_record, (folder / _POINTS).glob(_RECORDS)))
     by_point = {record.point: record for record in stored}
     records = [by_point[point] for point in manifest.points if point in by_point]
@@ -101,7 +101,7 @@ def _file_name(point: Point) -> str:
 
 def _read_record(path: Path) -> Record | None:
     try:
-        return _read(path, Record)
+        return _read(path, decode_record)
     except _DamagedError as error:
         _warn_once(f"warning: {error}; its point counts as not measured", path.stat().st_mtime_ns)
         return None
@@ -112,7 +112,7 @@ def _warn_once(message: str, written_ns: int) -> None:
     print(message, file=sys.stderr)
 
 
-def _read(path: Path, kind: type[_Stored]) -> _Stored:
+def _read(path: Path, decode: Callable[[str], _Stored]) -> _Stored:
     try:
         text = path.read_text(encoding="utf-8-sig")
         version = msgspec.json.decode(text, type=_Header).format_version
@@ -120,6 +120,6 @@ def _read(path: Path, kind: type[_Stored]) -> _Stored:
             raise InputError(
                 path, f"format {version} is newer than this dcabench's {FORMAT_VERSION}; upgrade"
             )
-        return msgspec.json.decode(text, type=kind)
+        return decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _DamagedError(path, f"damaged: {error}") from None

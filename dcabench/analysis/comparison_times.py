@@ -6,7 +6,7 @@ to the next, so a change must clear the threshold by an allowance for that.
 
 from typing import NamedTuple
 
-from dcabench.core.records import Record, Run
+from dcabench.core.records import NoticeKind, Record, Run
 from dcabench.core.statistics import documents, process_values, ratio, samples_per_doc
 
 # Factors. A neighbour on the same core or cache slows even processor time.
@@ -21,7 +21,7 @@ class Timed(NamedTuple):
 
 def was_busy(run: Run) -> bool:
     """Whether any point of a run saw a busy machine. A short point may have missed the load."""
-    return any(text.startswith("busy machine") for one in run.records for text in one.warnings)
+    return any(n.kind is NoticeKind.BUSY_MACHINE for one in run.records for n in one.notices)
 
 
 def time_verdict(old: Timed, new: Timed, bound: float) -> str:

@@ -113,5 +113,5 @@ def one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
-def distinct(texts: Iterable[str]) -> str:
-    return "; ".join(dict.fromkeys(map(one_line, texts)))
+def distinct(texts: Iterable[object]) -> str:
+    return "; ".join(dict.fromkeys(one_line(str(text)) for text in texts))

@@ -256,7 +256,7 @@ def _limit_notes(records: Sequence[Record]) -> list[str]:
 
 
 def _warnings(records: Sequence[Record]) -> list[str]:
-    kinds = Counter(text.partition(":")[0] for record in records for text in record.warnings)
+    kinds = Counter(notice.kind for record in records for notice in record.warnings)
     return [
         f"Warning: {one_line(kind)} at {counted(count, 'point')}; "
         f"{_REMEDIES.get(kind, 'see results.csv')}."

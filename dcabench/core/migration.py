@@ -1,6 +1,7 @@
-"""Runs and studies from before methods, tasks and workloads declared anything.
+"""Brings the runs and studies of earlier releases up to date as they are read.
 
-What the analysis then knew by name is frozen in `migration.json`, so that they read as they did.
+The oldest come from before methods, tasks and workloads declared anything. What the analysis then
+knew by name is frozen in `migration.json`, so that they read as they did.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from dcabench.core.declarations import Claims, Stage, Traits
-from dcabench.core.records import Audit, Record, Run
+from dcabench.core.records import Audit, Notice, NoticeKind, Record, Run
 
 if TYPE_CHECKING:
     from dcabench.core.studies import Study
@@ -23,6 +24,30 @@ class _Known(msgspec.Struct):
     stages: list[Stage]
     starts_from: dict[str, str]  # by system
     claims: Claims
+
+
+class _Warnings(msgspec.Struct):
+    """Format 1 has each notice as prose: its kind, a colon, and the particulars."""
+
+    warnings: list[str] = []
+    unranked: list[str] = []
+
+
+def decode_record(text: str) -> Record:
+    record = msgspec.json.decode(text, type=Record)
+    if record.format_version > 1:
+        return record
+    prose = msgspec.json.decode(text, type=_Warnings)
+    kinds, notices = {kind.value: kind for kind in NoticeKind}, []
+    # The kind of a reason for being unranked was never scrubbed, but that of its warning may be.
+    for warning in dict.fromkeys([*prose.unranked, *prose.warnings]):
+        kind, _, particulars = warning.partition(": ")
+        known = kind in kinds
+        notices.append(
+            Notice(kinds[kind], particulars) if known else Notice(NoticeKind.OTHER, warning)
+        )
+    in_sets = any(timing.set_id for timing in record.timings)
+    return replace(record, notices=notices, time_definition="trimmed mean" if in_sets else "median")
 
 
 def upgrade_run(run: Run) -> Run:

@@ -6,16 +6,54 @@ FORMAT_VERSION and a migration in `dcabench.core.migration`.
 
 import math
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from dcabench.core.declarations import Claims, Stage, Traits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DIAGNOSTIC = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
 
 Status = Literal["ok", "oom", "timeout", "error"]
 Scalar = bool | int | float | str | None
+# What a worker's time is. Format 1 has the last two, which leave a method's pauses out.
+TimeDefinition = Literal["mean", "trimmed mean", "median"]
+
+
+class NoticeKind(StrEnum):
+    """Why a measurement is doubtful. docs/faults.md explains each."""
+
+    BUSY_MACHINE = "busy machine"
+    WIDE_INTERVAL = "wide interval"
+    LONG_PAUSES = "long pauses"
+    SMALL_BATCH = "small batch"
+    SHARED_GPU = "shared GPU"
+    SHORT_ENERGY_WINDOW = "short energy window"
+    FASTER_ON_REPEATS = "faster on repeats"
+    NO_OPERATION_COUNT = "no operation count"
+    NO_ACCURACY = "no accuracy"
+    UNKNOWN_ANSWERS = "unknown answers"
+    ANSWERS_VARY = "answers vary"
+    MOSTLY_WAITS = "mostly waits"
+    REMEMBERS_DOCUMENTS = "remembers documents"
+    EXTRA_THREADS = "extra threads"
+    ACCURACY_CHANGES = "accuracy changes"
+    OTHER = "warning"  # from format 1, where a private setting hid a part of the kind
+
+    @property
+    def unranks(self) -> bool:
+        """Whether it keeps a point out of every ranking."""
+        return self in (self.REMEMBERS_DOCUMENTS, self.EXTRA_THREADS, self.ACCURACY_CHANGES)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    kind: NoticeKind
+    text: str  # the particulars
+
+    def __str__(self) -> str:
+        return self.text if self.kind is NoticeKind.OTHER else f"{self.kind}: {self.text}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +94,9 @@ class Timing:
     first_pass_s: float | None = None  # the first time that this process saw the documents
     cpu_s: float | None = None  # of one pass, over all the method's threads and processes
     set_id: str | None = None  # shared by the workers, of all points, that were timed as one set
+    # Added to the mean sample, so that pauses count as often as they came, in warm-ups too.
+    pause_correction_s: float = 0.0
+    delay_s: float = 0.0  # shown to be the machine's doing, and left out of the samples
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +114,7 @@ class Memory:
     # Resident, over all the method's processes, with shared pages counted once.
     total_bytes: int | None = None  # the peak: what a machine must provide
     model_bytes: int | None = None  # the part added by importing, loading and warming up
+    growth_bytes_per_doc: float | None = None  # kept after each further document
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -121,21 +163,34 @@ class Record:
     diagnostic: bool = False  # the method saw the gold labels
     calls: list[Call] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
+    time_definition: TimeDefinition = "mean"
+    import_s: float | None = None  # of the method alone, with its kernels already compiled
     memory: Memory | None = None
     energy: Energy | None = None
     flops_per_doc: float | None = None
     accuracy: float | None = None  # the task's headline metric; never from untrained weights
     accuracy_interval: tuple[float, float] | None = None  # 95%, by resampling documents
+    unknown_answers: float | None = None  # the share that are no id of the knowledge base
+    changed_answers: float | None = None  # the share of timed answers unlike the first pass's
     audit: Audit | None = None  # of the labels; given with every accuracy
     checkpoint: str | None = None  # the digest of the trained weights
     implementation: str = ""  # which code ran, where a backend has a choice
     matrix_flops_per_s: float | None = None  # the device's matrix rate at these threads
     stage_shares: dict[str, float] = field(default_factory=dict)  # of the time; they sum to 1
-    warnings: list[str] = field(default_factory=list)  # why the measurement is doubtful
-    unranked: list[str] = field(default_factory=list)  # why it may not enter any ranking
+    notices: list[Notice] = field(default_factory=list)
     unmetered: str = ""  # why its memory and processor time are not known
     latency_s: dict[str, float] = field(default_factory=dict)  # of a call: "p50", "p95", "p99"
     traceback: str = ""
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """All the notices, first those that keep it unranked."""
+        return sorted(self.notices, key=lambda notice: not notice.kind.unranks)
+
+    @property
+    def unranked(self) -> list[Notice]:
+        """Why it may not enter any ranking."""
+        return [notice for notice in self.notices if notice.kind.unranks]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,19 +1,24 @@
 """Times and ratios with 95% intervals.
 
-Samples from one process share its memory layout and its moment on the machine, so they are not
-independent. Each process therefore counts once, and intervals are taken across processes.
-Points that were timed in the same sets of processes are compared set by set, so drift cancels.
+A point's time is the mean over all its samples, so a ratio is the quotient of two such times.
+Samples from one process share its memory layout and its moment on the machine, so intervals are
+taken across processes. Points that were timed in the same sets of processes are compared set by
+set, so drift cancels.
+
+Records of format 1 keep the estimators that they were published with.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median, variance
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit  # a much lighter import than scipy.stats
 
 from dcabench.core.records import Record
+
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +29,21 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    @property
+    def margin(self) -> float:
+        """How far the interval reaches above the value, in percent. Infinite without one."""
+        return 100 * (self.high / self.value - 1) if self.high else math.inf
+
     def scaled(self, factor: float) -> "Estimate":
         if self.low is None or self.high is None:
             return Estimate(self.value * factor)
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
+
+
+class _Process(NamedTuple):
+    set_id: str | None
+    seconds: float  # per document
+    samples: list[float]  # likewise
 
 
 def documents(record: Record) -> int:
@@ -37,40 +53,38 @@ def documents(record: Record) -> int:
 
 def samples_per_doc(record: Record) -> list[list[float]]:
     """Seconds per document, [process][sample]. Empty for a failed point."""
-    count = documents(record)
-    if record.status != "ok" or not count:
-        return []
-    return [
-        [math.fsum(sample) / count for sample in timing.samples_s]
-        for timing in record.timings
-        if timing.samples_s
-    ]
+    return [process.samples for process in _processes(record)]
 
 
 def process_values(record: Record) -> list[float]:
     """Seconds per document, one value for each worker process."""
-    return [_trimmed(samples) if name else median(samples) for name, samples in _by_set(record)]
+    return [process.seconds for process in _processes(record)]
 
 
-def _by_set(record: Record) -> list[tuple[str | None, list[float]]]:
-    sets = (timing.set_id for timing in record.timings if timing.samples_s)
-    return list(zip(sets, samples_per_doc(record), strict=False))
+def seconds_per_doc(record: Record) -> Estimate | None:
+    if not (processes := _processes(record)):
+        return None
+    value, errors = _pooled(record, processes)
+    return _around(value, _variance(errors), len(errors) - 1) if errors[1:] else Estimate(value)
 
 
-def _trimmed(samples: Sequence[float]) -> float:
-    """The geometric mean of the samples, without the extremes."""
-    cut = max(len(samples) // 10, len(samples) > 2)
-    return geometric_mean(sorted(samples)[cut : len(samples) - cut])
-
-
-def _shared_samples(records: Sequence[Record]) -> list[list[list[float]]]:
-    """Seconds per document, [record][set][sample]. Empty if the records share too few sets."""
-    found = [_by_set(record) for record in records]
-    by_set = [dict(values) for values in found]
-    shared = [name for name in by_set[0] if name and all(name in one for one in by_set)]
-    if not shared or len(shared) < min(2, *map(len, found)):
-        return []
-    return [[one[name] for name in shared] for one in by_set]
+def time_ratio(above: Record, below: Record, confidence: float = CONFIDENCE) -> Estimate | None:
+    """The ratio of two points' times: paired by set if they took turns, else by Welch's method."""
+    top, bottom = _processes(above), _processes(below)
+    if not (top and bottom):
+        return None
+    shared = _shared_sets([top, bottom])
+    if shared and above.time_definition != "mean":
+        return _ratio_of_rounds(top, bottom, shared)
+    (upper, upper_errors), (lower, lower_errors) = _pooled(above, top), _pooled(below, bottom)
+    if min(len(top), len(bottom)) == 1:
+        return Estimate(upper / lower)
+    if not shared:
+        return _welch(upper / lower, upper_errors, lower_errors, confidence)
+    by_set = {one.set_id: error for one, error in zip(top, upper_errors, strict=True)}
+    for one, error in zip(bottom, lower_errors, strict=True):
+        by_set[one.set_id] = by_set.get(one.set_id, 0) - error
+    return _around(upper / lower, _variance(list(by_set.values())), len(shared) - 1, confidence)
 
 
 def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
@@ -78,36 +92,14 @@ def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
 
     None if they share too few sets.
     """
-    return [list(map(_trimmed, sets)) for sets in _shared_samples(records)] or None
-
-
-def set_ratios(above: Record, below: Record) -> list[float]:
-    """The ratio of two points' times in each set that they share. Empty if those are too few."""
-    return [_set_ratio(*pair) for pair in zip(*_shared_samples([above, below]), strict=True)]
-
-
-def _set_ratio(above: Sequence[float], below: Sequence[float]) -> float:
-    if len(above) != len(below):
-        return _trimmed(above) / _trimmed(below)
-    # They took their turns round by round. The median drops the rounds in which the speed changed.
-    return math.exp(median(math.log(a / b) for a, b in zip(above, below, strict=True)))
-
-
-def time_ratio(above: Record, below: Record) -> Estimate | None:
-    """The ratio of two points' times: paired by set if timed together, else by Welch's method."""
-    if paired := set_ratios(above, below):
-        return estimate(paired)
-    top, bottom = process_values(above), process_values(below)
-    return ratio(top, bottom) if top and bottom else None
-
-
-def seconds_per_doc(record: Record) -> Estimate | None:
-    values = process_values(record)
-    return estimate(values) if values else None
+    found = [_processes(record) for record in records]
+    by_set = [{one.set_id: one.seconds for one in processes} for processes in found]
+    shared = _shared_sets(found)
+    return [[seconds[name] for name in shared] for seconds in by_set] if shared else None
 
 
 def seconds_per_call(record: Record) -> list[float]:
-    """The time of each call of a pass: the geometric mean of the processes' medians."""
+    """The usual time of each call of a pass: the geometric mean of the processes' medians."""
     medians = [np.median(t.samples_s, axis=0) for t in record.timings if t.samples_s]
     if record.status != "ok" or not medians:
         return []
@@ -124,8 +116,8 @@ def estimate(values: Sequence[float]) -> Estimate:
     """The geometric mean of positive values, with Student's t interval on their logarithms."""
     if len(values) == 1:
         return Estimate(values[0])
-    centre, spread = _log_mean(values)
-    return _around(centre, spread, len(values) - 1)
+    value, errors = _geometric(values)
+    return _around(value, _variance(errors), len(values) - 1)
 
 
 def mean(values: Sequence[float]) -> Estimate:
@@ -133,27 +125,97 @@ def mean(values: Sequence[float]) -> Estimate:
     centre, count = fmean(values), len(values)
     if count == 1:
         return Estimate(centre)
-    reach = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance(values) / count)
+    reach = _student(count - 1, CONFIDENCE) * math.sqrt(variance(values) / count)
     return Estimate(centre, centre - reach, centre + reach)
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     """The ratio of two geometric means, with Welch's interval on the logarithms."""
+    (upper, upper_errors), (lower, lower_errors) = _geometric(above), _geometric(below)
     if min(len(above), len(below)) == 1:
-        return Estimate(estimate(above).value / estimate(below).value)
-    (top, top_spread), (bottom, bottom_spread) = _log_mean(above), _log_mean(below)
-    spread = top_spread + bottom_spread
-    share = top_spread / spread if spread else 0.5
+        return Estimate(upper / lower)
+    return _welch(upper / lower, upper_errors, lower_errors, CONFIDENCE)
+
+
+def _processes(record: Record) -> list[_Process]:
+    count, found = documents(record), []
+    for timing in record.timings if record.status == "ok" and count else ():
+        if samples := [math.fsum(sample) / count for sample in timing.samples_s]:
+            if record.time_definition == "mean":
+                seconds = fmean(samples) + timing.pause_correction_s / count
+            else:
+                seconds = _trimmed(samples) if timing.set_id else median(samples)
+            found.append(_Process(timing.set_id, seconds, samples))
+    return found
+
+
+def _shared_sets(points: Sequence[Sequence[_Process]]) -> list[str | None]:
+    """The sets in which all these points were timed, or none if those are too few to pair by."""
+    names = [[process.set_id for process in processes] for processes in points]
+    shared = [name for name in names[0] if name and all(name in others for others in names)]
+    return list(shared) if len(shared) >= min(2, *map(len, points)) else []
+
+
+def _pooled(record: Record, processes: Sequence[_Process]) -> tuple[float, list[float]]:
+    """A point's time, and each process's part in its relative error. The parts sum to 0."""
+    seconds = [process.seconds for process in processes]
+    if record.time_definition != "mean":
+        return _geometric(seconds)
+    # By samples, not by process: one that met a pause was timed for longer, to weigh it rightly.
+    counts = [len(process.samples) for process in processes]
+    value, total = fmean(seconds, counts), sum(counts)
+    return value, [n / total * (x / value - 1) for x, n in zip(seconds, counts, strict=True)]
+
+
+def _geometric(values: Sequence[float]) -> tuple[float, list[float]]:
+    value = values[0] if len(values) == 1 else geometric_mean(values)
+    return value, [math.log(one / value) / len(values) for one in values]
+
+
+def _variance(errors: Sequence[float]) -> float:
+    """The variance of an estimate's logarithm, from the independent parts of its error."""
+    return math.fsum(error**2 for error in errors) * len(errors) / (len(errors) - 1)
+
+
+def _welch(
+    value: float, above: Sequence[float], below: Sequence[float], confidence: float
+) -> Estimate:
+    spread = _variance(above) + _variance(below)
+    share = _variance(above) / spread if spread else 0.5
     freedom = 1 / (share**2 / (len(above) - 1) + (1 - share) ** 2 / (len(below) - 1))
-    return _around(top - bottom, spread, freedom)
+    return _around(value, spread, freedom, confidence)
 
 
-def _log_mean(values: Sequence[float]) -> tuple[float, float]:
-    """The mean of the logarithms, and that mean's variance."""
-    logs = [math.log(value) for value in values]
-    return fmean(logs), variance(logs) / len(logs)
+def _around(
+    value: float, spread: float, freedom: float, confidence: float = CONFIDENCE
+) -> Estimate:
+    # Capped, since two processes that disagree give a reach that overflows.
+    factor = math.exp(min(50, _student(freedom, confidence) * math.sqrt(spread)))
+    return Estimate(value, value / factor, value * factor)
 
 
-def _around(centre: float, spread: float, freedom: float) -> Estimate:
-    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(spread)
-    return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+def _student(freedom: float, confidence: float) -> float:
+    from scipy.special import stdtrit  # late, since workers need none of it
+
+    return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def _trimmed(samples: Sequence[float]) -> float:
+    """Format 1's time of a process: the geometric mean of its samples, without the extremes."""
+    cut = max(len(samples) // 10, len(samples) > 2)
+    return geometric_mean(sorted(samples)[cut : len(samples) - cut])
+
+
+def _ratio_of_rounds(
+    top: Sequence[_Process], bottom: Sequence[_Process], sets: Sequence[str | None]
+) -> Estimate:
+    """Format 1's ratio: in each set, the median of the rounds' ratios."""
+    above, below = ({one.set_id: one for one in processes} for processes in (top, bottom))
+    ratios = []
+    for a, b in ((above[name], below[name]) for name in sets):
+        if len(a.samples) == len(b.samples):
+            rounds = zip(a.samples, b.samples, strict=True)
+            ratios.append(math.exp(median(math.log(x / y) for x, y in rounds)))
+        else:
+            ratios.append(a.seconds / b.seconds)
+    return estimate(ratios)

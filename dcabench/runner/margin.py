@@ -17,7 +17,7 @@ from dcabench.core.statistics import (
     estimate,
     process_values,
     seconds_per_doc,
-    set_ratios,
+    paired_values,
     time_ratio,
 )
 
@@ -95,7 +95,9 @@ def _contests(records: Sequence[Record]) -> Iterator[tuple[Record, ...]]:
 
 
 def _values(contest: Sequence[Record]) -> list[float]:
-    return set_ratios(*contest) if len(contest) > 1 else process_values(contest[0])
+    if len(contest) == 1:
+        return process_values(contest[0])
+    return [a / b for a, b in zip(*paired_values(contest) or (), strict=True)]
 
 
 def _reach(found: Estimate | None) -> float:

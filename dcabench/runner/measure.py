@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 from dcabench.core.interfaces import REFERENCE
-from dcabench.core.records import Memory, Point, Record
+from dcabench.core.records import Memory, Notice, NoticeKind, Point, Record
 from dcabench.core.statistics import percentiles, seconds_per_call
 from dcabench.meters import timing
 from dcabench.runner import margin, passes
@@ -171,13 +171,13 @@ class Bench:
             warnings.append(f"no operation count: {flops.detail}")
             flops = None
         one.progress.completed = True
-        one.add(memory=memory, flops_per_doc=flops, warnings=warnings)
+        one.add(memory=memory, flops_per_doc=flops, notices=_typed(warnings))
         self._advance(one)
 
     def _conclude(self, one: Measurement) -> None:
         """Add what needs all of a point's timings: warnings, percentiles and the matrix rate."""
         progress = one.progress
-        warnings = [*quality_warnings(one.record, progress.loads), *one.record.warnings]
+        warnings = [*quality_warnings(one.record, progress.loads), *map(str, one.record.notices)]
         remembers = self._run(one, remembering_pass) if progress.may_remember else None
         if isinstance(remembers, Failure):
             warnings.append(f"faster on repeats: checking why failed: {remembers.detail}")
@@ -191,8 +191,7 @@ class Bench:
             one.record,
             matrix_flops_per_s=self._matrix_rate(one.point),
             latency_s=percentiles(progress.calls_s),
-            unranked=unranked,
-            warnings=unranked + warnings,
+            notices=_typed(unranked + warnings),
         )
 
     def _matrix_rate(self, point: Point) -> float | None:
@@ -271,3 +270,8 @@ def _unchecked(failure: Failure) -> Failure:
     if failure.status in _LIMITS_HIT:
         return Failure("error", f"its answers could not be checked: {failure.detail}")
     return failure
+
+
+def _typed(warnings: list[str]) -> list[Notice]:
+    parts = (warning.partition(": ") for warning in warnings)
+    return [Notice(NoticeKind(kind), text) for kind, _, text in parts]

@@ -55,7 +55,7 @@ def _publishable(record: Record, series: Series) -> Record:
         traceback=safe(record.traceback),
         implementation=safe(record.implementation),
         unmetered=safe(record.unmetered),
-        warnings=[safe(warning) for warning in record.warnings],
+        notices=[replace(notice, text=safe(notice.text)) for notice in record.notices],
     )
 
 

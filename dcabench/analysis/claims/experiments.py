@@ -188,5 +188,5 @@ def _unlike(check: Sweep, chosen: Sweep) -> str:
 
 
 def _warnings(sweep: Sweep) -> str:
-    kinds = distinct(text.partition(":")[0] for r in sweep.records for text in r.warnings)
+    kinds = distinct(notice.kind for r in sweep.records for notice in r.warnings)
     return f"Some of these measurements carry a warning: {kinds}." * bool(kinds)

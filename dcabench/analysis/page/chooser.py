@@ -112,8 +112,8 @@ def _point(record: Record, length: int, price: float | None) -> dict[str, object
         "meanMentions": mentions,
         "meanCandidates": candidates,
     } | {name: share and 100 * share for name, share in shares.items()}
-    barred = [*record.unranked, *["it sees the gold labels"] * record.diagnostic]
-    texts = {"barred": barred, "warnings": record.warnings}
+    barred = [*map(str, record.unranked), *["it sees the gold labels"] * record.diagnostic]
+    texts = {"barred": barred, "warnings": list(map(str, record.warnings))}
     return {**size, **_known(values), **{k: [*map(one_line, v)] for k, v in texts.items() if v}}
 
 

@@ -162,6 +162,6 @@ def problem_tables(setups: Sequence[Setup]) -> Iterator[Table]:
     warnings = (
         identity(setup, record) | {"Warning": warning}
         for setup, record in records
-        for warning in dict.fromkeys([*record.unranked, *record.warnings])
+        for warning in map(str, record.warnings)
     )
     yield Table.of("warnings", "Warnings", warnings)

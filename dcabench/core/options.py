@@ -1,0 +1,280 @@
+"""A command's options, declared once as a dataclass, and the parsers of their values.
+
+    @dataclass(frozen=True, kw_only=True)
+    class Mine(Options):
+        threads: int = option(1, "CPU threads", parse=whole(1, 1024), metavar="N")
+
+Each field is a flag (`cli.run_command`) and a keyword (`takes`). A parser gets a value as typed or
+as passed from Python, with the flag's name for its message. It must accept its own result.
+"""
+
+import inspect
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import MISSING, dataclass, field, fields
+from functools import wraps
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from dcabench.core.assignments import parse_assignments
+from dcabench.core.errors import UsageError, unknown
+
+Parse = Callable[[Any, str], Any]
+Result = TypeVar("Result")
+Chosen = TypeVar("Chosen", bound="Options")
+
+# How a command line gives the value. "words" joins what the shell split, as in `5, 8, 35`; "list"
+# keeps the words apart; "repeated" collects one word a flag; "keyword" is for Python alone.
+Form = Literal[
+    "value", "words", "list", "repeated", "switch", "positional", "positionals", "keyword"
+]
+
+MOST_CANDIDATES, MOST_MENTIONS, MOST_DOCUMENTS = 10_000, 100_000, 100_000
+
+
+def as_typed(value: Any) -> list[str]:
+    return [",".join(map(str, value)) if isinstance(value, list) else str(value)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Option:
+    help: str
+    parse: Parse | None = None
+    metavar: str | None = None
+    form: Form = "value"
+    flags: tuple[str, ...] = ()  # by default the field's name, with dashes
+    # Writes the value into a stored command, once for each word returned. None leaves it out.
+    stored: Callable[[Any], list[str]] | None = as_typed
+    fixed: bool = False  # it must stay the same when stored work is resumed
+
+
+def option(default: Any = MISSING, help: str = "", **declared: Any) -> Any:
+    """Declare a field of `Options`. The keywords are those of `Option`."""
+    found = Option(help=help, **declared)
+    by_name = not found.form.startswith("positional")
+    return field(default=default, kw_only=by_name, metadata={"option": found})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The base of commands' options. It parses every value; None stands for the default."""
+
+    def __post_init__(self) -> None:
+        for name, flag, default, declared in self.declarations():
+            value = getattr(self, name)
+            if value is None and default is not MISSING:
+                value = default
+            if value is not None and declared.parse:
+                value = declared.parse(value, flag)
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def declarations(cls) -> Iterator[tuple[str, str, Any, Option]]:
+        """Yield each option's name, flag, default and declaration."""
+        for one in fields(cls):
+            declared: Option = one.metadata["option"]
+            flag = declared.flags[0] if declared.flags else f"--{one.name.replace('_', '-')}"
+            if declared.form.startswith("positional"):
+                flag = declared.metavar or one.name.upper()
+            yield one.name, flag, one.default, declared
+
+    def command(self, program: str) -> str:
+        """The command line that gives these options again, as far as they may be stored."""
+        line = program.split()
+        for name, flag, _, declared in self.declarations():
+            value = getattr(self, name)
+            if value is None or declared.stored is None or declared.form == "keyword":
+                continue
+            if declared.form == "switch":
+                line += [flag] if value else []
+            else:
+                line += [word for text in declared.stored(value) for word in (flag, text)]
+        return shlex.join(line)
+
+    def conditions(self) -> dict[str, str]:
+        """The values, by flag, that must stay the same when stored work is resumed."""
+        found = {}
+        for name, flag, _, declared in self.declarations():
+            value = getattr(self, name)
+            if declared.fixed and declared.form == "switch":
+                found[flag] = "on" if value else "off"
+            elif declared.fixed:
+                found[flag] = "default" if value is None else str(value)
+        return found
+
+
+def takes(kind: type[Chosen]) -> Callable[[Callable[[Chosen], Result]], Callable[..., Result]]:
+    """Turn a function of one `Options` into a function of its fields."""
+
+    def decorate(function: Callable[[Chosen], Result]) -> Callable[..., Result]:
+        @wraps(function)
+        def call(*positional: Any, **keywords: Any) -> Result:
+            return function(kind(*positional, **keywords))
+
+        returned = inspect.signature(function).return_annotation
+        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returned)
+        return call
+
+    return decorate
+
+
+def whole(low: int, high: int) -> Parse:
+    def parse(given: object, flag: str) -> int:
+        with suppress(ValueError):
+            if isinstance(given, Integral | str) and low <= int(given) <= high:
+                return int(given)
+        raise UsageError(f"bad {flag} {given}; valid: {low:,} to {high:,}")
+
+    return parse
+
+
+def real(low: float, high: float, unit: str = "") -> Parse:
+    """A parser of numbers in a range. The `unit`, such as "%", may be typed or left out."""
+
+    def parse(given: object, flag: str) -> float:
+        with suppress(ValueError):
+            if low <= (value := float(str(given).strip(f" ±{unit}"))) <= high:
+                return value
+        raise UsageError(f"bad {flag} {given}; valid: {low:,}{unit} to {high:,}{unit}")
+
+    return parse
+
+
+def text(given: object, flag: str) -> str:
+    return str(given)
+
+
+def word(given: object, flag: str) -> str:
+    return str(given).strip().lower()
+
+
+def choice(*valid: str) -> Parse:
+    def parse(given: object, flag: str) -> str:
+        if (chosen := word(given, flag)) not in valid:
+            raise unknown(flag.lstrip("-"), chosen, valid)
+        return chosen
+
+    return parse
+
+
+def device_name(given: object, flag: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device := word(given, flag)):
+        raise unknown("device", device, ["auto", "cpu", "cuda", "cuda:N"])
+    return device
+
+
+def method_name(given: object, flag: str) -> str:
+    """A method's name in lower case, except that `module:Class` keeps its case."""
+    return str(given).strip() if ":" in str(given) else word(given, flag)
+
+
+def list_of(parse: Parse) -> Parse:
+    """A parser of "a, b", of a single value or of several, into distinct values."""
+
+    def parse_all(given: object, flag: str) -> list[Any]:
+        if not (words := _joined(given).replace(",", " ").split()):
+            raise UsageError(
+                f"{flag} is empty; valid: one value, or several with commas between them"
+            )
+        return list(dict.fromkeys(parse(one, flag) for one in words))
+
+    return parse_all
+
+
+def path(given: Any, flag: str) -> Path:
+    return Path(given).expanduser()
+
+
+def paths(given: Any, flag: str) -> list[Path]:
+    """One path or several, each made absolute and kept once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(
+        dict.fromkeys(path(one, flag).absolute() for one in (given if several else [given]))
+    )
+
+
+def assignments(given: Any, flag: str) -> Mapping[str, object]:
+    """`--set`: its words, or a mapping from Python. Only a method can say what the values mean."""
+    return given if isinstance(given, Mapping) else parse_assignments(given)
+
+
+_BYTES = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?b?)|b)?\s*")
+_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def byte_count(given: object, flag: str) -> int:
+    """A size in bytes. GiB and a bare G are powers of 1,024, as in Slurm; GB of 1,000."""
+    if match := _BYTES.fullmatch(str(given).lower()):
+        number, unit, kind = match.groups()
+        base = 1000 if kind == "b" else 1024
+        size: int = round(float(number) * base ** (1 + "kmgt".index(unit) if unit else 0))
+        if size >= 2**20:
+            return size
+    raise UsageError(f"bad {flag} {given!r}; valid: 1MiB or more, as in 512MiB, 1.5GiB or 8GB")
+
+
+def duration(given: object, flag: str) -> float:
+    """A duration such as "5min", in seconds. A bare number is seconds."""
+    match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", str(given).lower())
+    if match and (seconds := float(match[1]) * _SECONDS.get(match[2], 0)) >= 1:
+        return seconds
+    raise UsageError(f"bad {flag} {given!r}; valid: 1s or more, as in 90s, 5min or 2h")
+
+
+_EVENLY = 7
+_SIZE_FORMS = "20, 5,8,35, 5..35, 5..35:5 (a step) or 10..320:x2 (a factor)"
+_SIZES = re.compile(
+    r"""\s* (?P<low>\d{1,12}) \s*
+    (?: \.\. \s* (?P<high>\d{1,12}) \s*
+        (?: : \s* (?: (?P<step>\d{1,12}) | [x×] \s* (?P<factor>\d{1,12}(?:\.\d+)?) ) \s* )?
+    )?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def sizes(most: int) -> Parse:
+    """A parser of lists and ranges of sizes, into distinct, rising values from 1 to `most`."""
+
+    def parse(given: object, flag: str) -> list[int]:
+        spec, found = _joined(given), set[int]()
+        for part in spec.strip().removesuffix(",").split(","):
+            try:
+                found.update(_expand(part, most))
+            except ValueError as error:
+                raise UsageError(f"bad {flag} {spec!r}; {error}") from None
+        return sorted(found)
+
+    return parse
+
+
+def _expand(part: str, most: int) -> Iterable[int]:
+    match = _SIZES.fullmatch(part)
+    if not match:
+        raise ValueError(f"valid forms: {_SIZE_FORMS}")
+    low, high = int(match["low"]), int(match["high"] or match["low"])
+    if low > high:
+        raise ValueError(f"a range must rise, as in {high}..{low}")
+    if low < 1 or high > most:
+        raise ValueError(f"valid: 1 to {most:,}")
+    if match["step"]:
+        if int(match["step"]) < 1:
+            raise ValueError("a step must be at least 1")
+        return range(low, high + 1, int(match["step"]))
+    if match["factor"]:
+        factor = float(match["factor"])
+        if factor < 1.01:
+            raise ValueError("a factor must be at least 1.01")
+        found: list[int] = []
+        while (size := round(low * factor ** len(found))) <= high:
+            found.append(size)
+        return found
+    return [round(low + (high - low) * step / (_EVENLY - 1)) for step in range(_EVENLY)]
+
+
+def _joined(given: object) -> str:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return ",".join(map(str, given))
+    return str(given)
