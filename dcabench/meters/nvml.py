@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from dcabench.meters.sensor import STALLED, Sensor, SensorError, Source
+from dcabench.meters.sensors import STALLED, Sensor, SensorError, Source
 
 _MIG = "unsupported: a MIG slice has no reading of its own"
 _MIN_POWER_GAP_S = 0.05  # faster polling can yield zeros or spurious errors

@@ -1,15 +1,24 @@
-"""The processes that work for a method: this one, its descendants, and any that it names."""
+"""A method's process tree, read from Linux's /proc, and the load that other programs add.
+
+The tree is this process, its descendants, and any processes that the method names.
+"""
 
 import os
+import re
 import resource
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import psutil
+
+Result = TypeVar("Result")
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in <linux/sched.h>
 _REST_S = 0.01  # a running process's clock may advance only with the kernel's tick
+_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile):\s*(\d+) kB", re.MULTILINE)
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
@@ -42,6 +51,14 @@ def read_stat(pid: int) -> Stat | None:
         )
     except (OSError, IndexError):
         return None
+
+
+def process_status(pid: int) -> dict[str, int]:
+    """The sizes in /proc/PID/status, in bytes. A process that is gone has none."""
+    with suppress(OSError):
+        text = Path(f"/proc/{pid}/status").read_text(errors="replace")
+        return {name: int(size) * 1024 for name, size in _SIZE.findall(text)}
+    return {}
 
 
 class ProcessTree:
@@ -116,3 +133,31 @@ class ProcessTree:
 
     def cpu_s(self) -> float:
         return self.others_cpu_s() + time.process_time()
+
+
+class Load(NamedTuple):
+    """Other programs' and all available seconds, summed over the processors that we may use."""
+
+    others_s: float
+    capacity_s: float
+
+
+def with_load(
+    work: Callable[[], Result], own_s: Callable[[], float] = time.process_time
+) -> tuple[Result, Load]:
+    """Run `work`, and measure the load meanwhile. `own_s` reads our own processor time."""
+    before, own = _processor_times(), own_s()
+    result = work()
+    after, own = _processor_times(), own_s() - own
+    return result, Load(after[0] - before[0] - own, after[1] - before[1])
+
+
+def _processor_times() -> tuple[float, float]:
+    """Busy and total seconds. What a hypervisor took for other guests counts as busy."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    busy = idle = 0.0
+    for number, times in enumerate(psutil.cpu_times(percpu=True)):
+        if allowed is None or number in allowed:
+            busy += sum(getattr(times, kind, 0) for kind in ("user", "nice", "system", "steal"))
+            idle += sum(getattr(times, kind, 0) for kind in ("idle", "iowait"))
+    return busy, busy + idle

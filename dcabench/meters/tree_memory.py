@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcabench.meters.clock import Clock
-from dcabench.meters.resident import process_status
-from dcabench.meters.tree import ProcessTree, read_stat
+from dcabench.meters.tree import ProcessTree, process_status, read_stat
 
 _INTERVAL_S = 0.001
 _REST = 5  # reading the mappings is slow, so it gets one part in this many of the time

@@ -6,7 +6,7 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from dcabench.meters.resident import process_status
+from dcabench.meters.tree import process_status
 from dcabench.registry import load_method, method_names
 
 

@@ -17,9 +17,8 @@ import numpy as np
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Selection
 from dcabench.meters.device import is_cuda, synchronizer
-from dcabench.meters.resident import process_status
 from dcabench.meters.timing import Usage, UsageMeter
-from dcabench.meters.tree import ProcessTree, read_stat
+from dcabench.meters.tree import ProcessTree, process_status, read_stat
 from dcabench.runner.subject import Calls, Job, Subject
 
 _SPARE_THREADS = 0.2

@@ -14,7 +14,7 @@ from dcabench.core.files import write_atomically
 from dcabench.core.privacy import without_folders
 from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names, stored_settings, without_private_settings
-from dcabench.meters.load import Load
+from dcabench.meters.tree import Load
 from dcabench.runner.failures import Failure
 from dcabench.runner.room import Needs
 from dcabench.runner.series import Series

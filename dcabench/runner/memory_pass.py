@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from dcabench.core.records import Memory
 from dcabench.meters.memory import (
+    Sample,
     isolate_allocator,
+    map_parents_pages,
     measure_memory,
     release_free_memory,
     trace_call,
 )
-from dcabench.meters.resident import map_parents_pages, process_status
-from dcabench.meters.trace import Sample
+from dcabench.meters.tree import process_status
 from dcabench.meters.tree_memory import TreeMemory
 from dcabench.runner.footprint import Imports, import_alone
 from dcabench.runner.subject import Calls, Job, Subject, run_all

@@ -10,7 +10,7 @@ from dcabench.registry import is_bundled
 from dcabench.runner.subject import Job, Subject
 
 # The passes import these when they run, which keeps them out of the parent process.
-METER_MODULES = ("dcabench.meters.energy", "dcabench.meters.matrix")
+METER_MODULES = ("dcabench.meters.energy", "threadpoolctl")
 
 
 def admit(job: Job) -> None:
@@ -29,7 +29,7 @@ def count_flops(job: Job) -> float | None:
 
 
 def rate_pass(point: Point) -> float:
-    from dcabench.meters.matrix import matrix_rate
+    from dcabench.meters.device import matrix_rate
 
     return matrix_rate(point.device, point.threads)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dcabench.core.records import Energy, Record
 from dcabench.core.statistics import seconds_per_doc
-from dcabench.meters.load import Load
+from dcabench.meters.tree import Load
 
 _BUSY_SHARE = 0.25
 _LEAST_BUSY_S = 0.05  # the kernel counts in hundredths of a second

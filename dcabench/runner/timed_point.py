@@ -16,8 +16,8 @@ from dcabench.core import stages
 from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Energy, Timing
 from dcabench.meters.device import synchronizer
-from dcabench.meters.load import Load, with_load
 from dcabench.meters.timing import Effort, Sampler, Timer
+from dcabench.meters.tree import Load, with_load
 from dcabench.runner import guards, passes
 from dcabench.runner.failures import Failure
 from dcabench.runner.room import Needs, own_needs

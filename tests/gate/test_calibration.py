@@ -5,7 +5,7 @@ from gating.allocations import allocated_peak
 from known_costs import Size, allocate
 
 from dcabench.core.statistics import estimate
-from dcabench.meters.resident import resident_peak
+from dcabench.meters.memory import resident_peak
 
 
 @pytest.mark.skipif(resident_peak(lambda: None) is None, reason="VmHWM cannot be reset here")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dcabench.core.statistics import seconds_per_doc
-from dcabench.meters.load import Load, with_load
+from dcabench.meters.tree import Load, with_load
 from dcabench.runner.quality_warnings import quality_warnings
 from made_up_runs import make_energy, make_point, make_record
 

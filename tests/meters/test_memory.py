@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from dcabench.meters.clock import Clock
-from dcabench.meters.memory import measure_memory
-from dcabench.meters.trace import MAX_SAMPLES, trace_memory
+from dcabench.meters.memory import MAX_SAMPLES, measure_memory, trace_memory
 
 KIB, MIB = 2**10, 2**20
 BATCH = max(32, 2 * os.cpu_count()) * mmap.PAGESIZE  # the peak counter's resolution

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.core.records import Reading
-from dcabench.meters.energy import measure_energy
-from dcabench.meters.rapl import RaplSensor, open_sensor
-from dcabench.meters.window import WindowLengths, measure_window
+from dcabench.meters.energy import WindowLengths, measure_energy, measure_window
+from dcabench.meters.sensors import RaplSensor, open_rapl
 
 
 @pytest.fixture
@@ -122,7 +121,7 @@ def test_denied(powercap, monkeypatch):
 
 def test_a_window_under_a_second_is_refused(powercap, clock):
     powercap.add("intel-rapl:0", "package-0")
-    sensors = {"cpu": open_sensor("cpu", powercap.root)}
+    sensors = {"cpu": open_rapl("cpu", powercap.root)}
     schedule = WindowLengths(settle_s=0, idle_s=0.1, window_s=0.5)
     energy = measure_window(lambda: clock.work(0.3), sensors, schedule, clock)
     assert energy.readings == {}

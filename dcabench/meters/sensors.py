@@ -1,14 +1,40 @@
-"""CPU, DRAM and platform energy from RAPL, through Linux's powercap files."""
+"""Energy sensors: their interface, and the CPU's RAPL counters. The GPU's are in `nvml`."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, Protocol
 
-from dcabench.meters.sensor import STALLED, Sensor, SensorError, Source
+Source = Literal["nvml-counter", "nvml-power", "rapl"]
 
+STALLED = "unsupported: the energy counter did not advance"
 POWERCAP = Path("/sys/class/powercap")
 
 # Never added together: psys contains the packages, and a package contains core and uncore.
 ZONE_NAMES = {"cpu": "package", "dram": "dram", "psys": "psys"}  # by domain
+
+
+class SensorError(Exception):
+    """A sensor has no reading. The message is stored and shown to the user, so it holds no path.
+
+    It begins with "absent", "denied", "unsupported" or "window too short".
+    """
+
+
+class Sensor(Protocol):
+    """An energy sensor. Each method may raise SensorError."""
+
+    source: Source
+    poll_s: float  # the longest safe gap between polls
+    lag_s: float  # how far back a reading averages
+
+    def start(self) -> None:
+        """Open a window, forgetting the last one."""
+
+    def poll(self) -> None:
+        """Read the hardware during a window, so that no wrap or change of power is missed."""
+
+    def stop(self) -> float:
+        """Return the joules since `start`, always above zero."""
 
 
 @dataclass(slots=True)
@@ -57,7 +83,7 @@ class RaplSensor:
         return sum(counter.total_uj for counter in self._counters) / 1e6
 
 
-def open_sensor(domain: str, powercap: Path = POWERCAP) -> Sensor:
+def open_rapl(domain: str, powercap: Path = POWERCAP) -> Sensor:
     """Open "cpu", "dram" or "psys", or raise SensorError."""
     name = ZONE_NAMES[domain]
     # intel-rapl-mmio repeats intel-rapl (which AMD uses too), so it serves only in its absence.
