@@ -19,6 +19,7 @@ import numpy as np
 from dcabench.core.records import Memory
 from dcabench.meters.clock import Clock
 from dcabench.meters.device import is_cuda, synchronizer
+from dcabench.meters.tree import reset_peak
 from dcabench.meters.tree_memory import TreeMemory
 
 Sample = tuple[float, int]  # seconds, bytes
@@ -160,8 +161,7 @@ def resident_peak(run: Callable[[], object], proc: Path = PROC) -> int | None:
     with suppress(OSError):  # without it the peak is coarser, but still a peak
         _flush_counters(proc)
     try:
-        with (proc / "clear_refs").open("r+b", buffering=0) as clear_refs:
-            clear_refs.write(b"5")
+        reset_peak(proc)
         baseline = _status_bytes(proc, b"VmRSS")
         _status_bytes(proc, b"VmHWM")
     except (OSError, ValueError):

@@ -61,6 +61,11 @@ def process_status(pid: int) -> dict[str, int]:
     return {}
 
 
+def reset_peak(proc: Path) -> None:
+    """Lower a process's VmHWM to its present size, given its folder in /proc, or raise OSError."""
+    (proc / "clear_refs").write_bytes(b"5")  # write-only: only root may also open it for reading
+
+
 class ProcessTree:
     """The processes that work for a method, from Linux's /proc.
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcabench.meters.clock import Clock
-from dcabench.meters.tree import ProcessTree, process_status, read_stat
+from dcabench.meters.tree import ProcessTree, process_status, read_stat, reset_peak
 
 _INTERVAL_S = 0.001
 _REST = 5  # reading the mappings is slow, so it gets one part in this many of the time
@@ -75,7 +75,7 @@ class TreeMemory:
         marks: dict[_Process, int] = {}
         for one in [own, *self._others()]:
             with suppress(OSError):
-                Path(f"/proc/{one.pid}/clear_refs").write_bytes(b"5")
+                reset_peak(Path(f"/proc/{one.pid}"))
             marks[one] = _Sizes.of(one.pid).most
 
         def sample() -> None:

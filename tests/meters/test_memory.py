@@ -31,7 +31,7 @@ for size in map(int, sys.argv[1:]):
     def run():
         b"x" * size
     run()
-    peaks[size] = sorted(measure_memory(run, run, "cpu").host_peak_bytes for _ in range(5))[2]
+    peaks[size] = sorted(measure_memory(run, None, "cpu").host_peak_bytes for _ in range(5))[2]
 print(json.dumps({"peaks": peaks, "status": open("/proc/self/status").read()}))
 """
 
@@ -45,7 +45,7 @@ def occupy(size):
 
 @needs_peak_counter
 def test_brief_allocations_are_measured_to_the_counters_resolution():
-    sizes = [16 * MIB, 2 * MIB, 600 * KIB, 280 * KIB, 0]
+    sizes = [200 * MIB, 16 * MIB, 2 * MIB, 600 * KIB, 280 * KIB, 0]
     output = subprocess.check_output([sys.executable, "-c", WORKER, *map(str, sizes)])
     result = json.loads(output)
     assert [result["peaks"][str(size)] for size in sizes] == pytest.approx(sizes, abs=BATCH)
