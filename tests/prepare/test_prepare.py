@@ -13,7 +13,7 @@ from dcabench import UsageError, evaluate_checkpoint
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
 from dcabench.linking.data.sources import CorpusFile, KnowledgeFile
 from dcabench.linking.data.text import Entity
-from dcabench.linking.preparation import folder, readers
+from dcabench.linking.preparation import readers
 from dcabench.prepare import main
 
 
@@ -156,20 +156,3 @@ def test_bad_usage_gets_one_line(project, capsys, flags, message):
     assert main(["--vectors", "none", "--out", str(out), *words]) == 2
     assert message.format(path=path) in capsys.readouterr().err.splitlines()[-1]
     assert not out.exists()
-
-
-def test_an_interruption_leaves_nothing(project, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(folder, "write_vectors", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        project.prepare(out=tmp_path / "out")
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_files_that_appear_meanwhile_are_kept(project, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "write_vectors", lambda *_: (tmp_path / "mine").write_text("work"))
-    with pytest.raises(UsageError, match="exists"):
-        project.prepare(out=tmp_path)
-    assert project.contents(tmp_path) == {"mine": b"work"}

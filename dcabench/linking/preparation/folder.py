@@ -1,11 +1,17 @@
-"""Writes a workload's folder atomically."""
+"""Writes a workload's folder, so that it opens only once it is whole.
 
-import os
+The files are written to a hidden draft inside the folder, and then moved up. The folder itself is
+never replaced, since it may be a mount point or a shell's working directory. Nothing opens without
+`entities.jsonl`, so that file gets its name last.
+"""
+
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import filelock
 import msgspec
 import numpy as np
 
@@ -20,25 +26,108 @@ from dcabench.linking.preparation.readers import Splits
 
 WORDS_FILE, WORD_VECTORS_FILE, ENTITY_VECTORS_FILE = "words.txt", "words.npy", "entities.npy"
 
+_DRAFT = ".preparing-"
+# In a draft: the lock, which also marks it as ours; the new files; and their sizes and times.
+_LOCK, _FILES, _MANIFEST = "dcabench-prepare.lock", "files", "manifest.json"
+_UNFINISHED_ENTITIES = "entities.unfinished"
+
 
 def check_free(out: Path) -> None:
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise UsageError(f"--out {out} exists; valid: a new or empty folder")
-    parent = next(one for one in out.resolve().parents if one.exists())
-    if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise UsageError(f"--out {out} cannot be made: {parent} is not a folder that you can write")
+    """Refuse a folder that `drafted` would refuse, before any work is done."""
+    with _claimed(out):
+        pass
 
 
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
-    """Yield a temporary folder that becomes `out` if the block succeeds."""
-    target = out.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".preparing-") as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
-        yield draft
-        check_free(out)
-        draft.rename(target)  # which fails, if files have appeared there since
+    """Yield a temporary folder whose files move to `out` if the block succeeds."""
+    with _claimed(out) as draft:
+        (files := draft / _FILES).mkdir()
+        yield files
+        _check_empty(out, but=draft)
+        (draft / _MANIFEST).write_bytes(msgspec.json.encode(_stamps(files)))
+        for path in sorted(files.iterdir()):
+            if path.name != _UNFINISHED_ENTITIES:
+                path.rename(out / path.name)
+        (files / _UNFINISHED_ENTITIES).rename(out / jsonl.ENTITIES_FILE)
+
+
+@contextmanager
+def _claimed(out: Path) -> Iterator[Path]:
+    """Yield a locked draft in the empty folder `out`. Folders made for it go, if left empty."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out {out} exists; valid: a new or empty folder")
+    for left in out.glob(f"{_DRAFT}*/"):
+        _discard_abandoned(left)
+    with ExitStack() as cleanup:
+        try:
+            for folder in reversed([out.resolve(), *out.resolve().parents]):
+                if not folder.is_dir():
+                    folder.mkdir(exist_ok=True)
+                    cleanup.callback(_remove_if_empty, folder)
+            _check_empty(out)
+            draft = out / Path(tempfile.mkdtemp(prefix=_DRAFT, dir=out)).name
+        except OSError as error:
+            problem = f"{folder} is not a folder that you can write ({error.strerror})"
+            raise UsageError(f"--out {out} cannot be made: {problem}") from None
+        cleanup.callback(_remove_lock, draft)
+        with filelock.FileLock(draft / _LOCK):
+            try:
+                yield draft
+            finally:
+                _discard_files(draft)
+
+
+def _check_empty(out: Path, but: Path | None = None) -> None:
+    for path in sorted(out.iterdir()):
+        if path != but and path.name != "lost+found":  # which a new volume comes with
+            raise UsageError(f"--out {out} holds {path.name}; valid: a new or empty folder")
+
+
+def _discard_abandoned(draft: Path) -> None:
+    """Remove what a killed `prepare` left. Its lock died with it."""
+    if draft.is_symlink():
+        return
+    if (draft / _LOCK).is_file():
+        try:
+            with filelock.FileLock(draft / _LOCK, blocking=False):
+                _discard_files(draft)
+        except filelock.Timeout:
+            raise UsageError(f"another prepare is writing to --out {draft.parent}") from None
+    _remove_lock(draft)
+
+
+def _discard_files(draft: Path) -> None:
+    """Delete a draft's files, and those of an unfinished move that nobody has changed since."""
+    out, manifest = draft.parent, draft / _MANIFEST
+    if (draft / _FILES / _UNFINISHED_ENTITIES).exists():
+        with suppress(FileNotFoundError, msgspec.DecodeError):  # then the move had not begun
+            written = msgspec.json.decode(manifest.read_bytes(), type=dict[str, tuple[int, int]])
+            for name, _ in _stamps(out).items() & written.items():
+                (out / name).unlink()
+            _remove_if_empty(out / jsonl.SPLITS_FOLDER)
+    manifest.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(draft / _FILES)
+
+
+def _remove_lock(draft: Path) -> None:
+    (draft / _LOCK).unlink(missing_ok=True)
+    _remove_if_empty(draft)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    """The size and modification time of each file under a folder, by relative path."""
+    stats = {path: path.stat() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): (stat.st_size, stat.st_mtime_ns)
+        for path, stat in stats.items()
+    }
 
 
 def write_splits(folder: Path, splits: Splits, entities: Mapping[str, Entity]) -> None:
@@ -59,7 +148,7 @@ def write_splits(folder: Path, splits: Splits, entities: Mapping[str, Entity]) -
 def write_entities(
     folder: Path, entities: Iterable[Entity], neighbours: Mapping[str, list[str]]
 ) -> None:
-    with (folder / jsonl.ENTITIES_FILE).open("wb") as file:
+    with (folder / _UNFINISHED_ENTITIES).open("wb") as file:
         for one in entities:
             line = jsonl.EntityLine(
                 id=one.id,
