@@ -39,6 +39,8 @@ ACTS = {
     "quit": sys.exit,
     "chatter": lambda: print("x" * (8 << 20), file=sys.stderr),
     "flood": lambda: [say(b"x" * (1 << 20)) for _ in range(100)],
+    "drip": lambda: [(say(b"{"), time.sleep(0.01)) for _ in range(3000)],
+    "blank": lambda: [(say(b"\n"), time.sleep(0.01)) for _ in range(3000)],
     "descendants": descendants,
     "stubborn": lambda: descendants("signal.SIG_IGN"),
     "banner": lambda: say(b"Loading the model\n"),

@@ -135,6 +135,8 @@ def test_an_extra_line_is_not_taken_for_the_next_answer(start, document):
     ("act", "kind", "cause"),
     [
         ("hang", LinkerError, "document hang within timeout=0.5 s.*stderr ends: thinking$"),
+        ("drip", LinkerError, "document drip within timeout=0.5 s"),
+        ("blank", LinkerError, "document blank within timeout=0.5 s"),
         ("crash", LinkerError, "exited with code 3 before.*stderr ends: .*the model is on fire$"),
         ("kill", LinkerError, r"died of signal 9"),
         ("quit", LinkerError, "exited with code 0"),
@@ -144,7 +146,7 @@ def test_an_extra_line_is_not_taken_for_the_next_answer(start, document):
 def test_a_failure_gives_its_cause_and_stops_the_program(
     start, document, new_processes, act, kind, cause
 ):
-    linker = start(timeout=0.5 if act == "hang" else 60)
+    linker = start(timeout=0.5 if "timeout" in cause else 60)
     with pytest.raises(kind, match=cause) as raised:
         linker.link(document(act))
     assert len(str(raised.value).splitlines()) == 1

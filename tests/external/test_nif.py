@@ -1,7 +1,10 @@
 """`nif`, against servers on the loopback interface."""
 
 import os
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from base64 import b64encode
@@ -46,14 +49,21 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server():
+def serve(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as one:
-        one.seen, one.act, one.url = [], Handler.echo, f"http://127.0.0.1:{one.server_port}/nif"
+        if tls:
+            one.socket = tls.wrap_socket(one.socket, server_side=True)
+        one.url = f"{'https' if tls else 'http'}://127.0.0.1:{one.server_port}/nif"
+        one.seen, one.act, one.outlasted = [], Handler.echo, False
         one.handle_error = lambda *_: None
         threading.Thread(target=one.serve_forever, args=[0.01]).start()
         yield one
         one.shutdown()
+
+
+@pytest.fixture
+def server():
+    yield from serve()
 
 
 def annotation(start, end, *names, rest=""):
@@ -133,11 +143,65 @@ def test_iris_become_ids(iri, known, expected):
     assert entity_id([iri], known, prefix="urn:mine:") == expected
 
 
-def trickle(handler):
-    handler.reply(b"", **{"Content-Length": 1000})
-    for _ in range(1000):
-        handler.wfile.write(b" ")
-        time.sleep(0.01)
+def drip(start, drop):
+    """An act that begins an answer, and goes on with it a little at a time until we hang up."""
+
+    def act(handler):
+        handler.close_connection = True
+        handler.wfile.write(start)
+        for _ in range(3000):
+            handler.wfile.write(drop)
+            time.sleep(0.01)
+        handler.server.outlasted = True
+
+    return act
+
+
+DRIPS = {
+    "status": drip(b"HTTP/1.1 200 ", b"O"),
+    "header": drip(b"HTTP/1.1 200 OK\r\nServer: ", b"x"),
+    "interim answers": drip(b"", b"HTTP/1.1 100 Continue\r\n\r\n"),
+    "body": drip(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n", b" "),
+    "chunk size": drip(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", b"0"),
+    "trailers": drip(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n", b"A: b\r\n"),
+}
+
+
+@pytest.mark.parametrize("part", DRIPS)
+def test_the_timeout_bounds_an_answer_that_drips(server, load, document, part):
+    server.act = DRIPS[part]
+    with pytest.raises(LinkerError, match=r"within timeout=0\.2 s"):
+        load(Nif, url=server.url, timeout=0.2).link(document())
+    assert not server.outlasted
+
+
+@pytest.fixture
+def tls_server(tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl, to make a certificate")
+    make = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
+    )
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "certificate.pem"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
+    yield from serve(context)
+
+
+def test_https_has_the_same_bound_and_checks_the_certificate(
+    tls_server, load, document, monkeypatch
+):
+    tls_server.act = lambda handler: handler.echo(annotation(0, 5, "Paris"))
+    assert load(Nif, url=tls_server.url).link(document()) == ["Paris"]
+    tls_server.act = DRIPS["header"]
+    with pytest.raises(LinkerError, match=r"within timeout=0\.2 s"):
+        load(Nif, url=tls_server.url, timeout=0.2).link(document())
+    assert not tls_server.outlasted
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with pytest.raises(LinkerError, match="certificate verify failed"):
+        load(Nif, url=tls_server.url)
 
 
 def hang_up(handler):
@@ -150,7 +214,6 @@ def hang_up(handler):
         (lambda h: h.reply(b"no\nmodel", 500), LinkerError, r"HTTP 500 .*plain: no \| model"),
         (lambda h: h.reply(b"", 307, Location="/other"), LinkerError, "HTTP 307"),
         (lambda h: h.rfile.read(1), LinkerError, "within timeout=0.5 s"),
-        (trickle, LinkerError, "within timeout=0.5 s"),
         (hang_up, LinkerError, "closed connection"),
         (
             lambda h: h.reply(b"#", **{"Content-Length": 9, "Connection": "close"}),

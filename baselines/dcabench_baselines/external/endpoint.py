@@ -1,11 +1,14 @@
 """Posts Turtle to one URL, over a connection that is kept open. No proxy, and no redirects."""
 
 import socket
+import ssl
 import time
 import weakref
+from contextlib import suppress
+from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
 from string import punctuation
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from dcabench.core.errors import UsageError
@@ -56,7 +59,7 @@ class Endpoint:
         if self._connection.sock is not None:
             try:
                 return self._post(body, deadline)
-            except ConnectionError:  # a server may close a connection that has been idle
+            except (ConnectionError, ssl.SSLEOFError):  # a server may close an idle connection
                 pass
         return self._post(body, deadline)
 
@@ -64,27 +67,79 @@ class Endpoint:
         connection = self._connection
         try:
             if connection.sock is None:
-                connection.timeout = _left(deadline)
-                connection.connect()
-            link = connection.sock  # the connection forgets it if the server means to close it
-            link.settimeout(_left(deadline))
+                connection.sock = self._connect(deadline)
+            connection.sock.deadline = deadline
             connection.request("POST", self._target, body, self._headers)
-            link.settimeout(_left(deadline))
             with connection.getresponse() as response:
                 content = bytearray()
                 while part := response.read1(1 << 16):
                     content += part
                     if len(content) > MAX_ANSWER_BYTES:
                         raise HTTPException(f"an answer of over {MAX_ANSWER_BYTES >> 20} MiB")
-                    if response.length == 0:
-                        break
-                    link.settimeout(_left(deadline))
                 if response.length:
                     raise IncompleteRead(bytes(content), response.length)
                 return Response(response.status, response.reason, bytes(content))
         except BaseException:
             connection.close()
             raise
+
+    def _connect(self, deadline: float) -> socket.socket:
+        """Connect to the first of the host's addresses that accepts."""
+        *first, last = self._addresses
+        for address in first:
+            with suppress(OSError):
+                return self._connect_to(address, deadline)
+        return self._connect_to(last, deadline)
+
+    def _connect_to(self, address: Any, deadline: float) -> socket.socket:
+        family, kind, protocol, _, host_and_port = address
+        link = _DeadlineSocket(family, kind, protocol)
+        try:
+            link.settimeout(_left(deadline))
+            link.connect(host_and_port)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if not isinstance(self._connection, HTTPSConnection):
+                return link
+            link.settimeout(_left(deadline))  # for the whole handshake
+            return self._tls.wrap_socket(link, server_hostname=self._connection.host)
+        except BaseException:
+            link.close()
+            raise
+
+    @cached_property
+    def _addresses(self) -> list[Any]:
+        """Looked up once, at start-up, since no timeout can interrupt the resolver."""
+        connection = self._connection
+        return socket.getaddrinfo(connection.host, connection.port, type=socket.SOCK_STREAM)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        context.set_alpn_protocols(["http/1.1"])
+        context.sslsocket_class = _DeadlineTlsSocket
+        return context
+
+
+class _DeadlineSocket(socket.socket):
+    """A socket whose reads and writes share one deadline. A timeout starts anew with each byte."""
+
+    deadline: float
+
+    def recv_into(self, *arguments: Any, **keywords: Any) -> int:
+        self.settimeout(_left(self.deadline))
+        return super().recv_into(*arguments, **keywords)
+
+    def send(self, *arguments: Any) -> int:  # which TLS's `sendall` calls in a loop
+        self.settimeout(_left(self.deadline))
+        return super().send(*arguments)
+
+    def sendall(self, *arguments: Any) -> None:
+        self.settimeout(_left(self.deadline))
+        super().sendall(*arguments)
+
+
+class _DeadlineTlsSocket(_DeadlineSocket, ssl.SSLSocket):
+    pass
 
 
 def _left(deadline: float) -> float:
