@@ -28,8 +28,7 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.from_text import FromText
 from dcabench.linking.nn.convolution import descriptions
-from dcabench.linking.nn.encoder.learner import EncoderLearner
-from dcabench.linking.nn.encoder.reader import Reader
+from dcabench.linking.nn.encoder.reader import EncoderLearner, Reader
 from dcabench.linking.nn.encoder.transformer import check_transformer, transformer_flops
 from dcabench.linking.scoring import tally
 from dcabench.linking.settings import on_encoder

@@ -11,10 +11,9 @@ from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model, Runtime, Selection
 from dcabench.linking.data.text import Candidate, Mention, TextDocument
 from dcabench.linking.nn.encoder.entities import EntityTable
-from dcabench.linking.nn.encoder.pieces import Tokenizer
 from dcabench.linking.nn.encoder.pretrained import REVISION, Pretrained
 from dcabench.linking.nn.encoder.reader import Reader
-from dcabench.linking.nn.encoder.windows import Windows
+from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
 from dcabench.linking.settings import EncoderSettings
 from dcabench.registry import load_method, load_task
 from made_up_data import TITLES

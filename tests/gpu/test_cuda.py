@@ -6,7 +6,7 @@ import torch
 
 import dcabench
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.linking.nn.gpu.batch import Batch
+from dcabench.linking.nn.gpu.tensors import Batch
 from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 from gpu.support import NAMES, check_batch, loaded, needs_gpu

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dcabench.linking.nn.gpu.batch import Batch
+from dcabench.linking.nn.gpu.tensors import Batch
 from dcabench_baselines.lbp.gpu.graph import Graph
 from dcabench_baselines.lbp.gpu.layout import STRIP, Layout
 from gpu.support import NAMES, check_batch, corpus, loaded

@@ -13,8 +13,8 @@ from dcabench.core.interfaces import Weights
 from dcabench.linking.api import Candidate, Entity, Model, TextDocument
 from dcabench.linking.data.text import TYPES, UNTYPED
 from dcabench.linking.features.ragged import Floats
-from dcabench.linking.nn.encoder.pieces import Tokenizer
 from dcabench.linking.nn.encoder.pretrained import Pretrained
+from dcabench.linking.nn.encoder.tokenizer import Tokenizer
 from dcabench.linking.nn.encoder.transformer import Passage, Variant
 from dcabench_baselines.encoders.settings import CrossEncoderSettings
 

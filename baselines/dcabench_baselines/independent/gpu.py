@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from dcabench.linking.nn.gpu.backend import BatchedBackend
-from dcabench.linking.nn.gpu.batch import Batch
+from dcabench.linking.nn.gpu.tensors import Batch
 
 
 class PriorBatched(BatchedBackend):

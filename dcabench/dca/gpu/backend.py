@@ -15,7 +15,7 @@ from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
-from dcabench.linking.nn.gpu.batch import Batch
+from dcabench.linking.nn.gpu.tensors import Batch
 
 if TYPE_CHECKING:
     from dcabench.dca.gpu.fused import FusedLoop
@@ -27,21 +27,21 @@ class DcaBatched(BatchedBackend):
 
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
-        self._memory = HistorySpec(self.resident)
+        self._history = HistorySpec(self.resident)
         types = model.weights["w_type"]
         self._type_scores = self.upload((types @ types.T).ravel())
         self._loop: FusedLoop | EagerLoop
         if self.fused:
             from dcabench.dca.gpu import fused
 
-            self._loop = fused.FusedLoop(self.resident, self._memory)
+            self._loop = fused.FusedLoop(self.resident, self._history)
         else:
-            self._loop = EagerLoop(self.resident, self._memory)
-            if self._memory.hops and self._loop.repeat.captures:
+            self._loop = EagerLoop(self.resident, self._history)
+            if self._history.hops and self._loop.repeat.captures:
                 self.implementation += " + CUDA graphs"
 
     def working_bytes(self, mentions: Sizes, slots: Sizes) -> Sizes:
-        members = sum(self._memory.capacity(hop, mentions) for hop in range(self._memory.hops))
+        members = sum(self._history.capacity(hop, mentions) for hop in range(self._history.hops))
         return self._loop.working_bytes(members, -(-slots // mentions))
 
     def forward(self, batch: Batch, bias: Tensor | None = None) -> None:
@@ -53,7 +53,7 @@ class DcaBatched(BatchedBackend):
         out = batch.features[TYPE, : batch.slots]
         torch.index_select(self._type_scores, 0, self.upload(pairs), out=out)
         lap("scorer")
-        if self._memory.hops:
+        if self._history.hops:
             self._loop(batch, bias)
             lap("history")
         else:  # no decision depends on another

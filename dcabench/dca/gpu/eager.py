@@ -1,5 +1,7 @@
 """The mention loop in batched PyTorch. A step has fixed shapes, so a CUDA graph can repeat it."""
 
+import gc
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -8,18 +10,17 @@ from torch.nn import functional
 
 from dcabench.dca.gpu.history import LINKED, NEIGHBOURS, HistorySpec
 from dcabench.linking.nn.gpu.backend import Sizes
-from dcabench.linking.nn.gpu.batch import Batch, upload
 from dcabench.linking.nn.gpu.eager import attend, spread, two_layers
-from dcabench.linking.nn.gpu.graphs import Repeater
-from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.gpu.tensors import Batch, Resident, upload
 
 _FIRST_PHASE = 16  # steps
+_WORTH_A_GRAPH = 4  # repeats; capturing costs about as much as two or three eager steps
 _EMPTY, _FOREVER = -(2**40), 2**40  # the stamps of an unused place and of id 0
 
 
 class EagerLoop:
-    def __init__(self, model: Resident, memory: HistorySpec) -> None:
-        self._model, self._memory, self.repeat = model, memory, Repeater(model.device)
+    def __init__(self, model: Resident, history: HistorySpec) -> None:
+        self._model, self._history, self.repeat = model, history, Repeater(model.device)
 
     def working_bytes(self, members: Sizes, candidates: Sizes) -> Sizes:
         width = self._model.width
@@ -27,7 +28,7 @@ class EagerLoop:
 
     def __call__(self, batch: Batch, bias: Tensor | None) -> None:
         """Link in phases of doubling length, padding the sets to their size at a phase's end."""
-        walk, steps, done = _Walk(self._model, self._memory, batch, bias), int(batch.lengths[0]), 0
+        walk, steps, done = _Walk(self._model, self._history, batch, bias), int(batch.lengths[0]), 0
         while done < steps:
             end = min(steps, max(_FIRST_PHASE, 2 * done))
             if walk.capacities(end) == walk.capacities(steps):
@@ -40,9 +41,9 @@ class _Walk:
     """The state of one batch. All of it is on the device, and changes in place."""
 
     def __init__(
-        self, model: Resident, memory: HistorySpec, batch: Batch, bias: Tensor | None
+        self, model: Resident, history: HistorySpec, batch: Batch, bias: Tensor | None
     ) -> None:
-        self._model, self._memory, self._batch, self._bias = model, memory, batch, bias
+        self._model, self._history, self._batch, self._bias = model, history, batch, bias
         self._widest = int(batch.candidates.lengths.max())
         self._first, self._last = upload(model.device, batch.starts[:-1], batch.starts[1:] - 1)
         self._step = self._first.new_zeros(1)
@@ -53,11 +54,11 @@ class _Walk:
             stamps[:, 0].fill_(_FOREVER)
 
     def capacities(self, decisions: int) -> list[int]:
-        return [int(self._memory.capacity(hop, decisions)) for hop in range(self._memory.hops)]
+        return [int(self._history.capacity(hop, decisions)) for hop in range(self._history.hops)]
 
     def step(self, capacities: list[int]) -> None:
         """Link one mention of each piece. A finished piece repeats its last, to the spare slot."""
-        model, memory, batch = self._model, self._memory, self._batch
+        model, history, batch = self._model, self._history, self._batch
         mentions = self._first + self._step  # [p]
         ended, mentions = mentions > self._last, mentions.minimum(self._last)
         slots, real = spread(batch.offsets[mentions], batch.offsets[mentions + 1], self._widest)
@@ -65,10 +66,10 @@ class _Walk:
         candidates = functional.embedding(ids, model.table)  # [p, c, d]
         features = batch.features[:, slots]  # [f, p, c]
         for hop, size in enumerate(capacities):
-            table, k = model.words if hop else model.table, memory.top_ks[hop]
+            table, k = model.words if hop else model.table, history.top_ks[hop]
             members, present = self._members[hop][:, :size], self._stamps[hop][:, :size] > _EMPTY
             features[NEIGHBOURS if hop else LINKED] = attend(
-                candidates, table, members, present, memory.diagonals[hop], k, memory.rule
+                candidates, table, members, present, history.diagonals[hop], k, history.rule
             )
         scores = two_layers(model, features.permute(1, 2, 0))  # [p, c]
         ranked = scores if self._bias is None else scores + self._bias[slots]
@@ -79,20 +80,67 @@ class _Walk:
         batch.choices.scatter_(0, mentions.masked_fill(ended, batch.mentions), choices[:, 0].int())
         linked = ids.gather(1, choices)[:, 0]
         for hop, size in enumerate(capacities):
-            self._remember(hop, size, linked + hop * memory.entities)
+            self._remember(hop, size, linked + hop * history.entities)
         self._step += 1
 
     def _remember(self, hop: int, size: int, lists: Tensor) -> None:
-        memory = self._memory
-        if not memory.longest[hop]:
+        history = self._history
+        if not history.longest[hop]:
             return
         members, stamps = self._members[hop][:, :size], self._stamps[hop][:, :size]
-        places, real = spread(memory.offsets[lists], memory.offsets[lists + 1], memory.longest[hop])
-        fresh = memory.ids[places].long().masked_fill_(~real, _FOREVER)  # [p, longest], sorted
+        places, real = spread(
+            history.offsets[lists], history.offsets[lists + 1], history.longest[hop]
+        )
+        fresh = history.ids[places].long().masked_fill_(~real, _FOREVER)  # [p, longest], sorted
         nearest = torch.searchsorted(fresh, members.contiguous()).clamp_(max=fresh.shape[1] - 1)
-        stay = (fresh.gather(1, nearest) != members) & (stamps > self._step - memory.limit)
+        stay = (fresh.gather(1, nearest) != members) & (stamps > self._step - history.limit)
         keep = torch.cat([stay, real], dim=1)
         targets = (keep.cumsum(dim=1) - 1).masked_fill_(~keep, size)
         for old, new, blank in ((members, fresh, 0), (stamps, self._step.expand_as(fresh), _EMPTY)):
             packed = old.new_full((len(old), size + 1), blank)
             old.copy_(packed.scatter_(1, targets, torch.cat([old, new], dim=1))[:, :size])
+
+
+class Repeater:
+    """Repeats a step of many small operations as a CUDA graph, at one launch each time.
+
+    It captures afresh on each call, so no buffer has to keep its address or shape.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        # Never replayed again. It keeps its memory pool alive, for the next capture to reuse.
+        self._latest: torch.cuda.CUDAGraph | None = None
+
+    @property
+    def captures(self) -> bool:
+        return self._stream is not None
+
+    def __call__(self, step: Callable[[], None], times: int) -> None:
+        """`step` must keep all its state, its count included, in tensors that outlive it."""
+        if self._stream is None or times <= _WORTH_A_GRAPH:
+            for _ in range(times):
+                step()
+            return
+        main, graph = torch.cuda.current_stream(), torch.cuda.CUDAGraph()
+        self._stream.wait_stream(main)
+        with torch.cuda.stream(self._stream):
+            step()  # the warm-up: cuBLAS sets up its workspace for this stream
+            self._capture(graph, step)
+        main.wait_stream(self._stream)
+        for _ in range(times - 1):
+            graph.replay()
+        self._latest = graph  # only now: dropping a graph may free that stream's workspace
+
+    def _capture(self, graph: torch.cuda.CUDAGraph, step: Callable[[], None]) -> None:
+        """Record `step` without running it. `torch.cuda.graph` would wait, and empty the cache."""
+        pool = None if self._latest is None else self._latest.pool()
+        collecting = gc.isenabled()
+        graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+        gc.disable()  # destroying some other graph would spoil the capture
+        try:
+            step()
+        finally:
+            if collecting:
+                gc.enable()
+            graph.capture_end()

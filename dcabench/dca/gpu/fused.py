@@ -13,10 +13,14 @@ from torch import Tensor
 
 from dcabench.dca.gpu.history import FEATURES, LINKED, NEIGHBOURS, HistorySpec
 from dcabench.linking.nn.gpu.backend import Sizes
-from dcabench.linking.nn.gpu.batch import Batch, running_total, upload
-from dcabench.linking.nn.gpu.fused import extent, pooling_tile
-from dcabench.linking.nn.gpu.resident import Resident
-from dcabench.linking.nn.gpu.triton_attention import put_attention, put_relevance, put_scores
+from dcabench.linking.nn.gpu.fused import (
+    extent,
+    pooling_tile,
+    put_attention,
+    put_relevance,
+    put_scores,
+)
+from dcabench.linking.nn.gpu.tensors import Batch, Resident, running_total, upload
 
 _TILE = 64  # members for one program of `_relate` at a time
 _MOST_TILES = 1024  # programs for one set
@@ -25,15 +29,15 @@ _FEATURES, _LINKED, _NEIGHBOURS = map(tl.constexpr, (FEATURES, LINKED, NEIGHBOUR
 
 
 class FusedLoop:
-    def __init__(self, model: Resident, memory: HistorySpec) -> None:
-        self._model, self._memory = model, memory
+    def __init__(self, model: Resident, history: HistorySpec) -> None:
+        self._model, self._history = model, history
 
     def working_bytes(self, members: Sizes, candidates: Sizes) -> Sizes:
         return 24 * members
 
     def __call__(self, batch: Batch, bias: Tensor | None) -> None:
-        model, memory, hops = self._model, self._memory, self._memory.hops
-        capacities = np.stack([memory.capacity(hop, batch.lengths) for hop in range(hops)], axis=1)
+        model, history, hops = self._model, self._history, self._history.hops
+        capacities = np.stack([history.capacity(hop, batch.lengths) for hop in range(hops)], axis=1)
         bounds = running_total(capacities.ravel())  # by set: piece * hops + hop
         starts, bases = upload(model.device, batch.starts, bounds)
         total, sets = int(bounds[-1]), capacities.size
@@ -44,24 +48,25 @@ class FusedLoop:
 
         steps = np.arange(batch.lengths[0])
         running = np.searchsorted(-batch.lengths, -steps).tolist()
-        largest = np.maximum(memory.capacity(0, steps), memory.capacity(hops - 1, steps))
+        largest = np.maximum(history.capacity(0, steps), history.capacity(hops - 1, steps))
         tiles = (-(-largest // _TILE)).clip(max=_MOST_TILES).tolist()
-        shared = (model.table, memory.diagonals, starts, batch.offsets, batch.ids, bases, relevance)
+        shared = (
+            model.table,
+            history.diagonals,
+            starts,
+            batch.offsets,
+            batch.ids,
+            bases,
+            relevance,
+        )
         deciding = (
-            *(
-                total,
-                chosen,
-                memory.offsets,
-                memory.ids,
-                batch.features,
-                batch.stride,
-                model.scorer,
-            ),
+            *(total, chosen, history.offsets, history.ids),
+            *(batch.features, batch.stride, model.scorer),
             *(batch.scores if bias is None else bias, int(bias is not None)),
-            *(batch.scores, batch.choices, *memory.top_ks, memory.limit, memory.entities),
+            *(batch.scores, batch.choices, *history.top_ks, history.limit, history.entities),
         )
         constants = {"HOPS": hops, "WIDTH": model.width}
-        more = {"RULE": memory.rule, "HIDDEN": model.hidden, **pooling_tile(model.width, 8192)}
+        more = {"RULE": history.rule, "HIDDEN": model.hidden, **pooling_tile(model.width, 8192)}
         for step, (pieces, parts) in enumerate(zip(running, tiles, strict=True)):
             now, then = step % 2, 1 - step % 2
             state = (*shared, model.word_row, step, members[now], sizes[now])

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dcabench.dca.settings import DcaSettings
 from dcabench.linking.nn.gpu.backend import Sizes
-from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.gpu.tensors import Resident
 
 FEATURES = 5
 LOCAL, LOG_PRIOR, LINKED, TYPE, NEIGHBOURS = range(FEATURES)

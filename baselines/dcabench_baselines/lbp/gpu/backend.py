@@ -12,7 +12,7 @@ from torch.nn import functional
 from dcabench.linking.api import KnowledgeBase, Model, Runtime
 from dcabench.linking.nn.attention import ABOVE_KTH
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
-from dcabench.linking.nn.gpu.batch import Batch, joined, upload
+from dcabench.linking.nn.gpu.tensors import Batch, joined, upload
 from dcabench_baselines.lbp.gpu import eager
 from dcabench_baselines.lbp.gpu.graph import EXTRA, Graph, Propagation
 

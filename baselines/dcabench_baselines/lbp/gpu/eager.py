@@ -14,9 +14,8 @@ from torch.nn import functional
 
 from dcabench.linking.api import lap
 from dcabench.linking.nn.gpu.backend import Sizes
-from dcabench.linking.nn.gpu.batch import upload
 from dcabench.linking.nn.gpu.eager import ABSENT, parts, spread
-from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.gpu.tensors import Resident, upload
 from dcabench_baselines.lbp.gpu.graph import EXTRA, Graph, Propagation
 
 

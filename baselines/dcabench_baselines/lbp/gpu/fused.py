@@ -7,11 +7,10 @@ from torch import Tensor
 
 from dcabench.linking.api import lap
 from dcabench.linking.nn.gpu.backend import Sizes
-from dcabench.linking.nn.gpu.batch import upload
 from dcabench.linking.nn.gpu.eager import ABSENT
 from dcabench.linking.nn.gpu.fused import pooling_tile
-from dcabench.linking.nn.gpu.resident import Resident
-from dcabench_baselines.lbp.gpu import triton_messages, triton_table
+from dcabench.linking.nn.gpu.tensors import Resident, upload
+from dcabench_baselines.lbp.gpu import kernels
 from dcabench_baselines.lbp.gpu.graph import Graph, Propagation
 from dcabench_baselines.lbp.gpu.layout import Layout, Span
 
@@ -44,12 +43,12 @@ def propagate(
     rows, everyone = plan[0], (graph.nodes,)
     followed = [*np.flatnonzero(graph.leads).tolist(), graph.nodes]  # each leader's node
     fields = local.new_empty(len(graph.candidates.ids))
-    triton_messages.start[everyone](rows, local, fields)
+    kernels.start_fields[everyone](rows, local, fields)
     if rules.iterations:
         relations = 0 if rules.select is None else len(rules.select)
         mixture = local.new_empty(max(1, layout.pairs * relations))
         if relations:
-            triton_table.weigh_relations[everyone](
+            kernels.weigh_relations[everyone](
                 *(rows, mentions, rules.select, mixture),
                 WIDTH=model.width,
                 RELATIONS=relations,
@@ -64,7 +63,7 @@ def propagate(
 
         def fill(span: Span) -> None:
             first, tiles = strips.tiles(span.start, span.end)
-            triton_table.fill_table[(tiles,)](
+            kernels.fill_table[(tiles,)](
                 *(*strips_plan, first, span.shift, table, model.table, ids, rules.diagonals),
                 mixture,
                 WIDTH=model.width,
@@ -75,7 +74,7 @@ def propagate(
 
         def maximise(span: Span) -> None:
             first, tiles = layout.tiles(followed[span.start], followed[span.end])
-            triton_messages.maximise[(tiles,)](
+            kernels.maximise[(tiles,)](
                 *(*plan, first, span.shift, table, fields, messages, raw),
                 CAVITY=rules.cavity,
                 ECHO=rules.echo,
@@ -92,11 +91,11 @@ def propagate(
                 maximise(span)
                 lap("messages")
             echoing = int(rules.echo and done < rules.iterations)  # the beliefs leave it out
-            triton_messages.collect[everyone](
+            kernels.collect[everyone](
                 *(rows, local, raw, messages, fields),
                 *(math.log(rules.damping), fading, (1.0 - rules.damping) ** done, echoing),
             )
-    triton_messages.finish[everyone](
+    kernels.finish[everyone](
         *(rows, fields, out), PROBABILITIES=rules.probabilities, SKIP_LONE=rules.skips_lone_softmax
     )
     lap("messages")

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from dcabench.linking.api import Ragged
-from dcabench.linking.nn.gpu.batch import Batch, running_total
+from dcabench.linking.nn.gpu.tensors import Batch, running_total
 
 EXTRA = -1  # as a node's origin: the extra node, whose unary score is 0
 

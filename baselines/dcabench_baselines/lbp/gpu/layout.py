@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.linking.features.ragged import Ids, Offsets
-from dcabench.linking.nn.gpu.batch import running_total
+from dcabench.linking.nn.gpu.tensors import running_total
 from dcabench_baselines.lbp.gpu.graph import Graph
 
 TILE = 128  # rows of a strip for one program

@@ -1,4 +1,4 @@
 """A pretrained transformer: finding it, running it, and using it as a linker's local model.
 
-Axes: `b` sequences, `t` pieces (the tokenizer's), `r` outputs that are read, `h` their width.
+Axes: `b` sequences, `t` subword tokens, `r` outputs that are read, `h` their width.
 """

@@ -16,11 +16,12 @@ from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import TUNED, Runtime
 from dcabench.linking.data.text import TYPES, Entity
 from dcabench.linking.features.ragged import Floats, Ragged
-from dcabench.linking.nn.encoder.pieces import Tokenizer
+from dcabench.linking.nn.encoder.head import unit
 from dcabench.linking.nn.encoder.pretrained import Pretrained
+from dcabench.linking.nn.encoder.tokenizer import Tokenizer
 from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_transformer
 
-_TITLE_PIECES = 32
+_TITLE_TOKENS = 32
 _CHUNK = 512  # titles, on average
 
 
@@ -55,11 +56,6 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()[:32]
 
 
-def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
-    return scaled
-
-
 def _vectors(
     pretrained: Pretrained, entities: Mapping[str, Entity], rows: dict[str, int], runtime: Runtime
 ) -> Floats:
@@ -86,7 +82,7 @@ def title_vectors(
     backend = Runtime(backend=TUNED, device=runtime.device, threads=runtime.threads)
     transformer = cache(partial(open_transformer, Variant(pretrained), backend))
     tokenizer = Tokenizer(pretrained)
-    most = min(_TITLE_PIECES, pretrained.shape.longest - tokenizer.specials(1))
+    most = min(_TITLE_TOKENS, pretrained.shape.longest - tokenizer.specials(1))
 
     def encode(chunk: list[str]) -> Floats:
         framed = [tokenizer.framed(tokenizer.split(one.replace("_", " "))[:most]) for one in chunk]

@@ -12,10 +12,14 @@ import numpy as np
 from dcabench.core.interfaces import Weights
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.ragged import Floats
-from dcabench.linking.nn.encoder.entities import unit
 
 _RANK = 64
 _VIEWS, _ENTITY_VIEWS = 3, 2
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    return scaled
 
 
 def mention_views(pooled: Floats) -> Floats:

@@ -30,7 +30,7 @@ class Shape(msgspec.Struct, frozen=True):
     width: int
     layers: int
     layer_weights: int  # of one layer
-    longest: int  # pieces in a sequence
+    longest: int  # tokens in a sequence
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,26 @@
-"""From documents with text to id arrays that carry the encoder's vectors."""
+"""Adds a frozen transformer's vectors to documents, for linking and for training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.interfaces import TUNED, Learner, Model, Runtime, Tally, Weights
 from dcabench.core.stages import lap
-from dcabench.linking.corpus import Text
+from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.corpus import Corpus, Text
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document, EncodedDocument
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.encoder.entities import EntityTable, cached_array, digest_of
 from dcabench.linking.nn.encoder.head import mention_views
-from dcabench.linking.nn.encoder.pieces import Tokenizer
 from dcabench.linking.nn.encoder.pretrained import Pretrained
+from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
 from dcabench.linking.nn.encoder.transformer import Transformer, Variant, open_transformer
-from dcabench.linking.nn.encoder.windows import Windows
+from dcabench.linking.scoring import tally
+from dcabench.linking.text_training import Examples
 
 
 class Reader:
@@ -70,3 +73,40 @@ class Reader:
         rows = [find(one.id, 0) for mention in document.mentions for one in mention.candidates]
         views, table = mention_views(pooled), self.entities.vectors
         return EncodedDocument.of(ids, views, np.array(rows, np.int32), table)
+
+
+class EncoderLearner:
+    """Wraps a learner, and adds the encoder's vectors to the documents that it trains on."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        data: Corpus,
+        runtime: Runtime,
+        backend: Callable[[Model, Corpus, Runtime], LinkerBackend],
+    ) -> None:
+        self._learner, self._backend = learner, backend
+        self._reader = Reader(learner.model(), data.text, replace(runtime, backend=TUNED))
+        self._examples = Examples(data)
+
+    def step(self, documents: Sequence[Document], seed: int, progress: float, best: float) -> float:
+        read = [self._reader.remembered(self._examples[one].document, one) for one in documents]
+        return self._learner.step(read, seed, progress, best)
+
+    def score(self, data: Corpus, runtime: Runtime) -> Tally:
+        """As `Method.score`, on data with the same entities, without encoding it again."""
+        backend = self._backend(self.model(), data, runtime)
+        answers = [
+            backend([self._reader.remembered(one.document, ids.without_gold())])[0]
+            for one, ids in zip(data.text.labelled, data.documents, strict=True)
+        ]
+        return tally(data.text.labelled, answers)
+
+    def model(self) -> Model:
+        return self._learner.model()
+
+    def moments(self) -> Weights:
+        return self._learner.moments()
+
+    def restore(self, moments: Weights) -> None:
+        self._learner.restore(moments)

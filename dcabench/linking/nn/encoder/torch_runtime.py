@@ -16,7 +16,7 @@ _LIKE_BERT = ("bert", "roberta", "xlm-roberta")  # whose layers have the same pa
 class Outputs(torch.nn.Module):
     """From the arrays of `Padded` to the outputs that it reads, [r, h].
 
-    After the last attention each piece goes on alone, so with `trim` the others stop there.
+    After the last attention each token goes on alone, so with `trim` the others stop there.
     """
 
     def __init__(self, variant: Variant, *, trim: bool, **changes: object) -> None:

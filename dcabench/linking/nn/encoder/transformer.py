@@ -12,7 +12,7 @@ from dcabench.core.interfaces import REFERENCE, Runtime
 from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 
-# Pieces in a batch, and the shortest sequence in it as a share of the longest. A processor gains
+# Tokens in a batch, and the shortest sequence in it as a share of the longest. A processor gains
 # nothing from large batches and pays for padding; a GPU is the other way round.
 _CPU_BATCH, _GPU_BATCH = (512, 0.9), (16384, 0.5)
 _SLACK = {"float32": 1e-3, "bf16": 0.1, "int8": 0.4}  # of the outputs' norm
@@ -21,7 +21,7 @@ _SLACK = {"float32": 1e-3, "bf16": 0.1, "int8": 0.4}  # of the outputs' norm
 class Passage(NamedTuple):
     """One input sequence."""
 
-    ids: Sequence[int]  # [t], special pieces included
+    ids: Sequence[int]  # [t], special tokens included
     read: Sequence[int]  # [r]: the places whose outputs are wanted
     types: Sequence[int] | int = 0  # [t]: which text of a pair
 
@@ -114,6 +114,6 @@ def transformer_flops(variant: Variant, passages: Iterable[Passage]) -> int:
     layers, h, total = variant.layers or shape.layers, shape.width, 0
     for one in passages:
         t, r = len(one.ids), len(one.read)
-        piece = 2 * shape.layer_weights + 4 * t * h
-        total += ((layers - 1) * t + r) * piece + (t - r) * 4 * h * h
+        token = 2 * shape.layer_weights + 4 * t * h
+        total += ((layers - 1) * t + r) * token + (t - r) * 4 * h * h
     return total

@@ -24,9 +24,7 @@ from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ragged
 from dcabench.linking.nn.attention import TOP_K
 from dcabench.linking.nn.gpu import eager
-from dcabench.linking.nn.gpu.batch import Batch, Rows, joined, joined_lengths, upload
-from dcabench.linking.nn.gpu.convolution import convolution_scores
-from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.gpu.tensors import Batch, Resident, Rows, joined, joined_lengths, upload
 
 Sizes = NDArray[np.int64] | int
 _OLDEST_FOR_TRITON = (8, 0)  # compute capability
@@ -118,7 +116,7 @@ class BatchedBackend(LinkerBackend):
         else:
             context = joined([piece.context for piece in batch.pieces])
             if "conv_w" in self.resident.weights:
-                convolution_scores(self.resident, batch, context, out)
+                eager.convolution_scores(self.resident, batch, context, out)
             else:
                 self._attend(self.resident, batch, context, self._local, self.rule, out)
         lap("local scores")

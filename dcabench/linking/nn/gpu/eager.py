@@ -1,4 +1,4 @@
-"""The shared stages in batched PyTorch. Nothing here makes the host wait for the device."""
+"""The shared stages in batched PyTorch. Only the CNN makes the host wait for the device."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from dcabench.linking.features.documents import EncodedDocument
-from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.features.ragged import Offsets, Ragged
 from dcabench.linking.nn.attention import ABOVE_KTH, AVERAGE, TIE
+from dcabench.linking.nn.convolution import SPAN, descriptions
 from dcabench.linking.nn.encoder.head import queries
-from dcabench.linking.nn.gpu.batch import Batch, upload
-from dcabench.linking.nn.gpu.resident import Resident
+from dcabench.linking.nn.gpu.tensors import Batch, Resident, upload
 from dcabench.linking.nn.reference import most_relevant, row_products
 
 ABSENT = -1e30  # the logit of padding
@@ -75,6 +75,45 @@ def local_attention(
         candidates = functional.embedding(batch.ids[slots], model.table)  # [n, c, d]
         scores = attend(candidates, model.words, words[places], present, diagonals, k, rule)
         out[slots.masked_fill_(~real, batch.slots)] = scores
+
+
+def convolution_scores(model: Resident, batch: Batch, context: Ragged, out: Tensor) -> None:
+    """Write the cosine between each slot's context and its description to `out` [s].
+
+    This is Berkeley-CNN. Its cost is one dense product, so it has no Triton form.
+    """
+    entities, which = np.unique(batch.candidates.ids, return_inverse=True)
+    words, described, owners = upload(model.device, context.ids, which, batch.candidates.owners())
+    offsets = descriptions(model.kb).offsets
+    mentions = _convolve(model, words, context.offsets[:-1], context.offsets[1:])
+    candidates = _convolve(model, model.descriptions, offsets[entities], offsets[entities + 1])
+    for some in parts(batch.slots, 12 * mentions.shape[1], model.scratch_bytes):
+        torch.sum(mentions[owners[some]] * candidates[described[some]], dim=1, out=out[some])
+
+
+def _convolve(model: Resident, ids: Tensor, starts: Offsets, ends: Offsets) -> Tensor:
+    """The unit-length code of each text `ids[start:end]`: [texts, filters]."""
+    filters = model.weights["conv_w"].permute(2, 1, 0)  # [span, d, filters]
+    codes = filters.new_empty(len(starts), filters.shape[2])
+    order = np.argsort(starts - ends, kind="stable")  # longest first, so a part has little padding
+    lengths = (ends - starts)[order].clip(SPAN)
+    places, first, last = upload(model.device, order, starts[order], ends[order])
+    token_bytes, at = 4 * (model.width + (SPAN + 2) * filters.shape[2]), 0
+    while at < len(order):
+        longest = int(lengths[at])
+        some = slice(at, at + max(1, 4 * model.scratch_bytes // (longest * token_bytes)))
+        tokens, real = spread(first[some], last[some], longest)  # [texts, l]
+        tokens = ids[tokens] * real if len(ids) else tokens  # word 0 fills up a short text
+        words, tokens = torch.unique(tokens, return_inverse=True)  # waits for the device
+        responses = functional.embedding(words, model.words) @ filters  # [span, words, filters]
+        windows = longest - SPAN + 1
+        sums = functional.embedding(tokens[:, :windows], responses[0])  # [texts, windows, filters]
+        for shift in range(1, SPAN):
+            sums += functional.embedding(tokens[:, shift : shift + windows], responses[shift])
+        sums[:, 1:].masked_fill_(~real[:, SPAN:, None], -torch.inf)
+        codes[places[some]] = sums.amax(dim=1)
+        at = some.stop
+    return functional.normalize(codes + model.weights["conv_b"], eps=1e-8)
 
 
 def encoder_scores(model: Resident, batch: Batch, out: Tensor) -> None:
