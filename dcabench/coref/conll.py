@@ -7,14 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, compress, pairwise
 from pathlib import Path
 from statistics import median_high
 
 from dcabench.core.errors import InputError
 from dcabench.coref.brackets import Brackets
 from dcabench.coref.documents import Span, Text, in_order
-from dcabench.coref.lines import read_lines, uncompressed
+from dcabench.coref.lines import clean_words, quoting_hint, read_lines, uncompressed
 
 MARKER = re.compile(r"#\s*(begin|end)\s+document\b(.*)", re.IGNORECASE)
 
@@ -42,7 +42,7 @@ def read_conll(path: Path) -> Iterator[tuple[int, Text]]:
         elif not draft:
             if marker or (content and not content.startswith("#")):
                 problem = "expected '#begin document (NAME); part 000' before this line"
-                raise InputError(path, problem, number)
+                raise InputError(path, problem + quoting_hint(line), number)
         elif marker:
             yield draft.line, draft.finish()
             draft = None
@@ -73,8 +73,7 @@ def write_conll(text: Text, entities: Sequence[int]) -> str:
             number = 0
         row = text.rows[at] if text.rows else f"{text.name}\t{int(text.part)}\t{number}\t{word}\t-"
         if at in brackets:  # every word that had a bracket has one still
-            row = row.rstrip()
-            row = row.removesuffix(row.split()[-1]) + "|".join(brackets[at])
+            row = _with_label(row, "|".join(brackets[at]))
         lines.append(row)
         number += 1
     return "\n".join([*lines, "", "#end document", ""])
@@ -97,10 +96,11 @@ class _Draft:
             raise InputError(
                 self.path,
                 "cannot tell which column holds the word; valid: the word right after its number "
-                "in the sentence, or alone, and coreference last, with tabs or spaces between",
+                "in the sentence, or alone, and coreference last, with tabs or spaces between"
+                + quoting_hint(self.rows[0]),
                 self.numbers[0],
             )
-        words, labels = [], []
+        words, labels, places = [], [], []
         for row, number in zip(self.rows, self.numbers, strict=True):
             cells = _cells(row)
             label = _label(row, cells, column)
@@ -115,6 +115,7 @@ class _Draft:
                 )
             words.append(cells[column].strip() if column < len(cells) else "")
             labels.append(label)
+            places.append(cells[column - 1].strip() if column else "")
         title = _HEADER.fullmatch(" ".join(self.title.split()))
         assert title  # every part of the pattern is optional
         brackets = Brackets[int](self.path)
@@ -122,8 +123,8 @@ class _Draft:
         return Text(
             name=title[1] or uncompressed(self.path).stem,
             part=title[2] or "000",
-            words=words,
-            sentences=self.sentences,
+            words=clean_words(words),
+            sentences=_without_stray_breaks(self.sentences, places),
             spans=spans,
             warning=brackets.warning,
             rows=self.rows,
@@ -136,11 +137,13 @@ class _Draft:
         for here, (label, number) in enumerate(zip(labels, self.numbers, strict=True)):
             if not label or label in _NO_MENTION:
                 continue
-            if not _is_label(label):
+            if not _is_label(marks := self._without_inner_marks(here, label, brackets)):
                 problem = f"bad coreference column {label[:40]!r}"
-                valid = "-, (7), (7, 7), (7|(8) or (person-7)"
+                if re.fullmatch(r"-[0-9]+", label):
+                    problem += ", which is what a spreadsheet makes of a number in brackets"
+                valid = "-, (7), (7, 7), (7|(8), (person-7), or 7 inside a mention of 7"
                 raise InputError(self.path, f"{problem}; valid: {valid}", number)
-            for opens, kind, typed, plain, closes in _BRACKET.findall(label):
+            for opens, kind, typed, plain, closes in _BRACKET.findall(marks):
                 entity = int(typed or plain)
                 if kind and kinds.setdefault(entity, kind) != kind:
                     problem = f"are {kinds[entity]}-{entity} and {kind}-{entity} one entity or two?"
@@ -154,6 +157,36 @@ class _Draft:
         # Like the official scorer, keep a repeated span in the entity that appears first.
         ranks = {entity: rank for rank, entity in enumerate(brackets.opened)}
         return in_order({s[:2]: s for s in sorted(spans, key=lambda s: -ranks[s.entity])}.values())
+
+    def _without_inner_marks(self, here: int, label: str, brackets: Brackets[int]) -> str:
+        """Drop the bare 7 that some corpora put on each word between `(7` and `7)`."""
+        parts = [part.strip() for part in label.split("|")]
+        inner = [part for part in parts if _is_number(part) and brackets.opened.get(int(part))]
+        marks = "|".join(part for part in parts if part not in inner)
+        if inner and not marks:  # or predictions would keep this gold label
+            self.rows[here] = _with_label(self.rows[here], "-")
+            return "-"
+        return marks
+
+
+def _with_label(row: str, label: str) -> str:
+    """Replace a row's coreference column, which must not be empty."""
+    row = row.rstrip()
+    return row.removesuffix(_cells(row)[-1].strip()) + label
+
+
+def _without_stray_breaks(sentences: list[int], places: list[str]) -> list[int]:
+    """Rejoin sentences at blank rows where the words' numbers run on, if they mostly restart."""
+    breaks = [at for at in range(1, len(sentences)) if sentences[at] != sentences[at - 1]]
+    restarts = [not _follows(places[at - 1], places[at]) for at in breaks]
+    if all(restarts) or not _mostly(restarts):
+        return sentences
+    real = set(compress(breaks, restarts))
+    return list(accumulate(int(at in real) for at in range(len(sentences))))
+
+
+def _follows(before: str, after: str) -> bool:
+    return _is_number(before) and _is_number(after) and int(after) == int(before) + 1
 
 
 def _word_column(rows: list[str], sentences: list[int]) -> int | None:

@@ -12,7 +12,7 @@ from conllu.parser import DEFAULT_FIELDS, parse_id_value, parse_line, parse_pair
 from dcabench.core.errors import InputError
 from dcabench.coref.brackets import Brackets, Opening
 from dcabench.coref.documents import Span, Text
-from dcabench.coref.lines import read_lines, uncompressed
+from dcabench.coref.lines import clean_words, quoting_hint, read_lines, uncompressed
 
 _COLUMNS = (*DEFAULT_FIELDS, "surplus")
 _PARSERS = {"id": lambda cells, at: parse_id_value(cells[at])}  # the others stay text
@@ -114,6 +114,7 @@ class _Draft:
     def __init__(self, path: Path, line: int, fields: list[str]) -> None:
         self.path, self.line, self.fields, self.name = path, line, fields, ""
         self.sentence, self.in_sentence = 0, False
+        self.next_id = 0  # of the word that would continue the sentence
         self.lines: list[str] = []
         self.places: list[int] = []
         self.words: list[str] = []
@@ -143,7 +144,14 @@ class _Draft:
             token = None
         if not token or len(token) != len(DEFAULT_FIELDS) or token["id"] is None:
             problem = "expected CoNLL-U: a word's number and nine more columns, with tabs between"
-            raise InputError(self.path, problem, number)
+            cells = content.split("\t")
+            found = f"; found {len(cells)} in all, the first {cells[0][:20]!r}"
+            raise InputError(self.path, problem + (quoting_hint(content) or found), number)
+        if self.lines[-1:] == [""] and token["id"] == self.next_id:  # a stray blank row
+            self.lines.pop()
+            self.sentence -= 1
+        if isinstance(token["id"], int):
+            self.next_id = token["id"] + 1
         self.lines.append(content)
         self.in_sentence = True
         misc = token["misc"].split("|") if "entity" in token["misc"].lower() else []
@@ -215,7 +223,7 @@ class _Draft:
         return ConlluText(
             name=self.name or uncompressed(self.path).stem,
             part="000" if self.name else f"{unnamed:03}",
-            words=self.words,
+            words=clean_words(self.words),
             sentences=self.sentences,
             spans=[Span(one[0][0], one[-1][1], entities[distinct[one].entity]) for one in order],
             pieces={at: one for at, one in enumerate(order) if len(one) > 1},

@@ -53,6 +53,7 @@ def visible_files(root: Path) -> list[Path]:
 
 def coreference_files(root: Path, files: Sequence[Path]) -> list[Path]:
     chosen = {one for one in files if _is_named_conll(one)}
+    chosen = chosen or set(filter(_begins_a_document, files))  # such as *.coref or *.txt
     others = [one.relative_to(root) for one in files if one not in chosen and _may_be_conll(one)]
     warn(root, "skipped files not named *conll or *conllu, plain or .gz, .bz2 or .xz", others)
     packed = sorted(one for one in chosen if one != uncompressed(one) in chosen)
@@ -68,10 +69,12 @@ def _is_named_conll(file: Path) -> bool:
 
 
 def _may_be_conll(file: Path) -> bool:
-    if "conll" in "".join(file.suffixes).lower():
-        return True
+    return "conll" in "".join(file.suffixes).lower() or _begins_a_document(file)
+
+
+def _begins_a_document(file: Path) -> bool:
     try:
         with file.open("rb") as opened:
             return bool(_DOCUMENT_START.search(opened.read(64)))
-    except OSError:
+    except OSError:  # so that it is named, not passed over
         return True

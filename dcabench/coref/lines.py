@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import lzma
+import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +15,8 @@ from dcabench.core.errors import InputError
 
 MAX_LINE_BYTES = 1 << 16
 
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")+"')
+_QUOTED_MARKS = {'"': '""""', ",": '","'}
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -25,7 +29,9 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
             for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-                if b"\r" in raw.rstrip(b"\r\n") and b"\0" not in raw:  # UTF-16 is named below
+                if b"\0" in raw:
+                    raise InputError(path, "holds a NUL byte; save the file as UTF-8 text", number)
+                if b"\r" in raw.rstrip(b"\r\n"):
                     raise InputError(path, "lines end in CR alone; save with LF or CRLF", number)
                 if len(raw) > MAX_LINE_BYTES:
                     problem = f"line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
@@ -38,3 +44,17 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(path, error.strerror or str(error)) from None
     except (EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(path, f"cannot be unpacked: {error}") from None
+
+
+def clean_words(words: list[str]) -> list[str]:
+    """Compose a document's accents, and undo the quoting that a spreadsheet adds to its words."""
+    # One quoted word may be a real token, but not in a document that never has the plain mark.
+    if any(quoted in words and mark not in words for mark, quoted in _QUOTED_MARKS.items()):
+        words = [w[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(w) else w for w in words]
+    return [unicodedata.normalize("NFC", word) for word in words]
+
+
+def quoting_hint(line: str) -> str:
+    """What to add to the error for a line, if all its cells are in quotes."""
+    quoted = all(cell[:1] == '"' == cell[-1:] for cell in line.strip().split("\t")[:2])
+    return "; save the file without quotes around its cells" if quoted else ""

@@ -34,6 +34,7 @@ VARIANTS = {
     "clean": BARN,
     "byte-order mark and CRLF": "\ufeff" + BARN.replace("\n", "\r\n"),
     "blank rows": "\n" + BARN.replace("\n\n", "\n \n\t\n\n"),
+    "a blank row in a sentence": BARN.replace(row(2, "fed"), "\n" + row(2, "fed")),
     "aligned with spaces": BARN.replace("\t", "   "),
     "tabs at line ends": BARN.replace("\n", "\t\n"),
     "letter case": BARN.replace("Entity", "entity").replace("newdoc", "NewDoc"),
@@ -65,6 +66,15 @@ def test_files_as_people_save_them(variant, tmp_path):
     assert entities(text) == [["Ida", "She"], ["them … all three"]]
     (again,) = read(tmp_path, write_texts([text], [[0, 1, 1]]), "answers.conll")
     assert entities(again) == [["Ida"], ["them … all three", "She"]]
+
+
+def test_words_lose_a_spreadsheets_quotes_and_separate_accents(tmp_path):
+    (text,) = read(tmp_path, HEADER + row(1, '""""') + row(2, "Zoe\u0308") + row(3, '","'))
+    assert text.words == ['"', "Zoë", ","]
+    (text,) = read(tmp_path, HEADER + row(1, '""""') + row(2, '"'))
+    assert text.words == ['""""', '"']
+    with pytest.raises(InputError, match=r":3: .*without quotes"):
+        read(tmp_path, HEADER + row('"1"', '"Ida"'))
 
 
 def test_an_empty_node_can_be_a_mention(tmp_path):

@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -50,6 +51,10 @@ VARIANTS = {
     "typed entities": CLEAN.replace("(3|", "(person-3-Jo%2C_2").replace("3)", "person-3-Jo%2C_2)"),
     "a comment that ends like a word": CLEAN.replace("\n\n", "\n\n# text = and so -\n"),
     "no final newline": CLEAN.rstrip(),
+    "spaces around bars": CLEAN.replace("|", " | "),
+    "separate accents": unicodedata.normalize("NFD", CLEAN),
+    "a spreadsheet's quotes": CLEAN.replace('"', '""""'),
+    "a blank row in a sentence": CLEAN.replace("3)\n", "3)\n\t\t\n"),
 }
 
 
@@ -86,7 +91,11 @@ def test_files_as_people_save_them(variant, tmp_path):
     [
         ("\t3)", "\t-", 2, "'(3' opens a mention that never closes"),
         ("(3|", "", 3, "'3)' closes no open mention"),
-        ("\t3)", "\t3", 3, "bad coreference column '3'"),
+        ("\t3)", "\t3", 2, "'(3' opens a mention that never closes"),
+        ("\t3)", "\t4|3)", 3, "bad coreference column '4|3)'"),
+        ("\t(4)", "\t-4", 7, "what a spreadsheet makes of a number in brackets"),
+        ("#begin document (tale); part 001", '"#begin document"', 1, "without quotes"),
+        ("brother", "brother\0", 3, "NUL byte"),
         ("\t(4)", "\t(four)", 7, "bad coreference column"),
         ("\t(4)", "\t(four)\t", 7, "bad coreference column"),
         ("\t(4)", "\t(" + "4" * 5000 + ")", 7, "bad coreference column"),
@@ -276,6 +285,38 @@ def entities(text):
 def test_tags_are_not_taken_for_words(tmp_path):
     (text,) = read(save(tmp_path, NO_PART_COLUMN))
     assert entities(text) == [["Ida", "she"], ["the goat"]]
+
+
+FOUR_COLUMNS = """#begin document (field.xml);
+field.xml 1 Het (7
+field.xml 2 witte 7
+field.xml 3 paard 7)
+field.xml 4 graast _
+field.xml 5 en _
+field.xml 6 het (7)
+field.xml 7 drinkt _
+
+#end document
+"""
+
+
+@pytest.mark.parametrize("separator", ["\t", " "])
+@pytest.mark.parametrize(
+    ("inner", "more"), [("7", []), ("7|(8)", [["witte"]]), ("(8)|7", [["witte"]])]
+)
+def test_words_inside_a_mention_may_repeat_its_number(tmp_path, separator, inner, more):
+    header, _, rows = FOUR_COLUMNS.replace("witte 7", f"witte {inner}").partition("\n")
+    rows = re.sub(" (?!document)", separator, rows)
+    save(tmp_path, f"{header}\n{rows}", "field.coref")
+    (text,) = workload(tmp_path).texts(Selection(candidates=5))
+    assert entities(text) == [["Het witte paard", "het"], *more]
+    written = write_conll(text, range(len(text.spans))).splitlines()
+    assert written[2].split()[-1] == ("(1)" if more else "-")
+
+
+def test_numbers_that_run_through_a_document_leave_its_sentences(tmp_path):
+    (text,) = read(save(tmp_path, THREE_COLUMNS.replace("\n3", "\n\n3")))
+    assert text.sentences == [0] * 3 + [1] * 6
 
 
 def test_the_layout_of_gum(tmp_path):
