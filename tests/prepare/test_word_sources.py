@@ -27,6 +27,7 @@ def read(path, tokens=("Arno", "River", "absent"), common=2):
         f"4 2\n{GLOVE}".replace("\n", " \n"),
         "\ufeff\n" + GLOVE.replace("\n", "\r\n\r\n"),
         GLOVE.replace(" ", "\t"),
+        "Arno 11\t9\t9\n" + GLOVE.replace(", 0 1\n", "").replace(" ", "\t"),
         GLOVE.replace("Arno", "Arno river 9 9\n\xa0 9 9\nArno") + "Arno 8 8\n",
     ],
 )
@@ -42,9 +43,11 @@ def test_vector_files_as_they_are_saved(tmp_path, text, name):
         ("", ":1: each line needs a word and"),
         ("the,1,0\n", ":1: each line needs a word and"),
         ("My own vectors\nthe 1 0\n", ":1: needs a word and 2 finite numbers"),
-        (GLOVE.replace("3 .5", "3"), ":4: needs a word and 2"),
+        (GLOVE.replace("3 .5", "3"), ":4: needs a word and 2 .* but has 1;"),
         (GLOVE.replace("3 .5", "3 4 5"), ":4: needs a word and 2"),
-        (GLOVE.replace(".5", "0,5"), ":4: needs a word and 2"),
+        (GLOVE.replace(".5", "0,5"), ":4: needs a word and 2 .* but has '0,5';"),
+        ('"the"\t"1"\t"0"\n', ":1: .* but has '\"1\"'; .*without quotes"),
+        ("0.5\t1\t0\n0.25\t0\t1\n", "holds no words"),
         (GLOVE.replace(".5", "1e99"), ":4: needs a word and 2"),
         (f"5 2\n{GLOVE}", "promises 5 words, but 4 follow"),
     ],
@@ -53,6 +56,12 @@ def test_bad_vector_files(tmp_path, text, message):
     (tmp_path / "vectors.txt").write_text(text)
     with pytest.raises(UsageError, match=message):
         read(tmp_path / "vectors.txt")
+
+
+@pytest.mark.parametrize("name", ["word", ""])
+def test_a_data_frames_header_is_no_vector(tmp_path, name):
+    (tmp_path / "vectors.tsv").write_text(f"{name}\t0\t1\t2\nArno\t3\t4\t5\n")
+    assert read(tmp_path / "vectors.tsv") == {"Arno": [3, 4, 5]}
 
 
 @pytest.fixture

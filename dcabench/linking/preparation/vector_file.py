@@ -31,13 +31,17 @@ class VectorFile:
             raise InputError(path, "is binary; valid: vectors saved as text, plain or gzipped")
         check_size(path, MAX_ARRAY_BYTES)
         number, line = next(self._lines(), (1, ""))
-        header = _HEADER.fullmatch(line)
+        header, cells = _HEADER.fullmatch(line), _fields(line)[1:]
         self._promised = int(header[1]) if header else None
-        self._width = int(header[2]) if header else len(_GAP.split(line)) - 1
+        self._width = int(header[2]) if header else len(cells)
         if not 1 <= self._width <= MAX_WIDTH:
             valid = f"a word and 1 to {MAX_WIDTH:,} numbers, separated by spaces or tabs"
-            raise InputError(path, f"each line needs {valid}", number)
-        if not header:
+            raise InputError(path, f"each line needs {valid}, got {line[:40]!r}", number)
+        # A data frame's export numbers its columns, and may give the words' column no name.
+        if not header and _counts_columns(_fields(line)):
+            self._width += 1
+        self._has_header = bool(header) or _counts_columns(_fields(line)[-self._width :])
+        if not self._has_header:
             self._row(number, line)
 
     @cached_property
@@ -50,20 +54,23 @@ class VectorFile:
         A repeated word keeps its first row.
         """
         wanted, lines = {*tokens, *map(str.lower, tokens)}, self._lines()
-        if self._promised is not None:
+        if self._has_header:
             next(lines)
         rows: dict[str, Floats] = {}
-        count = 0
+        count, has_words = 0, False
         for number, line in tqdm(lines, self._path.name, self._promised, False, disable=None):
             count += 1
             # Other white space can be part of a word, or all of it.
             word = unicodedata.normalize("NFC", _GAP.split(line, maxsplit=1)[0])
+            has_words = has_words or not _is_number(word)
             needed = word in wanted or (count <= common and _WORD.fullmatch(word))
             if needed and word not in rows and (row := self._row(number, line)) is not None:
                 rows[word] = row
         if self._promised not in (None, count):
             problem = f"its first line promises {self._promised:,} words, but {count:,} follow"
             raise InputError(self._path, problem)
+        if not has_words:
+            raise InputError(self._path, "holds no words; each line must begin with its word")
         return list(rows), np.array(list(rows.values()), np.float32).reshape(-1, self._width)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
@@ -72,19 +79,38 @@ class VectorFile:
 
     def _row(self, number: int, line: str) -> Floats | None:
         """Parse a line's vector. None for a phrase, such as GloVe's "at name@domain.com"."""
-        fields = _GAP.split(line)[1:]
-        extra = len(fields) - self._width
-        if extra > 0 and not _is_number(fields[extra - 1]):
+        word, *cells = _fields(line)
+        extra = len(cells) - self._width
+        if extra > 0 and not _is_number(cells[extra - 1]):
             return None
-        try:
-            with np.errstate(over="ignore"):
-                row = np.array(fields, np.float32)
-        except ValueError:
-            row = np.zeros(0, np.float32)
-        if len(row) != self._width or not np.isfinite(row).all():
-            problem = f"needs a word and {self._width} finite numbers, as the first line sets out"
-            raise InputError(self._path, problem, number)
-        return row
+        row = _finite(cells)
+        if row is not None and not extra:
+            return None if " " in word else row
+        found = f"{len(cells):,}"
+        if row is None:
+            found = repr(next(cell for cell in cells if _finite([cell]) is None)[:40])
+        problem = f"needs a word and {self._width} finite numbers, as the first line sets out"
+        valid = "numbers such as -0.25 or 1e-3, without quotes, and no title above them"
+        raise InputError(self._path, f"{problem}, but has {found}; valid: {valid}", number)
+
+
+def _fields(line: str) -> list[str]:
+    """A line's word and its numbers. A word that ends in a tab may hold spaces."""
+    word, _, numbers = line.partition("\t" if "\t" in line else " ")
+    return [word.rstrip(" "), *filter(None, _GAP.split(numbers))]
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    return len(cells) > 2 and cells == [str(column) for column in range(len(cells))]
+
+
+def _finite(cells: list[str]) -> Floats | None:
+    try:
+        with np.errstate(over="ignore"):
+            row = np.array(cells, np.float32)
+    except ValueError:
+        return None
+    return row if np.isfinite(row).all() else None
 
 
 def _is_number(text: str) -> bool:
