@@ -1,7 +1,7 @@
 """Draw what the docs show from the published results: `python bench/publish.py results plots`.
 
 That is the report, the manual's figures, and the DCA paper's figures and tables under their
-numbers. The second folder is replaced whole, once everything has been drawn.
+numbers. They replace those published before, once everything has been drawn.
 """
 
 import argparse
@@ -106,13 +106,12 @@ def draw(results: Path, out: Path, scratch: Path) -> None:
 
 def _command(arguments: argparse.Namespace) -> int:
     plots: Path = arguments.plots
-    if plots.exists() and any(plots.iterdir()) and not (plots / REPORT).exists():
-        raise UsageError(f"{plots} holds other files than published plots, and would be replaced")
+    if any(plots.glob("*")) and not (plots / "paper/table-1.tex").exists():
+        raise UsageError(f"{plots} holds other files than published plots; valid: a new folder")
     with tempfile.TemporaryDirectory() as scratch:
         (out := Path(scratch, "plots")).mkdir()
         draw(arguments.results, out, Path(scratch))
-        shutil.rmtree(plots, ignore_errors=True)
-        shutil.move(out, plots)
+        shutil.copytree(out, plots, dirs_exist_ok=True)
     return DONE
 
 
@@ -120,7 +119,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("publish", __doc__)
     parser.prog = "bench/publish.py"
     parser.add_argument("results", type=Path, help="what bench/reproduce.sh measured")
-    parser.add_argument("plots", type=Path, help="the folder to replace")
+    parser.add_argument("plots", type=Path, help="the folder to publish in")
     return parser.run(_command, argv)
 
 

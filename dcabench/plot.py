@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,6 @@ from dcabench.core.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
-    from dcabench.core.records import Run
 
 _Place = str | PathLike[str]
 _Names = str | Sequence[str] | None
@@ -52,11 +50,10 @@ def _draw(
     sources = load_sources(runs)
     usual = sources.home / ("figures/paper" if paper else "figures")
     folder = usual if out is None else Path(out).expanduser()
-    chosen = _keep(sources.runs, wanted) if wanted else sources.runs
 
     from dcabench.analysis.figures import Look, draw_figures
 
-    return draw_figures(chosen, folder, sources.studies, Look(paper, linear), figures)
+    return draw_figures(sources.runs, folder, sources.studies, Look(paper, linear), figures, wanted)
 
 
 def _choice(kind: str, given: str, valid: Sequence[str]) -> str:
@@ -72,19 +69,6 @@ def _names(flag: str, given: _Names) -> list[str]:
     if not (names := text.lower().replace(",", " ").split()):
         raise UsageError(f"{flag} is empty; valid: one or more names, with commas between them")
     return names
-
-
-def _keep(runs: Sequence["Run"], methods: Sequence[str]) -> list["Run"]:
-    """The runs that measured any of these methods, without their other points."""
-    valid = dict.fromkeys(record.point.method.lower() for run in runs for record in run.records)
-    for name in methods:
-        if name not in valid:
-            raise unknown("method", name, valid or ["none, as these folders hold no measurements"])
-    kept = (
-        replace(run, records=[r for r in run.records if r.point.method.lower() in methods])
-        for run in runs
-    )
-    return [run for run in kept if run.records]
 
 
 def _command(arguments: argparse.Namespace) -> int:

@@ -15,9 +15,9 @@ from dcabench.core.records import Point, Record
 from dcabench.core.statistics import (
     Estimate,
     estimate,
+    paired_values,
     process_values,
     seconds_per_doc,
-    paired_values,
     time_ratio,
 )
 

@@ -172,7 +172,7 @@ def test_a_study_gives_the_papers_tables(tmp_path):
     save_study(tmp_path, replace(make_study(), claims=replace(CLAIMS, ablations={})))
     files = plot_runs(tmp_path, style="paper", only="table_accuracy, table_hops,table_attention")
     folder = tmp_path / "figures" / "paper"
-    assert set(files) == set(folder.iterdir())
+    assert set(files) == set(folder.glob("[!.]*"))
     hops = pd.read_csv(folder / "table_hops.csv", keep_default_na=False)
     supervised = hops[hops.system == "dca-sl"].set_index("Hops")["In-KB accuracy (%)"]
     assert dict(supervised) == pytest.approx({"None": 88, "1-hop": 92, "2-hop": 93}, abs=0.1)
@@ -191,7 +191,7 @@ def test_only_and_methods_choose_and_leave_other_files_alone(tmp_path, capsys):
     other.write_text("from another run")
     assert plot.main([str(tmp_path), "--only", "time_vs_candidates", "--methods", "DCA"]) == 0
     written = [Path(line) for line in capsys.readouterr().out.splitlines()]
-    assert set(other.parent.iterdir()) == {other, *written}
+    assert set(other.parent.glob("[!.]*")) == {other, *written}
     assert set(pd.read_csv(other.parent / "time_vs_candidates.csv").method) == {"dca"}
 
 

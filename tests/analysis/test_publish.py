@@ -52,10 +52,10 @@ def test_the_papers_figures_and_tables_are_published_under_their_numbers(tmp_pat
 
 
 def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
-    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "report.html").write_text("mine")
     assert publish([str(tmp_path / "results"), str(tmp_path)]) == 2
     assert "holds other files" in capsys.readouterr().err
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "report.html").read_text() == "mine"
 
 
 def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path, monkeypatch):
