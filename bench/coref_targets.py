@@ -14,7 +14,7 @@ from scoreboard import Row, race, show
 from threadpoolctl import threadpool_limits
 
 from dcabench.core.interfaces import REFERENCE, TUNED, Runtime, Selection
-from dcabench.coref.synthetic import Synthetic
+from dcabench.coref.data.synthetic import Synthetic
 from dcabench.coref.task import Coreference
 from dcabench.registry import load_method
 

@@ -17,8 +17,8 @@ import msgspec
 
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.files import write_atomically
+from dcabench.coref.data.workload import open_conll
 from dcabench.coref.task import Coreference
-from dcabench.coref.workload import open_conll
 from dcabench.evaluate import evaluate_checkpoint
 from dcabench.train import train_method
 

@@ -16,7 +16,7 @@ DATA = Path(os.environ.get("DCABENCH_TEST_DATA", _BESIDE_THE_CHECKOUT))
 
 _MAX_WORKERS = 4  # each holds torch, and starts processes that do too
 # Importing these compiles every kernel. The first holds those that the last shares with it.
-_COMPILED = ["dcabench.dca.tuned", "dcabench.coref.tuned", "dcabench_baselines.lbp.tuned"]
+_COMPILED = ["dcabench.dca.tuned", "dcabench.coref.models.tuned", "dcabench_baselines.lbp.tuned"]
 
 # Shrinking a failure that involves kernels takes minutes.
 _PHASES = [Phase.explicit, Phase.generate]

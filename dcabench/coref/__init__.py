@@ -1,5 +1,5 @@
 """Coreference after Durrett, Hall and Klein (2013): pairwise, left to right, or by messages."""
 
-from dcabench.coref.methods import Centralized, Decentralized, Pairwise
+from dcabench.coref.models.methods import Centralized, Decentralized, Pairwise
 
 __all__ = ["Centralized", "Decentralized", "Pairwise"]

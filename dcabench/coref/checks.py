@@ -9,8 +9,8 @@ import numpy as np
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import REFERENCE, CheckResult, Method, Runtime, Selection
 from dcabench.core.settings import make_settings, setting_names
-from dcabench.coref.methods import Decentralized
-from dcabench.coref.synthetic import Synthetic
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.models.methods import Decentralized
 
 # Three mentions and one property of two values. Rows list NEW, then antecedents, nearest first.
 EXAMPLE_ANTECEDENTS = np.array([[-1, -2, -2], [-1, 0, -2], [-1, 1, 0]])

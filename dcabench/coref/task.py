@@ -9,10 +9,9 @@ from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
 from dcabench.coref.checks import verify
-from dcabench.coref.documents import entities_of
-from dcabench.coref.formats import write_texts
-from dcabench.coref.synthetic import Synthetic
-from dcabench.coref.workload import ConllWorkload, open_conll
+from dcabench.coref.data.documents import entities_of
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.data.workload import ConllWorkload, open_conll, write_texts
 
 
 class Coreference:

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from dcabench.core import stages
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.coref import Centralized, Decentralized, Pairwise, layout, tuned
-from dcabench.coref.agreement import shaken
-from dcabench.coref.documents import Span, Text, encode, in_order
-from dcabench.coref.layout import ANIMATE, FEMALE, INANIMATE, MALE, NOMINAL, PLURAL, PROPER
-from dcabench.coref.mentions import describe
-from dcabench.coref.properties import evidence
-from dcabench.coref.synthetic import Synthetic
+from dcabench.coref import Centralized, Decentralized, Pairwise
+from dcabench.coref.data.documents import Span, Text, encode, in_order
+from dcabench.coref.data.lexicon import ANIMATE, FEMALE, INANIMATE, MALE, NOMINAL, PLURAL, PROPER
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.models import layout, tuned
+from dcabench.coref.models.agreement import shaken
+from dcabench.coref.models.features import describe, evidence
 from dcabench.coref.task import Coreference
 
 METHODS = (Pairwise(), Centralized(), Decentralized())

@@ -3,10 +3,10 @@ import pytest
 
 from dcabench import UsageError, evaluate, run_sweep, train
 from dcabench.core.interfaces import Selection
-from dcabench.coref.conll import read_conll, write_conll
-from dcabench.coref.formats import read_texts
+from dcabench.coref.data.conll import read_conll, write_conll
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.data.workload import read_texts
 from dcabench.coref.scoring import count, metrics
-from dcabench.coref.synthetic import Synthetic
 from dcabench.store import load_run
 
 

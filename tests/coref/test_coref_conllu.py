@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.coref.formats import read_texts, write_texts
+from dcabench.coref.data.workload import open_conll, read_texts, write_texts
 from dcabench.coref.task import Coreference
-from dcabench.coref.workload import open_conll
 
 
 def row(number, word, misc="_"):

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.coref.conll import read_conll, write_conll
-from dcabench.coref.synthetic import Synthetic
+from dcabench.coref.data.conll import read_conll, write_conll
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.data.workload import open_conll
 from dcabench.coref.task import Coreference
-from dcabench.coref.workload import open_conll
 
 WORDS = ["Her", "brother", "#", '"', "Zoë"]
 CLEAN = (

@@ -7,7 +7,7 @@ import lzma
 import pytest
 
 from dcabench.core.errors import InputError
-from dcabench.coref.workload import open_conll
+from dcabench.coref.data.workload import open_conll
 
 
 def document(name):

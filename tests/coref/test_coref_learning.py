@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
 from dcabench.coref import Centralized, Decentralized, Pairwise
-from dcabench.coref.agreement import shaken
-from dcabench.coref.graph import link_scores
-from dcabench.coref.learner import adagrad, supervision
-from dcabench.coref.mentions import describe
-from dcabench.coref.settings import Training
-from dcabench.coref.synthetic import Synthetic
-from dcabench.coref.vocabulary import choose_vocabulary, word_rows
+from dcabench.coref.data.synthetic import Synthetic
+from dcabench.coref.models.agreement import shaken
+from dcabench.coref.models.features import choose_vocabulary, describe, word_rows
+from dcabench.coref.models.learner import adagrad, supervision
+from dcabench.coref.models.reference import link_scores
+from dcabench.coref.models.settings import Training
 
 REFERENCE, TUNED = Runtime(backend="reference"), Runtime(backend="tuned")
 COSTS = Training(false_link_cost=0.1, false_new_cost=3, wrong_link_cost=1)

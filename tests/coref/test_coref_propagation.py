@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.coref.checks import EXAMPLE_ANTECEDENTS, EXAMPLE_PHI, EXAMPLE_WEIGHTS
-from dcabench.coref.propagation import propagate
-from dcabench.coref.reference import DecentralizedReference
-from dcabench.coref.tuned import DecentralizedTuned
+from dcabench.coref.models.reference import DecentralizedReference, propagate
+from dcabench.coref.models.tuned import DecentralizedTuned
 
 both = pytest.mark.parametrize("backend", [DecentralizedReference, DecentralizedTuned])
 LINKS = ([1, 2, 2, 2], [1, 2, 1, 0])  # 2 -> 1, 3 -> 1, 3 -> 2, 3 NEW

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.coref.conll import read_conll
+from dcabench.coref.data.conll import read_conll
 from dcabench.coref.scoring import count, metrics
 
 partitions = st.dictionaries(st.integers(0, 11), st.integers(0, 4))

@@ -18,7 +18,7 @@ from dcabench.core import stages
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench_baselines.external import Nif
 from dcabench_baselines.external.base import LinkerError
-from dcabench_baselines.external.iris import entity_id
+from dcabench_baselines.external.nif import entity_id
 
 rdflib = pytest.importorskip("rdflib")
 NIF = rdflib.Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")

@@ -1,15 +1,18 @@
-"""What `command` and `nif` share: their settings, their stages, and how they fail."""
+"""What `command` and `nif` share: their settings, their stages, and their error messages."""
 
+import re
+from base64 import b64encode
 from dataclasses import dataclass
 from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
 
 from msgspec import Meta
 
 from dcabench.core.errors import WrongAnswerError
+from dcabench.core.privacy import scrub, without_folders
 from dcabench.linking.api import Model, TextDocument, TextLinker
 from dcabench.linking.corpus import Corpus
 from dcabench_baselines.external.program import Program, why_unmetered
-from dcabench_baselines.external.quoting import quote_end, quote_start
 
 ADAPTER, LINKER = "adapter", "linker"  # the stages of a call
 MAX_ANSWER_BYTES = 64 << 20
@@ -17,6 +20,9 @@ MAX_ANSWER_BYTES = 64 << 20
 PROBE = TextDocument(id="ready", text="Ready?", mentions=())
 
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+
+_START_CHARACTERS, _END_CHARACTERS = 200, 600
+_CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,3 +74,36 @@ class External(TextLinker):
 
 def subject(document: TextDocument) -> str:
     return "the empty document sent at start-up" if document is PROBE else f"document {document.id}"
+
+
+def basic_credentials(url: str) -> str | None:
+    """The user and password of a URL, as HTTP's Basic scheme sends them."""
+    parts = urlsplit(url)
+    if parts.username is None:
+        return None
+    return b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+
+
+def quote_start(text: str | bytes, settings: Any) -> str:
+    text = text[:4096]
+    line = _line(text if isinstance(text, str) else text.decode(errors="replace"), settings)
+    return line if len(line) <= _START_CHARACTERS else f"{line[:_START_CHARACTERS]}…"
+
+
+def quote_end(text: str, settings: Any) -> str:
+    line = _line(text, settings)
+    return line if len(line) <= _END_CHARACTERS else f"…{line[-_END_CHARACTERS:]}"
+
+
+def _line(text: str, settings: Any) -> str:
+    """Reduce a linker's output to one line without secrets. A record keeps only one line.
+
+    A usage message echoes its arguments, and an error page its request. They are taken out before
+    the text is cut short, after which half a secret would not be recognised.
+    """
+    url = getattr(settings, "url", "")
+    if credentials := basic_credentials(url):
+        text = text.replace(credentials, "…")
+    text = without_folders(_CONTROLS.sub("", text))
+    text = scrub(scrub(text, "run", settings.run), "url", url)
+    return " | ".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from dcabench.core.errors import UsageError
-from dcabench_baselines.external.base import MAX_ANSWER_BYTES
-from dcabench_baselines.external.quoting import basic_credentials
+from dcabench_baselines.external.base import MAX_ANSWER_BYTES, basic_credentials
 
 _HEADERS = {  # GERBIL's
     "Content-Type": "application/x-turtle;charset=UTF-8",

@@ -2,17 +2,21 @@
 
 import importlib.util
 import itertools
+import re
 import time
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import Annotated, Any, ClassVar
+from urllib.parse import unquote
 
 import psutil
 from msgspec import Meta
 
 from dcabench.core.errors import UsageError
 from dcabench.linking.api import TextDocument, lap
+from dcabench.linking.data.formats.entity_ids import uri_id, wikipedia_title
 from dcabench_baselines.external.base import (
     ADAPTER,
     LINKER,
@@ -24,13 +28,15 @@ from dcabench_baselines.external.base import (
     subject,
 )
 from dcabench_baselines.external.endpoint import Endpoint
-from dcabench_baselines.external.iris import entity_id
 from dcabench_baselines.external.keeper import GRACE_S
 from dcabench_baselines.external.program import split_command
 
 _STILL_LOADING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE)
 _RETRY_S = 0.05
 _REMOTE = "the service is not dcabench's own process; give run= or pid= if it is on this machine"
+
+# GERBIL's IRIs for an entity that no knowledge base has, and the usual word for one.
+_NO_ENTITY = re.compile(r"/notInWiki/|[/#]-*NIL-*$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,3 +142,15 @@ class Nif(External):
 
     def _cause(self, error: Exception) -> str:
         return self._quote(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+
+
+def entity_id(iris: Sequence[str], known: Container[str], prefix: str = "") -> str | None:
+    """Choose the entity id for an annotation's equivalent IRIs: the first that is `known`."""
+    ids = [
+        unquote(iri.removeprefix(prefix)) if prefix and iri.startswith(prefix) else uri_id(iri)
+        for iri in iris
+        if iri in known or not _NO_ENTITY.search(iri)
+    ]
+    # A workload that `prepare` did not write may use IRIs, or titles with spaces, as its ids.
+    spellings = (*ids, *iris, *map(wikipedia_title, ids))
+    return next((one for one in spellings if one in known), ids[0] if ids else None)

@@ -9,9 +9,8 @@ from msgspec import Struct
 from dcabench.linking.data.annotations import Gold
 from dcabench.linking.data.text import TYPES, TextDocument
 from dcabench.linking.features.documents import MISSED, NO_CHOICE, UNKNOWN_TYPE, Document
-from dcabench.linking.features.english import is_content_word
 from dcabench.linking.features.ragged import Ids, Offsets, Ragged
-from dcabench.linking.features.tokens import WORDS, Spelling, look_up, split_tokens
+from dcabench.linking.features.tokens import WORDS, Spelling, is_content_word, look_up, split_tokens
 
 # A change to these changes every workload's arrays.
 CONTEXT_WORDS, WINDOW_WORDS = 50, 3  # on each side of a mention

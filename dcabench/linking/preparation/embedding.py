@@ -16,10 +16,9 @@ from sklearn.preprocessing import normalize
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.text import Entity
-from dcabench.linking.features.english import STOP_WORDS, is_content_word
 from dcabench.linking.features.graph_vectors import build_kb
 from dcabench.linking.features.ragged import Floats, Ragged
-from dcabench.linking.features.tokens import look_up, split_tokens
+from dcabench.linking.features.tokens import STOP_WORDS, is_content_word, look_up, split_tokens
 from dcabench.linking.preparation.word_sources import COMMON_WORDS, WordSource
 
 

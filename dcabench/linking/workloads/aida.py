@@ -19,8 +19,7 @@ from dcabench.linking.data.formats.pprforned_files import (
 from dcabench.linking.features.encoding import Vocabulary, entity_code
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.features.tokens import FOLDED_WORDS, folded_words
-from dcabench.linking.workloads.conversion import Source
-from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.stored import Source, StoredWorkload
 
 RECIPE = 4  # raise it with any change to the stored arrays, or users keep their old ones
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}

@@ -22,13 +22,11 @@ from dcabench.linking.data.persons import share_candidates
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary, entity_code
-from dcabench.linking.features.english import is_content_word
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
-from dcabench.linking.features.tokens import BETWEEN_SPACES
+from dcabench.linking.features.tokens import BETWEEN_SPACES, is_content_word
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
 from dcabench.linking.workloads import aida, dca_extras
-from dcabench.linking.workloads.conversion import Source
-from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.stored import Source, StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 UNKNOWN = "#UNK#"

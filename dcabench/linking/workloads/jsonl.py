@@ -20,8 +20,7 @@ from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Vocabulary, en
 from dcabench.linking.features.ragged import Ids, Ragged
 from dcabench.linking.features.tokens import look_up, split_tokens
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
-from dcabench.linking.workloads.conversion import Source
-from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.workloads.stored import Source, StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 _VECTORS = {

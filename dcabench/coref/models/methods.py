@@ -16,18 +16,19 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
-from dcabench.coref.agreement import check_agreement, probe_document, shaken
-from dcabench.coref.documents import Corpus, entities_of
-from dcabench.coref.layout import CLASSES, COLUMNS, RECIPE, SHARES, rows_for
-from dcabench.coref.resolver import TABLES, Resolver, sees_gold
-from dcabench.coref.scoring import count, metrics
-from dcabench.coref.settings import (
+from dcabench.coref.data.documents import Corpus, entities_of
+from dcabench.coref.data.lexicon import CLASSES
+from dcabench.coref.models.agreement import check_agreement, probe_document, shaken
+from dcabench.coref.models.features import choose_vocabulary, used_rows
+from dcabench.coref.models.layout import COLUMNS, RECIPE, SHARES, rows_for
+from dcabench.coref.models.resolver import TABLES, Resolver, sees_gold
+from dcabench.coref.models.settings import (
     CentralizedSettings,
     DecentralizedSettings,
     PairwiseSettings,
     Training,
 )
-from dcabench.coref.vocabulary import choose_vocabulary, used_rows
+from dcabench.coref.scoring import count, metrics
 
 # Small enough that the default gamma drops no link, so that every mention keeps --candidates.
 _UNTRAINED_SPREAD = 0.02
@@ -37,8 +38,8 @@ _MENTION_FLOPS, _LINK_FLOPS = 11 * CLASSES + 6, 13
 
 def _backends(name: str) -> dict[str, Backend]:
     return {
-        REFERENCE: Backend(f"dcabench.coref.reference:{name}Reference", ("cpu", "cuda")),
-        TUNED: Backend(f"dcabench.coref.tuned:{name}Tuned"),
+        REFERENCE: Backend(f"dcabench.coref.models.reference:{name}Reference", ("cpu", "cuda")),
+        TUNED: Backend(f"dcabench.coref.models.tuned:{name}Tuned"),
     }
 
 
@@ -118,7 +119,7 @@ class CoreferenceMethod(Method[Corpus]):
 
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
         reference = self.backends[REFERENCE].resolve()(model, data.lexicon, runtime)
-        kind = pkgutil.resolve_name("dcabench.coref.learner:CoreferenceLearner")
+        kind = pkgutil.resolve_name("dcabench.coref.models.learner:CoreferenceLearner")
         learner: Learner = kind(model, reference, training)
         return learner
 

@@ -1,23 +1,33 @@
-"""Each mention's head, class, gender, number and animacy, found without a parser."""
+"""What the models know of mentions, without a parser: heads, classes, properties and words."""
 
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dcabench.coref.documents import Document, Indices
-from dcabench.coref.layout import (
+from dcabench.coref.data.documents import Corpus, Document, Floats, Ids, Indices
+from dcabench.coref.data.lexicon import (
     ANIMATE,
     BOUNDARY,
     CLOSING,
     NOMINAL,
     OPENING,
     PLURAL,
+    PRONOUN_TRAITS,
     PROPER,
     SINGULAR,
     STRAIGHT,
     UNKNOWN,
+    Lexicon,
 )
-from dcabench.coref.lexicon import PRONOUN_TRAITS, Lexicon
+from dcabench.coref.models.layout import SLOTS, WORDS, rows_for
+from dcabench.coref.models.settings import CentralizedSettings
+
+_LINGUISTIC = np.array([[0.5, 0.5], [0.875, 0.125], [0.125, 0.875]], np.float32)  # by trait value
+_ORACLE_PEAK = 3.5
+
+_HALF = 1 << 24
 
 
 class Mentions(NamedTuple):
@@ -90,3 +100,62 @@ def _quoted(quotes: Indices) -> Indices:
     last = np.maximum.accumulate(np.where(curly, np.arange(len(quotes)), 0))
     flips = np.cumsum(quotes == STRAIGHT)
     return np.asarray(((quotes[last] == OPENING) + flips - flips[last]) % 2)
+
+
+def evidence(settings: CentralizedSettings, document: Document, traits: NDArray[Any]) -> Floats:
+    """Each mention's distribution over each property's values: [n, m, k]."""
+    if settings.evidence == "oracle":
+        return _oracle(document, settings.properties, settings.k)
+    return _LINGUISTIC.take(traits[:, : settings.properties], axis=0)
+
+
+def likeliest(
+    settings: CentralizedSettings, document: Document, traits: NDArray[Any]
+) -> NDArray[np.int8]:
+    """The value with the most evidence, or -1 where there is none: [n, m]."""
+    if settings.evidence == "oracle":
+        return np.asarray(evidence(settings, document, traits).argmax(axis=2), np.int8)
+    return traits[:, : settings.properties].astype(np.int8) - np.int8(1)
+
+
+def _oracle(document: Document, m: int, k: int) -> Floats:
+    """Draw evidence from the gold labels: each entity gets values, seen by mentions with noise."""
+    n, rng = document.mentions, np.random.default_rng(zlib.crc32(document.name.encode()))
+    values = rng.integers(k, size=(n, m))[document.gold]
+    draws = rng.standard_exponential((n, m, k), np.float32)  # normalised gammas are a Dirichlet
+    peaks = rng.standard_gamma(_ORACLE_PEAK, (n, m, 1), np.float32)
+    np.put_along_axis(draws, values[..., None], peaks, axis=2)
+    return np.asarray(draws / np.einsum("nmk->nm", draws)[..., None])
+
+
+def choose_vocabulary(data: Corpus, size: int, least_count: int) -> Floats:
+    """Choose the words that are most often a mention's head, first word or neighbour: [size, 2].
+
+    A checkpoint holds only float32, so a word is its key in two halves of 24 bits. Unused places
+    hold zeros and come last.
+    """
+    keys = data.lexicon.keys
+    counts = np.zeros(len(keys), np.int64)
+    for document in data.documents:
+        if document.mentions:
+            np.add.at(counts, describe(document, data.lexicon).slots, 1)
+    ranked = np.lexsort((keys, -counts))[: min(size, np.count_nonzero(counts >= least_count))]
+    vocabulary = np.zeros((size, 2), np.float32)
+    vocabulary[: len(ranked)] = np.stack(np.divmod(keys[ranked], _HALF), axis=1)
+    return vocabulary
+
+
+def used_rows(vocabulary: Floats) -> int:
+    """The number of rows of a weight table that this vocabulary uses."""
+    return rows_for(len(_keys(vocabulary)))
+
+
+def word_rows(vocabulary: Floats, lexicon: Lexicon) -> Ids:
+    """Each word's first row in the weight table."""
+    places = {key: place for place, key in enumerate(_keys(vocabulary), 1)}
+    found = np.array([places.get(key, 0) for key in lexicon.keys.tolist()])
+    return np.asarray(WORDS + 2 * SLOTS * found, np.int32)
+
+
+def _keys(vocabulary: Floats) -> list[int]:
+    return [int(high) * _HALF + int(low) for high, low in vocabulary.tolist() if low]

@@ -1,6 +1,7 @@
 """The compiled coreference backends. Each sums weights that fire together once, on loading."""
 
 import math
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,16 +11,31 @@ from numpy.typing import NDArray
 
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
-from dcabench.coref import inference_kernels as inference
-from dcabench.coref import layout
-from dcabench.coref.documents import Document, Floats, Ids, Indices
-from dcabench.coref.feature_kernels import FACTS, HALF, describe, score_links
-from dcabench.coref.layout import CLASSES
-from dcabench.coref.lexicon import PRONOUN_TRAITS, Bytes, Lexicon
-from dcabench.coref.properties import evidence, likeliest
-from dcabench.coref.resolver import TABLES, Explanation, Resolver, rounded_weights
-from dcabench.coref.workspace import Workspace
+from dcabench.coref.data.documents import Document, Floats, Ids, Indices
+from dcabench.coref.data.lexicon import CLASSES, PRONOUN_TRAITS, TRAITS, Bytes, Lexicon
+from dcabench.coref.models import inference_kernels as inference
+from dcabench.coref.models import layout
+from dcabench.coref.models.feature_kernels import FACTS, HALF, describe, score_links
+from dcabench.coref.models.features import evidence, likeliest
+from dcabench.coref.models.resolver import TABLES, Explanation, Resolver, rounded_weights
 from dcabench.kernels.thread_pool import ThreadPool
+
+
+class Workspace(threading.local):
+    """Scratch arrays that outlive a call, so that a long document's pages fault in only once.
+
+    Each thread has its own. No call reads what an earlier one wrote.
+    """
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, NDArray[Any]] = {}
+
+    def __call__(self, name: str, dtype: type, *shape: int) -> NDArray[Any]:
+        """Like `np.empty`, valid until `name` is asked for again."""
+        size, buffer = math.prod(shape), self.buffers.get(name)
+        if buffer is None or len(buffer) < size:
+            buffer = self.buffers[name] = np.empty(size, dtype)
+        return buffer[:size].reshape(shape)
 
 
 class Graph(NamedTuple):
@@ -53,7 +69,7 @@ class Tuned(Resolver):
         """Prune and score a document's links. The result is valid until the next call."""
         n, words, scratch = document.mentions, document.words, self.scratch
         facts, sketches = scratch("facts", np.uint32, n, FACTS), np.empty(n, np.uint64)
-        traits, classes = np.empty((n, layout.TRAITS), np.uint8), np.empty(n, np.uint8)
+        traits, classes = np.empty((n, TRAITS), np.uint8), np.empty(n, np.uint8)
         text = (words, document.capitalised, document.sentences, document.starts, document.stops)
         known = (self._lexicon, PRONOUN_TRAITS, self.word_rows)
         describe(*text, *known, facts, sketches, traits, classes)
@@ -173,7 +189,7 @@ def _fold(tables: Floats) -> tuple[Floats, Floats, Floats]:
     tests = links[layout.TESTS + 2 * np.arange(5)[:, None] + outcomes].sum(axis=0)
     pairs = np.concatenate([links[layout.MENTION_DISTANCE : layout.TESTS], tests])
 
-    values = np.indices((3,) * layout.TRAITS).reshape(layout.TRAITS, -1)  # [trait, all 27]
+    values = np.indices((3,) * TRAITS).reshape(TRAITS, -1)  # [trait, all 27]
     kinds = sum(
         links[layout.TRAIT_PAIRS + 9 * trait + 3 * value[:, None] + value]
         for trait, value in enumerate(values)

@@ -7,9 +7,8 @@ import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model
-from dcabench.coref.documents import Document
-from dcabench.coref.layout import NEW
-from dcabench.coref.resolver import Explanation, learnt_weights
+from dcabench.coref.data.documents import NEW, Document
+from dcabench.coref.models.resolver import Explanation, learnt_weights
 
 TOLERANCE = 1e-3  # for marginals in float32; sums of rounded weights agree exactly
 _MOST_MENTIONS, _MOST_LINKS = 500, 20_000

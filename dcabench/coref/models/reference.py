@@ -1,8 +1,11 @@
-"""The three models in eager PyTorch, used to train and to check the tuned backends."""
+"""The three models in eager PyTorch, used to train and to check the tuned backends.
+
+n mentions choose among 1 + c columns: NEW, then the antecedents, nearest first.
+"""
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +14,118 @@ from torch import Tensor
 
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
-from dcabench.coref.documents import Document, Floats, Ids, Indices
-from dcabench.coref.graph import Graph, first_pass, link_scores, second_pass
-from dcabench.coref.lexicon import Lexicon
-from dcabench.coref.mentions import Mentions, describe
-from dcabench.coref.propagation import FLOOR, propagate
-from dcabench.coref.properties import evidence, likeliest
-from dcabench.coref.resolver import Explanation, Resolver, rounded_weights
+from dcabench.coref.data.documents import NEW, Document, Floats, Ids, Indices
+from dcabench.coref.data.lexicon import CLASSES, PROPER, Lexicon
+from dcabench.coref.models import layout
+from dcabench.coref.models.features import Mentions, describe, evidence, likeliest
+from dcabench.coref.models.resolver import Explanation, Resolver, rounded_weights
+
+PADDING = -2  # among antecedents, where NEW is -1
+
+FLOOR = 1e-30  # of a message, before its logarithm
+
+
+class Graph(NamedTuple):
+    """A document's candidate links, and the rows of the features that fire on them."""
+
+    antecedents: Tensor  # [n, 1 + c]
+    classes: Tensor  # [n]
+    own: Tensor  # [n, 6]: as the mention that chooses
+    chosen: Tensor  # [n, 5]: as an antecedent
+    pairs: Tensor  # [L, 11], for the L real links
+
+    @property
+    def links(self) -> tuple[Tensor, Tensor]:
+        """The row and the column of each real link."""
+        rows, columns = (self.antecedents >= 0).nonzero().T
+        return rows, columns
+
+
+def first_pass(mentions: Mentions, word_rows: Tensor, window: int, same_head: int) -> Graph:
+    device = word_rows.device
+    slots, classes, traits, strings, lengths, stops, sentences, quoted, marks, contents = (
+        torch.as_tensor(field, device=device) for field in mentions
+    )
+    heads, n, buckets = slots[:, 0], len(slots), torch.as_tensor(layout.BUCKETS, device=device)
+
+    def bucket(value: Tensor) -> Tensor:
+        return buckets[value.clamp(max=layout.FAR)].long()
+
+    def holds(mention: Tensor, word: Tensor) -> Tensor:
+        key = word * n + mention
+        return contents[torch.searchsorted(contents, key).clamp(max=len(contents) - 1)] == key
+
+    antecedents = _candidates(heads, classes, window, same_head)
+    i, columns = (antecedents >= 0).nonzero().T
+    j = antecedents[i, columns]
+    tests = (
+        strings[i] == strings[j],
+        heads[i] == heads[j],
+        holds(j, heads[i]),
+        holds(i, heads[j]),
+        stops[i] <= stops[j],  # j never starts later
+    )
+    between = (marks[i] - marks[j]).clamp(max=layout.MOST_MARKS)
+    pairs = [
+        layout.MENTION_DISTANCE + bucket(i - j),
+        layout.SENTENCE_DISTANCE + bucket(sentences[i] - sentences[j]),
+        layout.QUOTES + (2 * quoted[i] + quoted[j]) * (layout.MOST_MARKS + 1) + between,
+        *(layout.TESTS + 2 * at + test for at, test in enumerate(tests)),
+        *(layout.TRAIT_PAIRS + 9 * at + 3 * one[i] + one[j] for at, one in enumerate(traits.T)),
+    ]
+    words = word_rows[slots] + torch.arange(layout.SLOTS, device=device)  # [n, 4]
+    length = bucket(lengths)[:, None]
+    own = torch.cat([torch.full_like(length, layout.BIAS), layout.LENGTH + length, words], dim=1)
+    chosen = torch.cat([layout.ANTECEDENT_LENGTH + length, layout.SLOTS + words], dim=1)
+    return Graph(antecedents, classes, own, chosen, torch.stack(pairs, dim=1))
+
+
+def _candidates(heads: Tensor, classes: Tensor, window: int, same_head: int) -> Tensor:
+    n, device = len(heads), heads.device
+    i = torch.arange(n, device=device)
+    near = i[:, None] - 1 - torch.arange(window, device=device)  # [n, window]
+    # Sorted by head, a mention's far namesakes lie side by side.
+    keys, order = (heads * n + i).sort()
+    low = torch.searchsorted(keys, heads * n)
+    high = torch.searchsorted(keys, heads * n + (i - window).clamp(min=0))
+    counts = (high - low).clamp(max=same_head) * (classes >= PROPER)
+    steps = torch.arange(int(counts.max()), device=device)
+    far = order[(high[:, None] - 1 - steps).clamp(min=0)].where(steps < counts[:, None], PADDING)
+    new = torch.full((n, 1), NEW, device=device)
+    return torch.cat([new, near.where(near >= 0, PADDING), far], dim=1)
+
+
+def link_scores(table: Tensor, graph: Graph) -> Tensor:
+    """s_i(a) = w . f(i, a), and -inf for padding: [n, 1 + c]."""
+    i, columns = graph.links
+    j, classes = graph.antecedents[i, columns], graph.classes
+    own, chosen = table[graph.own].sum(dim=1), table[graph.chosen].sum(dim=1)  # [n, COLUMNS]
+    joins = [
+        torch.full_like(i, layout.LINK),
+        layout.LINK_BY_CLASS + classes[i],
+        layout.LINK_BY_CLASSES + CLASSES * classes[i] + classes[j],
+    ]
+    rows, links = graph.pairs * layout.COLUMNS, table.new_zeros(len(i))
+    for join in joins:
+        links = links + own[i, join] + chosen[j, join] + table.take(rows + join[:, None]).sum(dim=1)
+    scores = table.new_full(graph.antecedents.shape, -torch.inf)
+    scores[i, columns] = links
+    scores[:, 0] = (
+        own[:, layout.START] + own.gather(1, layout.START_BY_CLASS + classes[:, None])[:, 0]
+    )
+    return scores
+
+
+def second_pass(graph: Graph, scores: Tensor, gamma: float, most: int) -> Graph:
+    """Keep NEW, and the `most` best links within gamma of the top score. The nearer wins a tie."""
+    keep = scores >= scores.amax(dim=1, keepdim=True) - gamma
+    keep[:, 1:].scatter_(1, scores[:, 1:].argsort(dim=1, descending=True, stable=True)[:, most:], 0)
+    keep[:, 0] = True
+    counts = keep.sum(dim=1)
+    filled = torch.arange(int(counts.max()), device=keep.device) < counts[:, None]
+    antecedents = torch.full_like(filled, PADDING, dtype=torch.long)
+    antecedents[filled] = graph.antecedents[keep]
+    return graph._replace(antecedents=antecedents, pairs=graph.pairs[keep[graph.links]])
 
 
 class Reference(Resolver):
@@ -165,3 +273,41 @@ class DecentralizedReference(Reference):
         boosted = torch.where(graph.antecedents >= 0, scores + boost, scores)
         rounds, damped = self.settings.rounds, self.settings.damped
         return propagate(boosted, graph.antecedents, log_phi, rounds, damped)
+
+
+def propagate(
+    scores: Tensor, antecedents: Tensor, log_phi: Tensor, rounds: int, damped: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Run belief propagation; return beliefs in antecedents [n, 1 + c] and properties [m, k, n].
+
+        Pr(a, p) ~ prod_i exp s_i(a_i) prod_properties [prod_i phi_i(p_i) prod_(i, j) E_ij]
+
+    E_ij is 0 if a_i = j and p_i != p_j, and otherwise 1. With u from P_i, v from P_j, and the mass
+    alpha that A_i puts on j, it sends r = u . v to A_i at j (and 1 elsewhere), 1 - alpha + alpha v
+    to P_i, and 1 - alpha + alpha u to P_j. So a factor costs O(k), however many candidates A_i
+    has. A choice whose score is -inf is not in the graph.
+    """
+    i, columns = ((antecedents >= 0) & (scores > -torch.inf)).nonzero().T
+    j, (m, k, _) = antecedents[i, columns], log_phi.shape
+    # Messages are kept as logarithms.
+    to_a, to_i, to_j = (scores.new_zeros(m, size, len(i)) for size in (1, k, k))
+    b, log_p = scores.softmax(dim=1), log_phi
+    for _ in range(rounds):
+        u = (log_p.index_select(2, i) - to_i).softmax(dim=1)  # [m, k, L]
+        v = (log_p.index_select(2, j) - to_j).softmax(dim=1)
+        here, elsewhere = b[i, columns], to_a.exp() * _complement(b)[i, columns]  # both times r
+        alpha, rest = here / (here + elsewhere), elsewhere / (here + elsewhere)  # [m, 1, L]
+        sent = ((u * v).sum(dim=1, keepdim=True), rest + alpha * v, rest + alpha * u)
+        logs = [message.clamp(min=FLOOR).log() for message in sent]
+        if damped:
+            logs = [(old + new) / 2 for old, new in zip((to_a, to_i, to_j), logs, strict=True)]
+        to_a, to_i, to_j = logs
+        b = scores.index_put((i, columns), to_a.sum(dim=(0, 1)), accumulate=True).softmax(dim=1)
+        log_p = log_phi.index_add(2, i, to_i).index_add(2, j, to_j)
+    return b, log_p.softmax(dim=1)
+
+
+def _complement(b: Tensor) -> Tensor:
+    """1 - b. Subtraction would round it to 0 for a near-certain choice, so sum the others there."""
+    top = b.argmax(dim=1, keepdim=True)
+    return (1 - b).scatter(1, top, b.scatter(1, top, 0).sum(dim=1, keepdim=True))

@@ -8,24 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.coref.layout import (
+from dcabench.coref.data.lexicon import (
     ANIMATE,
-    ANTECEDENT_LENGTH,
-    BIAS,
     BOUNDARY,
-    BUCKETS,
     CLASSES,
-    FAR,
-    LENGTH,
-    MOST_MARKS,
     NOMINAL,
     OPENING,
     PLURAL,
     PROPER,
     SINGULAR,
-    SLOTS,
     STRAIGHT,
     UNKNOWN,
+)
+from dcabench.coref.models.layout import (
+    ANTECEDENT_LENGTH,
+    BIAS,
+    BUCKETS,
+    FAR,
+    LENGTH,
+    MOST_MARKS,
+    SLOTS,
 )
 from dcabench.kernels.jit import helper, kernel, wide
 

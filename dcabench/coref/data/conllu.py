@@ -10,9 +10,15 @@ from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_id_value, parse_line, parse_pair_value
 
 from dcabench.core.errors import InputError
-from dcabench.coref.brackets import Brackets, Opening
-from dcabench.coref.documents import Span, Text
-from dcabench.coref.lines import clean_words, quoting_hint, read_lines, uncompressed
+from dcabench.coref.data.documents import Span, Text
+from dcabench.coref.data.reading import (
+    Brackets,
+    Opening,
+    clean_words,
+    quoting_hint,
+    read_lines,
+    uncompressed,
+)
 
 _COLUMNS = (*DEFAULT_FIELDS, "surplus")
 _PARSERS = {"id": lambda cells, at: parse_id_value(cells[at])}  # the others stay text

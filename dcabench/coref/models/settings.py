@@ -8,7 +8,7 @@ import msgspec
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Schedule
 from dcabench.core.settings import Count, CountFromZero
-from dcabench.coref.layout import TRAITS
+from dcabench.coref.data.lexicon import TRAITS
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
-from dcabench.coref.documents import Corpus, Span, Text, encode, in_order
+from dcabench.coref.data.documents import Corpus, Span, Text, encode, in_order
 
 _RECIPE = "recipe-1"  # change it with any change to what this file generates
 _SPLITS = {"train": 40, "dev": 10, "test": 10}  # documents, unless the user says otherwise

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dcabench.core.interfaces import Model, Runtime, Weights
-from dcabench.coref.documents import Document, Floats, Ids
-from dcabench.coref.lexicon import Lexicon
-from dcabench.coref.vocabulary import used_rows, word_rows
+from dcabench.coref.data.documents import Document, Floats, Ids
+from dcabench.coref.data.lexicon import Lexicon
+from dcabench.coref.models.features import used_rows, word_rows
 
 TABLES = ("pruner", "scorer")  # the weights of the two passes; see `layout`
 ORACLE_NOTICE = "oracle properties: a diagnostic that sees gold labels"

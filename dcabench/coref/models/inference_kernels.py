@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.coref.layout import NEW
+from dcabench.coref.data.documents import NEW
 from dcabench.kernels.jit import helper, kernel, wide
 
 Array = NDArray[Any]

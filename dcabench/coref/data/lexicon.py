@@ -7,21 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.coref.layout import (
-    ANIMATE,
-    CLOSING,
-    FEMALE,
-    INANIMATE,
-    MALE,
-    NOMINAL,
-    OPENING,
-    PLURAL,
-    SINGULAR,
-    STRAIGHT,
-    UNKNOWN,
-)
-
 Bytes = NDArray[np.uint8]
+
+# A mention's class: one of the eight pronoun families, or one of these two.
+PROPER, NOMINAL, CLASSES = 8, 9, 10
+# Gender, number and animacy are each UNKNOWN or one of two values.
+TRAITS, UNKNOWN = 3, 0
+MALE, FEMALE = SINGULAR, PLURAL = ANIMATE, INANIMATE = 1, 2
+OPENING, CLOSING, STRAIGHT = 1, 2, 3  # quotation marks
+BOUNDARY = 0  # the word beyond either end of a sentence
 
 # A family's place in this table is its class. With each: gender, number, animacy.
 _FAMILIES = {

@@ -12,9 +12,14 @@ from pathlib import Path
 from statistics import median_high
 
 from dcabench.core.errors import InputError
-from dcabench.coref.brackets import Brackets
-from dcabench.coref.documents import Span, Text, in_order
-from dcabench.coref.lines import clean_words, quoting_hint, read_lines, uncompressed
+from dcabench.coref.data.documents import Span, Text, in_order
+from dcabench.coref.data.reading import (
+    Brackets,
+    clean_words,
+    quoting_hint,
+    read_lines,
+    uncompressed,
+)
 
 MARKER = re.compile(r"#\s*(begin|end)\s+document\b(.*)", re.IGNORECASE)
 

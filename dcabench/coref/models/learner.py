@@ -11,13 +11,11 @@ import torch
 from torch import Tensor
 
 from dcabench.core.interfaces import Model, Weights
-from dcabench.coref.documents import Document
-from dcabench.coref.graph import PADDING, link_scores
-from dcabench.coref.layout import NEW
-from dcabench.coref.mentions import describe
-from dcabench.coref.reference import Reference, mention_loss
-from dcabench.coref.resolver import learnt_weights
-from dcabench.coref.settings import Training
+from dcabench.coref.data.documents import NEW, Document
+from dcabench.coref.models.features import describe
+from dcabench.coref.models.reference import PADDING, Reference, link_scores, mention_loss
+from dcabench.coref.models.resolver import learnt_weights
+from dcabench.coref.models.settings import Training
 
 
 class CoreferenceLearner:

@@ -6,16 +6,9 @@ or both classes; for NEW nothing, or the mention's class.
 
 import numpy as np
 
-RECIPE = 1  # raise it with any change to what a weight means
+from dcabench.coref.data.lexicon import CLASSES, TRAITS
 
-# Eight pronoun families come first; see `lexicon`.
-PROPER, NOMINAL, CLASSES = 8, 9, 10
-# Gender, number and animacy are each UNKNOWN or one of two values.
-TRAITS, UNKNOWN = 3, 0
-MALE, FEMALE = SINGULAR, PLURAL = ANIMATE, INANIMATE = 1, 2
-OPENING, CLOSING, STRAIGHT = 1, 2, 3  # quotation marks
-BOUNDARY = 0  # the word beyond either end of a sentence
-NEW = -1  # the choice of no antecedent
+RECIPE = 1  # raise it with any change to what a weight means
 
 FAR, MOST_MARKS = 64, 5
 BUCKETS = np.digitize(np.arange(FAR + 1), [1, 2, 3, 4, 5, 8, 16, 32, FAR]).astype(np.uint8)

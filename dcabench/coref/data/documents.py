@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.coref.layout import NEW
-from dcabench.coref.lexicon import Lexicon, make_lexicon, normalise
+from dcabench.coref.data.lexicon import Lexicon, make_lexicon, normalise
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int32]
 Indices = NDArray[np.int64]
+
+NEW = -1  # the choice of no antecedent
 
 
 class Span(NamedTuple):

@@ -1,0 +1,1 @@
+"""Coreference documents: their file formats, splits and workloads."""

@@ -1,0 +1,1 @@
+"""The coreference methods: their features, backends and training."""
