@@ -5,44 +5,34 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache
 
+from pylatexenc.latexencode import unicode_to_latex
+
 from dcabench.analysis.formatting import one_line
 
 TIE = "\N{NO-BREAK SPACE}"
 MINUS = "\N{MINUS SIGN}"
 
 
-def _table(pairs: str) -> dict[str, str]:
-    return {pair[0]: pair[1:] for pair in pairs.split()}
-
-
-_MATHS = _table(
-    "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi "  # noqa: RUF001
-    "πpi ρrho ςvarsigma σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta "  # noqa: RUF001
-    "ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega ≥geq ≤leq ≠neq ≈approx ±pm ×times ÷div ·cdot "
-    "→rightarrow ←leftarrow ∞infty √surd ∈in †dagger"
+# Half of pylatexenc's commands need a package or another font encoding. These letters' do not.
+_NO_PACKAGE = re.compile(
+    "(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲųΐ\N{SOFT HYPHEN}])"
+    "[\x00-\u017f\u0386-\u03ce–—‘’“”†‡•…‰′€™←↑→↓↔⇒⇔∀∂∃∈∉∑√∝∞∩∪≈≠≡≤≥≪≫]"  # noqa: RUF001
 )
-_LETTERS = _table("ßss æae ÆAE œoe ŒOE øo ØO łl ŁL ıi …dots –textendash —textemdash")  # noqa: RUF001
-_QUOTES = _table("“`` ”'' \"'' ‘` ’'")  # noqa: RUF001
-_ACCENTS = _table("\u0300` \u0301' \u0302^ \u0303~ \u0304= \u0306u \u0307. \u0308\" \u030ar")
-_ACCENTS |= _table("\u030bH \u030cv \u0327c")
-_COMMANDS = (
-    {letter: f"\\{letter}" for letter in "&%$#_{}"}
-    | {letter: f"{{{letter}}}" for letter in "[]*`"}  # special after \\, or part of a ligature
-    | {letter: f"{{{form}}}" for letter, form in _QUOTES.items()}
-    | {letter: f"$\\{name}$" for letter, name in _MATHS.items()}
-    | {letter: f"\\{name}{{}}" for letter, name in _LETTERS.items()}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "²": "$^2$",
-        "³": "$^3$",
-        TIE: "~",
-        MINUS: "$-$",
-    }
+_OWN_COMMANDS = {
+    **{letter: f"{{{letter}}}" for letter in "[]*`"},  # special after \\, or part of a ligature
+    "|": r"\textbar{}",
+    '"': "{''}",
+    # Frequent in our tables, whose source should stay easy to edit.
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    MINUS: "$-$",
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
 )
 # In em, rounded up from Computer Modern at 9 points. Times is narrower.
 _WIDTHS = {
@@ -122,8 +112,14 @@ def _plainer(letter: str) -> str:
 
 @cache
 def _command(letter: str) -> str | None:
-    if letter in _COMMANDS or letter.isascii():
-        return _COMMANDS.get(letter, letter)
+    """What sets a letter, or None if pdflatex needs a package for it."""
+    if letter in _OWN_COMMANDS:
+        return _OWN_COMMANDS[letter]
+    if _NO_PACKAGE.match(letter):
+        command: str = unicode_to_latex(letter, unknown_char_warning=False)
+        if command.isascii():
+            return command
+    # pylatexenc lacks rarer accented letters, such as those of Pinyin and Welsh.
     base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"

@@ -243,6 +243,16 @@ def test_figures_and_awkward_tables_fit_two_columns(tmp_path):
 
 
 @needs_latex
+def test_every_letter_compiles_without_a_package(tmp_path):
+    letters = [letter for letter in map(chr, range(0x3000)) if settable(letter) == letter]
+    assert set("Łéǎẁα≥°€") < set(letters)
+    lines = (rf"a{escape(letter)}a\par" for letter in letters)
+    (tmp_path / "letters.tex").write_text("\n".join(lines), encoding="ascii")
+    done = typeset(tmp_path)
+    assert (done.returncode, done.stdout) == (0, "Files: 1. Faults: 0.\n")
+
+
+@needs_latex
 def test_typesetting_names_the_file_that_is_too_wide(tmp_path):
     (tmp_path / "wide.tex").write_text(r"\noindent\rule{4in}{1pt}\par")
     done = typeset(tmp_path)

@@ -225,7 +225,7 @@ def test_markdown_and_latex():
         r"| \[a\]\|b\_ --\$\\ | 1.50 |",
     ]
     assert r"\begin{tabular}{@{}lr@{}}" in table.latex()
-    assert r"{[}a{]}\textbar{}b\_ -{}-\$\textbackslash{} & 1.50 \\" in table.latex()
+    assert r"{[}a{]}\textbar{}b\_ -{}-\${\textbackslash} & 1.50 \\" in table.latex()
 
 
 @given(st.text("\\{}&%|\n a", min_size=1))
@@ -234,7 +234,7 @@ def test_no_name_adds_a_row_or_a_column(name):
     row = table.markdown().splitlines()[4]
     assert row.replace("\\\\", "").replace("\\|", "").count("|") == 3
     row = table.latex().partition("\\midrule\n")[2].splitlines()[0].removesuffix(r" \\")
-    for escaped in (r"\textbackslash{}", r"\textbar{}", r"\{", r"\}", r"\&", r"\%"):
+    for escaped in (r"{\textbackslash}", r"\textbar{}", r"\{", r"\}", r"\&", r"\%"):
         row = row.replace(escaped, "")
     assert [letter for letter in row if letter in "\\{}&%"] == ["&"]
 
