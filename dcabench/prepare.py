@@ -13,7 +13,7 @@ from dcabench.cli import DONE, Parser
 from dcabench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from dcabench.linking.preparation.summary import Summary
+    from dcabench.linking.preparation.pipeline import Summary
 
 
 def prepare_workload(

@@ -10,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench import UsageError, evaluate_checkpoint
+from dcabench.core.interfaces import Selection
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
 from dcabench.linking.data.sources import CorpusFile, KnowledgeFile
 from dcabench.linking.data.text import Entity
 from dcabench.linking.preparation import readers
+from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.prepare import main
 
 
@@ -28,6 +30,20 @@ def test_the_folder_is_a_workload(project):
     assert np.load(out / "words.npy").shape == (len(words), 306)
     assert np.linalg.norm(np.load(out / "entities.npy"), axis=1) == pytest.approx([1] * 4)
     assert not any(str(project.root).encode() in one for one in project.contents(out).values())
+
+
+@pytest.mark.parametrize("with_vectors", [False, True])
+def test_prepare_reports_the_audit_that_the_workload_has(project, with_vectors):
+    unlinked = project.jsonl([{"id": "X1", "title": "Qq"}])
+    mentions = {"Arno": "R1", "Qq": {"gold": "X1", "candidates": [{"id": "X1"}]}, "Zz": "Gone"}
+    out, summary = project.prepare(
+        project.corpus(("The Arno flows by Qq and Zz", mentions)),
+        kb=[project.kb, unlinked],
+        vectors=project.vectors if with_vectors else "none",
+    )
+    figures = open_jsonl(out).audit(Selection(candidates=50)).figures
+    assert figures["tokens_without_vectors"] == (0.5 if with_vectors else 1)
+    assert figures == {name: summary["splits"]["test"][name] for name in figures}
 
 
 GOLD = st.sampled_from([None, "R1", "S1", "T2", "Nowhere", "Florence", ["T1", "Elsewhere"]])

@@ -1,13 +1,13 @@
 """From a document with text to the id arrays that word-vector linkers read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
 
 from dcabench.linking.data.annotations import Gold
-from dcabench.linking.data.text import TYPES, TextDocument
+from dcabench.linking.data.text import TYPES, Candidate, Entity, TextDocument
 from dcabench.linking.features.documents import MISSED, NO_CHOICE, UNKNOWN_TYPE, Document
 from dcabench.linking.features.ragged import Ids, Offsets, Ragged
 from dcabench.linking.features.tokens import WORDS, Spelling, is_content_word, look_up, split_tokens
@@ -24,6 +24,11 @@ _LINE_BREAK = re.compile("\n")
 def entity_code(row: int, type_: str) -> int:
     """An entity's row and type as one number, so that a candidate costs one look-up."""
     return row * len(TYPES) + _TYPE_NUMBERS[type_]
+
+
+def codes_in_order(entities: Iterable[Entity]) -> dict[str, int]:
+    """The codes of entities whose rows follow their order, after the unknown one."""
+    return {entity.id: entity_code(row, entity.type) for row, entity in enumerate(entities, 1)}
 
 
 class Vocabulary(Struct, frozen=True, kw_only=True):
@@ -69,9 +74,7 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
         edges = _narrowed(bounds, WINDOW_WORDS)
 
         listed = [one for mention in mentions for one in mention.candidates]
-        find = self.entities.get
-        codes = np.array([find(one.id, UNKNOWN_TYPE) for one in listed], np.int32)  # [s]
-        rows, types = np.divmod(codes, np.int32(len(TYPES)))
+        rows, types = self.entity_rows(listed)  # [s]
         return Document(
             name=document.id,
             candidates=Ragged.from_lengths([len(one.candidates) for one in mentions], rows),
@@ -85,6 +88,12 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
             right=_runs(ids, edges[2], edges[3]),
             gold=np.full(len(mentions), NO_CHOICE, np.int32),
         )
+
+    def entity_rows(self, candidates: Iterable[Candidate]) -> tuple[Ids, Ids]:
+        """Each candidate's row, or 0, and the number of its type."""
+        find = self.entities.get
+        codes = np.array([find(one.id, UNKNOWN_TYPE) for one in candidates], np.int32)
+        return np.divmod(codes, np.int32(len(TYPES)))
 
     def content_words(self, document: TextDocument) -> Ids:
         """The row of each token that is no stop word, number or punctuation."""

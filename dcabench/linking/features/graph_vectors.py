@@ -7,10 +7,13 @@ entities' two-step neighbourhoods overlap. A word's vector is a weighted mean of
 Axes: `e` entities, `w` words, `d` embedding width. Row 0 of each table is the unknown one.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from dcabench.linking.data.text import Entity
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ragged
 
@@ -19,6 +22,14 @@ SEED = 0
 STEPS = 2  # on AIDA-A, more steps blur namesakes together, and a randomised SVD is no better
 MAX_NEIGHBOURS = 100
 DESCRIPTION_WORDS = 100
+
+
+def link_graph(entities: Sequence[Entity]) -> tuple[Ragged, NDArray[np.float64]]:
+    """The rows that each row links to, and its popularity. Rows follow the entities' order."""
+    rows = {one.id: row for row, one in enumerate(entities, 1)}
+    links = ([rows[to] for to in one.links if to in rows and to != one.id] for one in entities)
+    popularity = np.array([1, *(one.popularity or 1 for one in entities)], np.float64)
+    return Ragged.from_lists([[], *links]), popularity
 
 
 def build_kb(links: Ragged, words: Ragged, popularity: NDArray[np.float64]) -> KnowledgeBase:
@@ -58,11 +69,16 @@ def describe_by_titles(words: Ragged, neighbours: Ragged) -> Ragged:
     return joined.select(everyone, DESCRIPTION_WORDS)[0]
 
 
-def _incidence(lists: Ragged, columns: int) -> sparse.csr_array:
-    """A 0/1 matrix [lists, columns] of the ids. Sorted indices fix the order of every sum."""
+def count_matrix(lists: Ragged, columns: int) -> sparse.csr_array:
+    """How often each list holds each id: [lists, columns]."""
     ones = np.ones(len(lists.ids), np.float32)
     shape = (len(lists.lengths), columns)
-    matrix = sparse.csr_array((ones, lists.ids, lists.offsets), shape=shape, copy=True)
+    return sparse.csr_array((ones, lists.ids, lists.offsets), shape=shape, copy=True)
+
+
+def _incidence(lists: Ragged, columns: int) -> sparse.csr_array:
+    """A 0/1 matrix [lists, columns] of the ids. Sorted indices fix the order of every sum."""
+    matrix = count_matrix(lists, columns)
     matrix.sum_duplicates()
     matrix.data[:] = 1
     return matrix

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.text import Entity
-from dcabench.linking.features.graph_vectors import build_kb
+from dcabench.linking.features.graph_vectors import build_kb, count_matrix, link_graph
 from dcabench.linking.features.ragged import Floats, Ragged
 from dcabench.linking.features.tokens import STOP_WORDS, is_content_word, look_up, split_tokens
 from dcabench.linking.preparation.word_sources import COMMON_WORDS, WordSource
@@ -36,8 +36,8 @@ def embed(texts: Iterable[str], entities: Sequence[Entity], source: WordSource) 
     words, word_text = _word_table(texts, entities, source)  # [w, t]
     titles, entity_text = _from_words(entities, words, word_text)  # [e, t]
     word_graph, entity_graph = word_text[:, :0], entity_text[:, :0]
-    if len((links := _links(entities)).ids):
-        popularity = np.array([1, *(one.popularity or 1 for one in entities)], np.float64)
+    links, popularity = link_graph(entities)
+    if len(links.ids):
         graph = build_kb(links, titles, popularity)
         entity_graph = graph.entity_vectors  # [e, g]
         in_titles = titles.ids.max(initial=0) + 1  # the table's later rows are entities
@@ -66,7 +66,7 @@ def extend(
     known, new = len(old.entity_vectors), entities[len(old.entity_vectors) :]
     columns = old.graph_columns if source else old.entity_vectors.shape[1]
     rows = {word: row for row, word in enumerate(old.words, 1)}
-    step = _step(_links(entities))[1 + known :, 1 : 1 + known]  # [new, known]
+    step = _step(link_graph(entities)[0])[1 + known :, 1 : 1 + known]  # [new, known]
     by_words = _from_words(new, rows, _with_unknown(old.word_vectors[:, :columns]))[1][1:]
     added = _unit(by_words + _unit(step @ old.entity_vectors[:, :columns]))  # [new, g]
     new_words: dict[str, int] = {}
@@ -122,30 +122,19 @@ def _from_words(
         return Ragged.from_lists(found)
 
     titles = lists(one.title for one in entities)
-    vectors = _unit(_counts(titles, len(table)) @ table)  # [e, w] @ [w, t]
-    vectors += _unit(_counts(lists(one.description for one in entities), len(table)) @ table)
+    vectors = _unit(count_matrix(titles, len(table)) @ table)  # [e, w] @ [w, t]
+    descriptions = lists(one.description for one in entities)
+    vectors += _unit(count_matrix(descriptions, len(table)) @ table)
     return titles, _unit(vectors)
-
-
-def _links(entities: Sequence[Entity]) -> Ragged:
-    rows = {one.id: row for row, one in enumerate(entities, 1)}
-    lists = ([rows[to] for to in one.links if to in rows and to != one.id] for one in entities)
-    return Ragged.from_lists([[], *lists])
 
 
 def _step(links: Ragged) -> sparse.csr_array:
     """The normalised adjacency matrix S of `graph_vectors`: [e, e]."""
     size = len(links.lengths)
-    graph = _counts(links, size)
+    graph = count_matrix(links, size)
     looped = (graph + graph.T + sparse.eye_array(size, dtype=np.float32)).sign()
     scale = sparse.diags_array(looped.sum(axis=1) ** -0.5)
     return (scale @ looped @ scale).tocsr().sorted_indices()
-
-
-def _counts(lists: Ragged, columns: int) -> sparse.csr_array:
-    ones = np.ones(len(lists.ids), np.float32)
-    shape = (len(lists.lengths), columns)
-    return sparse.csr_array((ones, lists.ids, lists.offsets), shape=shape, copy=True)
 
 
 def _with_unknown(vectors: Floats) -> Floats:

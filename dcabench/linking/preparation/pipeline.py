@@ -1,23 +1,78 @@
-"""The steps of `prepare`, in order."""
+"""The steps of `prepare`, in order, and its report."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 
 from dcabench.core.errors import UsageError
+from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
 from dcabench.linking.data.formats.jsonl import NOTES_FILE
 from dcabench.linking.data.formats.jsonl_kb import OTHER_IDS_FILE, JsonlKnowledge
 from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
+from dcabench.linking.data.text import Entity
+from dcabench.linking.features.encoding import Vocabulary, codes_in_order
 from dcabench.linking.preparation import folder
 from dcabench.linking.preparation.base import RECORD_FILE, Base, Record
-from dcabench.linking.preparation.embedding import embed, extend
+from dcabench.linking.preparation.embedding import Embedding, embed, extend
 from dcabench.linking.preparation.knowledge import join
 from dcabench.linking.preparation.readers import Splits, find_input, read_corpora
-from dcabench.linking.preparation.summary import Summary, count_labels
 from dcabench.linking.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
+from dcabench.linking.workloads.source import Source
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """What `prepare` reports: irregularities in the files, and the audit of each split."""
+
+    entities: int
+    words: int
+    width: int  # 0 without vectors
+    splits: Mapping[str, LabelCounts]
+    irregularities: Irregularities
+    notes: Sequence[str]
+
+    def lines(self) -> list[str]:
+        vectors = f"{self.words:,} words, {self.width} columns" if self.width else "no vectors"
+        return [
+            *(
+                f"{len(places):,} {kind}; the first: {places[0]}"
+                for kind, places in self.irregularities.places.items()
+            ),
+            *(line for name, one in self.splits.items() for line in describe_split(name, one)),
+            *(f"note: {note}" for note in self.notes),
+            f"{self.entities:,} entities, {vectors}",
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "entities": self.entities,
+            "words": self.words,
+            "width": self.width,
+            "splits": {name: _split_as_json(counts) for name, counts in self.splits.items()},
+            "irregularities": [
+                {"kind": kind, "count": len(places), "first": places[0]}
+                for kind, places in self.irregularities.places.items()
+            ],
+            "notes": list(self.notes),
+        }
+
+
+def _split_as_json(counts: LabelCounts) -> dict[str, Any]:
+    audit = make_audit(counts, None)
+    return {
+        "documents": counts.documents,
+        "mentions": counts.mentions,
+        "scored": counts.scored,
+        **audit.figures,
+        **{f"gold_recall_at_{cap}": counts.recall(cap) for cap in (1, 8, 35) if counts.scored},
+        "warnings": list(audit.warnings),
+    }
 
 
 def prepare(
@@ -79,12 +134,22 @@ def prepare(
             entities=len(entities),
             words=len(embedding.words) if embedding else 0,
             width=embedding.word_vectors.shape[1] if embedding else 0,
-            splits={
-                name: count_labels(name, one, entities, embedding) for name, one in splits.items()
-            },
+            splits=_audit(splits, entities, embedding),
             irregularities=irregularities,
             notes=notes,
         )
+
+
+def _audit(
+    splits: Splits, entities: Mapping[str, Entity], embedding: Embedding | None
+) -> dict[str, LabelCounts]:
+    """Audit the splits as the workload will, but with lists still in their source's order."""
+    words = {word: row for row, word in enumerate(embedding.words if embedding else (), 1)}
+    vectors = embedding.entity_vectors if embedding else np.zeros((len(entities), 0), np.float32)
+    vectors = np.pad(vectors, ((1, 0), (0, 0)))  # the unknown entity's row
+    vocabulary = Vocabulary(words=words, entities=codes_in_order(entities.values()))
+    source = Source(splits=splits, entities=entities, vocabulary=vocabulary)
+    return {split: source.label(split, vectors) for split in splits}
 
 
 def _choose_vectors(

@@ -12,12 +12,12 @@ from typing import Protocol
 
 import numpy as np
 from safetensors import safe_open
-from scipy import sparse
 from tqdm import tqdm
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.linking.data.formats.files import check_size, hash_files
 from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.features.graph_vectors import count_matrix
 from dcabench.linking.features.ragged import Floats, Ragged
 from dcabench.linking.features.tokens import WORDS
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES
@@ -214,11 +214,7 @@ class ModelWords:
         lowered = self._pieces([word.lower() for word in words])
         for word, own, lower in zip(words, self._pieces(words), lowered, strict=True):
             pieces[word.lower() if own == lower else word] = own
-        lists = Ragged.from_lists(list(pieces.values()))
-        counts = sparse.csr_array(
-            (np.ones(len(lists.ids), np.float32), lists.ids, lists.offsets),
-            shape=(len(pieces), len(self._table)),
-        )
+        counts = count_matrix(Ragged.from_lists(list(pieces.values())), len(self._table))
         return list(pieces), counts @ self._table  # [words, pieces] @ [pieces, d]
 
     def _pieces(self, words: list[str]) -> list[list[int]]:

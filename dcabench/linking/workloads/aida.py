@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
@@ -16,10 +15,12 @@ from dcabench.linking.data.formats.pprforned_files import (
     hash_documents,
     missing_documents,
 )
-from dcabench.linking.features.encoding import Vocabulary, entity_code
+from dcabench.linking.features.documents import KnowledgeBase
+from dcabench.linking.features.encoding import Vocabulary, codes_in_order
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.features.tokens import FOLDED_WORDS, folded_words
-from dcabench.linking.workloads.stored import Source, StoredWorkload
+from dcabench.linking.workloads.source import Source
+from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 4  # raise it with any change to the stored arrays, or users keep their old ones
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}
@@ -47,9 +48,9 @@ def open_aida(path: Path) -> StoredWorkload:
     )
 
 
-def _read(files: Mapping[int, Path]) -> Source:
+def _read(files: Mapping[int, Path]) -> tuple[Source, KnowledgeBase]:
     # Imported here, because SciPy would nearly double the time of a cached open.
-    from dcabench.linking.features.graph_vectors import build_kb
+    from dcabench.linking.features.graph_vectors import build_kb, link_graph
 
     print(
         f"aida: reading {len(files):,} documents and building vectors; later runs use the cache",
@@ -63,7 +64,7 @@ def _read(files: Mapping[int, Path]) -> Source:
     rows = {entity.id: row for row, entity in enumerate(entities, 1)}
     titles = [folded_words(entity.id) for entity in entities]
     words = {word: row for row, word in enumerate(sorted({w for t in titles for w in t}), 1)}
-    return Source(
+    source = Source(
         splits={
             split: [_document(number, collection) for number in numbers if number in files]
             for split, numbers in SPLITS.items()
@@ -71,20 +72,18 @@ def _read(files: Mapping[int, Path]) -> Source:
         entities={entity.id: entity for entity in entities},
         vocabulary=Vocabulary(
             words=words,
-            entities={one.id: entity_code(rows[one.id], one.type) for one in entities},
+            entities=codes_in_order(entities),
             pattern=FOLDED_WORDS,
             spelling="folded",
             context_lines=CONTEXT_MENTIONS,
             windows_skip_unknown=True,
         ),
-        vectors=build_kb(
-            links=Ragged.from_lists([[], *([rows[to] for to in one.links] for one in entities)]),
-            words=Ragged.from_lists([[], *([words[word] for word in one] for one in titles)]),
-            popularity=np.array([1, *(entity.popularity for entity in entities)], np.float64),
-        ),
         tie_break=rows.__getitem__,
         notes=[*NOTES, _NO_TEXT],
     )
+    links, popularity = link_graph(entities)
+    title_words = Ragged.from_lists([[], *([words[word] for word in one] for one in titles)])
+    return source, build_kb(links, title_words, popularity)
 
 
 def _document(number: int, collection: Collection) -> AnnotatedDocument:

@@ -26,7 +26,8 @@ from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.features.tokens import BETWEEN_SPACES, is_content_word
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
 from dcabench.linking.workloads import aida, dca_extras
-from dcabench.linking.workloads.stored import Source, StoredWorkload
+from dcabench.linking.workloads.source import Source
+from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 UNKNOWN = "#UNK#"
@@ -108,7 +109,7 @@ def _max_bytes(name: str) -> int:
     return MAX_ARRAY_BYTES if name.endswith(".npy") else MAX_TEXT_BYTES
 
 
-def _read(files: Mapping[str, Path]) -> Source:
+def _read(files: Mapping[str, Path]) -> tuple[Source, KnowledgeBase]:
     print("deep-ed: reading mentions and vectors; later runs use the cache", file=sys.stderr)
     splits = _read_splits(files)
     listed = {
@@ -131,7 +132,7 @@ def _read(files: Mapping[str, Path]) -> Source:
         title: Entity(title, title, type=types.get(token, UNTYPED))
         for title, token in tokens.items()
     }
-    return Source(
+    source = Source(
         splits=splits,
         entities=entities,
         vocabulary=Vocabulary(
@@ -142,10 +143,10 @@ def _read(files: Mapping[str, Path]) -> Source:
             spelling="exact",
             context_lines=0,
         ),
-        vectors=vectors,
         tie_break=None,
         notes=[_NO_TEXT],
     )
+    return source, vectors
 
 
 def _read_splits(files: Mapping[str, Path]) -> dict[str, list[AnnotatedDocument]]:

@@ -16,11 +16,12 @@ from dcabench.linking.data.formats.files import (
     wrong_folder,
 )
 from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Vocabulary, entity_code
+from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Vocabulary, codes_in_order
 from dcabench.linking.features.ragged import Ids, Ragged
 from dcabench.linking.features.tokens import look_up, split_tokens
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
-from dcabench.linking.workloads.stored import Source, StoredWorkload
+from dcabench.linking.workloads.source import Source
+from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 _VECTORS = {
@@ -47,7 +48,7 @@ def open_jsonl(path: Path) -> StoredWorkload:
     return StoredWorkload.cached("jsonl", content_hash, lambda: _read(tables, splits), {})
 
 
-def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> Source:
+def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> tuple[Source, KnowledgeBase]:
     print("jsonl: reading documents and vectors; later runs use the cache", file=sys.stderr)
     lines = jsonl.read_entity_lines(tables[jsonl.ENTITIES_FILE])
     entities = {line.key: line.entity() for line in lines}
@@ -56,15 +57,14 @@ def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> Source:
     vectors = KnowledgeBase.without_vectors(1 + len(rows))
     if "words.txt" in tables:
         words, vectors = _read_vectors(tables, lines, rows)
-    codes = {id_: entity_code(row, entities[id_].type) for id_, row in rows.items()}
     notes = tables.get(jsonl.NOTES_FILE)
-    return Source(
+    source = Source(
         splits={name: jsonl.read_documents(file, entities) for name, file in splits.items()},
         entities=entities,
-        vocabulary=Vocabulary(words=words, entities=codes),
-        vectors=vectors,
+        vocabulary=Vocabulary(words=words, entities=codes_in_order(entities.values())),
         notes=jsonl.read_notes(notes) if notes else [],
     )
+    return source, vectors
 
 
 def _read_vectors(

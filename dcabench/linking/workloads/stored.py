@@ -1,38 +1,28 @@
 """A workload of real data: converts its documents to arrays once, and reads them from the cache."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from dcabench.core.cache import cached_folder
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.annotations import AnnotatedDocument, TieBreak, by_hash, separate_gold
-from dcabench.linking.data.audit import LabelCounter, LabelCounts, describe_split, make_audit
+from dcabench.linking.data.annotations import Labelled
+from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.array_store import LAYOUT, Split, load_kb, save_kb, save_split
 from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.encoding import Vocabulary, gold_slots
+from dcabench.linking.features.encoding import gold_slots
+from dcabench.linking.workloads.source import Source
 from dcabench.linking.workloads.text_store import StoredText, save_documents, save_tables
 
 AUDIT_FILE = "audit.json"
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Source:
-    splits: Mapping[str, Iterable[AnnotatedDocument]]
-    entities: Mapping[str, Entity]
-    vocabulary: Vocabulary
-    vectors: KnowledgeBase
-    tie_break: TieBreak | None = by_hash
-    notes: Sequence[str] = ()  # what is known of the data that no count could show
 
 
 class StoredAudit(msgspec.Struct):
@@ -40,50 +30,41 @@ class StoredAudit(msgspec.Struct):
     notes: list[str]
 
 
-def convert(source: Source, folder: Path) -> None:
-    """Fill `folder`, and print the audit."""
-    unlisted: dict[str, Entity] = {}  # every candidate must be in the knowledge base
+def _store(source: Source, vectors: KnowledgeBase, folder: Path) -> None:
+    """Fill `folder` with a source's arrays and text, and print the audit."""
+    entities = dict(source.entities)
     audit = StoredAudit({}, list(source.notes))
     for split in source.splits:
-        counts = _convert_split(source, split, folder / "splits" / split, unlisted)
+        counts = _store_split(source, vectors, split, folder / "splits" / split, entities)
         if counts.documents:
             audit.splits[split] = counts
             print(*describe_split(split, counts), sep="\n", file=sys.stderr)
     for note in source.notes:
         print(f"note: {note}", file=sys.stderr)
-    save_kb(folder / "kb", source.vectors)
-    save_tables(folder, [*source.entities.values(), *unlisted.values()], source.vocabulary)
+    save_kb(folder / "kb", vectors)
+    save_tables(folder, entities.values(), source.vocabulary)
     (folder / AUDIT_FILE).write_bytes(msgspec.json.encode(audit))
 
 
-def _convert_split(
-    source: Source, split: str, folder: Path, unlisted: dict[str, Entity]
+def _store_split(
+    source: Source, vectors: KnowledgeBase, split: str, folder: Path, entities: dict[str, Entity]
 ) -> LabelCounts:
-    counter, vocabulary = LabelCounter(split, source.entities), source.vocabulary
-    arrays, texts, tokens, unknown_tokens = [], [], 0, 0
-    for annotated in source.splits[split]:
-        labelled = separate_gold(annotated, source.entities, source.tie_break)
-        counter.add(annotated, labelled)
+    """Store a split, unless it is empty. Adds the candidates that `entities` lacks."""
+    arrays, texts = [], []
+
+    def keep(labelled: Labelled) -> None:
         document = labelled.document
-        arrays.append(
-            replace(vocabulary.encode(document), gold=gold_slots(document, labelled.gold))
-        )
+        gold = gold_slots(document, labelled.gold)
+        arrays.append(replace(source.vocabulary.encode(document), gold=gold))
         texts.append(msgspec.msgpack.encode(labelled))
-        words = vocabulary.content_words(document)
-        tokens, unknown_tokens = tokens + len(words), unknown_tokens + int((words == 0).sum())
         for mention in document.mentions:
-            for id_ in (one.id for one in mention.candidates if one.id not in source.entities):
-                unlisted[id_] = Entity(id_, id_)
-    counts = counter.counts()
-    if not arrays:
-        return counts
-    save_split(folder, arrays)
-    save_documents(folder, texts)
-    counts.tokens, counts.unknown_tokens = tokens, unknown_tokens
-    counts.candidates = counts.unknown_candidates = sum(one.total_candidates for one in arrays)
-    if source.vectors.width:
-        counts.has_vectors, filled = True, np.asarray(source.vectors.entity_vectors.any(axis=1))
-        counts.unknown_candidates -= sum(int(filled[one.candidates.ids].sum()) for one in arrays)
+            for id_ in (one.id for one in mention.candidates if one.id not in entities):
+                entities[id_] = Entity(id_, id_)
+
+    counts = source.label(split, vectors.entity_vectors, keep)
+    if arrays:
+        save_split(folder, arrays)
+        save_documents(folder, texts)
     return counts
 
 
@@ -96,11 +77,15 @@ class StoredWorkload:
 
     @classmethod
     def cached(
-        cls, name: str, content_hash: str, read: Callable[[], Source], aliases: Mapping[str, str]
+        cls,
+        name: str,
+        content_hash: str,
+        read: Callable[[], tuple[Source, KnowledgeBase]],
+        aliases: Mapping[str, str],
     ) -> "StoredWorkload":
         """Open a cached workload, or build it with `read`. The hash must cover the recipe."""
         key = f"{name}-{content_hash}-{LAYOUT}"
-        folder = cached_folder(key, lambda draft: convert(read(), draft))
+        folder = cached_folder(key, lambda draft: _store(*read(), draft))
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)
 
     @property
