@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from dcabench import UsageError, train_method
-from dcabench.linking.nn.gpu import backend
 from dcabench.meters import machine
 from dcabench.runner import slurm
 from dcabench.runner.devices import find_device
@@ -31,16 +30,6 @@ def test_a_gpu_that_is_listed_but_unusable_is_left_with_the_reason(monkeypatch, 
         find_device("cuda")
     with pytest.raises(UsageError, match=r"no device 'cuda:1'.*auto, cpu, cuda:0$"):
         find_device("cuda:1")
-
-
-def test_triton_is_left_where_there_is_no_c_compiler(monkeypatch, capsys):
-    pytest.importorskip("triton")
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
-    monkeypatch.setattr(backend, "_triton_can_build", backend._triton_can_build.__wrapped__)
-    monkeypatch.delenv("CC", raising=False)
-    monkeypatch.setenv("PATH", "")
-    assert not backend.triton_serves(torch.device("cuda"))
-    assert "Triton needs a C compiler" in capsys.readouterr().err
 
 
 def test_training_on_the_cpu_asks_for_no_cuda_stream(monkeypatch, tmp_path):

@@ -60,11 +60,15 @@ def test_backends_agree(name, values, data, bert):
 
 @pytest.mark.parametrize("name", ON_ENCODER)
 def test_the_gpu_backends_code_agrees_on_the_cpu(name, data, bert, monkeypatch):
-    monkeypatch.setenv("DCABENCH_TRITON", "0")
+    """After the trial call that would compile its kernels, here made in PyTorch."""
+    monkeypatch.setattr("dcabench.linking.nn.gpu.backend.triton_serves", lambda _: True)
+    gpu_class = load_method(name).backends["tuned"].resolve("cuda")
+    monkeypatch.setattr(gpu_class, "use_triton", gpu_class.use_torch)
     method, model = build(name, data, bert)
     texts = method.inputs(model, data, TUNED)
     documents = Reader(model, data.text, TUNED)(texts, list(data.documents))
-    batched = method.backends["tuned"].resolve("cuda")(model, data.kb, TUNED)
+    batched = gpu_class(model, data.kb, TUNED)
+    assert batched.implementation == "batched torch"
     found = np.concatenate([one.scores for one in batched(documents)])
     np.testing.assert_allclose(found, scores(method, model, data, TUNED), atol=1e-3)
 

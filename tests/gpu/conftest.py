@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gpu.support import INTERPRETING, needs_gpu
+from gpu.support import INTERPRETING, forbid_falling_back, needs_gpu
 
 # Triton reads TRITON_INTERPRET on import, so `test_triton.py` starts a second pytest for it.
 _ENGINES = [
@@ -19,6 +19,7 @@ def device(request):
         patch.setenv("DCABENCH_TRITON", "1" if engine == "triton" else "0")
         if engine == "triton":
             pytest.importorskip("triton")
+            forbid_falling_back(patch)
         if INTERPRETING:
             from gpu import interpreter
 

@@ -11,11 +11,21 @@ import torch
 from dcabench.core.interfaces import Backend, Runtime
 from dcabench.linking.agreement import check_agreement
 from dcabench.linking.conformance.generated import random_corpus
+from dcabench.linking.nn.gpu.backend import BatchedBackend
 from dcabench.registry import load_method
 
 NAMES = ["prior", "local", "dca", "deep-ed", "ment-norm", "rel-norm"]
 INTERPRETING = os.environ.get("TRITON_INTERPRET") == "1"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def forbid_falling_back(patch):
+    """A test of the kernels must fail with Triton's error, and not pass in PyTorch."""
+
+    def refuse(_, error):
+        raise error
+
+    patch.setattr(BatchedBackend, "_fall_back", refuse)
 
 
 def batched(name):

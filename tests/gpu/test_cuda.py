@@ -8,6 +8,7 @@ import dcabench
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.nn.gpu.tensors import Batch
 from dcabench.linking.workloads.synthetic import open_synthetic
+from dcabench.meters.memory import measure_memory
 from dcabench.registry import load_method
 from gpu.support import NAMES, check_batch, loaded, needs_gpu
 
@@ -62,6 +63,13 @@ def test_a_table_of_gigabytes_runs_in_one(gpu):
         scores[budget] = backend.link(data.documents[0]).scores
     assert torch.cuda.max_memory_allocated() - before < 2**30
     np.testing.assert_allclose(*scores.values(), atol=2e-4, rtol=1e-4)
+
+
+def test_no_cublas_workspace_is_in_dcas_peak(gpu):
+    data = synthetic(documents=1, mentions=12)
+    backend = loaded("dca", data, gpu, neighbours_per_entity=5)
+    memory = measure_memory(lambda: [backend(data.documents) for _ in range(2)], None, "cuda:0")
+    assert 0 < memory.gpu_peak_bytes < 8 * 2**20  # the smallest workspace is larger
 
 
 def test_the_tuned_backend_says_what_runs(gpu):

@@ -1,6 +1,7 @@
 """What the host does: it forms batches within the budget, and never waits for the device."""
 
 import sys
+import weakref
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -13,7 +14,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from dcabench.core.interfaces import Runtime
 from dcabench.linking.nn.gpu.tensors import Batch
+from dcabench.registry import load_method
 from dcabench_baselines.lbp.gpu.graph import Graph
 from dcabench_baselines.lbp.gpu.layout import STRIP, Layout
 from gpu.support import NAMES, check_batch, corpus, loaded
@@ -104,29 +107,71 @@ class MadeUpGraph(TorchDispatchMode):
                     old.copy_(new)
 
 
-@pytest.mark.parametrize(("limit", "captures"), [(None, 3), (3, 1)])
-def test_replaying_one_step_links_the_whole_batch(limit, captures, monkeypatch):
-    log = []
+class MadeUpStreams(TorchFunctionMode):
+    """As in torch, a first product gives a stream a cuBLAS workspace; a dying graph frees it."""
+
+    def __init__(self, patch):
+        super().__init__()
+        self.log, self.current, self.workspaces = [], "main", set()
+        patch.setattr(torch.cuda, "CUDAGraph", self._graph)
+        patch.setattr(torch.cuda, "current_stream", lambda *_: self._stream("main"))
+        patch.setattr(torch.cuda, "stream", self._on_side_stream)
+        patch.setattr("dcabench.dca.gpu.eager._new_stream", lambda _: self._stream("side"))
+
+    def __torch_function__(self, function, types, arguments=(), named=None):
+        if function.__name__ in ("matmul", "addmm", "linear"):
+            self.workspaces.add(self.current)
+        return function(*arguments, **(named or {}))
+
+    def _graph(self):
+        graph = MadeUpGraph(self.log)
+        weakref.finalize(graph, self.workspaces.discard, "side")
+        return graph
+
+    def _stream(self, name):
+        return SimpleNamespace(wait_stream=lambda _: self.log.append(f"{name} waits"))
 
     @contextmanager
-    def on_stream(stream):
-        log.append("side stream")
+    def _on_side_stream(self, _):
+        self.log.append("side stream")
+        self.current = "side"
         yield
+        self.current = "main"
 
-    def stream(name):
-        return SimpleNamespace(wait_stream=lambda _: log.append(f"{name} waits"))
 
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: MadeUpGraph(log))
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream("main"))
-    monkeypatch.setattr(torch.cuda, "stream", on_stream)
+@pytest.mark.parametrize(("limit", "captures"), [(None, 3), (3, 1)])
+def test_replaying_one_step_links_the_whole_batch(limit, captures, monkeypatch):
     data = corpus([[3, 1, 4] * 14, [2, 5] * 12])
-    backend = loaded("dca", data, history_limit=limit, neighbours_per_entity=5)
-    expected = backend(data.documents)
-    backend._loop.repeat._stream = stream("side")
+    values = {"history_limit": limit, "neighbours_per_entity": 5}
+    expected = loaded("dca", data, **values)(data.documents)
+    log = MadeUpStreams(monkeypatch).log
+    backend = loaded("dca", data, **values)
+    log.clear()
     for one, other in zip(backend(data.documents), expected, strict=True):
         np.testing.assert_array_equal(one.scores, other.scores)
     kinds = ["capture"] + ["capture, sharing"] * (captures - 1)
-    assert log == [x for kind in kinds for x in ("side waits", "side stream", kind, "main waits")]
+    aside = ("side waits", "side stream")
+    assert log == [x for kind in kinds for x in (*aside, kind, "main waits", *aside)]
+
+
+def test_dca_holds_its_cublas_workspaces_from_loading_on(monkeypatch):
+    """So they are below the baseline of a measured pass, and never part of its peak."""
+    data = corpus([[3, 1] * 4])
+    with MadeUpStreams(monkeypatch) as streams:
+        backend = loaded("dca", data)
+        assert streams.workspaces == {"main", "side"}
+        for _ in range(2):  # the second frees the first one's graph
+            backend(data.documents)
+            assert streams.workspaces == {"main", "side"}
+    assert "capture, sharing" in streams.log
+
+
+def test_the_reference_holds_its_cublas_workspace_from_loading_on(monkeypatch):
+    data, method = corpus([[3, 1]]), load_method("dca")
+    model = method.build(data, method.settings(), 0)
+    with MadeUpStreams(monkeypatch) as streams:
+        method.load(model, data, Runtime(backend="reference"))
+    assert streams.workspaces == {"main"}
 
 
 @pytest.mark.parametrize("name", ["dca", "ment-norm"])

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.interfaces import Model
 from dcabench.core.stages import lap
 from dcabench.dca.gpu.eager import EagerLoop
 from dcabench.dca.gpu.history import FEATURES, LOCAL, LOG_PRIOR, TYPE, HistorySpec
 from dcabench.linking.backend import Prediction
 from dcabench.linking.data.text import TYPES
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.documents import Document
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
 from dcabench.linking.nn.gpu.tensors import Batch
@@ -25,20 +25,24 @@ class DcaBatched(BatchedBackend):
     features = FEATURES
     terms: ClassVar = {"local_scores": LOCAL, "features": slice(None)}
 
-    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
-        super().__init__(model, kb, runtime)
+    _loop: "FusedLoop | EagerLoop"
+
+    def setup(self, model: Model) -> None:
         self._history = HistorySpec(self.resident)
         types = model.weights["w_type"]
         self._type_scores = self.upload((types @ types.T).ravel())
-        self._loop: FusedLoop | EagerLoop
-        if self.fused:
-            from dcabench.dca.gpu import fused
 
-            self._loop = fused.FusedLoop(self.resident, self._history)
-        else:
-            self._loop = EagerLoop(self.resident, self._history)
-            if self._history.hops and self._loop.repeat.captures:
-                self.implementation += " + CUDA graphs"
+    def use_triton(self) -> None:
+        from dcabench.dca.gpu import fused
+
+        super().use_triton()
+        self._loop = fused.FusedLoop(self.resident, self._history)
+
+    def use_torch(self) -> None:
+        super().use_torch()
+        self._loop = EagerLoop(self.resident, self._history)
+        if self._history.hops and self._loop.repeat.captures:
+            self.implementation += " + CUDA graphs"
 
     def working_bytes(self, mentions: Sizes, slots: Sizes) -> Sizes:
         members = sum(self._history.capacity(hop, mentions) for hop in range(self._history.hops))

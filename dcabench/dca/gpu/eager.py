@@ -12,6 +12,7 @@ from dcabench.dca.gpu.history import LINKED, NEIGHBOURS, HistorySpec
 from dcabench.linking.nn.gpu.backend import Sizes
 from dcabench.linking.nn.gpu.eager import attend, spread, two_layers
 from dcabench.linking.nn.gpu.tensors import Batch, Resident, upload
+from dcabench.linking.nn.reference import reserve_blas_workspace
 
 _FIRST_PHASE = 16  # steps
 _WORTH_A_GRAPH = 4  # repeats; capturing costs about as much as two or three eager steps
@@ -101,6 +102,10 @@ class _Walk:
             old.copy_(packed.scatter_(1, targets, torch.cat([old, new], dim=1))[:, :size])
 
 
+def _new_stream(device: torch.device) -> torch.cuda.Stream | None:
+    return torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+
+
 class Repeater:
     """Repeats a step of many small operations as a CUDA graph, at one launch each time.
 
@@ -108,9 +113,10 @@ class Repeater:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._device, self._stream = device, _new_stream(device)
         # Never replayed again. It keeps its memory pool alive, for the next capture to reuse.
         self._latest: torch.cuda.CUDAGraph | None = None
+        self._reserve_workspace()
 
     @property
     def captures(self) -> bool:
@@ -125,12 +131,21 @@ class Repeater:
         main, graph = torch.cuda.current_stream(), torch.cuda.CUDAGraph()
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
-            step()  # the warm-up: cuBLAS sets up its workspace for this stream
+            step()  # the warm-up, since libraries may not set themselves up during a capture
             self._capture(graph, step)
         main.wait_stream(self._stream)
         for _ in range(times - 1):
             graph.replay()
         self._latest = graph  # only now: dropping a graph may free that stream's workspace
+        self._reserve_workspace()
+
+    def _reserve_workspace(self) -> None:
+        """Hold the stream's cuBLAS workspace between calls, so that no call's peak includes it."""
+        if self._stream is not None:
+            # Queued replays may still use the workspace that was freed.
+            self._stream.wait_stream(torch.cuda.current_stream(self._device))
+            with torch.cuda.stream(self._stream):
+                reserve_blas_workspace(self._device)
 
     def _capture(self, graph: torch.cuda.CUDAGraph, step: Callable[[], None]) -> None:
         """Record `step` without running it. `torch.cuda.graph` would wait, and empty the cache."""

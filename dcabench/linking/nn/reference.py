@@ -24,6 +24,15 @@ ABSENT = -1e30  # the logit of padding; finite, so that a row of nothing but pad
 Terms = dict[str, Tensor]
 
 
+def reserve_blas_workspace(device: torch.device) -> None:
+    """Make cuBLAS allocate the current stream's workspace (32 MiB on Hopper) while loading.
+
+    It otherwise does so in the first product, where it would pass for the method's working memory.
+    """
+    square = torch.ones(2, 2, device=device)
+    torch.addmm(square[0], square @ square, square)  # with a bias, it goes through cuBLASLt
+
+
 class ReferenceBackend(LinkerBackend):
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
@@ -36,6 +45,7 @@ class ReferenceBackend(LinkerBackend):
         self._titles: Tensor | None = None  # the encoder's entity vectors
         if model.weights:  # a method without any reads no vectors, unless it prunes
             _ = self.words, self.entities
+            reserve_blas_workspace(self.device)
 
     @cached_property
     def words(self) -> Tensor:

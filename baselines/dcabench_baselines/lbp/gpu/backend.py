@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dcabench.linking.api import KnowledgeBase, Model, Runtime
+from dcabench.linking.api import Model
 from dcabench.linking.nn.attention import ABOVE_KTH
 from dcabench.linking.nn.gpu.backend import BatchedBackend, Sizes
 from dcabench.linking.nn.gpu.tensors import Batch, joined, upload
@@ -24,8 +24,7 @@ class _Propagating(BatchedBackend):
     terms: ClassVar = {"local_scores": _LOCAL, "beliefs": _BELIEF}
     over_relations: ClassVar[bool] = False
 
-    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
-        super().__init__(model, kb, runtime)
+    def setup(self, model: Model) -> None:
         self._extra = self.resident.extra_row if "pad_entity_vector" in model.weights else None
         diagonals, select = self._relations(self.resident.weights)
         self._propagation = Propagation(
@@ -38,11 +37,16 @@ class _Propagating(BatchedBackend):
             damping=self.settings.damping,
             probabilities=self.settings.beliefs == "probability",
         )
-        self._propagate, self._bytes = eager.propagate, eager.working_bytes
-        if self.fused:
-            from dcabench_baselines.lbp.gpu import fused
 
-            self._propagate, self._bytes = fused.propagate, fused.working_bytes
+    def use_triton(self) -> None:
+        from dcabench_baselines.lbp.gpu import fused
+
+        super().use_triton()
+        self._propagate, self._bytes = fused.propagate, fused.working_bytes
+
+    def use_torch(self) -> None:
+        super().use_torch()
+        self._propagate, self._bytes = eager.propagate, eager.working_bytes
 
     @abstractmethod
     def _relations(self, weights: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
@@ -75,9 +79,9 @@ class DeepEdBatched(_Propagating):
 
 
 class MentNormBatched(_Propagating):
-    def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
-        super().__init__(model, kb, runtime)
-        self._windows = self.resident.words
+    def setup(self, model: Model) -> None:
+        super().setup(model)
+        kb, self._windows = self.kb, self.resident.words
         if kb.window_vectors is not kb.word_vectors:
             self._windows = torch.as_tensor(kb.window_vectors, device=self.device)
 

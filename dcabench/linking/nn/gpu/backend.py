@@ -2,14 +2,10 @@
 
 import importlib.util
 import os
-import shutil
 import sys
-import sysconfig
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -20,11 +16,12 @@ from torch import Tensor
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction, assemble
-from dcabench.linking.features.documents import Document, KnowledgeBase
+from dcabench.linking.features.documents import Document, EncodedDocument, KnowledgeBase
 from dcabench.linking.features.ragged import Floats, Ragged
 from dcabench.linking.nn.attention import TOP_K
 from dcabench.linking.nn.gpu import eager
 from dcabench.linking.nn.gpu.tensors import Batch, Resident, Rows, joined, joined_lengths, upload
+from dcabench.linking.nn.reference import reserve_blas_workspace
 
 Sizes = NDArray[np.int64] | int
 _OLDEST_FOR_TRITON = (8, 0)  # compute capability
@@ -37,24 +34,34 @@ def triton_serves(device: torch.device) -> bool:
         return False
     if device.type != "cuda":
         return os.environ.get("TRITON_INTERPRET") == "1"
-    return torch.cuda.get_device_capability(device) >= _OLDEST_FOR_TRITON and _triton_can_build()
+    return torch.cuda.get_device_capability(device) >= _OLDEST_FOR_TRITON
 
 
-@cache
-def _triton_can_build() -> bool:
-    """Triton compiles its launchers as C extensions, and looks for these compilers."""
-    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
-    lacking = "" if any(map(shutil.which, compilers)) else "a C compiler"
-    # Debian's own scheme names a folder that has no headers.
-    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
-    if not Path(sysconfig.get_path("include", scheme), "Python.h").exists():
-        lacking = lacking or "Python's headers"
-    if lacking:
-        print(f"Using batched PyTorch, since Triton needs {lacking}.", file=sys.stderr)
-    return not lacking
+def _trial_document(model: Model) -> Document:
+    """Two mentions of the unknown entity. Kernels do not depend on sizes, so it compiles all."""
+    lists, zeros = Ragged.from_lists([[0], [0]]), np.zeros(2, np.int32)
+    document = Document(
+        name="trial",
+        candidates=lists,
+        priors=np.ones(2, np.float32),
+        candidate_types=zeros,
+        mention_types=zeros,
+        context=lists,
+        left=lists,
+        inside=lists,
+        right=lists,
+        gold=zeros,
+    )
+    if "query_up" not in model.weights:
+        return document
+    views = np.zeros((2, len(model.weights["query_down"])), np.float32)
+    table = np.zeros((1, len(model.weights["query_bias"])), np.float32)
+    return EncodedDocument.of(document, views, zeros, table)
 
 
 class BatchedBackend(LinkerBackend):
+    """Runs in Triton where this method's kernels compile, and otherwise in batched PyTorch."""
+
     features: ClassVar[int]  # rows: the scorer's inputs, then any others
     terms: ClassVar[Rows] = {}
     rule: ClassVar[int] = TOP_K  # of the local attention
@@ -65,15 +72,51 @@ class BatchedBackend(LinkerBackend):
         torch.backends.cuda.matmul.allow_tf32 = False
         self.resident = Resident(model, kb, runtime)
         self.device = self.resident.device
-        self.fused = triton_serves(self.device)
-        self.implementation = "triton" if self.fused else "batched torch"
-        self._attend, self._score = eager.local_attention, eager.score
-        if self.fused:
-            from dcabench.linking.nn.gpu import fused
-
-            self._attend, self._score = fused.local_attention, fused.score
         if "w_local_select" in model.weights:
             self._local = self.resident.diagonals("local")[0]
+        self.setup(model)
+        if triton_serves(self.device):
+            try:
+                self.use_triton()
+                self._compile(model)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # Triton, MLIR and the C compiler share no base class
+                self._fall_back(error)
+        else:
+            self.use_torch()
+
+    def setup(self, model: Model) -> None:
+        """Put on the device whatever else the method needs, in Triton and in PyTorch alike."""
+
+    def use_triton(self) -> None:
+        """Run the stages as Triton kernels. A method with stages of its own extends this."""
+        from dcabench.linking.nn.gpu import fused
+
+        self.fused, self.implementation = True, "triton"
+        self._attend, self._score = fused.local_attention, fused.score
+
+    def use_torch(self) -> None:
+        """Run the stages in batched PyTorch. A method with stages of its own extends this."""
+        self.fused, self.implementation = False, "batched torch"
+        self._attend, self._score = eager.local_attention, eager.score
+        if self.resident.weights:
+            reserve_blas_workspace(self.device)
+
+    def _compile(self, model: Model) -> None:
+        """Launch every kernel once, so that a failure comes now, and not in a timed call."""
+        if os.environ.get("TRITON_INTERPRET") != "1":
+            try:
+                self.infer(_trial_document(model))
+            finally:
+                self.resident.titles = None  # they were the trial's
+
+    def _fall_back(self, error: Exception) -> None:
+        reason = str(error).strip().rpartition("\n")[2] or type(error).__name__
+        name = type(self).__name__
+        print(f"{name} uses batched PyTorch, since Triton failed: {reason}", file=sys.stderr)
+        self.use_torch()
+        self.implementation += " (Triton failed)"
 
     @abstractmethod
     def forward(self, batch: Batch) -> None:

@@ -221,16 +221,17 @@ def _choose(
         low, surplus = tl.where((size >= k) & (top >= above), above, _NO_KEY + 1), surplus * 0
     # Drop the `surplus` ties with the highest ids: all above `last`, and some of its `copies`.
     last, copies = tl.full((), 2**31 - 1, tl.int32), surplus * 0
-    while (surplus > copies) & (last >= 0):
-        surplus -= copies
-        highest = lanes * 0 - 1
-        for start in range(0, size, BLOCK):
-            tied = _tied_ids(values, items, start + lanes, size, low)
-            highest = tl.maximum(highest, tl.where(tied < last, tied, -1))
-        last, copies = tl.max(highest), copies * 0
-        for start in range(0, size, BLOCK):
-            tied = _tied_ids(values, items, start + lanes, size, low)
-            copies += tl.sum((tied == last).to(tl.int32))
+    if RULE != _ABOVE_KTH:  # it has no surplus, and Triton 3.6 fails on a loop that is dead
+        while (surplus > copies) & (last >= 0):
+            surplus -= copies
+            highest = lanes * 0 - 1
+            for start in range(0, size, BLOCK):
+                tied = _tied_ids(values, items, start + lanes, size, low)
+                highest = tl.maximum(highest, tl.where(tied < last, tied, -1))
+            last, copies = tl.max(highest), copies * 0
+            for start in range(0, size, BLOCK):
+                tied = _tied_ids(values, items, start + lanes, size, low)
+                copies += tl.sum((tied == last).to(tl.int32))
     kept = size * 0
     for start in range(0, size, BLOCK):
         keys = _keys(values, start + lanes, size)
