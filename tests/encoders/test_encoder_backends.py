@@ -14,6 +14,7 @@ from dcabench.linking.nn.encoder.entities import EntityTable
 from dcabench.linking.nn.encoder.pretrained import REVISION, Pretrained
 from dcabench.linking.nn.encoder.reader import Reader
 from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
+from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_transformer
 from dcabench.linking.settings import EncoderSettings
 from dcabench.registry import load_method, load_task
 from made_up_data import TITLES
@@ -123,6 +124,30 @@ def test_every_call_runs_the_transformer_and_marks_its_stages(name, data, bert, 
         counts.append(len(batches))
     assert counts[1] == 2 * counts[0] > 0
     assert {"tokenising", "encoder", "local scores"} <= set(seconds)
+
+
+@pytest.mark.parametrize(("kind", "longest"), [("Bert", 34), ("Roberta", 32), ("MPNet", 32)])
+def test_a_window_is_as_long_as_the_model_can_read(kind, longest, bert, tmp_path):
+    """With a tokenizer that states no limit of its own."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert)
+    tokenizer.save_pretrained(tmp_path)
+    config = getattr(transformers, f"{kind}Config")(
+        vocab_size=len(tokenizer),
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=8,
+        max_position_embeddings=34,
+    )
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    pretrained = Pretrained.find(EncoderSettings(encoder=str(tmp_path)))
+    assert pretrained.shape.longest == longest
+    transformer = open_transformer(Variant(pretrained), REFERENCE)
+    assert transformer([Passage([5] * longest, [longest - 1])])[0].shape == (1, 8)
+    with pytest.raises((IndexError, RuntimeError)):
+        transformer([Passage([5] * (longest + 1), [0])])
 
 
 @st.composite

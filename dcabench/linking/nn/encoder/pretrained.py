@@ -21,7 +21,7 @@ from dcabench.linking.settings import EncoderSettings
 
 REVISION = "encoder_revision"  # among the weights, a byte a number, so that checkpoints keep it
 _PACKAGES = ("transformers", "onnx", "onnxruntime")
-_RECIPE = 1  # change it with any change to what is cached for a model
+_RECIPE = 2  # change it with any change to what is cached for a model
 _CONFIG, _TOKENIZER, _SHAPE = "config.json", "tokenizer.json", "shape.json"
 _WEIGHTS = "weights.safetensors"
 
@@ -137,7 +137,7 @@ class Pretrained:
                 width=config.hidden_size,
                 layers=config.num_hidden_layers,
                 layer_weights=weights // config.num_hidden_layers,
-                longest=min(tokenizer.model_max_length, config.max_position_embeddings),
+                longest=min(tokenizer.model_max_length, _positions(module)),
             )
         (folder / _SHAPE).write_bytes(msgspec.json.encode(shape))
 
@@ -163,6 +163,12 @@ class Pretrained:
 def layer_parameters(module: Any) -> dict[str, Any]:
     """A PyTorch model's parameters by name, except the embeddings."""
     return {k: one for k, one in module.named_parameters() if not k.startswith("embeddings.")}
+
+
+def _positions(module: Any) -> int:
+    """The most tokens that a model can number. RoBERTa and MPNet start after the padding's id."""
+    padding = getattr(getattr(module.embeddings, "position_embeddings", None), "padding_idx", None)
+    return int(module.config.max_position_embeddings - (0 if padding is None else padding + 1))
 
 
 def _commit(name: str, revision: str | None) -> str:
