@@ -138,6 +138,7 @@ class Energy:
     readings: dict[str, Reading] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)  # the reason, by domain
     gpu_sharing: Literal["exclusive", "shared", "unknown"] | None = None
+    gpu_power_limit_w: float | None = None  # the enforced one, which bounds speed and power
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,8 @@
 """A description of this machine that is safe to publish."""
 
+import importlib.util
 import platform
+import runpy
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -13,6 +15,7 @@ from dcabench.core.records import Machine
 
 CPUINFO = Path("/proc/cpuinfo")
 PACKAGES = ("dcabench", "torch", "numpy", "numba")
+GPU_PACKAGES = ("triton",)
 
 # Chosen one by one, because pyperf also collects the host name, the interpreter's path and build
 # flags full of paths, and a later version may collect more.
@@ -74,9 +77,14 @@ def describe_machine(gpu: str | None) -> Machine:
     """Describe this machine. The caller gives the GPU's name, so that this needs no torch."""
     collected = pyperf.Run([1.0], collect_metadata=True).get_metadata()  # its public way in
     versions = {"python": platform.python_version()}
-    for package in PACKAGES:
+    for package in PACKAGES + (GPU_PACKAGES if gpu else ()):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
+    if gpu:
+        from dcabench.meters.nvml import driver_version
+
+        found = {"cuda": _cuda_version(), "nvidia_driver": driver_version()}
+        versions |= {name: value for name, value in found.items() if value}
     return Machine(
         cpu=processor_name(),
         cores=collected.get("cpu_count", 1),
@@ -85,3 +93,12 @@ def describe_machine(gpu: str | None) -> Machine:
         versions=versions,
         metadata={key: collected[key] for key in METADATA_KEYS if key in collected},
     )
+
+
+def _cuda_version() -> str | None:
+    """The CUDA release that torch was built with: `torch.version.cuda`, without importing torch."""
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        return None
+    cuda: str | None = runpy.run_path(str(Path(spec.origin).with_name("version.py")))["cuda"]
+    return cuda

@@ -7,10 +7,12 @@ from typing import Any
 
 import pynvml
 
+from dcabench.meters.clock import Clock
 from dcabench.meters.sensors import STALLED, Sensor, SensorError, Source
 
 _MIG = "unsupported: a MIG slice has no reading of its own"
 _MIN_POWER_GAP_S = 0.05  # faster polling can yield zeros or spurious errors
+_TICK_POLL_S, _LONGEST_TICK_S = 0.002, 1.0
 _ABSENT = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND,
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED,
@@ -34,27 +36,39 @@ def _call(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 class EnergyCounter:
-    """A GPU's own energy counter, on Volta and later."""
+    """A GPU's own energy counter, on Volta and later.
+
+    It ticks only about every 100 ms, so `start` and `stop` each wait for a tick.
+    """
 
     source: Source = "nvml-counter"
     poll_s = 1.0
     lag_s = 0.0
 
-    def __init__(self, handle: object) -> None:
-        self._handle = handle
-        self.start()
+    def __init__(self, handle: object, clock: Clock) -> None:
+        self._handle, self._clock = handle, clock
+        self.start()  # the counter is only known to work once it has ticked
 
     def start(self) -> None:
-        self._start_mj = self._read_mj()
+        self._start_mj = self._next_tick_mj()
 
     def poll(self) -> None:
         """Nothing to do: 64 bits of millijoules do not wrap."""
 
     def stop(self) -> float:
-        used_mj = self._read_mj() - self._start_mj
-        if used_mj <= 0:
+        used_mj = self._next_tick_mj() - self._start_mj
+        if used_mj <= 0:  # the driver was reloaded
             raise SensorError(STALLED)
         return used_mj / 1e3
+
+    def _next_tick_mj(self) -> int:
+        before, deadline = self._read_mj(), self._clock.now() + _LONGEST_TICK_S
+        while self._clock.now() < deadline:
+            self._clock.sleep(_TICK_POLL_S)
+            with suppress(SensorError):  # fast polling can yield zeros or spurious errors
+                if (now := self._read_mj()) > before:
+                    return now
+        raise SensorError(STALLED)
 
     def _read_mj(self) -> int:
         return int(_call(pynvml.nvmlDeviceGetTotalEnergyConsumption, self._handle))
@@ -98,28 +112,35 @@ class PowerIntegral:
 
 
 class Card:
-    def __init__(self, handle: object) -> None:
-        self._handle = handle
+    """One whole GPU. Figures that the driver will not give are None."""
 
-    def energy_sensor(self, now: Callable[[], float]) -> Sensor:
+    def __init__(self, handle: object) -> None:
+        self.handle = handle
+
+    def energy_sensor(self, clock: Clock) -> Sensor:
         try:
-            return EnergyCounter(self._handle)
+            return EnergyCounter(self.handle, clock)
         except SensorError:
-            return PowerIntegral(self._handle, now)
+            return PowerIntegral(self.handle, clock.now)
+
+    def power_limit_w(self) -> float | None:
+        with suppress(SensorError):
+            return float(_call(pynvml.nvmlDeviceGetEnforcedPowerLimit, self.handle)) / 1e3
+        return None
 
     def used_bytes(self) -> int | None:
         with suppress(SensorError):
-            return int(_call(pynvml.nvmlDeviceGetMemoryInfo, self._handle).used)
+            return int(_call(pynvml.nvmlDeviceGetMemoryInfo, self.handle).used)
         return None
 
     def processes(self) -> dict[int, int | None]:
         """Return the bytes in use by pid. Empty if the driver will not say."""
         try:
-            found = _call(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle)
+            found = _call(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle)
         except SensorError:
             return {}
         with suppress(SensorError):  # a desktop draws power too
-            found = _call(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) + found
+            found = _call(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self.handle) + found
         return {process.pid: process.usedGpuMemory for process in found}
 
 
@@ -130,12 +151,14 @@ def open_card(device: str) -> Iterator[Card]:
 
     # By UUID, because NVML's numbering is not CUDA's. torch gives it without NVML's prefix.
     uuid = str(torch.cuda.get_device_properties(device).uuid)
-    _call(pynvml.nvmlInit)
-    try:
+    with _session():
         yield Card(_whole_card(uuid.removeprefix("GPU-").removeprefix("MIG-")))
-    finally:
-        with suppress(SensorError):
-            _call(pynvml.nvmlShutdown)
+
+
+def driver_version() -> str | None:
+    with suppress(SensorError), _session():
+        return str(_call(pynvml.nvmlSystemGetDriverVersion))
+    return None
 
 
 def used_memory(device: str) -> tuple[int | None, int | None]:
@@ -143,6 +166,16 @@ def used_memory(device: str) -> tuple[int | None, int | None]:
     with suppress(SensorError), open_card(device) as card:
         return card.processes().get(os.getpid()), card.used_bytes()
     return None, None
+
+
+@contextmanager
+def _session() -> Iterator[None]:
+    _call(pynvml.nvmlInit)
+    try:
+        yield
+    finally:
+        with suppress(SensorError):
+            _call(pynvml.nvmlShutdown)
 
 
 def _whole_card(uuid: str) -> object:

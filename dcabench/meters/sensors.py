@@ -1,5 +1,7 @@
 """Energy sensors: their interface, and the CPU's RAPL counters. The GPU's are in `nvml`."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -8,6 +10,7 @@ Source = Literal["nvml-counter", "nvml-power", "rapl"]
 
 STALLED = "unsupported: the energy counter did not advance"
 POWERCAP = Path("/sys/class/powercap")
+POWERCAP_VARIABLE = "DCABENCH_POWERCAP"  # names another place, such as a bind mount
 
 # Never added together: psys contains the packages, and a package contains core and uncore.
 ZONE_NAMES = {"cpu": "package", "dram": "dram", "psys": "psys"}  # by domain
@@ -28,13 +31,13 @@ class Sensor(Protocol):
     lag_s: float  # how far back a reading averages
 
     def start(self) -> None:
-        """Open a window, forgetting the last one."""
+        """Open a window, forgetting the last one. A coarse counter waits for its next tick."""
 
     def poll(self) -> None:
         """Read the hardware during a window, so that no wrap or change of power is missed."""
 
     def stop(self) -> float:
-        """Return the joules since `start`, always above zero."""
+        """Return the joules since `start`, always above zero. It may wait as `start` does."""
 
 
 @dataclass(slots=True)
@@ -85,14 +88,38 @@ class RaplSensor:
 
 def open_rapl(domain: str, powercap: Path = POWERCAP) -> Sensor:
     """Open "cpu", "dram" or "psys", or raise SensorError."""
-    name = ZONE_NAMES[domain]
+    name, moved = ZONE_NAMES[domain], os.environ.get(POWERCAP_VARIABLE)
+    folder = Path(moved).expanduser() if moved else powercap
     # intel-rapl-mmio repeats intel-rapl (which AMD uses too), so it serves only in its absence.
     for driver in ("intel-rapl", "intel-rapl-mmio"):
-        # Nested zones are listed here as well. Numbers mean nothing: ":1" may be a socket or psys.
-        zones = sorted(powercap.glob(f"{driver}:*"))
+        zones = _zones(folder, driver)
+        # Numbers mean nothing: ":1" may be a socket or psys.
         if chosen := [zone for zone in zones if _read(zone / "name").split("-")[0] == name]:
             return RaplSensor(chosen)
-    raise SensorError(f"absent: this machine exposes no RAPL {name} counter")
+    # Docker hides /sys/devices/virtual/powercap, which leaves the links to it dangling.
+    if any(map(_is_dangling, _zones(folder, "intel-rapl"))):
+        raise SensorError(
+            f"denied: the container masks RAPL; bind it elsewhere and set {POWERCAP_VARIABLE}"
+        )
+    place = f"the folder in {POWERCAP_VARIABLE} has" if moved else "this machine exposes"
+    raise SensorError(f"absent: {place} no RAPL {name} counter")
+
+
+def _zones(folder: Path, driver: str) -> list[Path]:
+    """A driver's zones and subzones, once each.
+
+    The class folder lists them all side by side. A mount of the devices nests them.
+    """
+    found: dict[str, Path] = {}
+    with suppress(OSError):  # a folder that may not be read
+        for parent in (folder, folder / driver):
+            for pattern in (f"{driver}:*", f"{driver}:*/{driver}:*"):
+                found = {zone.name: zone for zone in parent.glob(pattern)} | found
+    return [found[name] for name in sorted(found)]
+
+
+def _is_dangling(zone: Path) -> bool:
+    return os.path.islink(zone) and not os.path.exists(zone)  # noqa: PTH110, PTH114 (never raise)
 
 
 def _distinct(zones: list[Path]) -> list[Path]:
@@ -109,7 +136,8 @@ def _distinct(zones: list[Path]) -> list[Path]:
 
 def _socket_of_die(zone: Path) -> str:
     """The socket of a die's zone or subzone, as "package-0" for "package-0-die-3", or else ""."""
-    top = zone.with_name(":".join(zone.name.split(":")[:2]))
+    top_name = ":".join(zone.name.split(":")[:2])
+    top = zone.parent if zone.parent.name == top_name else zone.with_name(top_name)
     socket, die, _ = _read(top / "name").partition("-die-")
     return socket if die else ""
 

@@ -22,7 +22,8 @@ class FakeClock(Clock):
     def __init__(self):
         self.ms = self.millijoules = 0
         self.watts = self.IDLE_W
-        self.on_tick = []
+        self.history = {}  # millijoules, by millisecond
+        self.on_tick = []  # called every 50 ms
         self._periodic = None
 
     def now(self):
@@ -36,11 +37,13 @@ class FakeClock(Clock):
 
     def _advance(self, seconds, watts):
         self.watts = watts
-        for _ in range(round(seconds * 1000 / 50)):
-            self.ms += 50
-            self.millijoules += 50 * watts
-            for listener in self.on_tick:
-                listener()
+        for _ in range(round(seconds * 1000)):
+            self.ms += 1
+            self.millijoules += watts
+            self.history[self.ms] = self.millijoules
+            if self.ms % 50 == 0:
+                for listener in self.on_tick:
+                    listener()
             if self._periodic:
                 started_ms, interval_ms, action = self._periodic
                 if (self.ms - started_ms) % interval_ms == 0:
@@ -119,6 +122,14 @@ class Driver:
             ),
         )
 
+    def count_energy(self, clock, period_ms=100, phase_ms=0):
+        """A counter that shows the energy up to its latest tick."""
+
+        def counter(_):
+            return 7_000_000 + clock.history.get(clock.ms - (clock.ms - phase_ms) % period_ms, 0)
+
+        self.answer("nvmlDeviceGetTotalEnergyConsumption", counter)
+
     def init(self):
         self.sessions += 1
 
@@ -172,6 +183,11 @@ class FakeCuda:
         return {"cuda:1": self.peak_reserved}[device]
 
 
+@pytest.fixture(autouse=True)
+def no_moved_powercap(monkeypatch):
+    monkeypatch.delenv("DCABENCH_POWERCAP", raising=False)
+
+
 @pytest.fixture
 def clock():
     return FakeClock()
@@ -197,7 +213,9 @@ def driver(monkeypatch, clock, cuda):
     fake.answer("nvmlShutdown", fake.shutdown)
     fake.know(f"GPU-{UUID}")
     fake.fail("nvmlDeviceGetMigMode")
-    fake.answer("nvmlDeviceGetTotalEnergyConsumption", lambda _: 7_000_000 + clock.millijoules)
+    fake.count_energy(clock)
+    fake.replay("nvmlDeviceGetEnforcedPowerLimit", 350_000)
+    fake.replay("nvmlSystemGetDriverVersion", "580.1.2")
     fake.answer("nvmlDeviceGetPowerUsage", lambda _: clock.watts * 1000)
     fake.replay("nvmlDeviceGetMemoryInfo", SimpleNamespace(used=90_000))
     fake.list_processes({os.getpid(): 60_000})

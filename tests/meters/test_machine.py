@@ -18,6 +18,21 @@ def test_the_description_is_filled_in():
     assert machine.metadata["perf_version"] == version("pyperf")
 
 
+def test_a_gpus_software_is_recorded(driver, monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "torch")
+    for name, text in {"torch/__init__.py": "1 / 0", "torch/version.py": "cuda = '13.0'"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "triton-3.6.0.dist-info").mkdir()
+    (tmp_path / "triton-3.6.0.dist-info/METADATA").write_text("Name: triton\nVersion: 3.6.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    added = describe_machine("Some GPU").versions.items() - describe_machine(None).versions.items()
+    assert dict(added) == {"nvidia_driver": "580.1.2", "cuda": "13.0", "triton": "3.6.0"}
+    driver.fail("nvmlInit")
+    assert "nvidia_driver" not in describe_machine("Some GPU").versions
+    assert driver.sessions == 0
+
+
 def test_generations_that_share_a_name_differ(monkeypatch):
     def named(family):
         info = {"model name": "AMD EPYC", "cpu family": family, "model": "1"}

@@ -26,12 +26,14 @@ from dcabench.meters.memory import isolate_allocator, measure_memory
 
 b"x" * (30 << 20)  # raises glibc's threshold, and the process's earlier peak
 isolate_allocator()
+measure_memory(list, None, "cpu")
 peaks = {}
 for size in map(int, sys.argv[1:]):
     def run():
         b"x" * size
-    run()
-    peaks[size] = sorted(measure_memory(run, None, "cpu").host_peak_bytes for _ in range(5))[2]
+    repeats = 5 if size < 2**26 else 1  # filling a large block is slow
+    found = sorted(measure_memory(run, None, "cpu").host_peak_bytes for _ in range(repeats))
+    peaks[size] = found[repeats // 2]
 print(json.dumps({"peaks": peaks, "status": open("/proc/self/status").read()}))
 """
 

@@ -5,7 +5,7 @@ import pytest
 
 from dcabench.core.records import Reading
 from dcabench.meters.energy import measure_energy
-from dcabench.meters.nvml import PowerIntegral
+from dcabench.meters.nvml import EnergyCounter, PowerIntegral
 
 COUNTER = "nvmlDeviceGetTotalEnergyConsumption"
 POWER = "nvmlDeviceGetPowerUsage"
@@ -28,17 +28,54 @@ def measure(clock, powercap, cuda, driver):
 @pytest.mark.parametrize(("quick", "passes"), [(False, 7), (True, 3)])
 def test_the_counter_covers_whole_finished_passes(measure, powercap, quick, passes):
     energy = measure(quick=quick)
-    assert (energy.passes, energy.window_s) == (passes, passes * 0.75)
+    assert (energy.passes, energy.window_s) == (passes, pytest.approx(passes * 0.75))
+    gross_j, idle_w = pytest.approx(passes * 37.5), pytest.approx(10)
     assert energy.readings == {
-        "gpu": Reading(source="nvml-counter", gross_j=passes * 37.5, idle_w=10)
+        "gpu": Reading(source="nvml-counter", gross_j=gross_j, idle_w=idle_w)
     }
     assert set(energy.missing) == {"cpu", "dram", "psys"}
+    assert energy.gpu_power_limit_w == 350
+
+
+@pytest.mark.parametrize("watts", [10, 50])
+@pytest.mark.parametrize("pass_ms", [7, 333, 2049])
+@pytest.mark.parametrize(("period_ms", "phase_ms"), [(100, 1), (100, 52), (97, 90), (250, 33)])
+def test_a_coarse_counter_is_exact(measure, driver, clock, period_ms, phase_ms, pass_ms, watts):
+    """Read at arbitrary moments, it would be off by up to a tick: 5% of a quick window."""
+    driver.count_energy(clock, period_ms, phase_ms)
+    clock.BUSY_W = watts
+    energy = measure(lambda: clock.work(pass_ms / 1000), quick=True)
+    reading = energy.readings["gpu"]
+    assert reading.gross_j / energy.passes == pytest.approx(watts * pass_ms / 1000, rel=0.002)
+    assert reading.idle_w == pytest.approx(10, rel=0.002)
+
+
+def test_waiting_for_the_cards_tick_is_not_charged_to_the_processor(measure, powercap):
+    powercap.add("intel-rapl:0", "package-0")
+    energy = measure()
+    assert energy.readings["cpu"].gross_j == pytest.approx(energy.passes * 37.5)
+
+
+def test_spurious_answers_between_ticks_are_ignored(driver, clock):
+    spurious = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+    driver.replay(COUNTER, 100, 0, spurious, 100, 200, 5200, spurious, 0, 6200)
+    assert EnergyCounter("handle", clock).stop() == 6
+
+
+def test_a_counter_that_never_ticks_gives_way_to_polled_power(measure, driver):
+    driver.replay(COUNTER, 0)
+    assert measure().readings["gpu"].source == "nvml-power"
+
+
+def test_a_card_without_a_power_limit_is_still_read(measure, driver):
+    driver.fail("nvmlDeviceGetEnforcedPowerLimit")
+    energy = measure()
+    assert (list(energy.readings), energy.gpu_power_limit_w) == (["gpu"], None)
 
 
 def test_power_is_integrated_without_a_counter(measure, driver, clock):
     driver.fail(COUNTER)
-    history = {}
-    clock.on_tick.append(lambda: history.update({clock.ms: clock.millijoules}))
+    history = clock.history
     # The mean over the last second: the window must not start while idle time is still in it.
     driver.answer(POWER, lambda _: clock.millijoules - history.get(clock.ms - 1000, 0) or 10_000)
     assert measure().readings["gpu"] == Reading(
@@ -63,22 +100,24 @@ def test_zero_power_is_not_a_reading(measure, driver):
 @pytest.mark.parametrize(
     ("end", "reason"),
     [
-        (500, "unsupported: the energy counter did not advance"),
+        (900, "unsupported: the energy counter did not advance"),
         (3, "unsupported: the energy counter did not advance"),
         (LOST, 'absent: NVML reports "GPU is lost"'),
     ],
 )
 def test_a_failing_counter_leaves_the_other_readings(measure, driver, powercap, end, reason):
     powercap.add("intel-rapl:0", "package-0")
-    driver.replay(COUNTER, 100, 200, 300, 500, end)  # the probe, idle's edges, the window's edges
+    # Two readings for each tick: the probe, idle's edges, and the window's start.
+    driver.replay(COUNTER, *range(200, 1000, 100), end)
     energy = measure()
     assert energy.missing["gpu"] == reason
     assert list(energy.readings) == ["cpu"]
 
 
 def test_a_failure_at_idle_loses_only_the_idle_power(measure, driver):
-    driver.replay(COUNTER, 100, 200, LOST, 1000, 9000)
-    assert measure().readings["gpu"] == Reading(source="nvml-counter", gross_j=8, idle_w=None)
+    driver.replay(COUNTER, 100, 200, 300, 400, LOST, 900, 1000, 8000, 9000)
+    gross_j = pytest.approx(8, rel=0.001)
+    assert measure().readings["gpu"] == Reading(source="nvml-counter", gross_j=gross_j, idle_w=None)
 
 
 @pytest.mark.parametrize(

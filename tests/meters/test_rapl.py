@@ -119,6 +119,44 @@ def test_denied(powercap, monkeypatch):
     assert "/" not in reason
 
 
+@pytest.fixture
+def masked(powercap, tmp_path):
+    """As in Docker, the class folder's links point into a hidden folder."""
+    powercap.root.mkdir()
+    for name in ("intel-rapl", "intel-rapl:0", "intel-rapl:0:0"):
+        (powercap.root / name).symlink_to(tmp_path / "hidden" / name)
+
+
+def test_masked_counters_are_named_as_such(measure, masked):
+    reason = measure().missing["cpu"]
+    assert reason == "denied: the container masks RAPL; bind it elsewhere and set DCABENCH_POWERCAP"
+
+
+@pytest.mark.parametrize("mounted", ["", "intel-rapl"])
+def test_a_variable_points_at_a_bind_mount(measure, masked, powercap, monkeypatch, mounted):
+    """There the zones are nested, and dies that mirror their socket still count once."""
+    for die in range(2):
+        zone = f"../mount/intel-rapl/intel-rapl:{die}"
+        powercap.add(zone, f"package-0-die-{die}")
+        powercap.add(f"{zone}/intel-rapl:{die}:0", "dram", share=0.1)
+    monkeypatch.setenv("DCABENCH_POWERCAP", str(powercap.root.parent / "mount" / mounted))
+    assert joules(measure()) == {"cpu": 60, "dram": 6}
+
+
+def test_a_variable_that_points_at_nothing_is_named(measure, powercap, monkeypatch, tmp_path):
+    powercap.add("intel-rapl:0", "package-0")
+    monkeypatch.setenv("DCABENCH_POWERCAP", str(tmp_path / "typo"))
+    assert measure().missing["cpu"].startswith("absent: the folder in DCABENCH_POWERCAP has no")
+
+
+def test_zones_that_are_listed_and_nested_count_once(measure, powercap):
+    """The real class folder has a link to each zone, and to the driver's folder above them."""
+    for zone, name in [("intel-rapl:0", "package-0"), ("intel-rapl:0/intel-rapl:0:0", "dram")]:
+        folder = powercap.add(f"intel-rapl/{zone}", name)
+        (powercap.root / folder.name).symlink_to(folder)
+    assert joules(measure()) == {"cpu": 60, "dram": 60}
+
+
 def test_a_window_under_a_second_is_refused(powercap, clock):
     powercap.add("intel-rapl:0", "package-0")
     sensors = {"cpu": open_rapl("cpu", powercap.root)}
