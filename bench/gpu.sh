@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Runs the GPU tests and sweeps in under 8 minutes with no network, and packs the run folders:
+# Measures on a GPU with no network, most important first. A call takes 9 minutes at most, and the
+# next one goes on from its archive.
 #   bench/gpu.sh wheels       beforehand, on a machine with a network: fetch what may be missing
 #   bench/gpu.sh [--out DIR]  on the machine with the GPU
-#   bench/gpu.sh --rehearse   the same steps, small, on the CPU
-# PYTHON is an interpreter that has PyTorch, Numba and, for the fused kernels, Triton.
+#   bench/gpu.sh --rehearse   each kind of step, small, on the CPU
+# PYTHON is an interpreter that has PyTorch, the usual scientific packages and optionally Triton.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=python3

@@ -1,168 +1,197 @@
-"""The GPU tests, then the GPU sweeps, most important first, until the time is up."""
+"""The GPU tests and sweeps, most important first, until the time is up.
+
+All results go into one archive. It also says which steps are done, so a later call goes on from
+there, on this machine or one like it.
+"""
 
 import argparse
+import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
-from contextlib import suppress
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gpu_targets import judge_runs
-
-from dcabench import store
-from dcabench.analysis.table import write_csv
+from gpu_targets import judge, measurements, read_rows
 
 ROOT = Path(__file__).resolve().parents[1]
-_AIDA_B_DOCUMENTS = 231
-_TESTS_S, _PACKING_S, _STOPPING_S = 100, 10, 5
-_PAPER_PAIR, _ALL = "dca,ment-norm", "dca,ment-norm,deep-ed"
-_BATCHED = f"--documents {_AIDA_B_DOCUMENTS} --batch-size {_AIDA_B_DOCUMENTS}"
+DONE, FAILED, CUT_OFF = "done", "FAILED", "cut off"
+_LINKERS = "dca,deep-ed,ment-norm"
+_BATCHED = "--documents 231 --batch-size 231"  # as many as AIDA-B has
+_LEAST_S = 45  # that a step must have left to be worth starting
+_PACKING_S, _STOPPING_S = 10, 5
+_KEPT = ("", ".json", ".csv", ".txt")  # figures are large, and can be drawn again
 
 
-class Sweep(NamedTuple):
-    """One size of one run. Sweeps with the same folder extend each other."""
-
-    folder: str
-    methods: str
-    flags: str
-
-    @property
-    def points(self) -> int:
-        return 2 * len(self.methods.split(","))
+class Step(NamedTuple):
+    name: str  # of its log too
+    arguments: list[str]  # Python's; {work} stands for the folder of the results
+    triton: bool = True
+    beside: Sequence[list[str]] = ()  # commands to run meanwhile, which leave the GPU alone
 
 
-_SWEEPS = [
-    Sweep("gpu-batched", _ALL, f"{_BATCHED} --candidates 35"),
-    Sweep("gpu-single", _PAPER_PAIR, "--candidates 35 --mentions 20"),
-    Sweep("gpu-batched", _PAPER_PAIR, f"{_BATCHED} --candidates 8"),
-    Sweep("gpu-single", _PAPER_PAIR, "--candidates 35 --mentions 100"),
-    # Only a fast machine, or a larger --minutes, gets to these.
-    Sweep("gpu-batched", "deep-ed", f"{_BATCHED} --candidates 8"),
-    Sweep("gpu-single", "deep-ed", "--candidates 35 --mentions 20"),
-    Sweep("gpu-single", "deep-ed", "--candidates 35 --mentions 100"),
-    Sweep("gpu-batched", _ALL, f"{_BATCHED} --candidates 20"),
-    Sweep("gpu-single", _ALL, "--candidates 35 --mentions 300"),
-]
-_REHEARSAL = [
-    Sweep("cpu-batched", _PAPER_PAIR, "--documents 3 --batch-size 3 --candidates 35"),
-    Sweep("cpu-single", "dca", "--documents 2 --candidates 35 --mentions 5"),
-    Sweep("cpu-single", "dca", "--documents 2 --candidates 35 --mentions 10"),
-]
+def plan(processes: int, rehearsal: bool) -> list[Step]:
+    device = "cpu" if rehearsal else "cuda"
 
-# Each is a pytest of its own, since most of their time goes into compiling kernels on one core.
-_TRITON_TESTS = {
-    "triton-dca": "cuda-triton and test_conformance and dca",
-    "triton-others": "cuda-triton and test_conformance and not dca",
-    "triton-random-dca": "cuda-triton and test_random and dca",
-    "triton-random-others": "cuda-triton and test_random and not dca",
-    "triton-edges": "cuda-triton and test_edges",
-    "triton-full-size": "cuda-triton and test_cuda",
-}
-_TESTS = _TRITON_TESTS | {"torch": "cuda-torch", "reference": "test_the_reference_passes"}
-_REHEARSAL_TESTS = {"torch": "cpu-torch and test_edges"}
-# Operations are counted on the tuned CPU backends, so they compile while the tests run.
-_COMPILED = ["dcabench.dca.tuned", "dcabench_baselines.lbp.tuned"]
+    def sweep(folder: str, backend: str, flags: str, candidates: str, triton: bool = True) -> Step:
+        """Sweeps into one folder extend each other. Each is small, so a deadline costs little."""
+        flags += f" --methods {_LINKERS} --backends {backend} --candidates {candidates}"
+        flags += f" --device {device} --processes {processes}" + " --quick" * (processes <= 2)
+        arguments = ["-m", "dcabench.sweep", *flags.split(), "--out", f"{{work}}/{folder}"]
+        return Step(f"{folder}-{backend}-c{candidates.replace(',', '-')}", arguments, triton)
 
+    def pytest(selection: str, *arguments: str) -> list[str]:
+        return ["-m", "pytest", "-q", "--tb=short", "--maxfail=5", "-k", selection, *arguments]
 
-class Job:
-    """A Python command that writes to a log."""
-
-    def __init__(self, log: Path, *arguments: str) -> None:
-        self.log = log
-        with log.open("a") as file:
-            self._process = subprocess.Popen(
-                [sys.executable, *arguments], cwd=ROOT, stdout=file, stderr=subprocess.STDOUT
-            )
-
-    def wait(self, deadline: float) -> int | None:
-        """The exit code, or None if it had to be stopped."""
-        with suppress(subprocess.TimeoutExpired):
-            return self._process.wait(max(0, deadline - time.monotonic()))
-        self._process.send_signal(signal.SIGINT)  # a sweep then ends its workers
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOPPING_S)
-        self._process.kill()
-        self._process.wait()
-        return None
+    # Operations are counted on the tuned CPU backends, which take a minute to compile.
+    load = "from dcabench.registry import load_method as m; m({!r}).backends['tuned'].resolve()"
+    meters = Step(
+        "test-nvml",
+        pytest("stand_in" if rehearsal else "not stand_in", "-rA", "tests/meters/test_real_gpu.py"),
+        beside=[["-c", load.format(name)] for name in ("dca", "ment-norm")],
+    )
+    if rehearsal:
+        small = "--documents 2 --batch-size 2 --mentions 5"
+        return [
+            meters,
+            *(sweep("cpu-batched", "tuned", small, size) for size in ("8", "5")),
+            Step("test-torch", pytest("cpu-torch and ragged_batch", "-n", "1", "tests/gpu")),
+        ]
+    # Most of the tests' time goes into compiling, which takes one core for each kernel.
+    parallel = ("-rf", "-n", "auto", "--maxprocesses", "8", "tests/gpu")
+    return [
+        meters,
+        *(sweep("gpu-batched", "tuned", _BATCHED, sizes) for sizes in ("35", "5,20", "10,30")),
+        sweep("gpu-batched", "reference", _BATCHED, "35"),
+        Step("test-triton", pytest("cuda-triton", *parallel)),
+        *(sweep("gpu-single", "tuned", "", sizes) for sizes in ("35", "5,20")),
+        *(sweep("gpu-single", "reference", "", sizes) for sizes in ("35", "5,20")),
+        Step("test-torch", pytest("cuda and not cuda-triton", *parallel)),
+        sweep("gpu-batched-torch", "tuned", _BATCHED, "35", triton=False),
+        sweep("gpu-batched", "tuned", _BATCHED, "15,25"),
+        *(sweep("gpu-batched", "reference", _BATCHED, size) for size in ("5", "20")),
+    ]
 
 
-class Session:
-    def __init__(self, out: Path, deadline: float) -> None:
-        self.out, self.deadline, self.failed = out, deadline, False
-        self.logs = out / "gpu-logs"
-        self.logs.mkdir(parents=True)
+class Results:
+    """The archive, unpacked in a folder: run folders, logs, and the outcome of each step."""
 
-    def say(self, text: str, failure: bool = False) -> None:
-        self.failed |= failure
+    def __init__(self, archive: Path, work: Path) -> None:
+        self.archive, self.work, self.logs = archive, work, work / "gpu-logs"
+        self.outcomes: dict[str, str] = {}
+        if archive.exists():
+            with tarfile.open(archive) as file:
+                file.extractall(work, filter="data")
+            self.outcomes = json.loads((self.logs / "steps.json").read_text())
+        self.logs.mkdir(exist_ok=True)
+
+    def say(self, text: str) -> None:
         print(text)
         with (self.logs / "summary.txt").open("a") as file:
             print(text, file=file)
 
-    def test(self, selections: dict[str, str]) -> None:
-        pytest = ["-m", "pytest", "-q", "--tb=short", "--maxfail=5", "-rf", "tests/gpu", "-k"]
-        compiling = [Job(self.logs / "numba.txt", "-c", f"import {one}") for one in _COMPILED]
-        jobs = {name: Job(self.logs / f"{name}.txt", *pytest, k) for name, k in selections.items()}
-        deadline = min(self.deadline, time.monotonic() + _TESTS_S)
-        codes = {name: job.wait(deadline) for name, job in jobs.items()}
-        for name, code in codes.items():
-            last = jobs[name].log.read_text().strip().rpartition("\n")[2]
-            self.say(f"tests, {name}: {'out of time; ' * (code is None)}{last}", code != 0)
-        if any(codes.get(name) for name in _TRITON_TESTS):
-            self.say("The Triton kernels failed, so the sweeps measure the batched PyTorch path.")
-            os.environ["DCABENCH_TRITON"] = "0"
-        for job in compiling:
-            job.wait(self.deadline)
-
-    def sweep(self, sweeps: list[Sweep], device: str, processes: int) -> None:
-        point_s = 0.0
-        for sweep in sweeps:
-            flags = f"--methods {sweep.methods} {sweep.flags} --device {device}"
-            flags += f" --processes {processes}" + " --quick" * (processes == 1)
-            start = time.monotonic()
-            if start + point_s * sweep.points >= self.deadline:
-                self.say(f"no time for: {flags}")
-                continue
-            command = [
-                "-m",
-                "dcabench.sweep",
-                *shlex.split(flags),
-                "--out",
-                f"{self.out}/{sweep.folder}",
-            ]
-            code = Job(self.logs / "sweeps.txt", *command).wait(self.deadline)
-            seconds = time.monotonic() - start
-            point_s = seconds / sweep.points
-            outcome = {0: "done", None: "cut off"}.get(code, f"FAILED with {code}")
-            self.say(f"{outcome} after {seconds:.0f} s: {flags}", bool(code))
-
-    def pack(self, rehearsal: bool) -> Path:
-        archive = self.out / "gpu-results.tar.gz"
-        folders = sorted(one for one in self.out.iterdir() if store.is_run(one))
-        try:
-            for folder in folders:  # a sweep that was cut off has its records, but no table
-                write_csv(store.load_run(folder), folder / "results.csv")
-            table, met = judge_runs([store.load_run(folder) for folder in folders])
-            self.say(table, not (met or rehearsal))
-        finally:
-            for log in self.logs.iterdir():  # results are shared, so they name no local folder
-                text = log.read_text(errors="replace")
-                log.write_text(text.replace(str(self.out), "OUT").replace(f"{ROOT}/", ""))
-            with tarfile.open(archive, "w:gz") as file:
-                for folder in [*folders, self.logs]:
-                    file.add(folder, folder.name, filter=_anonymous)
-        return archive
+    def pack(self) -> None:
+        (self.logs / "steps.json").write_text(json.dumps(self.outcomes, indent=1))
+        for log in self.logs.glob("*.txt"):  # results are shared, so they name no local folder
+            text = log.read_text(errors="replace")
+            for folder, name in ((self.work, "OUT"), (ROOT, "."), (Path.home(), "~")):
+                text = text.replace(f"{folder}/", f"{name}/")
+            log.write_text(text)
+        self.archive.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.archive.with_name(f".{self.archive.name}.{os.getpid()}")
+        with tarfile.open(draft, "w:gz") as file:
+            for folder in sorted(self.work.iterdir()):
+                file.add(folder, folder.name, filter=_for_sharing)
+        draft.replace(self.archive)
 
 
-def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _for_sharing(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
-    return member
+    return member if Path(member.name).suffix in _KEPT else None
+
+
+def run_steps(steps: Sequence[Step], results: Results, deadline: float) -> None:
+    """Run the steps that are not done, in order. Those that failed before come last."""
+    left = [step for step in steps if results.outcomes.get(step.name) != DONE]
+    left.sort(key=lambda step: results.outcomes.get(step.name) == FAILED)
+    for step in left:
+        start, log = time.monotonic(), results.logs / f"{step.name}.txt"
+        if step is not left[0] and start + _LEAST_S > deadline:
+            return
+        try:
+            code = _run(step, results.work, log, deadline)
+            # A step that outlasts a whole call must not hold up the others for ever.
+            cut_off = code is None and step is not left[0]
+            outcome = DONE if code == 0 else CUT_OFF if cut_off else FAILED
+            results.outcomes[step.name] = outcome
+            results.say(f"{step.name}: {outcome} after {time.monotonic() - start:.0f} s")
+            lines = log.read_text(errors="replace").strip().splitlines()
+            shown = [line for line in lines if line.startswith("card: ")]
+            for line in shown + lines[-3:] * (outcome == FAILED):
+                results.say(f"  {line}")
+        finally:
+            results.pack()
+
+
+def _run(step: Step, work: Path, log: Path, deadline: float) -> int | None:
+    """A step's exit code, or None if the deadline came first."""
+    arguments = [argument.replace("{work}", str(work)) for argument in step.arguments]
+    environment = os.environ | ({} if step.triton else {"DCABENCH_TRITON": "0"})
+    log.write_text("")
+    with ExitStack() as stack:
+        processes = [
+            stack.enter_context(_started(command, environment, log))
+            for command in (arguments, *step.beside)
+        ]
+        with suppress(subprocess.TimeoutExpired):
+            for process in processes:
+                process.wait(max(0, deadline - time.monotonic()))
+        return processes[0].poll()
+
+
+@contextmanager
+def _started(
+    arguments: list[str], environment: dict[str, str], log: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("a") as file:
+        command = [sys.executable, *arguments]
+        process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=file, stderr=file)
+    try:
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)  # a sweep then ends its workers, and can resume
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_STOPPING_S)
+        process.kill()
+        process.wait()
+
+
+def summarise(steps: Sequence[Step], results: Results, rehearsal: bool) -> bool:
+    """Say what was measured and what is left. False if a step failed or a target was missed."""
+    rows = read_rows(sorted(results.work.iterdir()))
+    outcomes = {step.name: results.outcomes.get(step.name) for step in steps}
+    failed = [name for name, outcome in outcomes.items() if outcome == FAILED]
+    left = [name for name, outcome in outcomes.items() if outcome not in (DONE, FAILED)]
+    met = True
+    if len(rows):
+        results.say(measurements(rows))
+        if not rehearsal:
+            table, met = judge(rows)
+            results.say(table)
+    if failed:
+        results.say(f"Failed, and tried again after the others: {', '.join(failed)}")
+    if left:
+        results.say(f"{len(left)} of {len(steps)} steps are left: call again, with the archive.")
+    results.pack()
+    print(f"Wrote {results.archive}")
+    return not failed and (met or bool(left))
 
 
 def _has_gpu() -> bool:
@@ -173,26 +202,26 @@ def _has_gpu() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/gpu.sh", description=__doc__)
     add = parser.add_argument
-    add("--out", type=Path, metavar="DIR", help="a new or empty folder (default: under runs/)")
-    add("--minutes", type=float, default=7.75, help="for everything (default: 7.75)")
-    add("--processes", type=int, default=1, help="per point; more give intervals (default: 1)")
-    add("--rehearse", action="store_true", help="the same steps, small, on the CPU")
+    add("--out", type=Path, default=ROOT / "runs", metavar="DIR", help="(default: runs)")
+    add("--minutes", type=float, default=9, help="for this call (default: 9)")
+    add("--processes", type=int, default=2, help="per point; over 2 drop --quick (default: 2)")
+    add("--rehearse", action="store_true", help="each kind of step, small, on the CPU")
     add("--spent", type=float, default=0, help=argparse.SUPPRESS)  # seconds, on installing
     given = parser.parse_args()
     deadline = time.monotonic() + 60 * given.minutes - given.spent - _PACKING_S - _STOPPING_S
-    out = (given.out or ROOT / "runs" / f"gpu-{datetime.now(UTC):%Y%m%d-%H%M%S}").resolve()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        parser.error(f"{out} is in use; valid for --out: a new or empty folder")
     if not given.rehearse and not _has_gpu():
         parser.error("PyTorch finds no GPU here; valid: --rehearse")
-    session, sweeps = Session(out, deadline), _REHEARSAL if given.rehearse else _SWEEPS
+    archive = given.out / f"{'rehearsal' if given.rehearse else 'gpu'}-results.tar.gz"
+    steps = plan(given.processes, given.rehearse)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it still packs
-    try:
-        session.test(_REHEARSAL_TESTS if given.rehearse else _TESTS)
-        session.sweep(sweeps, "cpu" if given.rehearse else "cuda", given.processes)
-    finally:
-        print(f"Wrote {session.pack(given.rehearse)}")
-    return int(session.failed)
+    with tempfile.TemporaryDirectory() as work:
+        try:
+            results = Results(archive, Path(work))
+            results.pack()
+        except (OSError, EOFError, ValueError, tarfile.TarError):
+            parser.error(f"cannot resume from or write {archive}; valid: another --out")
+        run_steps(steps, results, deadline)
+        return 0 if summarise(steps, results, given.rehearse) else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The tuned backends against the reference in some runs, and against the GPU targets."""
+"""Tables from the results.csv of GPU runs: what was measured, and whether it meets the targets."""
 
 import sys
 from collections.abc import Sequence
@@ -6,13 +6,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from dcabench import store
-from dcabench.analysis.table import results_frame
-from dcabench.core.records import Run
-
 THROUGHPUT, ENERGY = 20, 10  # times better than the reference, at least
 METHODS, CANDIDATES = {"dca", "deep-ed", "ment-norm"}, 35
-_POINT = ["method", "variant", "device", "candidates", "mentions", "batch_size"]
+_POINT = ["run", "method", "variant", "device", "candidates", "mentions", "batch_size"]
+_MEASURED = ["seconds_per_doc", "gpu_peak_bytes", "joules_per_doc"]
+
+
+def read_rows(folders: Sequence[Path]) -> pd.DataFrame:
+    """The rows of those folders that have a results.csv, with the folder's name as `run`."""
+    files = [file for folder in folders if (file := folder / "results.csv").exists()]
+    tables = [pd.read_csv(file).assign(run=file.parent.name) for file in files]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def measurements(rows: pd.DataFrame) -> str:
+    order = ["run", "backend", "method", "candidates"]
+    table = rows.sort_values(order)[[*order, "status", "implementation", *_MEASURED]]
+    return table.to_string(index=False, na_rep="-", float_format="{:.4g}".format)
 
 
 def ratios(rows: pd.DataFrame) -> pd.DataFrame:
@@ -56,13 +66,8 @@ def _cell(ratio: float, targeted: bool, target: int) -> str:
     return f"{ratio:.1f}{verdict}"
 
 
-def judge_runs(runs: Sequence[Run]) -> tuple[str, bool]:
-    if not runs:
-        return "No sweep got as far as a run folder.", False
-    return judge(pd.concat(map(results_frame, runs), ignore_index=True))
-
-
 if __name__ == "__main__":
-    text, all_met = judge_runs([store.load_run(Path(folder)) for folder in sys.argv[1:]])
+    found = read_rows([Path(folder) for folder in sys.argv[1:]])
+    text, all_met = judge(found) if len(found) else ("No folder has a results.csv.", False)
     print(text)
     sys.exit(not all_met)

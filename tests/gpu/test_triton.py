@@ -69,7 +69,7 @@ def test_the_interpreted_kernels_give_the_right_answers():
     assert "skipped" not in done.stdout
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("capability", [80, 90], ids="sm_{}".format)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.slow
 def test_kernels_compile_once_and_fit(name, capability, monkeypatch, tmp_path):
