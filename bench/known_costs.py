@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import torch
 
-from dcabench.core.interfaces import REFERENCE, Backend, Dataset, Method, Model, Runtime, Tally
+from dcabench.core.interfaces import REFERENCE, Backend, Dataset, Method, Model, Runtime
 from dcabench.core.settings import Count
 
 
@@ -81,12 +81,6 @@ class _Known(Method[Dataset]):
 
     def needs_training(self, settings: Any) -> bool:
         return True  # so that nothing tries to score it
-
-    def check(self, model: Model, data: Dataset, runtime: Runtime) -> None:
-        """The only backend is the reference."""
-
-    def score(self, model: Model, data: Dataset, runtime: Runtime) -> Tally:
-        raise NotImplementedError("a calibration method gives no answers")
 
 
 class Spin(_Known):

@@ -111,7 +111,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "candidate counts to score at; training uses the least (default: 8,35)",
     )
     add("--seeds", type=int, metavar="N", help="trainings of each model (default: 5)")
-    add("--documents", type=int, metavar="N", help="documents to train on (default: all)")
+    add("--documents", type=int, metavar="N", help="train on the first N documents (default: all)")
     add("--epochs", type=int, metavar="N", help="epochs for every model (default: its own)")
     add("--processes", type=int, metavar="N", help="trainings at a time (default: 1)")
     return parser.run(_command, argv)

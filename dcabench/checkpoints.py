@@ -41,6 +41,7 @@ class Origin:
     seed: int
     initial_weights: str | None = None  # the digest of the checkpoint that training began from
     dev_metrics: dict[str, float] = field(default_factory=dict)
+    dev_unknown: str = ""  # see `Tally.unknown`
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,8 @@ def evaluate_checkpoint(
     """
     from dcabench.core.files import write_atomically
     from dcabench.core.interfaces import Selection
-    from dcabench.core.scoring import bootstrap
+    from dcabench.core.scoring import bootstrap, is_cut_short
+    from dcabench.core.settings import without_private_settings
     from dcabench.loading import choose_method
 
     check_range("--candidates", candidates, 1, MOST_CANDIDATES)
@@ -58,14 +59,11 @@ def evaluate_checkpoint(
     )
     data = source.load(selection)
     model = chosen.model(data)
-    tally = None
-    if predictions is not None:  # one pass serves both, or a linker that draws lots would differ
-        answers: Any = owner.load(model, data, runtime)(owner.inputs(model, data, runtime))
-        answers = owner.realise(answers)
-        tally = owner.review(model, data, runtime, answers)
-        content = task.predictions(source, selection, data, answers)
-        write_atomically(predictions, content)
-    scores = bootstrap(tally or owner.score(model, data, runtime))
+    answers = owner.answer_all(model, data, runtime)
+    tally = owner.review(model, data, runtime, answers)
+    if predictions is not None:
+        write_atomically(predictions, task.predictions(source, selection, data, answers))
+    scores = bootstrap(tally)
     if predictions is None and not scores:
         raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
     result: dict[str, Any] = {
@@ -74,8 +72,11 @@ def evaluate_checkpoint(
         "split": selection.split,
         "candidates": selection.candidates,
         "documents": len(data.documents),
+        "whole_split": not is_cut_short(source, selection),
         "diagnostic": owner.sees_gold(chosen.settings),
     }
+    if tally and tally.unknown:
+        result["warning"] = without_private_settings(tally.unknown, chosen.settings)
     for name, score in scores.items():
         result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
     if scores:
@@ -105,12 +106,15 @@ def _command(arguments: argparse.Namespace) -> int:
         print(json.dumps(result))
         return DONE
     title = "{method} on {workload}, {split}; documents: {documents}, candidates: {candidates}"
-    print(title.format_map(result))
+    taken = result["documents"] if result["whole_split"] else f"the first {result['documents']}"
+    print(title.format_map(result | {"documents": taken}))
     for name, value in result.items():
-        if f"{name}_low" in result:
+        if f"{name}_low" in result and (value or name != "unknown_answers"):
             low, high = result[f"{name}_low"], result[f"{name}_high"]
             interval = "" if low is None else f"   95% interval {low:.2%} to {high:.2%}"
             print(f"{name:18}{value:8.2%}{interval}")
+    if "warning" in result:
+        print(f"warning: {result['warning']}")
     if "audit" in result:
         print(*audit_lines(Audit(**result["audit"])), sep="\n")
     if result["diagnostic"]:
@@ -130,7 +134,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="N",
         help="per mention (default: as in training, or else 8)",
     )
-    add("--documents", type=int, metavar="N", help="documents to score (default: all)")
+    add("--documents", type=int, metavar="N", help="score the first N documents (default: all)")
     parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
     add("--predictions", metavar="FILE", help="write every mention's answer there")
     add("--json", action="store_true", help="print one JSON object")

@@ -65,6 +65,8 @@ def _command(arguments: argparse.Namespace) -> int:
             sys.stdout.buffer.flush()
         except BrokenPipeError:  # nobody reads the rest, and the input may be endless
             break
+    if linker.warning:
+        print(f"warning: {linker.warning}", file=sys.stderr)
     return DONE
 
 

@@ -36,6 +36,7 @@ def train_method(
     """
     from dcabench.checkpoints import load_checkpoint
     from dcabench.core.interfaces import Selection
+    from dcabench.core.scoring import is_cut_short
     from dcabench.registry import load_task
     from dcabench.training.session import make_recipe, train
 
@@ -51,15 +52,21 @@ def train_method(
     if progress and recipe.method.sees_gold(recipe.settings):
         print(DIAGNOSTIC, file=sys.stderr)
     device, kind = find_device(device), load_task(recipe.method.task)
+    source, count = kind.open(workload), candidates or kind.usual_candidates
+    selection = Selection(candidates=count, documents=documents, split="train", seed=seed)
+    if progress and is_cut_short(source, selection):
+        print(f"Training on the first {documents} documents of train", file=sys.stderr)
     checkpoint = train(
         recipe,
-        kind.open(workload),
-        Selection(candidates=candidates or kind.usual_candidates, documents=documents, seed=seed),
+        source,
+        selection,
         Path(out).expanduser(),
         device=device,
         threads=threads,
         progress=progress,
     )
+    if progress and checkpoint.origin.dev_unknown:
+        print(f"warning: on dev, {checkpoint.origin.dev_unknown}", file=sys.stderr)
     return checkpoint.origin.dev_metrics
 
 
@@ -82,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--preset", metavar="NAME", help="paper: the authors' training settings")
     add("--init", metavar="DIR", help="start from this checkpoint, as DCA-RL can from DCA-SL")
     add("--candidates", type=int, metavar="N", help="per mention (default for linking: 8)")
-    add("--documents", type=int, metavar="N", help="documents to train on (default: all)")
+    add("--documents", type=int, metavar="N", help="train on the first N documents (default: all)")
     add("--device", help="cpu (default), cuda, cuda:N or auto")
     add("--threads", type=int, metavar="N", help="CPU threads (default: 1)")
     add("--seed", type=int, metavar="N", help="the random seed (default: 0)")

@@ -1,5 +1,6 @@
 """The interfaces between the harness and its tasks, workloads and methods."""
 
+import copy
 import math
 import pkgutil
 from abc import ABC, abstractmethod
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core.declarations import Claims, Experiment, Stage
+from dcabench.core.errors import WrongAnswerError
 from dcabench.core.records import Audit, Labels
 from dcabench.core.settings import Count
 
@@ -116,6 +118,8 @@ class Tally:
 
     counts: NDArray[np.float64]  # [documents, k]
     metrics: Callable[[NDArray[np.float64]], dict[str, NDArray[np.float64]]]
+    unknown: str = ""  # a sentence on answers that name nothing known, to show beside the metrics
+    incomplete: str = ""  # why the documents give no accuracy, if they leave out what was asked for
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -187,28 +191,34 @@ class Method(ABC, Generic[Data]):
         """
 
     def realise(self, answers: Any) -> object:
-        """Finish any work that the timed callable has put off. This is timed too."""
-        return list(answers) if isinstance(answers, GeneratorType | map) else answers
+        """Finish any work that the timed callable has put off, and return a list of plain data.
 
-    @abstractmethod
-    def check(self, model: Model, data: Data, runtime: Runtime) -> Tally | None:
-        """Raise WrongAnswerError if an answer is malformed or differs from the reference's.
-
-        It may return the same Tally as `score`, which saves a sweep one pass over the data.
+        This is timed too. The answers may still lie in buffers that the next call overwrites.
         """
-
-    @abstractmethod
-    def score(self, model: Model, data: Data, runtime: Runtime) -> Tally:
-        """Answer every document, and count against the gold labels."""
+        return list(answers) if isinstance(answers, GeneratorType | map) else answers
 
     def review(
         self, model: Model, data: Data, runtime: Runtime, answers: Sequence[Any]
     ) -> Tally | None:
-        """Do the work of `check` and `score` on the timed callable's answers, one a document.
+        """Count realised answers, one for each document, against the gold labels.
 
-        This saves a slow method a pass. If it returns None, `check` and `score` are called.
+        Raises WrongAnswerError if one is malformed or impossible. It never runs the method, and
+        is called for several passes, so it must be quick. None: the method has nothing to score.
         """
         return None
+
+    def check_backend(self, model: Model, data: Data, runtime: Runtime) -> None:
+        """Raise WrongAnswerError if the backend differs from the CPU reference on a probe."""
+
+    def answer_all(self, model: Model, data: Data, runtime: Runtime) -> list[Any]:
+        """Load the method and answer the documents one at a time, as a sweep does by default."""
+        answer, answers = self.load(model, data, runtime), []
+        for document in self.inputs(model, data, runtime):
+            batch = self.realise(answer([document]))
+            if not isinstance(batch, Sequence) or len(batch) != 1:
+                raise WrongAnswerError("expected a list with one answer for each document")
+            answers.append(copy.deepcopy(batch[0]))
+        return answers
 
     def sees_gold(self, settings: Any) -> bool:
         """Whether the method reads the gold labels, which makes its accuracy only a diagnostic."""

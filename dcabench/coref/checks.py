@@ -66,7 +66,8 @@ def _generated(
     data = Synthetic().load(Selection(mentions=mentions, candidates=candidates, documents=1))
     values = {"vocabulary": 64, "least_count": 2, **values}
     known = {key: values[key] for key in setting_names(method.settings) if key in values}
-    method.check(method.build(data, make_settings(method.settings, known), 0), data, runtime)
+    model = method.build(data, make_settings(method.settings, known), 0)
+    method.check_backend(model, data, runtime)
 
 
 def _worked_example(method: Method[Any], runtime: Runtime) -> None:

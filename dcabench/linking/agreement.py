@@ -12,8 +12,8 @@ import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model
-from dcabench.linking.backend import LinkerBackend, Prediction
-from dcabench.linking.features.documents import NO_CHOICE, Document
+from dcabench.linking.backend import LinkerBackend, Prediction, check_prediction
+from dcabench.linking.features.documents import Document
 from dcabench.linking.features.ragged import Floats
 
 _ABSOLUTE, _RELATIVE = 2e-4, 1e-4  # twice the conformance bound or more: both sides round
@@ -35,7 +35,7 @@ def check_agreement(
     model: Model,
     reference: Callable[[Model], LinkerBackend],
 ) -> None:
-    check_form(prediction, document)
+    check_prediction(prediction, document)
     scores = _comparable(prediction)
     expected = low = high = _comparable(reference(model).link(document))
     slack = _ABSOLUTE + _RELATIVE * np.abs(expected)
@@ -55,25 +55,6 @@ def check_agreement(
 
 def _comparable(prediction: Prediction) -> Floats:
     return np.nan_to_num(prediction.scores, neginf=-1e30)  # pruned candidates
-
-
-def check_form(prediction: object, document: Document) -> None:
-    if not isinstance(prediction, Prediction):
-        raise WrongAnswerError(f"expected a Prediction, not {type(prediction).__name__}")
-    choices, scores = np.asarray(prediction.choices), np.asarray(prediction.scores)
-    if (choices.shape, scores.shape) != ((document.mentions,), (document.total_candidates,)):
-        raise WrongAnswerError("expected one choice per mention and one score per candidate")
-    if choices.size and choices.dtype.kind not in "iu":
-        raise WrongAnswerError(f"choices must be integers, not {choices.dtype}")
-    if not (scores < np.inf).all():
-        raise WrongAnswerError(f"a score in {document.name} is not finite")
-    offsets = document.candidates.offsets
-    for mention, choice in enumerate(choices):
-        own = scores[offsets[mention] : offsets[mention + 1]]
-        if choice not in (np.flatnonzero(own == own.max()) if len(own) else [NO_CHOICE]):
-            raise WrongAnswerError(
-                f"the choice at mention {mention + 1} of {document.name} is not its best candidate"
-            )
 
 
 def _nudged(model: Model, document: Document) -> Iterator[tuple[Model, Document]]:

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model, Runtime
 from dcabench.linking.features.arrangement import Piece, arrange
 from dcabench.linking.features.documents import NO_CHOICE, Document, KnowledgeBase
@@ -13,6 +15,8 @@ from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.settings import LinkerSettings
 
 PRUNED = -np.inf  # the score of a candidate that pruning removed
+# What reading a malformed Prediction raises. Timed code checks one only then, to name the fault.
+MALFORMED = (AttributeError, IndexError, TypeError, ValueError)
 
 
 class Prediction(NamedTuple):
@@ -69,6 +73,36 @@ def realised(answer: Any) -> Any:
     return answer
 
 
+def check_prediction(prediction: object, document: Document) -> None:
+    """Raise WrongAnswerError unless it is a Prediction that chooses each mention's best score."""
+    if not isinstance(prediction, Prediction):
+        raise WrongAnswerError(f"expected a Prediction, not {type(prediction).__name__}")
+    check_choices(prediction.choices, prediction.scores, document.candidates.lengths, document.name)
+
+
+def check_choices(choices: ArrayLike, scores: ArrayLike, lengths: Ids, name: str) -> None:
+    """Check choices [n] and scores [s] for a document whose mentions have `lengths` candidates."""
+    choices, scores = np.asarray(choices), np.asarray(scores)
+    if (choices.shape, scores.shape) != (lengths.shape, (lengths.sum(),)):
+        raise WrongAnswerError("expected one choice per mention and one score per candidate")
+    if choices.size and choices.dtype.kind not in "iu":
+        raise WrongAnswerError(f"choices must be integers, not {choices.dtype}")
+    if scores.dtype.kind not in "biuf":
+        raise WrongAnswerError(f"scores must be numbers, not {scores.dtype}")
+    if not (scores < np.inf).all():
+        raise WrongAnswerError(f"a score in {name} is not finite")
+    listed = lengths > 0
+    right = np.where(listed, (choices >= 0) & (choices < lengths), choices == NO_CHOICE)
+    if right.all() and listed.any():
+        starts = (np.cumsum(lengths) - lengths)[listed]
+        chosen = scores[starts + choices[listed].astype(np.intp)]
+        right[listed] = chosen == np.maximum.reduceat(scores, starts)
+    if not right.all():
+        raise WrongAnswerError(
+            f"the choice at mention {right.argmin() + 1} of {name} is not its best candidate"
+        )
+
+
 def assemble(
     document: Document, pieces: Sequence[Piece], predictions: Sequence[Prediction]
 ) -> Prediction:
@@ -78,7 +112,11 @@ def assemble(
     choices = np.full(document.mentions, NO_CHOICE, np.int32)
     scores = np.full(document.total_candidates, PRUNED, np.float32)
     for piece, prediction in zip(pieces, predictions, strict=True):
-        scores[piece.slots] = prediction.scores
-        chosen = piece.slots[piece.document.candidates.offsets[:-1] + prediction.choices]
+        try:
+            scores[piece.slots] = prediction.scores
+            chosen = piece.slots[piece.document.candidates.offsets[:-1] + prediction.choices]
+        except MALFORMED:
+            check_prediction(prediction, piece.document)
+            raise
         choices[piece.mentions] = chosen - document.candidates.offsets[piece.mentions]
     return Prediction(choices, scores)

@@ -39,6 +39,7 @@ class Corpus:
     kb: KnowledgeBase
     documents: Sequence[Document]
     open_text: Callable[[KnowledgeBase, Sequence[Document]], Text] = MadeUpText
+    dropped_mentions: int = 0  # asked for, but too few to fill a last document of `--mentions`
 
     @cached_property
     def text(self) -> Text:

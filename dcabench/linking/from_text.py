@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dcabench.core.stages import lap
 from dcabench.linking.answers import Links, as_links
-from dcabench.linking.backend import LinkerBackend
+from dcabench.linking.backend import MALFORMED, LinkerBackend, check_prediction, realised
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.nn.encoder.reader import Reader
@@ -26,4 +26,10 @@ class FromText:
         lap("text to ids")
         if self._reader is not None:
             encoded = self._reader(documents, encoded)
-        return list(map(as_links, self._backend(encoded), documents))
+        predictions = list(map(realised, self._backend(encoded)))
+        try:
+            return list(map(as_links, predictions, documents))
+        except MALFORMED:
+            for prediction, document in zip(predictions, encoded, strict=False):
+                check_prediction(prediction, document)
+            raise

@@ -21,9 +21,9 @@ from dcabench.core.interfaces import (
     Weights,
 )
 from dcabench.linking import fingerprint
-from dcabench.linking.agreement import check_agreement, check_form, probe_document
-from dcabench.linking.answers import Links
-from dcabench.linking.backend import LinkerBackend, realised
+from dcabench.linking.agreement import check_agreement, probe_document
+from dcabench.linking.answers import Answer, Links
+from dcabench.linking.backend import LinkerBackend, Prediction, realised
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.from_text import FromText
@@ -112,42 +112,21 @@ class Linker(Method[Corpus]):
         return backend
 
     def realise(self, answers: Any) -> object:
-        return list(map(realised, answers))
+        return list(map(_plain, answers))
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        """Check every answer's form, and compare one with the reference on the CPU, if any."""
-        if on_encoder(model.settings):  # `score` checks the answers, and spares it a pass
-            self._compare(model, data, runtime)
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
+        return tally(data, answers)
+
+    def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+        is_reference = (runtime.backend, runtime.device) == (REFERENCE, "cpu")
+        if is_reference or REFERENCE not in self.backends:
             return
-        backend = self.backend(model, data, runtime)
-        for document in (one.without_gold() for one in data.documents):
-            (prediction,) = backend([document])
-            check_form(prediction, document)
-        self._compare(model, data, runtime, backend)
-
-    def review(
-        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
-    ) -> Tally | None:
-        if (type(self).check, type(self).score) != (Linker.check, Linker.score):
-            return None
-        _check_scores(answers, data)
-        for answer, document in zip(answers, data.documents, strict=True):
-            if not isinstance(answer, Links):
-                check_form(answer, document)
-        self._compare(model, data, runtime)
-        return tally(data.text.labelled, answers)
-
-    def _compare(
-        self, model: Model, data: Corpus, runtime: Runtime, backend: LinkerBackend | None = None
-    ) -> None:
-        if REFERENCE in self.backends and (runtime.backend, runtime.device) != (REFERENCE, "cpu"):
-            if on_encoder(model.settings):
-                data = _with_checked_encoder(model, data, runtime)
-            backend = backend or self.backend(model, data, runtime)
-            document = probe_document(data.documents).without_gold()
-            (prediction,) = map(realised, backend([document]))
-            judge = Runtime(backend=REFERENCE, threads=runtime.threads)
-            check_agreement(prediction, document, model, lambda one: self.backend(one, data, judge))
+        if on_encoder(model.settings):
+            data = _with_checked_encoder(model, data, runtime)
+        document = probe_document(data.documents).without_gold()
+        (prediction,) = map(realised, self.backend(model, data, runtime)([document]))
+        judge = Runtime(backend=REFERENCE, threads=runtime.threads)
+        check_agreement(prediction, document, model, lambda one: self.backend(one, data, judge))
 
     def flops(self, model: Model, data: Corpus) -> float | None:
         backend, total = self.backend(model, data, Runtime(backend=self.fastest_backend)), 0
@@ -168,11 +147,6 @@ class Linker(Method[Corpus]):
                     total += 2 * data.kb.width * int(read)  # pruning
         return total
 
-    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        answers = self.load(model, data, runtime)(self.inputs(model, data, runtime))
-        _check_scores(answers, data)
-        return tally(data.text.labelled, answers)
-
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
         backend = self.backend(model, data, runtime)
         learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
@@ -187,11 +161,13 @@ class Linker(Method[Corpus]):
         return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
 
 
-def _check_scores(answers: Sequence[Any], data: Corpus) -> None:
-    """Refuse scores of NaN or +inf in answers to text, whose choices are already entity ids."""
-    for answer, document in zip(answers, data.documents, strict=True):
-        if isinstance(answer, Links) and not (np.asarray(answer.scores) < np.inf).all():
-            raise WrongAnswerError(f"a score in {document.name} is not finite")
+def _plain(answer: object) -> Answer:
+    """An answer with its work done, and without the `terms` that only `verify` reads."""
+    if isinstance(answer, Links):
+        return answer
+    if not isinstance(answer, Prediction):
+        raise WrongAnswerError(f"expected a Prediction, not {type(answer).__name__}")
+    return Prediction(np.asarray(answer.choices), np.asarray(answer.scores))
 
 
 def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.answers import Links, scores_by_mention
+from dcabench.linking.answers import Links, check_links, scores_by_mention
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Text
 from dcabench.linking.data.annotations import (
@@ -27,6 +27,7 @@ from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES, document_parser
 from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
 from dcabench.linking.data.pieces import capped
 from dcabench.linking.data.text import Mention, TextDocument
+from dcabench.linking.scoring import UnknownAnswers
 
 Row = dict[str, Any]  # one mention's answer, as `link` prints it
 
@@ -43,6 +44,12 @@ class LoadedLinker:
     ) -> None:
         self._answer, self._text, self._candidates, self._top = answer, text, candidates, top
         self._parse = document_parser(text.entities)
+        self._unknown = UnknownAnswers(text.entities)
+
+    @property
+    def warning(self) -> str:
+        """Says how many answers so far are no ids of the knowledge base. Empty if none is."""
+        return self._unknown.sentence()
 
     def __call__(self, document: str | Mapping[str, Any]) -> list[Row]:
         if isinstance(document, str):
@@ -91,8 +98,11 @@ class LoadedLinker:
     def _link(self, source: AnnotatedDocument) -> list[Row]:
         if any(one.candidates is None for one in source.annotations):
             source = self._aliases.attach(source, max(self._candidates, 50))
-        document = capped(separate_gold(source, self._text.entities), self._candidates).document
+        labelled = capped(separate_gold(source, self._text.entities), self._candidates)
+        document = labelled.document
         links: Links = self._answer([document])[0]
+        check_links(links, document)
+        self._unknown.count(labelled, links)
         scores = scores_by_mention(links, document)
         return [
             {

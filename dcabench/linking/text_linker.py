@@ -16,7 +16,7 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
-from dcabench.linking.answers import Links
+from dcabench.linking.answers import Links, check_links
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.text import Entity, TextDocument
 from dcabench.linking.scoring import tally
@@ -74,20 +74,8 @@ class TextLinker(Method[Corpus]):
         linker.setup()
         return linker
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        return self.score(model, data, runtime)
-
-    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        documents = self.inputs(model, data, runtime)
-        answer = self.load(model, data, runtime)
-        return tally(data.text.labelled, [answer([one])[0] for one in documents])
-
-    def review(
-        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
-    ) -> Tally | None:
-        if (type(self).check, type(self).score) != (TextLinker.check, TextLinker.score):
-            return None
-        return tally(data.text.labelled, answers)
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
+        return tally(data, answers)
 
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
         answers = list(self.link_batch(documents))
@@ -101,14 +89,15 @@ def _checked(answer: Any, document: TextDocument) -> Links:
     if isinstance(answer, str | bytes | Mapping | set) or not hasattr(answer, "__iter__"):
         raise WrongAnswerError(f"link must return a list, not {type(answer).__name__}")
     entities = list(answer)
-    if len(entities) != len(document.mentions):
-        raise WrongAnswerError(
-            f"{len(entities)} answers for the {len(document.mentions)} mentions of {document.id}"
-        )
-    for number, entity in enumerate(entities, 1):
-        if entity is not None and not isinstance(entity, str):
+    for at, entity in enumerate(entities):
+        if entity is None or type(entity) is str:
+            continue
+        if not isinstance(entity, str):
             raise WrongAnswerError(
-                f"the answer at mention {number} of {document.id} must be an entity id or None, "
+                f"the answer at mention {at + 1} of {document.id} must be an entity id or None, "
                 f"not {type(entity).__name__}"
             )
-    return Links(entities)
+        entities[at] = str.__str__(entity)  # NumPy's strings and other subclasses are no plain data
+    links = Links(entities)
+    check_links(links, document)
+    return links

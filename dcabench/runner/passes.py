@@ -41,20 +41,19 @@ def needs_judging(job: Job) -> bool:
 def judge_pass(job: Job) -> dict[str, Any]:
     """Check the answers, score them if the weights mean anything, and return Record fields."""
     subject = Subject(job)
+    answers = subject.method.answer_all(subject.model, subject.data, subject.runtime)
+    return judge_answers(subject, answers)
+
+
+def judge_answers(subject: Subject, answers: Sequence[Any]) -> dict[str, Any]:
+    """Like `judge_pass`, for answers already given."""
     given = subject.model, subject.data, subject.runtime
-    tally = None if _is_trusted(job.point) else subject.method.check(*given)
-    return _accuracy(job, tally or subject.method.score(*given)) if job.scored else {}
-
-
-def judge_answers(subject: Subject, answers: Sequence[Any]) -> dict[str, Any] | None:
-    """Like `judge_pass`, for answers already given. None if the method cannot review them."""
-    tally = subject.method.review(subject.model, subject.data, subject.runtime, answers)
-    if tally is None:
-        return None
+    tally = subject.method.review(*given, answers)
+    subject.method.check_backend(*given)
     return _accuracy(subject.job, tally) if subject.job.scored else {}
 
 
-def _accuracy(job: Job, tally: Tally) -> dict[str, Any]:
+def _accuracy(job: Job, tally: Tally | None) -> dict[str, Any]:
     if scores := bootstrap(tally):
         value, low, high = next(iter(scores.values()))
         return {

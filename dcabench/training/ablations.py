@@ -123,7 +123,8 @@ class Ablations:
         views |= {view: _setting(view) for view in experiment.views}
 
         def accuracy(model: Model, data: Dataset) -> float:
-            found = metrics(method.score(model, data, Runtime(backend=method.fastest_backend)))
+            given = model, data, Runtime(backend=method.fastest_backend)
+            found = metrics(method.review(*given, method.answer_all(*given)))
             if not found:
                 raise InputError(self.workload.name, "a split has no gold labels to score against")
             return found["accuracy"]

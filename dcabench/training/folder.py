@@ -74,7 +74,9 @@ class TrainingFolder:
     def finish(self, state: State) -> None:
         """Write the model file. Only now, so that a half-trained model cannot pass for it."""
         assert state.best is not None
-        origin = replace(self.origin, dev_metrics=state.best.metrics)
+        origin = replace(
+            self.origin, dev_metrics=state.best.metrics, dev_unknown=state.best.unknown
+        )
         checkpoints.save_checkpoint(self.path, origin, state.best_weights)
         (self.path / _STATE_FILE).unlink()
 
@@ -90,6 +92,11 @@ class TrainingFolder:
 
 def _flat(origin: Origin) -> dict[str, object]:
     fields = asdict(origin)
-    del fields["dev_metrics"], fields["fingerprint"], fields["format_version"]
+    del (
+        fields["dev_metrics"],
+        fields["dev_unknown"],
+        fields["fingerprint"],
+        fields["format_version"],
+    )
     settings, training = fields.pop("settings"), fields.pop("training")
     return {**fields, **settings, **training}

@@ -20,11 +20,12 @@ from dcabench.core.interfaces import (
     Weights,
 )
 from dcabench.core.scoring import metrics
+from dcabench.core.settings import without_private_settings
 
 
 @runtime_checkable
 class ScoringLearner(Protocol):
-    """A learner that has a quicker way than `Method.score` to score its present weights."""
+    """A learner that has a quicker way than `Method.answer_all` to score its present weights."""
 
     def score(self, data: Any, runtime: Runtime) -> Tally: ...
 
@@ -36,6 +37,7 @@ class Check:
     steps: int
     loss: float  # the mean of the steps since the last check
     metrics: dict[str, float]
+    unknown: str = ""  # see `Tally`
 
     @property
     def score(self) -> float:
@@ -82,16 +84,18 @@ class Course:
     def steps(self) -> int:
         return self.training.epochs * self.steps_per_epoch
 
-    def measure(self, learner: Learner) -> dict[str, float]:
+    def check(self, learner: Learner, steps: int, loss: float) -> Check:
         runtime = Runtime(backend=self.method.fastest_backend, threads=self.threads)
+        tally: Tally | None
         if isinstance(learner, ScoringLearner):
-            found = metrics(learner.score(self.dev, runtime))
+            tally = learner.score(self.dev, runtime)
         else:
-            model = Model(self.settings, learner.model().weights)
-            found = metrics(self.method.score(model, self.dev, runtime))
-        if not found:
+            given = Model(self.settings, learner.model().weights), self.dev, runtime
+            tally = self.method.review(*given, self.method.answer_all(*given))
+        if tally is None or not (found := metrics(tally)):
             raise UsageError("the dev split has no gold labels; valid: one that has, to select on")
-        return found
+        unknown = without_private_settings(tally.unknown, self.settings)
+        return Check(steps=steps, loss=loss, metrics=found, unknown=unknown)
 
     def run(self, state: State) -> Iterator[State]:
         """Train from `state`, and yield the state after every step. A check makes a new one."""
@@ -111,8 +115,7 @@ class Course:
                 raise UsageError(f"training diverged at step {step + 1}; valid: a lower rate")
             if (step + 1) * checks // self.steps > step * checks // self.steps:
                 weights = learner.model().weights
-                loss = math.fsum(losses) / len(losses)
-                check = Check(steps=step + 1, loss=loss, metrics=self.measure(learner))
+                check = self.check(learner, step + 1, math.fsum(losses) / len(losses))
                 state = replace(
                     state, weights=weights, moments=learner.moments(), checks=[*state.checks, check]
                 )

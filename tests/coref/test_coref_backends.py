@@ -181,7 +181,7 @@ def test_backends_agree_on_any_text(method, seed, mentions, candidates, oracle, 
     data = encode([text], candidates)
     if oracle and method != METHODS[0]:
         values |= {"evidence": "oracle", "properties": oracle[0], "values": oracle[1]}
-    method.check(build(method, data, **values), data, TUNED)
+    method.check_backend(build(method, data, **values), data, TUNED)
 
 
 @each_method
@@ -213,7 +213,7 @@ def test_check_notices_an_entity_model_that_ignores_its_entities(monkeypatch):
     monkeypatch.setattr(tuned.CentralizedTuned, "infer", tuned.PairwiseTuned.infer)
     data = synthetic(30)
     with pytest.raises(WrongAnswerError):
-        Centralized().check(build(Centralized(), data), data, TUNED)
+        Centralized().check_backend(build(Centralized(), data), data, TUNED)
 
 
 @each_method

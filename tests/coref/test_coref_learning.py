@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.core.scoring import metrics
 from dcabench.coref import Centralized, Decentralized, Pairwise
 from dcabench.coref.data.synthetic import Synthetic
 from dcabench.coref.models.agreement import shaken
@@ -16,6 +15,7 @@ from dcabench.coref.models.features import choose_vocabulary, describe, word_row
 from dcabench.coref.models.learner import adagrad, supervision
 from dcabench.coref.models.reference import link_scores
 from dcabench.coref.models.settings import Training
+from judging import scored
 
 REFERENCE, TUNED = Runtime(backend="reference"), Runtime(backend="tuned")
 COSTS = Training(false_link_cost=0.1, false_new_cost=3, wrong_link_cost=1)
@@ -134,7 +134,7 @@ def test_training_learns_and_resumes_exactly(method):
     np.testing.assert_equal(ours.weights, theirs.weights)
     np.testing.assert_equal(ours.weights["pruner"], pruner["pruner"])
     assert all(value.any() for value in ours.weights.values())
-    before, after = (metrics(method.score(one, dev, TUNED))["conll_f1"] for one in (first, ours))
+    before, after = (scored(method, one, dev, TUNED)["conll_f1"] for one in (first, ours))
     assert after > max(before + 0.15, 0.65)
 
 

@@ -17,6 +17,7 @@ from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
 from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_transformer
 from dcabench.linking.settings import EncoderSettings
 from dcabench.registry import load_method, load_task
+from judging import scored
 from made_up_data import TITLES
 
 REFERENCE, TUNED = Runtime(backend="reference"), Runtime(backend="tuned")
@@ -54,7 +55,8 @@ def test_backends_agree(name, values, data, bert):
     expected = scores(method, model, data, REFERENCE)
     assert np.ptp(expected[np.isfinite(expected)]) > 0.1
     np.testing.assert_allclose(scores(method, model, data, TUNED), expected, atol=1e-3)
-    method.check(model, data, TUNED)
+    method.check_backend(model, data, TUNED)
+    assert 0 <= scored(method, model, data, TUNED)["accuracy"] <= 1
     assert method.input_kinds(model.settings) == ("text",)
     assert method.flops(model, data) > 1e5
 
@@ -89,7 +91,7 @@ def test_lower_precision_is_close_different_and_labelled(precision, runtime, dat
     method, model = build("bi-encoder", data, bert, precision=precision)
     exact = scores(*build("bi-encoder", data, bert), data, runtime)
     assert 1e-4 < np.abs(scores(method, model, data, runtime) - exact).max() < 0.5
-    method.check(model, data, runtime)
+    method.check_backend(model, data, runtime)
     label = method.load(model, data, runtime).implementation
     assert label.endswith(precision)
     assert f"@{Pretrained.of(model).revision[:12]}" in label
@@ -101,13 +103,10 @@ def test_a_wrong_runtime_is_caught(name, data, bert, monkeypatch):
     from dcabench.linking.nn.encoder.onnx_runtime import OnnxTransformer
 
     method, model = build(name, data, bert)
-    answers = method.load(model, data, TUNED)(method.inputs(model, data, TUNED))
     run = OnnxTransformer.run
     monkeypatch.setattr(OnnxTransformer, "run", lambda self, batch: 1.01 * run(self, batch))
     with pytest.raises(WrongAnswerError, match="encoder's outputs differ"):
-        method.check(model, data, TUNED)
-    with pytest.raises(WrongAnswerError, match="encoder's outputs differ"):
-        method.review(model, data, TUNED, answers)
+        method.check_backend(model, data, TUNED)
 
 
 @pytest.mark.parametrize("name", ["bi-encoder", "cross-encoder"])

@@ -8,7 +8,6 @@ import pytest
 from dcabench import UsageError, sweep
 from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.core.scoring import metrics
 from dcabench.core.settings import stored_settings
 from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
@@ -16,6 +15,7 @@ from dcabench.runner.options import Options
 from dcabench.runner.series import plan_series
 from dcabench.store import load_run
 from flattering_linkers import Habit
+from judging import scored
 
 SMALL = "--candidates 4 --documents 4 --processes 1 --quick --device cpu"
 
@@ -63,7 +63,7 @@ def test_checkpoints_give_weights_settings_and_accuracy(sweeps, data):
     ):
         trained = load_checkpoint(folder)
         model = trained.model(method, data, trained.settings(method, {"attention": "soft"}))
-        scores = metrics(method.score(model, data, Runtime(backend="reference")))
+        scores = scored(method, model, data, Runtime(backend="reference"))
         assert row.accuracy_low <= row.accuracy == scores["accuracy"] <= row.accuracy_high
         assert row.checkpoint == trained.digest
         assert (record.settings["hops"], record.settings["attention"]) == (1, "soft")

@@ -66,7 +66,7 @@ def built(name, data, **values):
 def test_tuned_matches_reference_on_ragged_input(name, draw, counts, width, seed):
     data = random_corpus(counts, seed, width)
     method, model = built(name, data, **draw.draw(st.fixed_dictionaries(SETTINGS[name])))
-    method.check(model, data, TUNED)
+    method.check_backend(model, data, TUNED)
     choices = method.load(model, data, TUNED).link(data.documents[0]).choices
     assert [choice == NO_CHOICE for choice in choices] == [count == 0 for count in counts]
 

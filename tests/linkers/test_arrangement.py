@@ -78,6 +78,11 @@ def test_metrics_on_a_worked_example():
     document.candidates.ids[:] = range(1, 9)
     scores = np.array([1, 0, 1, PRUNED, 1, 0, 0, 1], np.float32)
     prediction = Prediction(np.array([0, 0, NO_CHOICE, 0, 1]), scores)
-    assert metrics(
-        tally(replace(data, documents=[document]).text.labelled, [prediction])
-    ) == pytest.approx({"accuracy": 2 / 4, "micro_f1": 2 / (3 / 2 + 4 / 2), "gold_recall": 2 / 4})
+    assert metrics(tally(replace(data, documents=[document]), [prediction])) == pytest.approx(
+        {
+            "accuracy": 2 / 4,
+            "micro_f1": 2 / (3 / 2 + 4 / 2),
+            "gold_recall": 2 / 4,
+            "unknown_answers": 0,
+        }
+    )

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 from dcabench import sweep
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Runtime
-from dcabench.core.scoring import metrics
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
 from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.registry import load_method
+from judging import scored
 from made_up_data import (
     TITLES,
     WORDS,
@@ -60,7 +60,7 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     assert sweep.main([*shlex.split(command)[2:], "--device", "cpu", "--dry-run"]) == 0
     data, method = load(workload), load_method("dca")
     model = method.build(data, method.settings(), 0)
-    assert metrics(method.score(model, data, Runtime(backend="reference")))["gold_recall"] == 1
+    assert scored(method, model, data, Runtime(backend="reference"))["gold_recall"] == 1
 
 
 def test_candidates_gold_and_types(tmp_path, capsys):

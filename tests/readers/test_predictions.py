@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,5 +44,5 @@ def test_the_file_agrees_with_the_accuracy(tmp_path, kind, sizes):
     answers = method.load(model, data, Runtime(backend="reference"))(data.documents)
     found = written(workload, selection, data, answers)
     assert all(line["correct"] == (line["predicted"] == line["gold"]) for line in found)
-    accuracy = metrics(tally(data.text.labelled, answers))["accuracy"]
+    accuracy = metrics(replace(tally(data, answers), incomplete=""))["accuracy"]
     assert 0 < np.mean([line["correct"] for line in found]) == accuracy < 1

@@ -10,11 +10,11 @@ import pytest
 from dcabench import run_sweep
 from dcabench.core.errors import InputError
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.core.scoring import metrics
 from dcabench.linking.data.formats.files import hash_files
 from dcabench.linking.features.documents import Document
 from dcabench.linking.task import Linking
 from dcabench.registry import load_method
+from judging import scored
 from made_up_aida import write_made_up_aida
 from made_up_data import load, stored_bytes, vectors, write_deep_ed, write_jsonl
 
@@ -54,7 +54,7 @@ def test_only_labelled_data_has_an_accuracy(tmp_path, kind):
     for labelled in (True, False):
         data = load(open_(kind, WRITERS[kind](tmp_path, labelled=labelled)))
         model = method.build(data, method.settings(), 0)
-        found.append(metrics(method.score(model, data, Runtime(backend="reference"))))
+        found.append(scored(method, model, data, Runtime(backend="reference")))
     assert 0 < found[0]["accuracy"] < found[0]["gold_recall"] < 1
     assert found[1] == {}
 

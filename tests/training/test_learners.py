@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.core.interfaces import Runtime, Selection
-from dcabench.core.scoring import metrics
 from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.nn.losses import episode_reward
 from dcabench.linking.nn.training import Training
 from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 from dcabench.training.session import make_recipe, train
+from judging import scored
 
 REFERENCE, TUNED = Runtime(backend="reference"), Runtime(backend="tuned")
 
@@ -30,7 +30,7 @@ def test_global_beats_local_and_local_beats_the_prior(tmp_path):
     workload = open_synthetic()
     data = workload.load(Selection(candidates=5, documents=60))
     prior = load_method("prior")
-    accuracy = {"prior": metrics(prior.score(prior.build(data, None, 0), data, TUNED))["accuracy"]}
+    accuracy = {"prior": scored(prior, prior.build(data, None, 0), data, TUNED)["accuracy"]}
     for name, values in (("local", {}), ("dca", {"hops": 1}), ("deep-ed", {}), ("ment-norm", {})):
         recipe = make_recipe(name, values | {"epochs": 1, "rate": 0.01}, None, None)
         build = recipe.method.build
@@ -43,7 +43,7 @@ def test_global_beats_local_and_local_beats_the_prior(tmp_path):
         recipe.method.build = ignorant
         stored = train(recipe, workload, Selection(candidates=5, documents=100), tmp_path / name)
         model = stored.model(recipe.method, data, recipe.settings)
-        accuracy[name] = metrics(recipe.method.score(model, data, TUNED))["accuracy"]
+        accuracy[name] = scored(recipe.method, model, data, TUNED)["accuracy"]
     assert accuracy["local"] > accuracy["prior"] + 0.05
     assert (
         min(accuracy["dca"], accuracy["deep-ed"], accuracy["ment-norm"]) > accuracy["local"] + 0.03

@@ -43,16 +43,11 @@ class BiEncoder(Method[Corpus]):
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> Callable[[Any], object]:
         return _LOCAL.load(model, data, runtime)
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        _LOCAL.check(model, data, runtime)
-
-    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        return _LOCAL.score(model, data, runtime)
-
-    def review(
-        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
-    ) -> Tally | None:
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
         return _LOCAL.review(model, data, runtime, answers)
+
+    def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+        _LOCAL.check_backend(model, data, runtime)
 
     def flops(self, model: Model, data: Corpus) -> float | None:
         return _LOCAL.flops(model, data)

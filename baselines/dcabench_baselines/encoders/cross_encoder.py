@@ -44,19 +44,12 @@ class CrossEncoder(Method[Corpus]):
     def load(self, model: Model, data: Corpus, runtime: Runtime) -> Reranker:
         return Reranker(model, data.text.entities, runtime)
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+    def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         passages = list(islice(self._passages(model, data), _CHECKED_PAIRS))
         check_transformer(variant_of(model), runtime, passages)
 
-    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        answers = self.load(model, data, runtime)(self.inputs(model, data, runtime))
-        return tally(data.text.labelled, answers)
-
-    def review(
-        self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]
-    ) -> Tally | None:
-        self.check(model, data, runtime)
-        return tally(data.text.labelled, answers)
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
+        return tally(data, answers)
 
     def flops(self, model: Model, data: Corpus) -> float:
         return transformer_flops(variant_of(model), self._passages(model, data))

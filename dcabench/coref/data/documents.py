@@ -66,6 +66,7 @@ class Document:
 class Corpus:
     lexicon: Lexicon
     documents: list[Document]
+    dropped_mentions: int = 0  # asked for, but too few to fill a last document of `--mentions`
 
 
 def in_order(spans: Iterable[Span]) -> list[Span]:

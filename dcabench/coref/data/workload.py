@@ -5,7 +5,7 @@ import logging
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ import msgspec
 from dcabench.core.errors import InputError, UsageError, unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
+from dcabench.core.scoring import dropped_mentions
 from dcabench.coref.data.conll import MARKER, read_conll, write_conll
 from dcabench.coref.data.conllu import ConlluText, read_conllu, write_conllu
 from dcabench.coref.data.documents import Corpus, Span, Text, encode
@@ -57,7 +58,9 @@ class ConllWorkload:
         return Audit()
 
     def load(self, selection: Selection) -> Corpus:
-        return encode(self.texts(selection), selection.candidates)
+        corpus = encode(self.texts(selection), selection.candidates)
+        total = sum(entry.mentions for entry in self._entries(selection.split))
+        return replace(corpus, dropped_mentions=dropped_mentions(selection, total))
 
     def _entries(self, split: str) -> Sequence[Entry]:
         if (name := split_name(split)) not in self.splits:

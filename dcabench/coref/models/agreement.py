@@ -1,4 +1,4 @@
-"""Checks that a coreference backend gives the reference's answer."""
+"""Checks that a coreference backend's answers are possible, and are the reference's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,6 +29,23 @@ def shaken(model: Model, seed: int = 0) -> Model:
     for value in learnt_weights(copy).values():
         value += _NOISE * rng.standard_normal(value.shape, np.float32)
     return copy
+
+
+def check_answers(answers: Sequence[object], documents: Sequence[Document]) -> None:
+    """Raise WrongAnswerError unless every mention chooses NEW or a mention before it."""
+    if len(answers) != len(documents):
+        raise WrongAnswerError(f"{len(answers)} answers for {len(documents)} documents")
+    for choices, document in zip(answers, documents, strict=True):
+        n = document.mentions
+        if not isinstance(choices, np.ndarray) or choices.shape != (n,):
+            raise WrongAnswerError("expected an array with one choice per mention")
+        if n and choices.dtype.kind not in "iu":
+            raise WrongAnswerError(f"choices must be integers, not {choices.dtype}")
+        if (wrong := (choices != NEW) & ((choices < 0) | (choices >= np.arange(n)))).any():
+            raise WrongAnswerError(
+                f"the choice at mention {wrong.argmax() + 1} of {document.name} "
+                "is no earlier mention"
+            )
 
 
 def check_agreement(found: Explanation, expected: Explanation, name: str) -> None:

@@ -1,6 +1,7 @@
 """The three coreference methods: pairwise, centralized and decentralized."""
 
 import pkgutil
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +17,10 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
+from dcabench.core.scoring import why_incomplete
 from dcabench.coref.data.documents import Corpus, entities_of
 from dcabench.coref.data.lexicon import CLASSES
-from dcabench.coref.models.agreement import check_agreement, probe_document, shaken
+from dcabench.coref.models.agreement import check_agreement, check_answers, probe_document, shaken
 from dcabench.coref.models.features import choose_vocabulary, used_rows
 from dcabench.coref.models.layout import COLUMNS, RECIPE, SHARES, rows_for
 from dcabench.coref.models.resolver import TABLES, Resolver, sees_gold
@@ -78,21 +80,24 @@ class CoreferenceMethod(Method[Corpus]):
         resolver: Resolver = kind(model, data.lexicon, runtime)
         return resolver
 
-    def check(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+    def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         """Compare with the reference on the CPU, also with weights that leave no term at zero."""
+        if (runtime.backend, runtime.device) == (REFERENCE, "cpu"):
+            return
         document = probe_document(data.documents)
         judge = Runtime(backend=REFERENCE, threads=runtime.threads)
         for one in (model, shaken(model)) if document.mentions else ():
             found, expected = (self.load(one, data, r).explain(document) for r in (runtime, judge))
             check_agreement(found, expected, document.name)
 
-    def score(self, model: Model, data: Corpus, runtime: Runtime) -> Tally:
-        answers = self.load(model, data, runtime)(data.documents)
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
+        check_answers(answers, data.documents)
         counts = [
             count(dict(enumerate(document.gold.tolist())), dict(enumerate(entities_of(choices))))
             for document, choices in zip(data.documents, answers, strict=True)
         ]
-        return Tally(np.array(counts, np.float64), metrics)
+        incomplete = why_incomplete(data.documents, data.dropped_mentions)
+        return Tally(np.array(counts, np.float64), metrics, incomplete=incomplete)
 
     def flops(self, model: Model, data: Corpus) -> float:
         """Count the operations. This prunes each document, as the weights decide what is left."""

@@ -11,7 +11,7 @@ import numpy as np
 from dcabench.core.errors import InputError, WrongAnswerError
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import REFERENCE, CheckResult, Method, Runtime
-from dcabench.linking.backend import Prediction
+from dcabench.linking.backend import Prediction, check_prediction, realised
 from dcabench.linking.conformance.case import BUNDLED, Case
 from dcabench.linking.conformance.generated import SHAPES, random_corpus
 from dcabench.linking.linker import Linker
@@ -94,7 +94,10 @@ def _verdict(case: str, method: str, runtime: Runtime, check: Callable[[], bool]
 
 def _run_generated(counts: Sequence[int], linker: Linker, runtime: Runtime) -> bool:
     data = random_corpus(counts)
-    linker.check(linker.build(data, linker.settings(), 0), data, runtime)
+    model, (document,) = linker.build(data, linker.settings(), 0), data.documents
+    (prediction,) = linker.backend(model, data, runtime)([document.without_gold()])
+    check_prediction(realised(prediction), document)
+    linker.check_backend(model, data, runtime)
     return True
 
 

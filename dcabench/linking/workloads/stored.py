@@ -12,6 +12,7 @@ from dcabench.core.cache import cached_folder
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
+from dcabench.core.scoring import dropped_mentions
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
@@ -113,7 +114,8 @@ class StoredWorkload:
             split.piece(*piece, selection.candidates) for piece in pieces[: selection.documents]
         ]
         text = StoredText(self.folder, self._folder(selection.split), selection)
-        return Corpus(load_kb(self.folder / "kb"), documents, lambda *_: text)
+        dropped = dropped_mentions(selection, sum(split.lengths))
+        return Corpus(load_kb(self.folder / "kb"), documents, lambda *_: text, dropped)
 
     def audit(self, selection: Selection) -> Audit:
         stored = msgspec.json.decode((self.folder / AUDIT_FILE).read_bytes(), type=StoredAudit)

@@ -94,13 +94,13 @@ class EncoderLearner:
         return self._learner.step(read, seed, progress, best)
 
     def score(self, data: Corpus, runtime: Runtime) -> Tally:
-        """As `Method.score`, on data with the same entities, without encoding it again."""
+        """Score the present weights on data with the same entities, without encoding it again."""
         backend = self._backend(self.model(), data, runtime)
         answers = [
             backend([self._reader.remembered(one.document, ids.without_gold())])[0]
             for one, ids in zip(data.text.labelled, data.documents, strict=True)
         ]
-        return tally(data.text.labelled, answers)
+        return tally(data, answers)
 
     def model(self) -> Model:
         return self._learner.model()
