@@ -3,13 +3,12 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from dcabench.core.errors import InputError, UsageError
+from dcabench.core.errors import UsageError
 from dcabench.linking.answers import Links, check_links, scores_by_mention
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Text
@@ -21,10 +20,9 @@ from dcabench.linking.data.annotations import (
     separate_gold,
 )
 from dcabench.linking.data.candidates import AliasIndex
-from dcabench.linking.data.formats.brackets import read_brackets
-from dcabench.linking.data.formats.files import too_large
-from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES, document_parser
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
+from dcabench.linking.data.formats.brackets import read_brackets, read_new_documents
+from dcabench.linking.data.formats.jsonl import DocumentParser
+from dcabench.linking.data.formats.lines import BadLineError
 from dcabench.linking.data.pieces import capped
 from dcabench.linking.data.text import Mention, TextDocument
 from dcabench.linking.scoring import UnknownAnswers
@@ -43,7 +41,7 @@ class LoadedLinker:
         top: int,
     ) -> None:
         self._answer, self._text, self._candidates, self._top = answer, text, candidates, top
-        self._parse = document_parser(text.entities)
+        self._parse = DocumentParser(text.entities)
         self._unknown = UnknownAnswers(text.entities)
 
     @property
@@ -62,34 +60,8 @@ class LoadedLinker:
         return self._link(annotated)
 
     def link_file(self, path: Path) -> Iterator[list[Row]]:
-        """Link a file: JSON Lines if it starts with `{`, or else one document of plain text."""
-        lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
-        while (first := next(lines, None)) and not first[1].strip():
-            blank.append(first)
-        if first is None:
-            raise InputError(path, "holds no text")
-        if first[1].lstrip().startswith("{"):
-            for number, line in chain([first], lines):
-                if line.strip():
-                    yield self._link(self._json_document(path, number, line))
-            return
-        texts, size = [], 0
-        for _, line in chain(blank, [first], lines):
-            texts.append(line)
-            if (size := size + len(line) + 1) > MAX_LINE_BYTES:
-                raise too_large(path, MAX_LINE_BYTES)
-        document = read_brackets("\n".join(texts), "1", str(path))
-        if not document.annotations:
-            raise InputError(path, "marks no mention; put each in [[double brackets]]")
-        yield self._link(document)
-
-    def _json_document(self, path: Path, number: int, line: str) -> AnnotatedDocument:
-        # Of two equal keys the later counts, so the line's number is only a default.
-        opening, _, rest = line.lstrip().partition("{")
-        try:
-            return self._parse(line if opening else f'{{"id": {number}, {rest}')
-        except BadLineError as error:
-            raise InputError(path, str(error), number) from None
+        """Link each document of a file, as it arrives."""
+        return map(self._link, read_new_documents(path, self._text.entities))
 
     @cached_property
     def _aliases(self) -> AliasIndex:

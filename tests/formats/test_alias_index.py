@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -42,6 +44,48 @@ def test_exact_matches_come_first_by_popularity(index):
     assert ids(index, document("[Zurich]"))[0] == "zurich"
     assert ids(index, document("[Wilsons diseases]"))[0] == "wd"
     assert ids(index, document("[?]")) == ids(AliasIndex([], []), document("[Arno]")) == []
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("パリ", "バリ"),
+        ("माली", "माले"),
+        ("कमल", "कमला"),
+        ("ข้าว", "ขาว"),
+        ("Munster", "Münster"),
+        ("má", "mà"),
+        ("мои", "мой"),
+        ("عَلَم", "عِلْم"),
+        ("C", "C++"),
+        ("Who", "WHO"),
+        ("!!!", "?"),
+    ],
+    ids=ascii,
+)
+def test_an_exact_spelling_beats_a_more_popular_look_alike(names):
+    for popular, rare in (names, names[::-1]):
+        index = AliasIndex([Entity(popular, popular, popularity=1e6), Entity(rare, rare)], [])
+        assert ids(index, document(f"[{popular}]"))[0] == popular
+        assert ids(index, document(f"[{unicodedata.normalize('NFD', rare)}]"))[0] == rare
+
+
+def test_training_labels_of_one_spelling_do_not_outvote_another():
+    entities = [Entity("ie", "Munster"), Entity("de", "Münster")]
+    index = AliasIndex(entities, [document("[Munster] " * 9, ("ie",))])
+    assert ids(index, document("[MÜNSTER]")) == ["de", "ie"]
+
+
+def test_optional_marks_may_be_left_out():
+    index = AliasIndex([Entity("egypt", "مِصْر"), Entity("other", "مصري", popularity=9)], [])
+    assert ids(index, document("[مصر]"))[0] == "egypt"
+
+
+def test_a_stored_list_that_confuses_marks_is_not_reused():
+    entities = [Entity(name, name) for name in ("パリ", "バリ", "パン")]
+    stored = (Listed("パリ", 0.8), Listed("バリ", 0.15), Listed("パン", 0.05))
+    index = AliasIndex(entities, [document("[バリ] です", ("バリ",), stored)])
+    assert ids(index, document("[バリ]"))[0] == "バリ"
 
 
 def test_a_defined_abbreviation_stands_for_its_long_form(index):

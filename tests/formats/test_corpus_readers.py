@@ -1,15 +1,26 @@
+import csv
 import gzip
+import io
 import json
 import socket
 import sys
+import tracemalloc
 
 import pytest
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
-from dcabench.linking.data.formats import deep_ed, jsonl, kilt, nif, pubtator, wned, zelda
+from dcabench.linking.data.formats import aida, deep_ed, jsonl, kilt, nif, pubtator, wned, zelda
+from dcabench.linking.data.formats.brackets import read_brackets
 from dcabench.linking.data.formats.limits import RENAMED
-from dcabench.linking.data.formats.offsets import LEFT_OUT, MOVED, RAGGED
+from dcabench.linking.data.formats.offsets import (
+    LEFT_OUT,
+    MAYBE_UTF16,
+    MERGED,
+    MOVED,
+    RAGGED,
+    UTF16,
+)
 from dcabench.linking.data.sources import Irregularities
 
 TEXT = "In Bad Tölz, Bob swam."
@@ -145,6 +156,15 @@ def test_a_missing_file_is_named(reader, tmp_path):
         (zelda, "[13, 16]", "[13, 99]", "mentions were cut at the end of their text", 2),
         (zelda, "[3, 11]", "[16, 24]", MOVED, 2),
         (zelda, "[13, 16]", "[12, 15]", RAGGED, 2),
+        (wned, ">13<", ">x<", wned.BAD_OFFSETS, 1),
+        (wned, "<wikiName>NIL</wikiName>", "", wned.NO_TITLE, 2),
+        (nif, "beginIndex 3", "beginIndex 2, 3", nif.SEVERAL_VALUES, 2),
+        (nif, 'anchorOf "Bad', 'anchorOf "A town", "Bad', nif.SEVERAL_VALUES, 2),
+        (nif, "nif:beginIndex 3 ;", "", nif.NO_OFFSETS, 1),
+        (pubtator, "\t13\t", "\t13;17\t", pubtator.BAD_OFFSETS, 1),
+        (pubtator, "\tPlace\tBad_Tölz", "\tPlace", pubtator.NO_ENTITY, 2),
+        (pubtator, "7\t13", "7\t3\t11\tBad Tölz\tSpa\tS1\n7\t13", MERGED, 2),
+        (kilt, "Bob [END_ENT]", "Bob", kilt.UNMARKED, 1),
         (jsonl, '"start": 13', '"start": 14', RAGGED, 2),
     ],
 )
@@ -159,18 +179,12 @@ def test_irregularities_are_counted(read, reader, old, new, kind, kept):
     ("reader", "old", "new", "problem"),
     [
         (wned, "</offset><length>3", "<length>3", r":6: not valid XML: mismatched tag"),
-        (wned, ">13<", ">x<", "annotation 2: <offset> must be a whole number"),
-        (wned, "<wikiName>NIL</wikiName>", "", "annotation 2 has no <wikiName>"),
         (wned, "a&amp;b", "../corpus", "RawText has no file for the docName"),
         (wned, "<made.", '<!DOCTYPE a [<!ENTITY e SYSTEM "corpus">]><made.', "XML entities"),
         (nif, "a nif:Sentence", "a other:Sentence", r":6: not valid Turtle.*other"),
-        (nif, "beginIndex 3", "beginIndex 3, 4", "2 values for nif:beginIndex"),
-        (nif, "nif:beginIndex 3 ;", "", "needs a whole number as its nif:beginIndex"),
         (pubtator, "7\t13", "8\t13", r":4: does not follow its document's title"),
-        (pubtator, "\t13\t", "\tx\t", ":4: start and end must be whole numbers"),
         (zelda, ", null", "", ":1: `index` has 2 spans, but `wikipedia_titles` 1"),
         (zelda, '"text"', f'"id": "{"x" * 201}", "text"', "an id of 1 to 200 characters"),
-        (kilt, "Bob [END_ENT]", "Bob", ":2: `input` must mark one mention"),
         (kilt, "] Bob [", f"] {'x' * 2001} [", "limit of 2,000 characters"),
     ],
     ids=lambda one: str(one)[:20],
@@ -217,10 +231,165 @@ def test_nif_documents_are_in_numeric_order(read):
     assert [one.id for one in read(nif, turtle)[0]] == ["urn:2/d", "urn:10/d"]
 
 
-@pytest.mark.parametrize("field", ["D1|OMIM:2", " D1+OMIM:2 ", "D1|OMIM:2|-1\tpart|part"])
-def test_pubtator_keeps_all_of_a_mentions_ids(read, field):
+@pytest.mark.parametrize(
+    ("field", "expected"),
+    [
+        ("D1|OMIM:2", ("D1", "OMIM:2")),
+        (" D1+OMIM:2 ", ("D1", "OMIM:2")),
+        ("D1|OMIM:2|-1\tpart|part", ("D1", "OMIM:2")),
+        ("1, 2;3,", ("1", "2", "3")),
+        ("Paris,Rome", ("Paris", "Rome")),
+        ("p|SUB|K|129|W", ("p|SUB|K|129|W",)),
+        ("c|SUB|G|12+1|A", ("c|SUB|G|12+1|A",)),
+        ("|DEL|46|", ("|DEL|46|",)),
+        ("rs1,c|DEL||3,p|SUB|K|1|W", ("rs1", "c|DEL||3", "p|SUB|K|1|W")),
+        ("HGVS:c.12+1del;CorrespondingGene:7;RS#:5", ("HGVS:c.12+1del", "RS#:5")),
+        ("Orm,_Kansas|C++", ("Orm,_Kansas", "C++")),
+        ("NIL0007", None),
+    ],
+)
+def test_pubtator_splits_ids_only_where_a_separator_joins_them(read, field, expected):
     documents, _ = read(pubtator, PUBTATOR.replace("-1", field))
-    assert mentions(documents)[1] == ("Bob", ("D1", "OMIM:2"))
+    assert mentions(documents)[1] == ("Bob", expected)
+
+
+@pytest.mark.parametrize(
+    ("fifth", "gold", "kind"),
+    [("D001249", ("D001249",), pubtator.NO_TYPE), ("T047", None, pubtator.NO_ENTITY)],
+)
+def test_pubtator_with_five_columns_says_which_is_missing(read, fifth, gold, kind):
+    documents, irregular = read(pubtator, f"1|t|Asthma today\n1\t0\t6\tAsthma\t{fifth}\n")
+    assert (mentions(documents), irregular) == ([("Asthma", gold)], {kind: 1})
+
+
+def test_pubtator_reports_a_number_that_two_types_use(read):
+    content = PUBTATOR.replace("Bad_Tölz", "9606").replace("-1", "9606")
+    assert read(pubtator, content)[1] == {pubtator.SHARED_NUMBER: 1}
+
+
+def test_a_file_is_refused_if_all_its_mentions_are_left_out(read):
+    with pytest.raises(InputError, match=r"no mention is usable: 1 .*\[START_ENT\].*corpus:1"):
+        read(kilt, lines({"input": "No marks"}))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize(
+    ("reader", "content"),
+    [
+        (aida, '-DOCSTART- (1 A)\n"\nOrm\tB\tOrm\tOrm,_Kansas\n,\n\nsaid\n""\n'),
+        (pubtator, '1|t|On "Orm, Inc" now\n1\t3\t13\t"Orm, Inc"\tFirm\t1,2\n'),
+        (deep_ed, 'd|d|Orm|"|a, b|CANDIDATES|1,0.7,"Orm"|GT:|1,1,0.7,"Orm"'.replace("|", "\t")),
+    ],
+    ids=["aida", "pubtator", "deep-ed"],
+)
+def test_a_spreadsheets_quoting_is_undone(read, reader, content, quoting):
+    saved = io.StringIO()
+    rows = [line.split("\t") for line in content.splitlines()]
+    width = max(map(len, rows))
+    writer = csv.writer(saved, delimiter="\t", quoting=quoting)
+    writer.writerows(row + [""] * (width - len(row)) for row in rows)
+    assert read(reader, saved.getvalue()) == read(reader, content)
+    assert '"' in read(reader, content)[0][0].text
+
+
+def test_aida_as_excel_saves_it(read):
+    content = '-DOCSTART- (1 A)\t\t\t\n""""\t\t\t\nOrm\tB\tOrm\t"Orm,_Kansas"\n","\t\t\t\n'
+    (document,), _ = read(aida, content)
+    assert (document.text, mentions([document])) == ('" Orm ,', [("Orm", ("Orm,_Kansas",))])
+
+
+PREFIXES = """@prefix nif: <http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#> .
+@prefix its: <http://www.w3.org/2005/11/its/rdf#> .
+@prefix owl: <http://www.w3.org/2002/07/owl#> .
+@prefix dbr: <http://dbpedia.org/resource/> .
+@prefix own: <http://example.org/corpus/> .
+@prefix : <http://example.org/d1#> .
+"""
+OSLO = "nif:referenceContext :text ; nif:beginIndex 0 ; nif:endIndex 4"
+MAPPED = "own:Bergen owl:sameAs dbr:Bergen"
+
+
+@pytest.mark.parametrize(
+    ("statements", "gold"),
+    [
+        ("its:taIdentRef own:Oslo . own:Oslo owl:sameAs dbr:Oslo", ("Oslo",)),
+        ("its:taIdentRef own:Oslo . dbr:Oslo owl:sameAs [ owl:sameAs own:Oslo ]", ("Oslo",)),
+        ("its:taIdentRef [ owl:sameAs dbr:Oslo ]", ("Oslo",)),
+        (f"its:taIdentRef own:Oslo . {MAPPED}", None),
+        ("its:taIdentRef own:Oslo", ("http://example.org/corpus/Oslo",)),
+        (f"its:taIdentRef <http://kb.example/1> . {MAPPED}", ("http://kb.example/1",)),
+        ("nif:annotationUnit [ its:taIdentRef dbr:Oslo ]", ("Oslo",)),
+        ("nif:annotationUnit :u . :u its:taIdentRef dbr:Oslo, dbr:Aker", ("Aker", "Oslo")),
+        (f"its:taIdentRef dbr:Oslo . :n {OSLO} ; its:taIdentRef dbr:Aker", ("Aker", "Oslo")),
+        (f"its:taIdentRef dbr:Oslo . :n {OSLO} ; its:taIdentRef own:NIL", ("Oslo",)),
+        ("its:taIdentRef <http://example.org/NIL/oslo_17>", None),
+        ("its:taIdentRef <http://example.org/NIL3>", None),
+        ("its:taIdentRef [ a own:Town ], dbr:NotInLexico", None),
+        ('its:taIdentRef "--NME--"', None),
+        ("its:taIdentRef dbr:Nil", ("Nil",)),
+        (r"its:taIdentRef dbr:Oslo_\(city\), dbr:Oslo_%2528city%2529", ("Oslo_(city)",)),
+        ("its:taIdentRef < http://dbpedia.org/resource/Oslo>", ("Oslo",)),
+    ],
+)
+def test_nifs_ways_to_give_a_gold(read, statements, gold):
+    documents, _ = read(nif, f'{PREFIXES}:text nif:isString "Oslo" . :m {OSLO} ; {statements} .')
+    assert mentions(documents) == [("Oslo", gold)]
+
+
+def test_nif_text_that_is_given_whole_and_by_sentence_is_read_once(read):
+    texts = ':all nif:isString "Oslo. Yes." . :text nif:isString "Oslo." ; nif:broaderContext :all'
+    assert [one.text for one in read(nif, f"{PREFIXES}{texts} . :m {OSLO} .")[0]] == ["Oslo."]
+
+
+EMOJI = "😀😀😀 UK vs US"
+
+
+@pytest.mark.parametrize(
+    ("reader", "content"),
+    [
+        (pubtator, f"1|t|{EMOJI}\n1\t7\t9\tUK\tPlace\tQ1"),
+        (
+            jsonl,
+            lines({"id": 1, "text": EMOJI, "mentions": [{"start": 7, "end": 9, "text": "UK"}]}),
+        ),
+        (zelda, lines({"text": EMOJI[:6], "index": [[7, 9]], "wikipedia_titles": ["UK"]})),
+        (
+            nif,
+            f"{PREFIXES}:text nif:isString {json.dumps(EMOJI)} . "
+            '<urn:m#char=7,9> nif:referenceContext :text ; nif:anchorOf "UK" .',
+        ),
+    ],
+    ids=["pubtator", "jsonl", "zelda", "nif"],
+)
+def test_utf16_offsets_are_converted_where_the_file_shows_them(read, reader, content):
+    (document,), irregular = read(reader, content)
+    assert [(one.start, one.end) for one in document.annotations] == [(4, 6)]
+    assert (document.text[:6], irregular) == (EMOJI[:6], {UTF16: 1})
+
+
+def test_offsets_that_may_count_utf16_units_get_a_message(read, capsys):
+    def line(start, text=EMOJI):
+        return lines({"id": 1, "text": text, "mentions": [{"start": start, "end": start + 2}]})
+
+    spans = lines({"text": EMOJI, "index": [[7, 9]], "wikipedia_titles": ["UK"]})
+    assert read(jsonl, line(7))[1] == read(zelda, spans)[1] == {MAYBE_UTF16: 1}
+    assert read(jsonl, line(10))[1] == {MAYBE_UTF16: 1}
+    assert read(jsonl, line(2, "😀 UK vs US"))[1] == {}  # as UTF-16 units, it starts in a space
+    with pytest.raises(InputError, match=r":1: .*may count UTF-16 units.*`text`"):
+        read(jsonl, line(7, EMOJI[:6]))
+    jsonl.DocumentParser({})(line(7))
+    assert MAYBE_UTF16 in capsys.readouterr().err
+
+
+def test_an_unclosed_bracket_is_refused_without_holding_the_text_again():
+    text = "[[" + "word " * 1_000_000
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=r"a \[\[ has no \]\]"):
+            read_brackets(text, "d", "new")
+        assert tracemalloc.get_traced_memory()[1] < len(text) / 10
+    finally:
+        tracemalloc.stop()
 
 
 def test_deep_ed_titles_become_wikipedia_ids(read):

@@ -37,8 +37,10 @@ def read(tmp_path, text):
         saved(";"),
         saved(",", [row[::-1] for row in ROWS]),
         TSV.replace("Disease", "CHEMICAL"),
+        saved(",").replace(" hands", "\n\nhands"),
+        saved("\t").replace(" hands", "\r\nhands"),
     ],
-    ids=["ctd", "tabs", "commas", "semicolons", "reordered", "chemicals"],
+    ids=["ctd", "tabs", "commas", "semicolons", "reordered", "chemicals", "csv-break", "tsv-break"],
 )
 def test_entities_and_their_other_ids(tmp_path, text):
     knowledge = read(tmp_path, text)

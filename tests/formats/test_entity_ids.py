@@ -23,6 +23,9 @@ from dcabench.linking.data.formats.entity_ids import (
         ("http://dbpedia.org/resource/AT%26T", "AT&T"),
         ("http://dbpedia.org/page/Co\u0301rdoba", "C\u00f3rdoba"),
         ("AT&amp;T", "AT&T"),
+        ("Orm&#39;s", "Orm's"),
+        ("R&D&copy", "R&D&copy"),
+        (r"K\u00f6ln \ud83d\ude00", "Köln_😀"),
         ("100% Love", "100%_Love"),
         ("C#", "C#"),
         ("ß", "ß"),
@@ -50,5 +53,5 @@ def test_a_title_and_its_addresses_are_one_entity(title):
 def test_titles_nil_and_other_knowledge_bases():
     assert wikipedia_title("de.wikipedia.org/wiki/Bad_Ems") == "Bad Ems"
     assert uri_id("http://example.org/a_b%20c") == "http://example.org/a_b%20c"
-    assert wikipedia_gold(["NIL", "", "--NME--"]) is None
+    assert wikipedia_gold(["NIL", "", "--NME--", "NIL0012", "*null*"]) is None
     assert wikipedia_gold(["NME", "a b", "A_b"]) == ("NME", "A_b")

@@ -3,7 +3,7 @@
 import pytest
 
 from dcabench import UsageError
-from dcabench.linking.data.formats.aida import read_corpus
+from dcabench.linking.data.formats.aida import NO_BEGINNING, NO_ENTITY, read_corpus
 from dcabench.linking.data.sources import Irregularities
 from made_up_aida import (
     WIKI,
@@ -55,6 +55,14 @@ def test_text_mentions_and_gold(project, text):
     assert (second.text, second.annotations, irregularities) == ("None", (), {})
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "kind"), [("\t--NME--", "", NO_ENTITY), ("St.\tB", "St.\tI", NO_BEGINNING)]
+)
+def test_an_odd_mention_is_reported_and_kept(project, old, new, kind):
+    documents, irregularities = read(project, TSV.replace(old, new))
+    assert (documents, list(irregularities)) == (read(project, TSV)[0], [kind])
+
+
 def test_a_mention_that_is_not_its_tokens_is_reported(project):
     ((kind, places),) = read(project, TSV.replace("Gilt\tB", "Gold\tB"))[1].items()
     assert "differ from their tokens" in kind
@@ -70,8 +78,7 @@ def test_a_mention_that_is_not_its_tokens_is_reported(project):
         (TSV.replace("\t", " "), ":2: .* separated by tabs"),
         (TSV.replace("\t", ","), "separated by tabs"),
         (TSV.replace("\t", ";"), "separated by tabs"),
-        (TSV.replace("\tArno\t--NME--", ""), ":2: a mention's line needs"),
-        (TSV.replace("St.\tB", "St.\tI"), ":4: I continues a mention"),
+        (TSV.replace("Arno\tB", "Arno\tNNP"), ":2: a mention's line needs"),
         (TSV + TSV, ":14: document 1 is also at line 1"),
     ],
 )

@@ -32,6 +32,7 @@ class Annotation(Struct, frozen=True, gc=False):
     candidates: tuple[Listed, ...] | None = None  # None: the corpus has no lists
     type: str = UNTYPED
     long_form: str | None = None  # the name that the candidates are for, if not the mention's text
+    id_space: str | None = None  # what a bare number in `gold` stands for, if the file says
 
 
 class AnnotatedDocument(Struct, frozen=True, gc=False):

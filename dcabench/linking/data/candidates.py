@@ -1,7 +1,6 @@
 """Candidates for mentions that have none, from entities' names and the training split."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -18,6 +17,7 @@ from dcabench.linking.data.annotations import (
     by_hash,
     with_priors,
 )
+from dcabench.linking.data.names import canonical, folded, is_mark, spelling
 from dcabench.linking.data.text import Entity
 
 LIMIT = 50  # candidates of a mention
@@ -26,13 +26,13 @@ LIMIT = 50  # candidates of a mention
 _SHARPNESS = 20.0  # an inexact match weighs exp(_SHARPNESS * cosine)
 _FREQUENCY_POWER = 0.5  # times (1 + the entity's training mentions) to this power
 _POPULARITY_POWER = 0.25
-_INEXACT_SHARE = 0.1  # of the prior, at most, when there are exact matches
+_LOOSER_SHARE = 0.1  # of the prior, at most, when there are closer matches
 _NAMES_PER_CANDIDATE = 8  # nearest names to look at; an entity has several
 _ENTITIES_PER_CANDIDATE = 2  # nearest entities to weigh
 _CACHED_NAMES = 1 << 14
+_SAME_LIST = 0.8  # share of entities in common; the last few change with any change of the names
 
 _QUALIFIER = re.compile(r" \([^()]*\)$")  # as in "Arno (singer)"
-_ACCENT, _WORD = re.compile("[\u0300-\u036f]"), re.compile(r"[^\W_]+")
 
 _List = tuple[Listed, ...]
 _tie_break = lru_cache(1 << 18)(by_hash)
@@ -43,6 +43,7 @@ class _Own:
 
     def __init__(self) -> None:
         self.names: dict[str, Counter[str]] = {}  # mentions by name and entity id
+        self.spellings: Counter[tuple[str, str]] = Counter()  # by spelling and entity id
         self.frequency: Counter[str] = Counter()
 
 
@@ -50,12 +51,14 @@ _NOTHING = _Own()
 
 
 class AliasIndex:
-    """Finds entities by name: exact matches first, then by TF-IDF over character triples."""
+    """Finds entities by name: as spelled, then folded, then by TF-IDF over character triples."""
 
     def __init__(self, entities: Iterable[Entity], training: Iterable[AnnotatedDocument]) -> None:
         # By name and entity id, how many training mentions say so; 0 for the knowledge base alone.
         self._named: dict[str, dict[str, int]] = defaultdict(dict)
-        self._known: set[tuple[str, str]] = set()  # the pairs that the knowledge base has
+        # For the pairs that the knowledge base has, how it writes the name.
+        self._known: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._spellings: Counter[tuple[str, str]] = Counter()  # training mentions, as in `_Own`
         self._titles: dict[str, str] = {}
         self._popularity: dict[str, float] = {}
         self._frequency: Counter[str] = Counter()
@@ -93,12 +96,12 @@ class AliasIndex:
         return replace(document, annotations=tuple(annotations))
 
     def _add_entity(self, entity: Entity) -> None:
-        self._titles[entity.id] = _normalise(entity.title)
+        self._titles[entity.id] = folded(entity.title)
         self._popularity[entity.id] = entity.popularity or 0.0
         for text in {entity.title, _QUALIFIER.sub("", entity.title), *entity.aliases}:
-            if name := _normalise(text):
+            if name := folded(text):
                 self._named[name][entity.id] = 0
-                self._known.add((name, entity.id))
+                self._known[name, entity.id] = (*self._known.get((name, entity.id), ()), text)
 
     def _add_document(self, document: AnnotatedDocument) -> None:
         own = self._own[document.text]
@@ -108,7 +111,11 @@ class AliasIndex:
                 listed = _without_file_order(one)
                 self._listed[one.long_form or text][listed] += 1
                 self._origins.setdefault(listed, (long_form or text, own))
-            for name in {_normalise(text), _normalise(long_form or text)} - {""}:
+            spellings = {spelling(text), spelling(long_form or text)}
+            pairs = [(spelled, id_) for spelled in spellings for id_ in one.gold or ()]
+            own.spellings.update(pairs)
+            self._spellings.update(pairs)
+            for name in {folded(text), folded(long_form or text)} - {""}:
                 for id_ in one.gold or ():
                     own.names.setdefault(name, Counter())[id_] += 1
                     own.frequency[id_] += 1
@@ -120,13 +127,19 @@ class AliasIndex:
         return listed[:limit] if listed else self._search(text, limit, own)
 
     def _search(self, text: str, limit: int, own: _Own) -> _List:
-        name = _normalise(text)
-        exact = self._exact_priors(name, self._counts(name, own))
-        share = min(_INEXACT_SHARE, min(exact.values()) / 2) if exact else 1.0
+        name, spelled = folded(text), spelling(text)
+        counts = self._counts(name, own)
+        as_spelled = {
+            id_: count
+            for id_, count in counts.items()
+            if self._spellings[spelled, id_] > own.spellings[spelled, id_]
+            or spelled in map(spelling, self._known.get((name, id_), ()))
+        }
+        as_folded = {id_: count for id_, count in counts.items() if id_ not in as_spelled}
+        exact = _ranked(self._exact_priors(text, as_spelled), self._exact_priors(text, as_folded))
         weights = self._inexact_weights(name, limit, own)
         inexact = _best({id_: weights[id_] for id_ in weights.keys() - exact.keys()}, limit)
-        total = sum(weight for _, weight in inexact)
-        found = _best(exact | {id_: share * weight / total for id_, weight in inexact}, limit)
+        found = _best(_ranked(exact, _shares(dict(inexact))), limit)
         total = sum(weight for _, weight in found)
         return tuple(Listed(id_, float(f"{weight / total:.6g}")) for id_, weight in found)
 
@@ -147,17 +160,36 @@ class AliasIndex:
         # A prepared folder holds this index's own lists, each made without its document's labels.
         # A new mention should get a list that has them, as a test document's does.
         name, own = self._origins[listed]
-        searched = self._search(name, LIMIT, own)
-        return None if {one.id for one in listed} == {one.id for one in searched} else listed
+        searched = {one.id for one in self._search(name, LIMIT, own)}
+        ids = {one.id for one in listed}
+        if len(ids & searched) >= _SAME_LIST * len(ids | searched):
+            return None
+        return None if self._confuses_marks(text, listed[0].id) else listed
 
-    def _exact_priors(self, name: str, counts: Mapping[str, int]) -> dict[str, float]:
-        """Priors from training mentions, plus one mention that is shared out by popularity."""
-        weights = {
-            id_: (1 + self._popularity.get(id_, 0)) * (2 if self._titles.get(id_) == name else 1)
-            for id_ in sorted(counts)
-        }
-        total, mentions = sum(weights.values()), sum(counts.values()) + 1
-        return {id_: (counts[id_] + weight / total) / mentions for id_, weight in weights.items()}
+    def _confuses_marks(self, text: str, id_: str) -> bool:
+        """Whether a list starts with an entity that is not named so, in a script with vital marks.
+
+        Stored lists may come from a search that took パリ and バリ for one word.
+        """
+        name = folded(text)
+        has_marks = any(map(is_mark, name + self._titles.get(id_, "")))
+        return has_marks and name in self._named and (name, id_) not in self._known
+
+    def _exact_priors(self, text: str, counts: Mapping[str, int]) -> dict[str, float]:
+        """Priors from training mentions, plus one mention that is shared out by popularity.
+
+        Most of that one goes to the entities that have this very name, capitals and all.
+        """
+        name, written = folded(text), canonical(text)
+        same: dict[str, float] = {}
+        others: dict[str, float] = {}
+        for id_ in sorted(counts):
+            group = same if written in self._known.get((name, id_), ()) else others
+            is_title = self._titles.get(id_) == name
+            group[id_] = (1 + self._popularity.get(id_, 0)) * (2 if is_title else 1)
+        shares = _shares(_ranked(_shares(same), _shares(others)))
+        mentions = sum(counts.values()) + 1
+        return {id_: (counts[id_] + share) / mentions for id_, share in shares.items()}
 
     def _inexact_weights(self, name: str, limit: int, own: _Own) -> dict[str, float]:
         weights: dict[str, float] = {}
@@ -200,9 +232,15 @@ class AliasIndex:
         return vectorizer.vocabulary_, vectorizer.idf_, vectorizer.build_analyzer(), names
 
 
-def _normalise(text: str) -> str:
-    """Strip a name of case, accents and punctuation."""
-    return " ".join(_WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()))
+def _shares(weights: Mapping[str, float]) -> dict[str, float]:
+    total = sum(weights.values())
+    return {id_: weight / total for id_, weight in weights.items()}
+
+
+def _ranked(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    """Join two sets of priors, so that every entity of the first is above all of the second."""
+    share = min(_LOOSER_SHARE, min(first.values()) / 2) if first else 1.0
+    return {**first, **{id_: share * prior for id_, prior in second.items()}}
 
 
 def _without_file_order(annotation: Annotation) -> _List:

@@ -39,4 +39,4 @@ class Entity(Struct, frozen=True, gc=False):
     aliases: tuple[str, ...] = ()
     links: tuple[str, ...] = ()  # entity ids, the most important first
     type: str = UNTYPED
-    popularity: float | None = None  # any positive count, such as incoming links
+    popularity: float | None = None  # any count, such as incoming links

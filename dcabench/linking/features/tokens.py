@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.names import canonical
 from dcabench.linking.features.ragged import Ids, Offsets
 
 _ACCENTS = "\u0300-\u036f"

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.graph_vectors import build_kb, count_matrix, link_graph
 from dcabench.linking.features.ragged import Floats, Ragged

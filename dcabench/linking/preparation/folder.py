@@ -132,7 +132,7 @@ def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
 
 def write_splits(folder: Path, splits: Splits, entities: Mapping[str, Entity]) -> None:
     (folder / jsonl.SPLITS_FOLDER).mkdir()
-    parse = jsonl.document_parser(entities)
+    parse = jsonl.DocumentParser(entities)
     for split, documents in splits.items():
         with (folder / jsonl.SPLITS_FOLDER / f"{split}.jsonl").open("wb") as file:
             for document in documents:

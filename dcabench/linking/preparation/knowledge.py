@@ -5,6 +5,7 @@ Only the labels of `train` may shape either.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 from tqdm import tqdm
@@ -12,11 +13,13 @@ from tqdm import tqdm
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.data.candidates import AliasIndex
-from dcabench.linking.data.formats.entity_ids import uri_id, wikipedia_id, wikipedia_title
-from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.formats.entity_ids import OMIM, uri_id, wikipedia_id, wikipedia_title
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.preparation.readers import Splits
+
+_Identify = Callable[[str, str | None], str]  # from a name, and the id space of a bare number
 
 _ADDED = "entities that lists or training labels name were added to the knowledge base"
 
@@ -75,9 +78,7 @@ def _merged(first: Entity, later: Entity) -> Entity:
     )
 
 
-def _identifier(
-    entities: Mapping[str, Entity], sources: Sequence[KnowledgeFile]
-) -> Callable[[str], str]:
+def _identifier(entities: Mapping[str, Entity], sources: Sequence[KnowledgeFile]) -> _Identify:
     """Finds the entity for an id, an alternative id, or a title that only one has.
 
     Corpus readers spell Wikipedia's titles and addresses one way, so those spellings count too.
@@ -87,13 +88,17 @@ def _identifier(
         for name in {entity.title, wikipedia_id(entity.title)}:
             owners[name].append(id_)
     ids = {name: own[0] for name, own in owners.items() if len(own) == 1}
-    ids |= {uri_id(id_): id_ for id_ in entities}
+    ids |= {unquote(uri_id(id_)): id_ for id_ in entities}
     for source in reversed(sources):
         ids |= source.other_ids
     ids |= {id_: id_ for id_ in entities}
 
-    def identify(name: str) -> str:
-        if found := ids.get(name) or ids.get(name := canonical(name)):
+    def identify(name: str, space: str | None) -> str:
+        # A gene's number is not the OMIM number or the title that has the same digits.
+        is_other_number = space not in (None, OMIM) and name.isdigit()
+        if is_other_number and (name in owners or f"{OMIM}:{name}" in ids):
+            return name
+        if found := ids.get(name) or ids.get(name := canonical(name)) or ids.get(unquote(name)):
             return found
         if name in owners:
             one, other = owners[name][:2]
@@ -103,13 +108,13 @@ def _identifier(
     return identify
 
 
-def _renamed(document: AnnotatedDocument, identify: Callable[[str], str]) -> AnnotatedDocument:
+def _renamed(document: AnnotatedDocument, identify: _Identify) -> AnnotatedDocument:
     annotations = []
     for one in document.annotations:
         listed: dict[str, Listed] = {}  # two names for one entity keep the first's place and prior
         for name, prior in one.candidates or ():
-            listed.setdefault(id_ := identify(name), Listed(id_, prior))
-        gold = one.gold and tuple(dict.fromkeys(map(identify, one.gold)))
+            listed.setdefault(id_ := identify(name, None), Listed(id_, prior))
+        gold = one.gold and tuple(dict.fromkeys(identify(name, one.id_space) for name in one.gold))
         candidates = one.candidates and tuple(listed.values())
         annotations.append(replace(one, gold=gold, candidates=candidates))
     return replace(document, annotations=tuple(annotations))

@@ -15,8 +15,8 @@ from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument
 from dcabench.linking.data.formats.deep_ed import entity_token
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, read_whole
-from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.formats.plain_pickle import load_lists
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import TYPES, UNTYPED
 from dcabench.linking.features.encoding import DESCRIPTION_WORDS
 from dcabench.linking.features.ragged import Ids, Ragged

@@ -4,19 +4,22 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.formats.lines import canonical, numbered_lines
+from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 
 MAX_ENTITIES = 2_000_000
 
 _HEADER = re.compile(r"(?i)\b(disease|chemical)[ _]?name\b")
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_OPEN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+$')
 
 
 def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
@@ -54,16 +57,19 @@ def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number and cells, by lower-case column name without its prefix."""
     columns, separator = list[str](), "\t"
-    for number, line in numbered_lines(path):
+    lines = numbered_lines(path)
+    for number, line in lines:
         try:
             if not columns:  # CTD has the header among the comments
                 if _HEADER.search(line):
                     separator = max("\t,;|", key=line.count)
-                    names = _fields(line.lstrip("# "), separator)
+                    names = _fields(line.lstrip("# "), separator, iter(()))
                     columns = [re.sub(r"disease|chemical|[\W_]", "", one.lower()) for one in names]
                     columns = columns if {"name", "id"} <= set(columns) else []
                 continue
-            if line.lstrip('" ').startswith("#") or not any(fields := _fields(line, separator)):
+            if line.lstrip('" ').startswith("#"):
+                continue
+            if not any(fields := _fields(line, separator, lines)):
                 continue
         except csv.Error as error:
             raise InputError(path, f"bad quoting: {error}", number) from None
@@ -75,9 +81,11 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise InputError(path, "has no header with DiseaseName and DiseaseID, as CTD's files do")
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    if separator != "\t":
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+def _fields(line: str, separator: str, following: Iterator[tuple[int, str]]) -> list[str]:
+    """Split the row that begins with `line`. A quoted cell may go on in the `following` lines."""
+    if separator != "\t" or _OPEN_QUOTE.search(line):
+        lines = (f"{text}\n" for _, text in chain([(0, line)], following))
+        fields = next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
         return list(map(canonical, fields))
     # CTD's own TSV quotes nothing, and a field may start with a quote; a spreadsheet's does.
     return [

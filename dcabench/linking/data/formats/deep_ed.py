@@ -21,7 +21,8 @@ from dcabench.linking.data.annotations import (
 )
 from dcabench.linking.data.formats.entity_ids import wikipedia_id
 from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.formats.lines import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import UNTYPED
 
@@ -111,7 +112,7 @@ def _document(name: str, lines: Sequence[tuple[Line, str]], nameless: Gold) -> A
 
 
 def parse_line(line: str) -> Line:
-    fields = [canonical(field) for field in line.rstrip().split("\t")]
+    fields = [canonical(field) for field in tab_fields(line.rstrip())]
     if len(fields) < 8:
         raise BadLineError(f"too few tab-separated fields ({len(fields)}); valid: {_LAYOUT}")
     first, second, text, left, right, opening, *listed, closing, gold = fields

@@ -1,11 +1,14 @@
 """One spelling for the ids of Wikipedia, DBpedia and Wikidata, so that files agree on an entity."""
 
+import html
 import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
 from dcabench.linking.data.annotations import Gold
-from dcabench.linking.data.formats.lines import canonical
+from dcabench.linking.data.names import canonical
+
+OMIM = "OMIM"  # the id space of a disease's bare number
 
 _SITE = r"(?:https?://)?(?:www\.)?(?:(?P<language>[a-z-]{2,12})\.)?"
 _PAGE = re.compile(
@@ -13,7 +16,11 @@ _PAGE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ITEM = re.compile(_SITE + r"wikidata\.org/(?:entity|wiki)/(?P<item>Q\d+)/?", re.IGNORECASE)
-_NIL = ("NIL", "--NIL--", "--NME--")  # "Nil" and "NME" are pages
+# "Nil" and "NME" are pages.
+_NIL = re.compile(r"NIL[-_]?\d*|<NIL>|\*null\*|(?i:--(?:NIL|NME|OOKB)--|notInWiki|NotInLexico)")
+_NIL_IN_URI = re.compile(r"nil[-_]?\d*|(?i:unknown_entity)")
+_CHARACTER_REFERENCE = re.compile(r"&#?\w+;")
+_UTF16_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 # Hosts whose names need no language: two of DBpedia's follow English Wikipedia and Wikidata.
 _UNMARKED = ("en", "live", "wikidata")
 
@@ -28,9 +35,7 @@ def wikipedia_id(text: str) -> str:
         return item["item"].upper()
     while page := _PAGE.fullmatch(text):  # some corpora repeat the prefix
         text, language = page["title"], (page["language"] or "en").lower()
-    # No Wikipedia title may hold a percent escape or a character reference.
-    text = unquote(text).replace("&amp;", "&").replace("&quot;", '"')
-    title = canonical(text.replace("_", " ")).replace(" ", "_")
+    title = canonical(_unescaped(text).replace("_", " ")).replace(" ", "_")
     if len(initial := title[:1].upper()) == 1:  # ß has no capital of one letter
         title = initial + title[1:]
     return title if language in _UNMARKED else f"{language}.wikipedia.org/wiki/{title}"
@@ -44,10 +49,37 @@ def wikipedia_title(id_: str) -> str:
 
 def wikipedia_gold(titles: Iterable[str]) -> Gold:
     """The gold ids for these Wikipedia titles, or None if none of them names an entity."""
-    ids = (wikipedia_id(one) for one in titles if one.strip() not in _NIL)
+    ids = (wikipedia_id(one) for one in titles if not is_nil(one))
     return tuple(dict.fromkeys(filter(None, ids))) or None
 
 
 def uri_id(uri: str) -> str:
     """The id for any URI. Those of other knowledge bases stay as they are."""
-    return wikipedia_id(uri) if _PAGE.fullmatch(uri) or _ITEM.fullmatch(uri) else uri
+    return wikipedia_id(uri) if is_wiki(uri) else uri.strip()
+
+
+def is_wiki(uri: str) -> bool:
+    """Whether a URI names a page or item of Wikipedia, DBpedia or Wikidata."""
+    return bool(_PAGE.fullmatch(uri.strip()) or _ITEM.fullmatch(uri.strip()))
+
+
+def is_nil(name: str) -> bool:
+    """Whether a title, id or URI is one of the ways to say that a mention has no entity."""
+    name = name.strip()
+    if page := _PAGE.fullmatch(name):
+        return bool(_NIL.fullmatch(page["title"].partition("/")[0]))
+    if ":" not in name:
+        return bool(_NIL.fullmatch(name))
+    return any(_NIL.fullmatch(one) or _NIL_IN_URI.fullmatch(one) for one in re.split("[/#:]", name))
+
+
+def _unescaped(title: str) -> str:
+    """Undo the escapes of URLs, XML and Java, none of which a Wikipedia title may hold."""
+    while (plain := unquote(title, errors="backslashreplace")) != title:  # some escape twice
+        title = plain
+    title = _CHARACTER_REFERENCE.sub(lambda found: html.unescape(found[0]), title)
+    return _UTF16_ESCAPES.sub(_from_utf16, title)
+
+
+def _from_utf16(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(escapes[0].replace("\\u", "")).decode("utf-16-be", "replace")

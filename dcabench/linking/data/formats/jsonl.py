@@ -1,8 +1,9 @@
 """dcabench's own format: JSON Lines of documents and of entities. See docs/data.md."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -20,8 +21,16 @@ from dcabench.linking.data.annotations import (
 )
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
 from dcabench.linking.data.formats.json_lines import decode_line
-from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
-from dcabench.linking.data.formats.offsets import RAGGED, is_ragged
+from dcabench.linking.data.formats.lines import BadLineError, parse_lines
+from dcabench.linking.data.formats.offsets import (
+    MAYBE_UTF16,
+    RAGGED,
+    Marked,
+    in_characters,
+    is_ragged,
+    maybe_utf16,
+)
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
@@ -68,7 +77,7 @@ class EntityLine(_Object, kw_only=True):
     id: _Id | None = None
     title: _Name
     type: str | None = None
-    popularity: Annotated[float, Meta(gt=0, le=1e30)] | None = None
+    popularity: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     aliases: list[str] | None = None
     description: str | list[str] | None = None
     links: list[str] | None = None
@@ -102,12 +111,12 @@ _ENTITIES = msgspec.json.Decoder(EntityLine, strict=False)
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
-    """Read one file of documents. Its ids stay as they are, and nothing in it is mended."""
+    """Read one file of documents. Its ids stay as they are, and no mention is moved or left out."""
     if path.is_dir():
         raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
 
     def documents() -> Iterator[AnnotatedDocument]:
-        for document in read_documents(path, {}):
+        for document in read_documents(path, {}, irregularities):
             for one in document.annotations:
                 if is_ragged(document.text, one.start, one.end):
                     irregularities.add(RAGGED, f"{path}: document {document.id!r}, at {one.start}")
@@ -139,10 +148,13 @@ def read_entity_lines(path: Path) -> list[EntityLine]:
     return list(lines.values())
 
 
-def read_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[AnnotatedDocument]:
+def read_documents(
+    path: Path, entities: Mapping[str, Entity], irregularities: Irregularities | None = None
+) -> Iterator[AnnotatedDocument]:
     """Read a file of documents. `entities` turn titles into ids; other names stay as they are."""
+    parse = partial(DocumentParser(entities, irregularities), source=path)
     lines: dict[str, int] = {}  # by document name
-    for number, document in parse_lines(path, document_parser(entities), MAX_LINE_BYTES):
+    for number, document in parse_lines(path, parse, MAX_LINE_BYTES):
         if (first := lines.setdefault(document.id, number)) != number:
             raise InputError(path, f"id {document.id!r} is also that of line {first}", number)
         yield document
@@ -150,26 +162,20 @@ def read_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[Annot
         raise InputError(path, "holds no documents")
 
 
-def document_parser(entities: Mapping[str, Entity]) -> Callable[[str], AnnotatedDocument]:
-    """Make a function that parses one line into a document, or raises BadLineError."""
+class DocumentParser:
+    """Parses one line into a document, or raises BadLineError.
 
-    @cache
-    def by_title() -> dict[str, list[str]]:
-        ids: dict[str, list[str]] = {}
-        for entity in entities.values():
-            ids.setdefault(entity.title, []).append(entity.id)
-        return ids
+    Without `irregularities` to report to, it prints a warning for the first of each kind.
+    """
 
-    @cache
-    def identify(given: str | int) -> str:
-        if (name := canonical(str(given))) in entities:
-            return name
-        first, *others = by_title().get(name, [name])
-        if others:
-            raise BadLineError(f"{name[:80]!r} is the title of {first} and {others[0]}; give an id")
-        return first
+    def __init__(
+        self, entities: Mapping[str, Entity], irregularities: Irregularities | None = None
+    ) -> None:
+        self._entities, self._irregularities = entities, irregularities
+        self._warned: set[str] = set()
+        self._ids: dict[str | int, str] = {}  # by the name that a line gave
 
-    def parse(line: str) -> AnnotatedDocument:
+    def __call__(self, line: str, source: Path | None = None) -> AnnotatedDocument:
         document = _decode(line, _DOCUMENTS)
         if (document.text is None) == (document.tokens is None):
             raise BadLineError("a document needs `text` or `tokens`, and not both")
@@ -179,18 +185,61 @@ def document_parser(entities: Mapping[str, Entity]) -> Callable[[str], Annotated
             starts = accumulate((len(token) + 1 for token in tokens), initial=0)
             spans = tuple((at, at + len(token)) for token, at in zip(tokens, starts, strict=False))
             text = " ".join(tokens)
+        elif not text.isascii():
+            name = f"document {document.id!r}"
+            self._check_unit(text, document.mentions, f"{source}: {name}" if source else name)
         annotations = []
         for place, mention in enumerate(document.mentions):
             try:
                 start, end = _span(mention, text, spans)
-                gold = _gold(mention, identify, entities)
-                listed, type_ = _candidates(mention, identify), type_name(mention.type)
+                gold = _gold(mention, self._identify, self._entities)
+                listed, type_ = _candidates(mention, self._identify), type_name(mention.type)
             except BadLineError as error:
                 raise BadLineError(f"{error} - at `$.mentions[{place}]`") from None
             annotations.append(Annotation(start, end, gold, listed, type_, mention.long_form))
         return AnnotatedDocument(str(document.id), text, tuple(annotations), spans)
 
-    return parse
+    def _check_unit(self, text: str, mentions: list[MentionObject], place: str) -> None:
+        """Convert offsets that the mentions' `text` shows to be in another unit; report doubt."""
+        marks = [Marked(one.start, one.end, one.text, None, place) for one in mentions]
+        converted, rule = in_characters(text, marks)
+        if rule and any(one.text and one.text != text[one.start : one.end] for one in marks):
+            for mention, mark in zip(mentions, converted, strict=True):
+                if (mention.start, mention.end) != (mark.start, mark.end):
+                    mention.start, mention.end = mark.start, mark.end
+                    self._report(rule, place)
+            return
+        for mark in maybe_utf16(text, marks):
+            if mark.end > len(text):
+                raise BadLineError(
+                    f"end {mark.end} is past the text's {len(text)} characters; the offsets may "
+                    "count UTF-16 units, and a mention's `text` would settle it"
+                )
+            self._report(MAYBE_UTF16, place)
+
+    def _report(self, kind: str, place: str) -> None:
+        if self._irregularities is not None:
+            self._irregularities.add(kind, place)
+        elif kind not in self._warned:
+            self._warned.add(kind)
+            print(f"warning: {kind}; the first: {place}", file=sys.stderr)
+
+    def _identify(self, given: str | int) -> str:
+        if given not in self._ids:
+            name = canonical(str(given))
+            first, *others = [name] if name in self._entities else self._titled.get(name, [name])
+            if others:
+                problem = f"{name[:80]!r} is the title of {first} and {others[0]}; give an id"
+                raise BadLineError(problem)
+            self._ids[given] = first
+        return self._ids[given]
+
+    @cached_property
+    def _titled(self) -> dict[str, list[str]]:
+        ids: dict[str, list[str]] = {}
+        for entity in self._entities.values():
+            ids.setdefault(entity.title, []).append(entity.id)
+        return ids
 
 
 def type_name(name: str | None) -> str:

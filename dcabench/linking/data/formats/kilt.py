@@ -21,11 +21,13 @@ from dcabench.linking.data.formats.entity_ids import wikipedia_gold, wikipedia_i
 from dcabench.linking.data.formats.json_lines import decode_line
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
 from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, canonical, parse_lines
+from dcabench.linking.data.formats.lines import parse_lines
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import CorpusFile, Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 
 _START, _END = "[START_ENT]", "[END_ENT]"
+UNMARKED = f"mentions were left out because `input` does not mark one with {_START} and {_END}"
 _ONE_MENTION = "Each mention is a document of its own, so collective linkers have nothing to join."
 
 
@@ -47,6 +49,9 @@ _List = tuple[Listed, ...]
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     def documents() -> Iterator[AnnotatedDocument]:
         for count, (number, one) in enumerate(parse_lines(path, _parse, MAX_LINE_BYTES), 1):
+            if one is None:
+                irregularities.add(UNMARKED, f"{path}:{number}")
+                continue
             if one.annotations[0].gold == ():
                 kind = "mentions have an empty answer, and are a miss for every method"
                 irregularities.add(kind, f"{path}:{number}")
@@ -62,6 +67,9 @@ def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
     folded: dict[str, Counter[_List]] = defaultdict(Counter)
     ids: dict[str, None] = {}
     for number, document in parse_lines(path, _parse, MAX_LINE_BYTES):
+        if document is None:
+            irregularities.add(UNMARKED, f"{path}:{number}")
+            continue
         (one,) = document.annotations
         if one.candidates is not None:
             name = canonical(document.text[one.start : one.end])
@@ -89,14 +97,14 @@ def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
     return KnowledgeFile(entities=entities, attach=attach)
 
 
-def _parse(text: str) -> AnnotatedDocument:
+def _parse(text: str) -> AnnotatedDocument | None:
+    """Parse a line, or return None if it does not mark one mention."""
     line = decode_line(text, _LINES)
     left, _, rest = line.input.partition(_START)
     mention, _, right = rest.partition(_END)
-    if line.input.count(_START) != 1 or line.input.count(_END) != 1 or _END in left:
-        raise BadLineError(f"`input` must mark one mention with {_START} and {_END}")
-    if not (mention := mention.strip()):
-        raise BadLineError(f"there is no mention between {_START} and {_END}")
+    marks_one = line.input.count(_START) == line.input.count(_END) == 1 and _END not in left
+    if not (marks_one and (mention := mention.strip())):
+        return None
     listed = None
     if line.candidates is not None:
         listed = tuple(one for one in dict.fromkeys(map(_listed, line.candidates)) if one.id)

@@ -1,6 +1,6 @@
 """Reads a user's text file as numbered lines."""
 
-import unicodedata
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -13,14 +13,11 @@ MAX_LINE_BYTES = 1 << 20
 
 Parsed = TypeVar("Parsed")
 
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
 
 class BadLineError(Exception):
     """A fault in a line. The reader adds the file and line number, to make an InputError."""
-
-
-def canonical(text: str) -> str:
-    """Normalise a text to composed accents and single plain spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def numbered_lines(path: Path, max_line_bytes: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
@@ -42,12 +39,32 @@ def numbered_lines(path: Path, max_line_bytes: int = MAX_LINE_BYTES) -> Iterator
             yield number, line
 
 
+def tab_fields(line: str) -> list[str]:
+    """Split a line at tabs, and undo a spreadsheet's quoting.
+
+    The formats themselves quote nothing, so quotes stay unless a spreadsheet would have written
+    them all: around quotes, around commas, or around every text.
+    """
+    fields = line.split("\t")
+    if (
+        '"' not in line
+        or line == '""'
+        or not all(_QUOTED.fullmatch(one) for one in fields if '"' in one)
+    ):
+        return fields
+    quoted = "".join(one[1:-1] for one in fields if '"' in one)
+    bare = "".join(one for one in fields if '"' not in one)
+    if '"' in quoted or ("," in quoted and "," not in bare) or not any(map(str.isalpha, bare)):
+        return [one[1:-1].replace('""', '"') if '"' in one else one for one in fields]
+    return fields
+
+
 def parse_lines(
     path: Path, parse: Callable[[str], Parsed], max_line_bytes: int = MAX_LINE_BYTES
 ) -> Iterator[tuple[int, Parsed]]:
     """The number and value of each line that is not blank. `parse` may raise BadLineError."""
     for number, line in numbered_lines(path, max_line_bytes):
-        if line and not line.isspace():
+        if line.strip():
             try:
                 parsed = parse(line)
             except BadLineError as error:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import Listed
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
+from dcabench.linking.data.formats.lines import BadLineError, numbered_lines, tab_fields
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 MAX_DIGITS = 18  # fits an int64
@@ -91,7 +91,7 @@ class _Parser:
         mentions: list[Mention] = []
         parsed: dict[str, int] = {}  # a repeated mention repeats its candidates' lines
         for number, line in numbered_lines(path):
-            kind, _, rest = line.strip().partition("\t")
+            kind, _, rest = "\t".join(tab_fields(line)).strip().partition("\t")
             try:
                 if kind == "ENTITY":
                     mentions.append(_mention(_fields(rest)))

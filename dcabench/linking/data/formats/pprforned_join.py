@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Listed
-from dcabench.linking.data.formats.aida import document_number, letters_and_digits
+from dcabench.linking.data.formats.aida import document_number
 from dcabench.linking.data.formats.entity_ids import wikipedia_id
 from dcabench.linking.data.formats.files import check_size
 from dcabench.linking.data.formats.pprforned import NOTES, Collection, read_collection
@@ -17,6 +17,7 @@ from dcabench.linking.data.formats.pprforned_files import (
     find_documents,
     missing_documents,
 )
+from dcabench.linking.data.names import letters
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 
 
@@ -57,8 +58,8 @@ def _join(
     theirs = [one for one in collection.documents.get(number, ()) if one.gold is not None]
     ours = [one for one in document.annotations if one.gold is not None]
     matcher = SequenceMatcher(
-        a=[letters_and_digits(document.text[one.start : one.end]) for one in ours],
-        b=[letters_and_digits(one.original_text) for one in theirs],
+        a=[letters(document.text[one.start : one.end]) for one in ours],
+        b=[letters(one.original_text) for one in theirs],
         autojunk=False,
     )
     joined = []

@@ -1,4 +1,4 @@
-"""PubTator files, such as NCBI Disease: a title, an abstract, then a mention a line."""
+"""PubTator files, such as NCBI Disease and BioRED: a title, an abstract, then a mention a line."""
 
 import re
 from collections.abc import Iterator
@@ -7,16 +7,30 @@ from typing import NamedTuple
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, Gold
+from dcabench.linking.data.formats.entity_ids import OMIM, is_nil
 from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, parse_lines
+from dcabench.linking.data.formats.lines import BadLineError, parse_lines, tab_fields
 from dcabench.linking.data.formats.offsets import Marked, annotate
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 MAX_LINE_BYTES = 16 << 20  # an "abstract" may be a whole article
 
+RELATION = "relations were left out"
+BAD_OFFSETS = "mentions were left out because their start or end is not a whole number"
+NO_TYPE = "mentions lack the type column, so their fifth column was read as the entity"
+NO_ENTITY = "mentions lack the sixth column, the entity, and are not scored"
+SHARED_NUMBER = "mentions have a number that another type's mentions use too, as one entity"
+
 _PASSAGE = re.compile(r"\s*([^|\t]+)\|([taTA])\|(.*)", re.DOTALL)
-_NIL = ("", "-", "-1", "NIL", "NONE", "CUI-LESS")
 _LAYOUT = "ID|t|title, ID|a|abstract, or the tab-separated ID, start, end, text, type and entity"
+_NIL = ("", "-", "-1", "NIL", "NONE", "CUI-LESS")
+_DISEASE_TYPE = re.compile(r"(?i)disease|disorder|phenotyp|^modifier$|^compositemention$")
+_ID_NOT_TYPE = re.compile(r"(?!T\d{3}\b)\S*\d\S*")  # T047 is a type of UMLS
+# A sequence variant's id holds separators: tmVar's `c|SUB|G|1092+1|A`, or HGVS's `c.1092+1G>A`.
+_VARIANT = re.compile(r"(?:\w+:)?[cgmnpr]?\|[A-Za-z]\w*\||(?:[\w.]+:)*[cgmnpr]\.")
+_NEXT_VARIANT = re.compile(r",\s*(?=[cgmnpr]?\||rs\d)")
+_ABOUT_VARIANT = re.compile(r"(?:VariantGroup|Corresponding\w+):")  # not the variant's own id
+_PLAIN_ID = re.compile(r"-1?|[^\W_][\w:.#()-]*")
 
 
 class _Passage(NamedTuple):
@@ -25,9 +39,12 @@ class _Passage(NamedTuple):
     text: str
 
 
-class _Mention(NamedTuple):
+class _Row(NamedTuple):
+    """A line of tab-separated fields."""
+
     document: str
-    mark: Marked
+    mark: Marked | None
+    irregularity: str | None = None
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
@@ -37,40 +54,67 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
     id_, texts, marks = "", list[str](), list[Marked]()
+    spaces: dict[str, str | None] = {}  # the first id space of each bare number
     for number, line in parse_lines(path, _parse, MAX_LINE_BYTES):
-        if line is None:
-            irregularities.add("relations were left out", f"{path}:{number}")
-        elif isinstance(line, _Passage) and line.is_title:
+        place = f"{path}:{number}"
+        if isinstance(line, _Row) and line.irregularity:
+            irregularities.add(line.irregularity, place)
+        if isinstance(line, _Passage) and line.is_title:
             if texts:
                 yield annotate(id_, " ".join(texts), marks, irregularities)
             id_, texts, marks = line.document, [line.text], []
+        elif isinstance(line, _Row) and line.mark is None:
+            continue
         elif not texts or line.document != id_:
             name = line.document[:40]
             raise InputError(path, f"does not follow its document's title, {name}|t|", number)
         elif isinstance(line, _Passage):
             texts.append(line.text)
-        else:
-            marks.append(line.mark._replace(place=f"{path}:{number}"))
+        elif mark := line.mark:
+            numbers = filter(str.isdigit, mark.gold or ())
+            if any(spaces.setdefault(one, mark.id_space) != mark.id_space for one in numbers):
+                irregularities.add(SHARED_NUMBER, place)
+            marks.append(mark._replace(place=place))
     if texts:
         yield annotate(id_, " ".join(texts), marks, irregularities)
 
 
-def _parse(line: str) -> _Passage | _Mention | None:
-    """Parse a line into a passage or a mention, or None for a relation."""
-    if passage := _PASSAGE.fullmatch(line):
+def _parse(line: str) -> _Passage | _Row:
+    fields = tab_fields(line)
+    if passage := _PASSAGE.fullmatch("\t".join(fields)):
         return _Passage(passage[1].strip(), passage[2] in "tT", passage[3].rstrip("\t"))
-    fields = line.rstrip("\t ").split("\t")
-    if len(fields) < 4:
-        raise BadLineError(f"too few tab-separated fields ({len(fields)}); valid: {_LAYOUT}")
-    document, start, end = (field.strip() for field in fields[:3])
-    if len(fields) <= 5 and re.fullmatch(r"[A-Za-z][A-Za-z_ -]+", start):
-        return None
+    if (count := len(line.rstrip("\t ").split("\t"))) < 4:
+        raise BadLineError(f"too few tab-separated fields ({count}); valid: {_LAYOUT}")
+    document, start, end, _, type_, entity, *_ = (field.strip() for field in [*fields, "", ""])
+    if count <= 5 and re.fullmatch(r"[A-Za-z][A-Za-z_ -]+", start):
+        return _Row(document, None, RELATION)
     if not re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", f"{start} {end}"):
-        raise BadLineError(f"start and end must be whole numbers, got {start[:20]!r}, {end[:20]!r}")
-    gold = _gold(fields[5] if len(fields) > 5 else "")
-    return _Mention(document, Marked(int(start), int(end), fields[3], gold, ""))
+        return _Row(document, None, BAD_OFFSETS)
+    irregularity = None
+    if not entity and _ID_NOT_TYPE.fullmatch(type_):
+        type_, entity, irregularity = "", type_, NO_TYPE
+    elif len(fields) < 6:
+        irregularity = NO_ENTITY
+    text = line.split("\t")[3]  # the quotes around a mention may be its own
+    text = text if len(text) == int(end) - int(start) else fields[3]
+    space = OMIM if _DISEASE_TYPE.search(type_) else type_.lower() or None
+    return _Row(
+        document, Marked(int(start), int(end), text, _gold(entity), "", space), irregularity
+    )
 
 
 def _gold(field: str) -> Gold:
-    ids = (one.strip(' "') for one in re.split(r"[|+,;]", field))
-    return tuple(dict.fromkeys(one for one in ids if one.upper() not in _NIL)) or None
+    ids = (id_.strip(' "') for part in field.split(";") for id_ in _split_ids(part.strip(' "')))
+    kept = (id_ for id_ in ids if id_.upper() not in _NIL and not is_nil(id_))
+    return tuple(dict.fromkeys(kept)) or None
+
+
+def _split_ids(text: str) -> Iterator[str]:
+    """Split at `|`, `+` and `,` where they join ids, and not where they are part of one."""
+    for part in _NEXT_VARIANT.split(text):
+        if _VARIANT.match(part):
+            yield part
+        elif not _ABOUT_VARIANT.match(part):
+            for piece in part.split("|"):
+                ids = re.split(r"\s*[+,]\s*", piece.strip(" ,"))
+                yield from ids if all(map(_PLAIN_ID.fullmatch, ids)) else [piece]

@@ -10,12 +10,15 @@ from dcabench.linking.data.annotations import AnnotatedDocument
 from dcabench.linking.data.formats.entity_ids import wikipedia_gold
 from dcabench.linking.data.formats.files import needs_extra, read_text, read_whole
 from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import canonical
 from dcabench.linking.data.formats.offsets import Marked, annotate
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 MAX_XML_BYTES, MAX_DOCUMENT_BYTES = 256 << 20, 16 << 20
 _TEXTS = "RawText"
+
+BAD_OFFSETS = "mentions were left out because <offset> or <length> is not a whole number"
+NO_TITLE = "mentions have no <wikiName>, and are not scored"
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
@@ -60,23 +63,23 @@ def _documents(
         name = canonical(document.get("docName", ""))
         if name not in texts:
             raise InputError(path, f"{_TEXTS} has no file for the docName {name[:200]!r}")
-        marks = [
-            _mark(path, one, f"document {name!r}, annotation {number}")
-            for number, one in enumerate(document.iterfind(".//{*}annotation"), 1)
-        ]
+        marks = []
+        for number, annotation in enumerate(document.iterfind(".//{*}annotation"), 1):
+            place = f"{path}: document {name!r}, annotation {number}"
+            if mark := _mark(annotation, place, irregularities):
+                marks.append(mark)
         yield annotate(name, read_text(texts[name], MAX_DOCUMENT_BYTES), marks, irregularities)
 
 
-def _mark(path: Path, annotation: Element, place: str) -> Marked:
-    def field(name: str) -> str:
-        if (text := annotation.findtext(f"{{*}}{name}")) is None:
-            raise InputError(path, f"{place} has no <{name}>")
-        return text
-
-    def number(name: str) -> int:
-        if not re.fullmatch(r"-?[0-9]{1,18}", text := field(name).strip()):
-            raise InputError(path, f"{place}: <{name}> must be a whole number, got {text[:40]!r}")
-        return int(text)
-
-    start, gold = number("offset"), wikipedia_gold([field("wikiName")])
-    return Marked(start, start + number("length"), field("mention"), gold, f"{path}: {place}")
+def _mark(annotation: Element, place: str, irregularities: Irregularities) -> Marked | None:
+    mention, title, offset, length = (
+        annotation.findtext(f"{{*}}{name}") for name in ("mention", "wikiName", "offset", "length")
+    )
+    numbers = re.fullmatch(r"\s*(-?[0-9]{1,18})\s*,\s*(-?[0-9]{1,18})\s*", f"{offset},{length}")
+    if numbers is None:
+        irregularities.add(BAD_OFFSETS, place)
+        return None
+    if title is None:
+        irregularities.add(NO_TITLE, place)
+    start = int(numbers[1])
+    return Marked(start, start + int(numbers[2]), mention, wikipedia_gold([title or ""]), place)

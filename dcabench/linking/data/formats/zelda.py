@@ -11,7 +11,7 @@ from dcabench.linking.data.formats.json_lines import decode_line
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
 from dcabench.linking.data.formats.limits import within_limits
 from dcabench.linking.data.formats.lines import BadLineError, parse_lines
-from dcabench.linking.data.formats.offsets import Marked, annotate, locate
+from dcabench.linking.data.formats.offsets import Marked, annotate, in_characters, locate
 from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 
@@ -32,18 +32,23 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
 
 def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
     for count, (number, line) in enumerate(parse_lines(path, _parse, MAX_LINE_BYTES), 1):
-        marks, size = [], len(line.text)
-        for (start, end), title in zip(line.index, line.wikipedia_titles, strict=True):
-            mark = Marked(start, end, None, wikipedia_gold([title or ""]), f"{path}:{number}")
-            if 0 <= start < size < end:
+        given = [
+            Marked(start, end, None, wikipedia_gold([title or ""]), f"{path}:{number}")
+            for (start, end), title in zip(line.index, line.wikipedia_titles, strict=True)
+        ]
+        marks, size, has_other_unit = [], len(line.text), in_characters(line.text, given)[1]
+        for mark, title in zip(given, line.wikipedia_titles, strict=True):
+            start, end = mark.start, mark.end
+            if 0 <= start < size < end and not has_other_unit:
                 # The format does not give a mention's text, but it is often the title.
                 titled = mark._replace(text=title)
                 if len(title or "") == end - start and locate(line.text, titled)[0]:
-                    mark = titled
+                    marks.append(titled)
                 else:
-                    mark = mark._replace(end=size)
+                    marks.append(mark._replace(end=size))
                     irregularities.add("mentions were cut at the end of their text", mark.place)
-            marks.append(mark)
+            else:
+                marks.append(mark)
         id_ = str(count if line.id is None else line.id)
         yield annotate(id_, line.text, marks, irregularities)
 
