@@ -19,7 +19,8 @@ import msgspec
 from gating.neighbour import loaded_core
 
 from dcabench import compare_runs
-from dcabench.analysis.comparison import ANSWERS, FAILING, TIME
+from dcabench.analysis.comparison import ANSWERS, FAILING
+from dcabench.analysis.metrics import TIME
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
@@ -140,7 +141,7 @@ def _duel_lines(trials: Trials) -> Iterator[tuple[str, bool]]:
     alarms = sum(bool(trial.failing) for trial in unchanged)
     met = not alarms and len(unchanged) >= _TRIALS["unchanged"]
     yield f"duel, unchanged: {alarms} false alarms in {len(unchanged)} (target: 0 in 40)", met
-    caught = sum(trial.failing == [TIME] for trial in slower)
+    caught = sum(trial.failing == [TIME.column] for trial in slower)
     met = len(slower) >= _TRIALS["slower"] and caught >= 0.95 * len(slower)
     yield f"duel, 5% slower: caught in {caught} of {len(slower)} (target: 19 of 20)", met
     for name, group in {"unchanged": unchanged, "5% slower": slower}.items():

@@ -25,8 +25,8 @@ from scoreboard import Row, show
 from slow_linker import CALL_LOG
 
 from dcabench.analysis.claims import gather, judge_claims
-from dcabench.analysis.findings.crossovers import speed_up
-from dcabench.analysis.findings.scaling import TIME
+from dcabench.analysis.comparison import speed_up
+from dcabench.analysis.metrics import TIME
 from dcabench.cli import Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
@@ -180,7 +180,7 @@ def sweep_rows(folder: Path) -> Iterator[Row]:
     verdicts = defaultdict(list)
     for facts in (gather([run]) for run in runs):
         for one in facts.scalings:
-            if (one.curve.axis, one.quantity) == ("candidates", TIME):
+            if (one.curve.axis, one.metric) == ("candidates", TIME):
                 found = exponents[one.curve.series.backend, one.curve.series.method]
                 found += [one.growth.exponent.value] if one.growth.exponent else []
         for verdict in judge_claims(facts):

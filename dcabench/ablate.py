@@ -42,7 +42,7 @@ def run_ablations(
 
     import pandas as pd
 
-    from dcabench.analysis.table import write_frame
+    from dcabench.analysis.results import write_frame
     from dcabench.core.audit_text import FIGURES, audit_columns
     from dcabench.core.interfaces import Selection
     from dcabench.meters.machine import describe_machine

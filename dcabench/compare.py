@@ -1,44 +1,82 @@
-"""Compare two runs, and fail on a regression in time, memory, operations or accuracy."""
+"""Compare two runs, and fail on a regression in time, start-up, memory, operations or accuracy."""
 
-import argparse
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dcabench.cli import DONE, FAILED, Parser
-from dcabench.core.errors import UsageError
+from dcabench.cli import DONE, FAILED, run_command
+from dcabench.core.options import Options, choice, option, path, price, real, takes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from dcabench.analysis.comparison import Comparison
+    from dcabench.analysis.comparison import Comparison, Thresholds
 
-THRESHOLDS = {"time": 10.0, "memory": 10.0, "operations": 2.0, "accuracy": 0.5}
-_MOST_PERCENT = 10_000
+percentage = real(0, 10_000, "%")
 
 
-def compare_runs(
-    old: str | PathLike[str],
-    new: str | PathLike[str],
-    *,
-    time_threshold: float = THRESHOLDS["time"],
-    memory_threshold: float = THRESHOLDS["memory"],
-    operations_threshold: float = THRESHOLDS["operations"],
-    accuracy_threshold: float = THRESHOLDS["accuracy"],
-    machine_independent: bool = False,
-    price_per_hour: float | str | None = None,
-) -> "DataFrame":
+def threshold(default: float, change: str, metavar: str = "PERCENT", **declared: Any) -> Any:
+    """Declare the option for how far a quantity may move."""
+    text = f"the {change} that still passes"
+    return option(default, text, parse=percentage, metavar=metavar, **declared)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictOptions(Options):
+    """How two versions are judged, and how the verdict is printed. `duel` shares these."""
+
+    format: str = option(
+        "text", "text, markdown or json", parse=choice("text", "markdown", "json"), stored=None
+    )
+    time_threshold: float = threshold(10.0, "rise in time", stored=None)
+    memory_threshold: float = threshold(10.0, "rise in memory", stored=None)
+    operations_threshold: float = threshold(2.0, "rise in operations", stored=None)
+    accuracy_threshold: float = threshold(0.5, "fall in accuracy", "POINTS", stored=None)
+
+    def thresholds(self) -> "Thresholds":
+        from dcabench.analysis.comparison import Thresholds
+
+        return Thresholds(
+            time=self.time_threshold,
+            memory=self.memory_threshold,
+            operations=self.operations_threshold,
+            accuracy=self.accuracy_threshold,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(VerdictOptions):
+    old: Path = option(help="the run folder to compare against", parse=path, form="positional")
+    new: Path = option(help="the run folder to judge", parse=path, form="positional")
+    machine_independent: bool = option(
+        False, "leave time out; allow unlike hardware", form="switch"
+    )
+    price_per_hour: float | None = option(
+        None, "also show the cost of a million documents", parse=price, metavar="PRICE"
+    )
+
+
+@takes(CompareOptions)
+def compare_runs(options: CompareOptions) -> "DataFrame":
     """Compare two run folders, and return one row for each point and quantity.
 
     Thresholds are in percent, and accuracy's in percentage points. The result's `attrs` hold
     `passed` and `notes`. Runs that cannot be compared fairly raise `UsageError`.
     """
-    given = (time_threshold, memory_threshold, operations_threshold, accuracy_threshold)
-    thresholds = dict(zip(THRESHOLDS, given, strict=True))
-    return as_frame(_compare(old, new, thresholds, machine_independent, price_per_hour))
+    return as_frame(_compare(options))
+
+
+def _compare(options: CompareOptions) -> "Comparison":
+    from dcabench.analysis.comparison import judge_runs
+    from dcabench.analysis.metrics import with_price
+    from dcabench.store import load_run
+
+    folders = options.old, options.new
+    old, new = (with_price(load_run(folder), options.price_per_hour) for folder in folders)
+    independent = options.machine_independent
+    return judge_runs(old, new, options.thresholds(), machine_independent=independent)
 
 
 def as_frame(comparison: "Comparison") -> "DataFrame":
@@ -52,48 +90,6 @@ def as_frame(comparison: "Comparison") -> "DataFrame":
     return frame
 
 
-def _compare(
-    old: str | PathLike[str],
-    new: str | PathLike[str],
-    thresholds: Mapping[str, float],
-    machine_independent: bool,
-    price_per_hour: float | str | None,
-) -> "Comparison":
-    check_percentages({f"--{name}-threshold": value for name, value in thresholds.items()})
-
-    from dcabench.analysis.accounts import parse_price
-    from dcabench.analysis.comparison import Thresholds, compare
-    from dcabench.store import load_run
-
-    price = parse_price(price_per_hour)
-    before, after = (load_run(Path(folder).expanduser()) for folder in (old, new))
-    return compare(
-        before,
-        after,
-        Thresholds(**thresholds),
-        machine_independent=machine_independent,
-        price_per_hour=price,
-    )
-
-
-def check_percentages(by_flag: Mapping[str, float]) -> None:
-    for flag, value in by_flag.items():
-        if not (isinstance(value, Real) and 0 <= float(value) <= _MOST_PERCENT):
-            raise UsageError(f"bad {flag} {value!r}; valid: 0 to {_MOST_PERCENT:,}")
-
-
-def _command(arguments: argparse.Namespace) -> int:
-    thresholds = {name: getattr(arguments, f"{name}_threshold") for name in THRESHOLDS}
-    comparison = _compare(
-        arguments.old,
-        arguments.new,
-        thresholds,
-        arguments.machine_independent,
-        arguments.price_per_hour,
-    )
-    return show(comparison, arguments.format)
-
-
 def show(comparison: "Comparison", form: str) -> int:
     """Print a comparison in the format `form`, and return the exit code."""
     from dcabench.analysis.comparison_tables import as_json, as_markdown, as_text
@@ -102,33 +98,16 @@ def show(comparison: "Comparison", form: str) -> int:
     return DONE if comparison.passed else FAILED
 
 
-def percentage(text: str) -> float:  # argparse quotes this name when it refuses a value
-    return float(text.strip().removesuffix("%"))
-
-
-def add_verdict_flags(parser: Parser, thresholds: Iterable[str]) -> None:
-    add = parser.add_argument
-    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
-    for name in thresholds:
-        default = THRESHOLDS[name]
-        metavar, change = ("POINTS", "fall") if name == "accuracy" else ("PERCENT", "rise")
-        text = f"the {change} that still passes (default: {default:g})"
-        add(f"--{name}-threshold", type=percentage, default=default, metavar=metavar, help=text)
+def _command(options: CompareOptions) -> int:
+    return show(_compare(options), options.format)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("compare", __doc__)
-    parser.epilog = (
+    epilog = (
         "Exits with 1 on a regression or a missing or failed point, "
         "and with 2 if the runs cannot be compared."
     )
-    add = parser.add_argument
-    add("old", metavar="OLD", help="the run folder to compare against")
-    add("new", metavar="NEW", help="the run folder to judge")
-    add_verdict_flags(parser, THRESHOLDS)
-    add("--machine-independent", action="store_true", help="leave time out; allow unlike hardware")
-    add("--price-per-hour", metavar="PRICE", help="also show the cost of a million documents")
-    return parser.run(_command, argv)
+    return run_command("compare", __doc__, CompareOptions, _command, argv, epilog)
 
 
 if __name__ == "__main__":

@@ -8,14 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import Parser, parse_assignments
-from dcabench.compare import (
-    THRESHOLDS,
-    add_verdict_flags,
-    as_frame,
-    check_percentages,
-    percentage,
-    show,
-)
+from dcabench.compare import VerdictOptions, as_frame, percentage, show
 from dcabench.runner.options import (
     Options,
     check_range,
@@ -72,19 +65,18 @@ def read_flags(
     **flags: Any,
 ) -> tuple["Options", "Rules"]:
     """Turn a duel's flags into the options to measure with and the rules to judge by."""
-    limits = {name: flags.pop(f"{name}_threshold", THRESHOLDS[name]) for name in _SHARED}
-    named = {f"--{name}-threshold": value for name, value in limits.items()}
-    check_percentages({"--threshold": threshold, "--answers-threshold": answers_threshold} | named)
+    limits = {f"{name}_threshold": flags.pop(f"{name}_threshold", None) for name in _SHARED}
+    verdicts = VerdictOptions(time_threshold=percentage(threshold, "--threshold"), **limits)
+    answers_threshold = percentage(answers_threshold, "--answers-threshold")
     if max_time is None:
         max_time = _QUICK_TIME_S if flags.get("quick") else _MAX_TIME_S
     max_time_s = parse_duration(max_time, "--max-time")
     options = _options(**flags)
 
-    from dcabench.analysis.comparison import Thresholds
     from dcabench.duels.referee import Rules
 
     return options, Rules(
-        thresholds=Thresholds(time=threshold, **limits),
+        thresholds=verdicts.thresholds(),
         answers_percent=answers_threshold,
         max_time_s=max_time_s,
         pairs=flags.get("processes"),
@@ -120,10 +112,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("old", metavar="OLD", help="the folder or git revision to compare against")
     add("new", metavar="NEW", help="the folder or git revision to judge")
     text = f"the rise in time that still passes (default: {_TIME:g})"
-    add("--threshold", "--time-threshold", type=percentage, metavar="PERCENT", help=text)
-    add_verdict_flags(parser, _SHARED)
+    add("--threshold", "--time-threshold", metavar="PERCENT", help=text)
+    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
+    for name in _SHARED:
+        add(f"--{name}-threshold", metavar="PERCENT", help="as for compare")
     text = f"the share of answers that may change (default: {_ANSWERS:g})"
-    add("--answers-threshold", type=percentage, metavar="PERCENT", help=text)
+    add("--answers-threshold", metavar="PERCENT", help=text)
     add("--max-time", metavar="TIME", help=f"time limit for a point (default: {_MAX_TIME_S:g}s)")
     add("--quick", action="store_true", help=f"the same as --max-time {_QUICK_TIME_S:g}s")
     add(

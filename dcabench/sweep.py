@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, FAILED, Parser, parse_assignments
 from dcabench.core.errors import UsageError
+from dcabench.core.options import price
 from dcabench.runner.options import (
     Options,
 )
@@ -96,9 +97,7 @@ def run_sweep(
     )
     publish = partial(_publish, progress=progress)
     if price_per_hour is not None:
-        from dcabench.analysis.accounts import parse_price
-
-        publish = partial(publish, price_per_hour=parse_price(price_per_hour))
+        publish = partial(publish, price_per_hour=price(price_per_hour, "--price-per-hour"))
     if dry_run:
         return _forecast(options, progress)
 
@@ -115,7 +114,7 @@ def _forecast(options: Options, progress: bool) -> "DataFrame":
     for note in expected.notes * progress:
         print(note, file=sys.stderr)
 
-    from dcabench.analysis.table import forecast_frame
+    from dcabench.analysis.results import forecast_frame
 
     frame = forecast_frame(expected.estimates)
     frame.attrs["memory_limit_bytes"] = expected.limit_bytes
@@ -126,7 +125,7 @@ def _publish(folder: Path, progress: bool, price_per_hour: float | None = None) 
     from dcabench.analysis.figures import draw_figures
     from dcabench.analysis.page import write_report
     from dcabench.analysis.pyperf_export import export_pyperf
-    from dcabench.analysis.table import results_frame, write_csv
+    from dcabench.analysis.results import results_frame, write_csv
     from dcabench.store import load_run
 
     run = load_run(folder)
@@ -146,8 +145,7 @@ def _command(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     frame = run_sweep(settings=parse_assignments(given.pop("set", None)), **given)
 
-    from dcabench.analysis.accounts import parse_price
-    from dcabench.analysis.summary import closing_table, closing_verdicts, forecast_table
+    from dcabench.analysis.summary import forecast_table, summary
     from dcabench.runner.margin import reached
     from dcabench.store import load_run
 
@@ -155,11 +153,10 @@ def _command(arguments: argparse.Namespace) -> int:
         print(forecast_table(frame, frame.attrs["memory_limit_bytes"]))
         return DONE
     run = load_run(Path(frame.attrs["folder"]))
-    print(closing_table(run, price_per_hour=parse_price(arguments.price_per_hour)))
+    paid = arguments.price_per_hour and price(arguments.price_per_hour, "--price-per-hour")
+    print(summary(run, price_per_hour=paid, long=False))
     if arguments.margin or arguments.max_time:
         print(reached(run.records, parse_margin(arguments.margin) if arguments.margin else None))
-    for line in closing_verdicts(run):
-        print(line)
     return FAILED if (frame["status"] == "error").any() else DONE
 
 

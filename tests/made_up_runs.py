@@ -15,6 +15,8 @@ from dcabench.core.records import (
     Machine,
     Manifest,
     Memory,
+    Notice,
+    NoticeKind,
     Point,
     Reading,
     Record,
@@ -27,6 +29,8 @@ from dcabench.store import save_manifest, save_record
 
 MIB = 2**20
 NO_SENSOR = Energy(missing={"cpu": "no RAPL sensor"})
+BUSY = Notice(NoticeKind.BUSY_MACHINE, "other programs took 50%")
+REMEMBERS = Notice(NoticeKind.REMEMBERS_DOCUMENTS, "it is faster on repeats")
 MACHINE = Machine(
     cpu="Made-up Xeon @ 2.00GHz",
     cores=2,
@@ -362,6 +366,17 @@ def make_study(percents=PAPERS_ACCURACY, seeds=5):
         trials=trials,
     )
     return upgrade_study(study)
+
+
+def exported(contents):
+    """The text of each file that `report --tables` writes, by name."""
+    from dcabench.analysis.page.contents import exports  # late, since it imports Matplotlib
+
+    return {
+        f"{table.name}.{suffix}": content.decode()
+        for table in contents.every_table
+        for suffix, content in exports(table).items()
+    }
 
 
 def store_run(folder, run):

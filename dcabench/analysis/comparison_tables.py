@@ -1,41 +1,18 @@
 """A comparison as rows, and as text for a terminal, Markdown or JSON."""
 
 import json
-import re
-import textwrap
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, fields
 
-from dcabench.analysis.accounts import TOTAL_MEMORY, accounts
-from dcabench.analysis.comparison import (
-    ACCURACY,
-    ANSWERS,
-    FAILING,
-    GPU_MEMORY,
-    MEMORY,
-    OPERATIONS,
-    PROCESS_SLACK,
-    STATUS,
-    TIME,
-    Comparison,
-    Finding,
-)
-from dcabench.analysis.formatting import MIB, SeriesKey, one_line, rounded, size_label
+from dcabench.analysis import tables
+from dcabench.analysis.comparison import ANSWERS, FAILING, Comparison, Finding
+from dcabench.analysis.formatting import SeriesKey, listed, one_line, size_label
+from dcabench.analysis.metrics import ACCURACY, METRICS, PERCENT, Metric
+from dcabench.analysis.tables import Cell, Row, Table
 from dcabench.core.records import FORMAT_VERSION, Point
 
-_WIDTH = 99
-_UNITS = {  # the label, and what a value is multiplied by
-    TIME: ("ms/doc", 1e3),
-    MEMORY: ("peak MiB", 1 / MIB),
-    GPU_MEMORY: ("GPU MiB", 1 / MIB),
-    OPERATIONS: ("MFLOP/doc", 1e-6),
-    ACCURACY: ("accuracy %", 100),
-    ANSWERS: ("same answers %", 100),
-    STATUS: ("status", 1),
-    **{account.column: (account.label, account.scale) for account in accounts()},
-}
-_HEADER = ("quantity", "old", "new", "change", "95% interval", "verdict")
+_COLUMNS = ("point", "quantity", "old", "new", "change", "95% interval", "verdict", "detail")
 _SETUP = ("task", "device", "threads", "batch_size", "phase", "input")
 
 
@@ -65,46 +42,20 @@ def as_json(comparison: Comparison) -> str:
 
 
 def as_text(comparison: Comparison) -> str:
-    table = [(finding, _cells(finding)) for finding in comparison.findings]
-    widths = [max(map(len, column)) for column in zip(_HEADER, *(c for _, c in table), strict=True)]
-
-    def line(cells: tuple[str, ...]) -> str:
-        numbers = map(str.rjust, cells[1:-1], widths[1:-1])
-        return "  ".join(["", cells[0].ljust(widths[0]), *numbers, cells[-1]])
-
-    label, previous = _labeller(comparison), None
-    lines = [line(_HEADER)]
-    for finding, cells in table:
-        if finding.point != previous:
-            lines += textwrap.wrap(label(previous := finding.point), _WIDTH)
-        lines.append(line(cells))
-        indent = " " * 6
-        lines += textwrap.wrap(
-            finding.detail, _WIDTH, initial_indent=indent, subsequent_indent=indent, max_lines=4
-        )
-    closing = [*_explanations(comparison), _conclusion(comparison)]
-    return "\n".join([*lines, "", *(textwrap.fill(text, _WIDTH) for text in closing)])
+    """The conclusion comes last, where a terminal stops."""
+    table = _table(comparison, "", [*_explanations(comparison), _conclusion(comparison)])
+    return tables.as_text(table, group="point", remark="detail")
 
 
 def as_markdown(comparison: Comparison) -> str:
+    table = _table(comparison, _conclusion(comparison), _explanations(comparison))
+    return tables.as_markdown(table).rstrip("\n")
+
+
+def _table(comparison: Comparison, title: str, notes: list[str]) -> Table:
     label = _labeller(comparison)
-    lines = [f"**{_escape(_conclusion(comparison))}**", ""]
-    lines += [f"| point | {' | '.join(_HEADER)} | detail |", "|---|---|--:|--:|--:|--:|---|---|"]
-    for finding in comparison.findings:
-        *cells, verdict = _cells(finding)
-        verdict = f"**{verdict}**" if finding.verdict in FAILING else verdict
-        row = [_escape(label(finding.point)), *cells, verdict, _escape(finding.detail)]
-        lines.append(f"| {' | '.join(row)} |")
-    return "\n".join([*lines, "", *(f"- {_escape(text)}" for text in _explanations(comparison))])
-
-
-def _escape(text: str) -> str:
-    """Escape text for Markdown, so that it makes no markup, cell, formula, link or mention."""
-    line = re.sub(
-        r"^(\d+)([.)])(?= )", r"\1\\\2", re.sub(r"[\\`*_\[\]<>|&~$#!]|^[-+]", r"\\\g<0>", text)
-    )
-    # GitHub makes links of these even when they are escaped, unless something splits them.
-    return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u2060", line, flags=re.IGNORECASE)
+    body = [{"point": label(finding.point), **_cells(finding)} for finding in comparison.findings]
+    return Table.of("comparison", title, body, notes, _COLUMNS)
 
 
 def _labeller(comparison: Comparison) -> Callable[[Point], str]:
@@ -119,33 +70,51 @@ def _labeller(comparison: Comparison) -> Callable[[Point], str]:
     return label
 
 
-def _cells(finding: Finding) -> tuple[str, ...]:
-    name, scale = _UNITS[finding.quantity]
-    accuracy = finding.quantity in (ACCURACY, ANSWERS)
-    old, new = (
-        "" if value is None else f"{value * scale:.2f}" if accuracy else rounded(value * scale)
-        for value in (finding.old, finding.new)
-    )
-    change = interval = ""
-    if accuracy and finding.old is not None and finding.new is not None:
-        change = f"{(finding.new - finding.old) * scale:+.2f} pt"
+def _metric(quantity: str) -> Metric | None:
+    """The metric whose unit a finding is in. Same answers are a share, like accuracy."""
+    column = ACCURACY.column if quantity == ANSWERS else quantity
+    return next((metric for metric in METRICS if metric.column == column), None)
+
+
+def _cells(finding: Finding) -> Row:
+    failing, old, new = finding.verdict in FAILING, finding.old, finding.new
+    row: dict[str, Cell | str] = {
+        "quantity": finding.quantity,
+        "verdict": Cell(finding.verdict.upper() if failing else finding.verdict, strong=failing),
+        "detail": finding.detail,
+    }
+    if (metric := _metric(finding.quantity)) is None:
+        return row
+    row["quantity"] = "same answers %" if finding.quantity == ANSWERS else metric.short
+    row |= {"old": Cell(metric.text(old), old), "new": Cell(metric.text(new), new)}
+    if metric.unit is PERCENT and old is not None and new is not None:
+        row["change"] = Cell(f"{100 * (new - old):+.2f} pt", new - old)
     elif finding.ratio is not None:
-        change = f"{finding.ratio - 1:+.1%}"
-    if finding.ratio_low is not None and finding.ratio_high is not None:
-        interval = f"{finding.ratio_low - 1:+.1%} to {finding.ratio_high - 1:+.1%}"
-    verdict = finding.verdict.upper() if finding.verdict in FAILING else finding.verdict
-    return name, old, new, change, interval, verdict
+        row["change"] = Cell(f"{finding.ratio - 1:+.1%}", finding.ratio)
+    if (low := finding.ratio_low) is not None and (high := finding.ratio_high) is not None:
+        row["95% interval"] = Cell(f"{_percent(low)} to {_percent(high)}", low)
+    return row
+
+
+def _percent(ratio: float) -> str:
+    """Two processes that disagree can give an interval without any useful end."""
+    return f"{ratio - 1:+.1%}" if ratio < 1000 else "any"
 
 
 def _explanations(comparison: Comparison) -> list[str]:
     limits = comparison.thresholds
     time = "not compared" if comparison.machine_independent else f"+{limits.time:g}%"
     lines = [
-        f"Thresholds: time {time}, memory +{limits.memory:g}% (on the host, at least 1 MiB), "
+        f"Thresholds: time {time}, memory +{limits.memory:g}%, "
         f"operations +{limits.operations:g}%, accuracy -{limits.accuracy:g} points."
     ]
-    if any(finding.quantity == TOTAL_MEMORY.column for finding in comparison.findings):
-        lines.append(f"Total and model memory must also change by {PROCESS_SLACK // MIB} MiB.")
+    judged = {finding.quantity for finding in comparison.findings}
+    if slacks := [
+        f"{metric.label.lower()} by {metric.slack * metric.unit.scale:g} {metric.unit.symbol}"
+        for metric in METRICS
+        if metric.slack and metric.column in judged
+    ]:
+        lines[0] += f" These must also change by an amount: {listed(slacks)}."
     if any(finding.verdict in ("higher", "lower") for finding in comparison.findings):
         lines.append(
             "higher, lower: past the time threshold. These have no interval, and never fail."

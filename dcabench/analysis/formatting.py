@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dcabench.core.records import Point, Record
+from dcabench.core.records import Point, Record, Run
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
@@ -39,6 +39,12 @@ def given_title(record: Record) -> str:
     title = record.traits.title
     given = any(record.settings.get(key) == title for key in record.changed_settings)
     return one_line(title) if given else ""
+
+
+def model_name(run: Run, series: SeriesKey) -> str:
+    """The title that the user gave a series in a setting, or else its method and variant."""
+    titles = (given_title(record) for record in run.records if SeriesKey.of(record.point) == series)
+    return next(filter(None, titles), series.model)
 
 
 def ordered_series(points: Iterable[Point]) -> list[SeriesKey]:
@@ -105,7 +111,7 @@ def mean_size(size: float) -> str:
     return f"{size:.0f}" if size % 1 == 0 else rounded(size)
 
 
-def mebibytes(size: int) -> str:
+def mebibytes(size: float) -> str:
     return "<0.1" if size < MIB / 10 else f"{size / MIB:.1f}"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.formatting import SeriesKey, counted, distinct, one_line, size_of
+from dcabench.analysis.formatting import SeriesKey, counted, distinct, listed, one_line, size_of
 from dcabench.core.declarations import Traits
 from dcabench.core.interfaces import IDS, TUNED
 from dcabench.core.records import Labels, Point, Record, Run, Scalar
@@ -165,14 +165,28 @@ def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
 
 
 def unranked_notes(records: Iterable[Record]) -> list[str]:
-    """Say why each unranked series is left out. One size's reason stands for all."""
-    reasons = {SeriesKey.of(r.point).label: distinct(r.unranked) for r in records if r.unranked}
-    return [f"Not ranked, {label}: {reason.rstrip('.')}." for label, reason in reasons.items()]
+    """Say why each unranked series is left out."""
+    return _reasons("Not ranked", ((r, distinct(r.unranked)) for r in records if r.unranked))
 
 
 def unmetered_notes(records: Iterable[Record]) -> list[str]:
-    reasons = {SeriesKey.of(r.point).label: one_line(r.unmetered) for r in records if r.unmetered}
-    return [f"Not metered, {label}: {reason.rstrip('.')}." for label, reason in reasons.items()]
+    return _reasons("Not metered", ((r, one_line(r.unmetered)) for r in records if r.unmetered))
+
+
+def _reasons(opening: str, reasons: Iterable[tuple[Record, str]]) -> list[str]:
+    """One size's reason stands for its series, and series with the same reason share a sentence."""
+    by_series = {SeriesKey.of(record.point).label: reason for record, reason in reasons}
+    labels: dict[str, list[str]] = defaultdict(list)
+    for label, reason in by_series.items():
+        labels[reason.rstrip(".")].append(label)
+    return [f"{opening}, {listed(own)}: {reason}." for reason, own in labels.items()]
+
+
+def old_ratio_notes(records: Iterable[Record]) -> list[str]:
+    """Say why the ratios of a run in format 1 are not the quotients of its times."""
+    if all(record.time_definition != "trimmed mean" for record in records):
+        return []
+    return ["In this older run a ratio is the median over turns, not the quotient of the times."]
 
 
 def descriptions(setups: Iterable[Setup]) -> list[str]:

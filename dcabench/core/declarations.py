@@ -24,6 +24,7 @@ class Traits:
     title: str = ""
     colour: str = ""
     single_backend: bool = False  # if so, it is compared with the others' fastest backends
+    needs_training: bool = False  # without a checkpoint, its weights are random
 
     def __post_init__(self) -> None:
         if self.role not in ("", *ROLES):

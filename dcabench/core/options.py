@@ -9,6 +9,7 @@ as passed from Python, with the flag's name for its message. It must accept its 
 """
 
 import inspect
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -141,6 +142,14 @@ def real(low: float, high: float, unit: str = "") -> Parse:
         raise UsageError(f"bad {flag} {given}; valid: {low:,}{unit} to {high:,}{unit}")
 
     return parse
+
+
+def price(given: object, flag: str) -> float:
+    """A price. Costs come out in its currency, whichever that is."""
+    with suppress(ValueError):
+        if 1e-9 <= (amount := float(str(given).strip(" $€£¥"))) < math.inf:
+            return amount
+    raise UsageError(f"bad {flag} {given!r}; valid: a number above 0, as in 0.35")
 
 
 def text(given: object, flag: str) -> str:

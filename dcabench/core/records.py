@@ -226,6 +226,7 @@ class Labels:
     task: str = "Entity linking"
     candidates: str = "Candidates per mention"
     accuracy: str = "In-KB accuracy"
+    given: str = "finding mentions and their candidates"  # the work that its input has had done
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,7 +17,12 @@ from dcabench.coref.data.workload import ConllWorkload, open_conll, write_texts
 class Coreference:
     default_methods: tuple[str, ...] = ("pairwise", "centralized", "decentralized")
     swept_candidates, usual_candidates = "5..35", 20
-    labels = Labels(task="Coreference", candidates="Antecedents per mention", accuracy="CoNLL F1")
+    labels = Labels(
+        task="Coreference",
+        candidates="Antecedents per mention",
+        accuracy="CoNLL F1",
+        given="finding mentions",
+    )
     stages = (Stage("features", "#77AADD"), Stage("inference", "#EE8866"))
 
     def open(self, workload: str) -> Workload:

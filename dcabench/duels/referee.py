@@ -11,18 +11,16 @@ from statistics import geometric_mean
 import numpy as np
 
 from dcabench.analysis import comparison
-from dcabench.analysis.accounts import MODEL_MEMORY, TOTAL_MEMORY
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.comparison import (
-    ACCURACY,
     ANSWERS,
     STATUS,
-    TIME,
     Comparison,
     Finding,
     Thresholds,
 )
 from dcabench.analysis.formatting import SeriesKey, counted, distinct, one_line, size_label
+from dcabench.analysis.metrics import ACCURACY, TIME
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point, Record
 from dcabench.core.statistics import documents
@@ -112,8 +110,7 @@ class Referee:
             try:
                 return [
                     self._time(old, new, was),
-                    *comparison.amounts(was, now, thresholds),
-                    *comparison.totals(was, now, (TOTAL_MEMORY, MODEL_MEMORY), thresholds),
+                    *comparison.judge_pair(point, was, now, thresholds, timed=False),
                     *self._answers(
                         old, said, says, scored=None not in (was.accuracy, now.accuracy)
                     ),
@@ -121,7 +118,7 @@ class Referee:
             except SideFailedError as error:
                 failed[error.side] = self._failed(old if error.side is self._old else new, error)
         ends = failed.get(self._old, old.record), failed.get(self._new, new.record)
-        return [comparison.fate(point, *ends)]
+        return comparison.judge_pair(point, *ends, self._rules.thresholds)
 
     def _failed(self, entry: Entry, error: SideFailedError) -> Record:
         side, failure = error.side, error.side.publishable(entry, error.failure)
@@ -146,7 +143,7 @@ class Referee:
         before, after = (geometric_mean(x) / documents(record) for x in zip(*pairs, strict=True))
         finding = Finding(
             point=point,
-            quantity=TIME,
+            quantity=TIME.column,
             verdict=stopping.verdict(change, percent),
             old=before,
             new=after,
@@ -170,7 +167,7 @@ class Referee:
         changed, verdict, detail = _share_changed(said, says), "same", ""
         if changed > allowed:
             if scored and not point.workload.startswith("synthetic"):  # whose labels are made up
-                verdict, detail = "changed", f"{ACCURACY} decides"
+                verdict, detail = "changed", f"{ACCURACY.column} decides"
             elif changed <= allowed + (own := 2 * _share_changed(said, self._old.answers(old))):
                 verdict, detail = "changed", f"OLD changes {own / 2:.0%} of its own between runs"
             else:

@@ -44,7 +44,8 @@ def _traits(series: Series) -> Traits:
     try:
         method = load_method(series.method)
         declared = Traits.of(method)
-        return replace(declared, title=method.title_for(series.settings) or declared.title)
+        title = method.title_for(series.settings) or declared.title
+        return replace(declared, title=title, needs_training=method.needs_training(series.settings))
     except ValueError as error:
         raise UsageError(f"method {series.method!r} has a {error}") from None
 

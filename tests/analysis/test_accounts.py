@@ -13,16 +13,19 @@ from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.findings.crossovers import crossovers, pairings
-from dcabench.analysis.findings.frontier import Budget
+from dcabench.analysis.metrics import P99, TOTAL_MEMORY, with_price
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.pyperf_export import benchmark_name
+from dcabench.analysis.results import columns, write_csv
 from dcabench.analysis.setups import find_setups
-from dcabench.analysis.summary import closing_table
-from dcabench.analysis.table import COLUMNS, write_csv
+from dcabench.analysis.summary import summary
 from dcabench.core.declarations import Traits
+from dcabench.core.records import Notice
 from made_up_runs import (
     LEAK,
     MIB,
+    REMEMBERS,
+    exported,
     make_accounted,
     make_failure,
     make_field,
@@ -35,7 +38,7 @@ from made_up_runs import (
 SINGLE = Traits(single_backend=True)
 ALIKE = {"workload": "jsonl", "candidates": 35, "input": "text"}
 CACHED = make_accounted(
-    make_point(method="cached", **ALIKE), 1e-5, 201, accuracy=0.99, unranked=["it remembers"]
+    make_point(method="cached", **ALIKE), 1e-5, 201, accuracy=0.99, notices=[REMEMBERS]
 )
 REMOTE = make_record(
     make_point(method="remote", **ALIKE), memory=None, accuracy=0.98, unmetered="it runs elsewhere"
@@ -65,19 +68,19 @@ def test_the_new_columns_follow_the_old_and_are_empty_where_not_measured(tmp_pat
     assert float(full["cost_per_million_docs"]) == pytest.approx(10, 1e-3)
     assert {row[name] for row in (remote, failed) for name in expected} == {""}
     assert (remote["input"], remote["unmetered"]) == ("text", "it runs elsewhere")
-    assert (cached["unranked"], remote["peak_memory_bytes"]) == ("it remembers", "")
+    assert (cached["unranked"], remote["peak_memory_bytes"]) == (str(REMEMBERS), "")
     old = Path(__file__).parents[1] / "fixtures" / "run-format-1" / "results.csv"
     header = old.read_text().splitlines()[0].split(",")
-    assert [name for name in COLUMNS if name in header] == header
-    assert list(COLUMNS).index("input") == list(COLUMNS).index("format_version") + 1
+    assert [name for name in columns() if name in header] == header
+    assert list(columns()).index("input") == list(columns()).index("format_version") + 1
 
 
 def test_the_closing_table_gives_accounts_marks_and_reasons():
-    table = closing_table(make_field(CACHED, REMOTE), price_per_hour=3.6)
+    table = summary(make_field(CACHED, REMOTE), price_per_hour=3.6, long=True)
     assert rows(table, "dca tuned")[1] == "dca tuned 310.0 110.0 1.50 9.00 21.0 4.50 6.00 3.00"
-    assert rows(table, "cached")[0].endswith("3.0 0.990")
+    assert rows(table, "cached")[0].endswith("3.0 99.00")
     assert rows(table, "cached")[0].startswith("cached tuned (unranked)")
-    assert "Not ranked, cached tuned: it remembers." in table
+    assert f"Not ranked, cached tuned: {REMEMBERS}." in table
     assert "Not metered, remote tuned: it runs elsewhere." in table
     assert "is 4.0% for dca [local_model=encoder] tuned" in " ".join(table.split())
 
@@ -89,10 +92,10 @@ def test_a_method_with_one_backend_meets_the_first_methods_fastest():
         make_accounted(make_point(method="mine", backend="reference"), 0.195, traits=SINGLE),
     ]
     run = make_run(records)
-    assert rows(closing_table(run), "mine")[0].endswith("15.0x slower 195x slower")
+    assert rows(summary(run, long=True), "mine")[0].endswith("15.0x slower 195x slower")
     (setup,) = find_setups([run])
     assert [ours.backend for ours, _ in pairings(setup)] == ["reference", "tuned"]
-    assert "| 195 (" in compose([run], [], Budget()).exports()["accounts.md"]
+    assert "| 195 (" in exported(compose([run], [], {}))["accounts.md"]
     # One whose tuned backend was merely not run would be raced unfairly.
     (setup,) = find_setups([make_run([*records[:2], replace(records[2], traits=Traits())])])
     assert [ours.backend for ours, _ in pairings(setup)] == ["reference"]
@@ -100,13 +103,13 @@ def test_a_method_with_one_backend_meets_the_first_methods_fastest():
 
 def test_an_unranked_first_method_is_nobodys_yardstick():
     run = make_field()
-    table = closing_table(make_run([CACHED, *run.records]))
+    table = summary(make_run([CACHED, *run.records]), long=True)
     assert "vs cached" not in table
-    assert rows(table, "deep-ed tuned")[0].endswith("2.00x slower")
+    assert rows(table, "deep-ed tuned")[0].endswith("2.00x slower 93.10")
 
 
 def test_unranked_points_decide_nothing():
-    run = make_lawful(extra=lambda p: {"unranked": ["it remembers"] * (p.method == "dca")})
+    run = make_lawful(extra=lambda p: {"notices": [REMEMBERS] * (p.method == "dca")})
     facts = gather([run])
     outcomes = {verdict.claim.key: verdict.outcome for verdict in judge_claims(facts)}
     assert [outcomes[key] for key in ("C1", "C4", "C5")] == ["not measured"] * 3
@@ -117,30 +120,30 @@ def test_points_from_ids_and_from_text_never_meet():
     ids, text = make_record(), make_record(make_point(method="deep-ed", input="text"), [1, 1.1])
     run = make_run([ids, text])
     assert [setup.name for setup in find_setups([run])] == ["(1) from ids", "(2) from text"]
-    assert "slower" not in closing_table(run)
+    assert "slower" not in summary(run, long=True)
     assert benchmark_name(make_point(input="text")) == f"{benchmark_name(ids.point)}/text"
 
 
 @pytest.mark.parametrize(
     ("budget", "best"),
     [
-        (Budget(), "remote tuned"),
-        (Budget(total_memory_bytes=600 * MIB), "dca [local_model=encoder] tuned"),
-        (Budget(total_memory_bytes=400 * MIB), "dca tuned"),
-        (Budget(p99_seconds=0.015), "local tuned"),
+        ({}, "remote tuned"),
+        ({TOTAL_MEMORY: 600 * MIB}, "dca [local_model=encoder] tuned"),
+        ({TOTAL_MEMORY: 400 * MIB}, "dca tuned"),
+        ({P99: 0.015}, "local tuned"),
     ],
 )
 def test_budgets_of_total_memory_and_tail_latency(budget, best):
-    answers = compose([make_field(CACHED, REMOTE)], [], budget, 3.6).answers
+    answers = compose([with_price(make_field(CACHED, REMOTE), 3.6)], [], budget).answers
     assert answers[0].split(", from ")[1].startswith(f"{best} with")
     assert "at a cost of" in answers[0]
-    assert ("it runs elsewhere" in answers[1]) == (budget != Budget())
+    assert ("it runs elsewhere" in answers[1]) == (budget != {})
 
 
 def test_the_share_of_global_inference():
-    exports = compose([make_field()], [], Budget()).exports()
+    exports = exported(compose([make_field()], [], {}))
     assert "tuned | 35 | 60.0 | 93.3 | 4.0 | 2.40 |" in exports["global-inference.md"]
-    assert "global-inference.md" not in compose([make_run([CACHED])], [], Budget()).exports()
+    assert "global-inference.md" not in exported(compose([make_run([CACHED])], [], {}))
 
 
 @pytest.mark.parametrize("cost", [COSTS[0], COSTS[2]], ids=lambda cost: cost.name)
@@ -167,7 +170,11 @@ def test_full_accounts_stay_under_100_columns(name, seconds, price):
         make_accounted(make_point(backend="reference"), accuracy=0.5),
         make_accounted(make_point(), 0.001),
         make_accounted(make_point(method=f"x{name}", backend="reference"), seconds, 10**6),
-        make_accounted(make_point(method="y"), unranked=[name], unmetered=name),
+        make_accounted(
+            make_point(method="y"), notices=[Notice(REMEMBERS.kind, name)], unmetered=name
+        ),
         make_failure(make_point(method="z")),
     ]
-    assert max(map(len, closing_table(make_run(records), price).splitlines())) < 100
+    for long in (False, True):
+        text = summary(make_run(records), price_per_hour=price, long=long)
+        assert max(map(len, text.splitlines())) < 100

@@ -7,15 +7,23 @@ from hypothesis import strategies as st
 
 from dcabench import ablate
 from dcabench.analysis.figures.ablations import draw_history, draw_orders
-from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.page.contents import compose
-from dcabench.analysis.summary import closing_table
-from dcabench.analysis.table import results_frame
+from dcabench.analysis.results import results_frame
+from dcabench.analysis.summary import summary
 from dcabench.core.audit_text import FIGURES, audit_lines
 from dcabench.core.records import Audit
 from dcabench.linking.data.audit import LabelCounts, make_audit
 from dcabench.linking.task import Linking
-from made_up_runs import AUDIT, LEAK, make_field, make_point, make_record, make_run, make_study
+from made_up_runs import (
+    AUDIT,
+    LEAK,
+    exported,
+    make_field,
+    make_point,
+    make_record,
+    make_run,
+    make_study,
+)
 
 
 def test_an_audit_in_words():
@@ -45,12 +53,12 @@ def test_every_figure_of_an_audit_has_a_column():
 
 def test_every_table_and_figure_of_accuracy_warns():
     run, study = make_field(), replace(make_study(), audit=AUDIT)
-    exports = compose([run], [study], Budget()).exports()
+    exports = exported(compose([run], [study], {}))
     for name in ("verdicts", "choices", "measurements", "accuracy", "ablations", "evidence-A1"):
         assert LEAK in exports[f"{name}.md"]
         assert LEAK in exports[f"{name}.tex"]
     assert "at 35 candidates: gold recall 97.5%" in exports["accuracy.md"]
-    assert LEAK in closing_table(run)
+    assert LEAK in " ".join(summary(run).split())
     row = results_frame(run).iloc[0]
     assert (row.gold_recall, row.gold_dependent_lists) == (0.975, 0.4)
     assert LEAK in row.audit_warnings
@@ -64,7 +72,7 @@ def test_a_warning_names_its_run_beside_a_clean_one_of_the_same_format():
         make_run([make_record(point, accuracy=0.9, audit=audit)], name)
         for name, audit in (("leaky", AUDIT), ("clean", Audit(figures={"gold_recall": 0.9})))
     ]
-    cautions = compose(runs, [], Budget()).cautions
+    cautions = compose(runs, [], {}).cautions
     assert f"(1) leaky: {LEAK}" in cautions
     assert cautions[-1] == "(2) clean: Audit of the labels: gold recall 90.0%."
 

@@ -12,9 +12,9 @@ import pytest
 from matplotlib.image import imread
 
 from dcabench.analysis.figures import Drawn
-from dcabench.analysis.findings.frontier import Budget
+from dcabench.analysis.metrics import TIME, TOTAL_MEMORY
 from dcabench.analysis.page import write_report
-from dcabench.core.records import Call
+from dcabench.core.records import Call, Notice, NoticeKind
 from made_up_runs import (
     AUDIT,
     LEAK,
@@ -57,7 +57,8 @@ def grid_run():
                     milliseconds(method, mentions, count) / 1e3,
                     total,
                     calls=[Call(documents=1, mentions=mentions, candidates=mentions * count)] * 2,
-                    warnings=["noisy machine"] * (rival and mentions == count == 10),
+                    notices=[Notice(NoticeKind.OTHER, "noisy machine")]
+                    * (rival and mentions == count == 10),
                 )
                 failed = rival and (mentions, count) == (160, 40)
                 records.append(make_failure(point) if failed else record)
@@ -78,7 +79,7 @@ def real_run():
             calls=[Call(documents=1, mentions=n, candidates=n * min(count, 12)) for n in (9, 29)],
             accuracy=accuracy - 0.01 * (count == 10),
             accuracy_interval=(accuracy - 0.015, accuracy + 0.005),
-            unranked=unranked,
+            notices=[Notice(NoticeKind.REMEMBERS_DOCUMENTS, text) for text in unranked],
             audit=AUDIT,
         )
         for method, seconds, accuracy, unranked in field
@@ -251,7 +252,7 @@ def test_nothing_is_guessed_towards_a_failure_or_beyond_the_sizes(visit, choices
 
 def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
     path = tmp_path / "report.html"
-    budget = Budget(0.005, total_memory_bytes=300 * MIB)
+    budget = {TIME: 0.005, TOTAL_MEMORY: 300 * MIB}
     write_report([real_run()], path, drawn=NO_FIGURES, budget=budget, price_per_hour=9)
     page = visit(path)
     answer, rows = choose(page)

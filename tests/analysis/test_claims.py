@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from dcabench.analysis.claims import gather, judge_claims
-from dcabench.analysis.summary import closing_verdicts
+from dcabench.analysis.summary import summary
 from dcabench.core.records import Call, Timing
 from made_up_runs import (
+    BUSY,
     MIB,
     PAPERS_ACCURACY,
     make_energy,
@@ -190,7 +191,7 @@ def test_other_backends_and_operation_counts_check_and_do_not_vote():
 
 
 def test_doubtful_points_and_missing_intervals_are_mentioned():
-    run = make_lawful(extra=lambda p: {"warnings": ["busy machine"] * (p.candidates == 5)})
+    run = make_lawful(extra=lambda p: {"notices": [BUSY] * (p.candidates == 5)})
     assert verdicts(run)["C1"].note.endswith("carry a warning: busy machine.")
     alone = make_lawful(processes=1, extra=counted(papers_time))
     assert verdicts(alone)["C5"].note == "An interval needs 2 or more processes."
@@ -246,12 +247,12 @@ def test_the_default_sweeps_verdicts_repeat():
 
 
 def test_a_sweep_closes_with_the_claims_that_it_decides():
-    lines = closing_verdicts(make_lawful(**WIDE))
-    assert lines[1] == "This run decides 5 of the paper's 15 claims"
-    assert lines[2] == "  C1   Supported: DCA's time is linear in the number of candidates."
+    lines = summary(make_lawful(**WIDE), long=True).split("\n\n")[-1].splitlines()
+    assert lines[0] == "This run decides 5 of the paper's 15 claims"
+    assert lines[1] == "  C1   Supported: DCA's time is linear in the number of candidates."
     assert max(map(len, lines)) < 100
     assert "".join(lines).isascii()
-    assert closing_verdicts(make_lawful(methods=["mine"])) == []
+    assert "claims" not in summary(make_lawful(methods=["mine"]), long=True)
 
 
 def test_settings_decide_what_counts_and_not_a_checkpoints_name():

@@ -14,7 +14,6 @@ from dcabench.analysis.claims.verdicts import Outcome
 from dcabench.analysis.figures.stages import stage_colours
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import pairings
-from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.formatting import SeriesKey
 from dcabench.analysis.page import write_report
 from dcabench.analysis.page.contents import compose
@@ -26,7 +25,15 @@ from dcabench.dca import Dca
 from dcabench.linking.task import Linking
 from dcabench.registry import is_bundled, load_method, method_names
 from dcabench.store import load_run
-from made_up_runs import make_lawful, make_point, make_record, make_run, papers_time, store_run
+from made_up_runs import (
+    exported,
+    make_lawful,
+    make_point,
+    make_record,
+    make_run,
+    papers_time,
+    store_run,
+)
 
 HERE = Path(__file__).parent
 BUNDLED = list(filter(is_bundled, method_names()))
@@ -105,7 +112,7 @@ def markdown_columns(text):
 
 def test_files_without_declarations_give_the_columns_that_their_release_gave():
     sources = load_sources([HERE.parent / "fixtures"])
-    exports = compose(sources.runs, sources.studies, Budget()).exports()
+    exports = exported(compose(sources.runs, sources.studies, {}))
     for stored in (HERE / "format-1-tables").iterdir():
         released = markdown_columns(stored.read_text(encoding="utf-8"))
         assert released

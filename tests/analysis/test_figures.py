@@ -19,9 +19,8 @@ from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
-from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.formatting import SeriesKey
-from dcabench.analysis.quantities import QUANTITIES
+from dcabench.analysis.metrics import ENERGY, HOST_PEAK, MATRIX_SHARE, TIME, TIME_WITHOUT_FEATURES
 from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Call
 from made_up_runs import (
@@ -35,7 +34,6 @@ from made_up_runs import (
 )
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
-TIME, WITHOUT_FEATURES, MEMORY, _, ENERGY, MATRIX_SHARE = QUANTITIES
 
 
 def small(methods=("dca",), candidates=(5, 10, 15), **changes):
@@ -111,7 +109,7 @@ def test_a_failure_breaks_the_curve_and_is_marked_above_it():
 
 @pytest.mark.parametrize("methods", [("prior", "local"), ("dca", "prior", "local")])
 def test_zero_memory_stays_visible_without_stretching_the_axis(methods):
-    (axes,) = curves(MEMORY, small(methods)).axes
+    (axes,) = curves(HOST_PEAK, small(methods)).axes
     prior, local = (set(lines(axes)[f"{name} tuned"].get_ydata()) for name in ("prior", "local"))
     assert prior.isdisjoint(local)
     assert 0.01 < axes.get_ylim()[0] < min(prior | local) < max(prior | local) < 0.1
@@ -190,7 +188,7 @@ def test_a_log_axis_holds_its_values_and_has_plain_ticks(values):
 def test_drawing_needs_no_torch_numba_or_pyplot(tmp_path):
     code = """
 import pathlib, sys
-from dcabench.analysis import figures, pyperf_export, summary, table
+from dcabench.analysis import figures, pyperf_export, results, summary
 figures.draw_figures([], pathlib.Path(sys.argv[1]))
 print(*{"torch", "numba", "matplotlib.pyplot"} & set(sys.modules))
 """
@@ -228,7 +226,7 @@ def test_stages_and_what_follows_from_them():
     run = make_run([make_record(make_point(candidates=n), [0.01], **fields) for n in (5, 9)])
     (axes,) = draw_stages(find_setups([run]), styles_of([run])).axes
     assert [(bar.get_x(), bar.get_width()) for bar in axes.patches] == [(0, 75), (75, 25)]
-    for quantity, expected in ((WITHOUT_FEATURES, 2.5), (MATRIX_SHARE, 10)):
+    for quantity, expected in ((TIME_WITHOUT_FEATURES, 2.5), (MATRIX_SHARE, 10)):
         curve = lines(curves(quantity, run).axes[0])["dca tuned"]
         assert list(curve.get_ydata()) == pytest.approx([expected] * 2)
 
@@ -252,12 +250,12 @@ def test_the_map_shows_who_wins_on_each_backend():
         mentions=(10, 40),
         fails=lambda p: "oom" if seconds(p) == 12 else None,
     )
-    reference, tuned = draw_winners(find_setups([run]), SPEED, styles_of([run])).axes
+    reference, tuned = draw_winners(find_setups([run]), TIME, styles_of([run])).axes
     blue, orange = "#0072b2", "#e69f00"
     assert [to_hex(cell.get_facecolor()) for cell in reference.patches] == [blue] * 4
     assert [to_hex(cell.get_facecolor()) for cell in tuned.patches] == [orange, blue, blue, blue]
     assert texts(tuned)[-1] == "*"
-    assert draw_winners(find_setups([make_lawful()]), SPEED, styles_of([make_lawful()])) is None
+    assert draw_winners(find_setups([make_lawful()]), TIME, styles_of([make_lawful()])) is None
 
 
 def test_a_studys_figures():

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.analysis.findings.crossovers import SIZE, SPEED, crossovers, pairings, winner
-from dcabench.analysis.findings.frontier import Budget, advise, frontier
+from dcabench.analysis.findings.crossovers import crossovers, pairings, winner
+from dcabench.analysis.findings.frontier import advise, frontier
 from dcabench.analysis.findings.scaling import scalings
+from dcabench.analysis.metrics import PEAK, TIME, TIME_WITHOUT_FEATURES
 from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Call
 from made_up_runs import MIB, make_lawful, make_point, make_record, make_run, make_sweep
@@ -19,8 +20,8 @@ def only_setup(run):
     return setup
 
 
-def crossover(run, measure=SPEED):
-    (found,) = (c for c in crossovers(only_setup(run)) if c.measure is measure)
+def crossover(run, metric=TIME):
+    (found,) = (c for c in crossovers(only_setup(run)) if c.metric is metric)
     return found
 
 
@@ -32,7 +33,7 @@ def crossover(run, measure=SPEED):
         (lambda e: 0.5, None, "never: deep-ed is faster at every size"),
         (lambda e: 12 / e, None, "faster only at 5, 10; deep-ed is faster from 15"),
         (lambda e: 0.5 if e == 10 else 2, 15, "faster at 5 and from 15; deep-ed is faster at 10"),
-        (lambda e: e / 10, 15, "faster from 15; deep-ed is faster at 5; no clear difference at 10"),
+        (lambda e: e / 10, 15, "faster from 15; deep-ed is faster at 5; a tie at 10"),
     ],
 )
 def test_crossovers_in_time(rival, start, summary):
@@ -44,8 +45,8 @@ def test_crossovers_in_time(rival, start, summary):
 
 def test_one_process_and_unresolved_memory_decide_nothing():
     run = make_lawful(memory=lambda p: 0 if p.method == "dca" else 2**17, processes=1, **PAIR)
-    assert {crossover(run, m).summary for m in (SPEED, SIZE)} == {
-        "no clear difference",
+    assert {crossover(run, m).summary for m in (TIME, PEAK)} == {
+        "a tie at every size",
         "untested: needs 2 or more processes",
     }
 
@@ -60,7 +61,7 @@ def test_which_failures_lose(status, starts):
         fails=lambda p: status if (p.method, p.candidates) == ("deep-ed", 35) else None,
         **PAIR,
     )
-    assert [crossover(run, measure).start for measure in (SPEED, SIZE)] == starts
+    assert [crossover(run, metric).start for metric in (TIME, PEAK)] == starts
 
 
 @pytest.mark.parametrize(
@@ -88,8 +89,8 @@ def test_unlike_points_never_meet(change):
 
 def test_a_winner_must_beat_everyone():
     fast, close, slow = (make_record(seconds=[t, t * 1.02]) for t in (1, 1.01, 5))
-    assert winner([slow, fast], SPEED) == (fast, True)
-    assert winner([slow, close, fast], SPEED) == (fast, False)
+    assert winner([slow, fast], TIME) == (fast, True)
+    assert winner([slow, close, fast], TIME) == (fast, False)
 
 
 def test_growth_uses_real_sizes_and_takes_the_feature_stage_out():
@@ -106,7 +107,7 @@ def test_growth_uses_real_sizes_and_takes_the_feature_stage_out():
         extra=capped,
     )
     whole, rest = scalings(only_setup(run))
-    assert (rest.quantity, rest.span) == ("time without features", "2 to 12")
+    assert (rest.metric, rest.span) == (TIME_WITHOUT_FEATURES, "2 to 12")
     assert rest.growth.exponent.value == pytest.approx(2, abs=0.05)
     assert rest.growth.overhead < 0.01 < 0.3 < whole.growth.overhead
 
@@ -134,7 +135,7 @@ def test_an_oracle_is_never_recommended():
     run = make_lawful(
         extra=lambda p: {"accuracy": p.candidates / 50, "diagnostic": p.candidates > 9}
     )
-    (advice,) = advise(only_setup(run), Budget())
+    (advice,) = advise(only_setup(run), {})
     assert advice.best.point.candidates == 5
 
 
@@ -163,7 +164,7 @@ def test_the_budget_changes_the_choice():
     local, dca, few, many = setup.records
 
     def chosen(*limits):
-        (advice,) = advise(setup, Budget(*limits))
+        (advice,) = advise(setup, dict(zip((TIME, PEAK), limits, strict=False)))
         return advice.best, advice.thrifty
 
     assert chosen() == (many, few)
@@ -175,7 +176,7 @@ def test_the_budget_changes_the_choice():
 
 def test_without_accuracy_each_method_gets_its_most_candidates_that_fit():
     run = make_lawful(lambda p: p.candidates * (1 if p.method == "dca" else 2), **PAIR)
-    (advice,) = advise(only_setup(run), Budget(33))
+    (advice,) = advise(only_setup(run), {TIME: 33})
     assert advice.best is None
     assert [(r.point.method, r.point.candidates) for r in advice.options] == [
         ("dca", 30),
@@ -186,7 +187,7 @@ def test_without_accuracy_each_method_gets_its_most_candidates_that_fit():
 def test_growth_allows_for_the_speed_of_the_machine():
     def exponent(extra):
         run = make_lawful(lambda p: p.candidates**1.5, **PAIR, extra=extra)
-        return next(s.growth.exponent for s in scalings(only_setup(run)) if s.quantity == "time")
+        return next(s.growth.exponent for s in scalings(only_setup(run)) if s.metric is TIME)
 
     assert exponent(lambda p: {}).low > 1.3
     slowing = exponent(lambda p: {"matrix_flops_per_s": 1e11 / p.candidates**0.5})

@@ -11,18 +11,19 @@ from hypothesis import strategies as st
 
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.formatting import SeriesKey
+from dcabench.analysis.metrics import TIME
 from dcabench.analysis.page import write_report
-from dcabench.analysis.page.contents import compose
-from dcabench.analysis.page.tables import Table, number
+from dcabench.analysis.page.contents import compose, exports
+from dcabench.analysis.tables import Table, as_markdown, number
 from dcabench.core.declarations import Traits
-from dcabench.core.records import Labels
+from dcabench.core.records import Labels, Notice, NoticeKind
 from dcabench.core.studies import save_study
 from dcabench.plot import plot_runs
 from dcabench.report import main, report_runs
 from made_up_runs import (
     MACHINE,
+    exported,
     make_energy,
     make_lawful,
     make_point,
@@ -92,22 +93,22 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
         for _, attributes in page.tags
         if attributes.get("download", "").endswith((".md", ".tex"))
     }
-    assert offered == {path.name: path.read_bytes() for path in (tmp_path / "tables").iterdir()}
+    assert offered == {path.name: path.read_bytes() for path in (tmp_path / "tables").glob("[!.]*")}
     assert {"verdicts.md", "accuracy.tex", "evidence-A1.md"} <= offered.keys()
 
 
 def test_budgets_that_nothing_meets_and_runs_without_accuracy():
-    assert compose([scored_run()], [], Budget(1e-6)).answers == [
+    assert compose([scored_run()], [], {TIME: 1e-6}).answers == [
         "No measured choice is within 0.001 ms per document."
     ]
-    untrained = compose([make_lawful(candidates=[5], workload="aida")], [], Budget())
+    untrained = compose([make_lawful(candidates=[5], workload="aida")], [], {})
     assert untrained.answers[0].startswith("No accuracy was measured")
     assert not untrained.cautions
     assert not any("accuracy" in c or "kWh" in c for c in rows(untrained, "choices")[0])
 
 
 def test_a_studys_tables():
-    contents = compose([], [make_study()], Budget())
+    contents = compose([], [make_study()], {})
     systems = {row["System"]: row for row in rows(contents, "accuracy")}
     assert list(systems) == ["prior", "local", "deep-ed", "ment-norm", "dca-sl", "dca-rl"]
     mean, low, _, high = systems["dca-sl"]["35 candidates"].replace("(", "").strip(")").split()
@@ -119,9 +120,9 @@ def test_a_studys_tables():
 
 def test_a_study_names_its_machine_and_counts_the_training_that_it_starts_from():
     study = make_study()
-    assert "not recorded" in compose([], [study], Budget()).overview
+    assert "not recorded" in compose([], [study], {}).overview
     trials = [replace(t, starts_from="dca-sl") if t.system == "dca-rl" else t for t in study.trials]
-    contents = compose([], [replace(study, machine=MACHINE, trials=trials)], Budget())
+    contents = compose([], [replace(study, machine=MACHINE, trials=trials)], {})
     assert "Run on Made-up Xeon" in contents.overview
     seconds = {row["System"]: row["Training (CPU s)"] for row in rows(contents, "accuracy")}
     assert (seconds["dca-sl"], seconds["dca-rl"]) == ("30.0", "60.0")
@@ -131,10 +132,12 @@ def test_the_opening_says_what_ran_and_what_went_wrong():
     run = make_lawful(
         backends=["tuned"],
         candidates=(5, 35),
-        extra=lambda point: {"warnings": ["noisy"] * (point.method == "dca")},
+        extra=lambda point: {
+            "notices": [Notice(NoticeKind.OTHER, "noisy")] * (point.method == "dca")
+        },
         fails=lambda point: "timeout" * (point.method == "ment-norm" and point.candidates == 35),
     )
-    contents = compose([run], [], Budget())
+    contents = compose([run], [], {})
     assert "5 to 35 candidates and 20 mentions" in contents.overview
     assert contents.overview.endswith("Nothing was timed on a GPU.")
     assert contents.troubles == "Of 6 measurements, 1 failed and 2 are doubtful."
@@ -146,9 +149,9 @@ def test_the_opening_says_what_ran_and_what_went_wrong():
     assert "GPU" in notes["C6"]
 
 
-def test_a_lead_within_the_noise_is_called_so():
+def test_a_lead_within_a_narrow_interval_is_a_tie():
     run = make_lawful(lambda point: 0.01, backends=["tuned"], candidates=[5], processes=2)
-    assert compose([run], [], Budget()).headlines[0].text.endswith("Its lead may be noise.")
+    assert compose([run], [], {}).headlines[0].text.endswith("The first two tie.")
 
 
 def test_an_outside_linker_goes_by_the_title_that_its_user_gave():
@@ -159,7 +162,7 @@ def test_an_outside_linker_goes_by_the_title_that_its_user_gave():
         changed_settings=["title", "run"],
         accuracy=0.9,
     )
-    contents = compose([make_run([record])], [], Budget())
+    contents = compose([make_run([record])], [], {})
     assert rows(contents, "measurements")[0]["Method"] == "Mine"
     assert contents.chooser["choices"][0]["methods"][0]["name"] == "Mine"
     for text in (contents.overview, contents.headlines[0].text, contents.answers[0]):
@@ -177,7 +180,7 @@ def test_the_users_own_words_open_the_page_as_text(tmp_path):
 
 def test_what_every_run_lacks_is_said_once():
     runs = [make_lawful(candidates=(5, 35), name=name) for name in "ab"]
-    (note,) = (note for note in compose(runs, [], Budget()).notes if "Energy" in note)
+    (note,) = (note for note in compose(runs, [], {}).notes if "Energy" in note)
     assert note.startswith("Every run: Energy was not measured")
 
 
@@ -201,7 +204,11 @@ def test_users_names_stay_text(tmp_path):
         candidates=(5, 10, 35),
         workload=NAME,
         name=NAME,
-        extra=lambda point: {"warnings": [NAME], "accuracy": 0.5, "implementation": NAME},
+        extra=lambda point: {
+            "notices": [Notice(NoticeKind.OTHER, NAME)],
+            "accuracy": 0.5,
+            "implementation": NAME,
+        },
         fails=lambda point: "error" if point.candidates == 10 else None,
     )
     manifest = replace(run.manifest, command=NAME, labels=Labels(task=NAME, accuracy=NAME))
@@ -212,28 +219,30 @@ def test_users_names_stay_text(tmp_path):
     assert "x" not in page.values("id")
     assert rows(contents, "warnings")[0]["Warning"] == NAME
     assert [row["Outcome"] for row in rows(contents, "failures")] == ["error", "error"]
-    assert not any(r"\input{" in text for n, text in contents.exports().items() if ".tex" in n)
+    assert not any(r"\input{" in text for n, text in exported(contents).items() if ".tex" in n)
 
 
 def test_markdown_and_latex():
     table = Table.of("t", "A & B", [{"Name": "[a]|b_\n--$\\", "ms": number(1.5), "Empty": ""}])
-    assert table.markdown().splitlines() == [
+    assert as_markdown(table).splitlines() == [
         r"**A \& B**",
         "",
         "| Name | ms |",
         "|---|---:|",
         r"| \[a\]\|b\_ --\$\\ | 1.50 |",
     ]
-    assert r"\begin{tabular}{@{}lr@{}}" in table.latex()
-    assert r"{[}a{]}\textbar{}b\_ -{}-\${\textbackslash} & 1.50 \\" in table.latex()
+    latex = exports(table)["tex"].decode()
+    assert r"\begin{tabular}{@{}lr@{}}" in latex
+    assert r"{[}a{]}\textbar{}b\_ -{}-\${\textbackslash} & 1.50 \\" in latex
 
 
 @given(st.text("\\{}&%|\n a", min_size=1))
 def test_no_name_adds_a_row_or_a_column(name):
     table = Table.of("t", "T", [{"A": f"x{name}", "B": "y"}])
-    row = table.markdown().splitlines()[4]
+    row = as_markdown(table).splitlines()[4]
     assert row.replace("\\\\", "").replace("\\|", "").count("|") == 3
-    row = table.latex().partition("\\midrule\n")[2].splitlines()[0].removesuffix(r" \\")
+    latex = exports(table)["tex"].decode()
+    row = latex.partition("\\midrule\n")[2].splitlines()[0].removesuffix(r" \\")
     for escaped in (r"{\textbackslash}", r"\textbar{}", r"\{", r"\}", r"\&", r"\%"):
         row = row.replace(escaped, "")
     assert [letter for letter in row if letter in "\\{}&%"] == ["&"]
@@ -262,6 +271,23 @@ def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, arguments, words
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
     assert not list(tmp_path.rglob("*.html"))
+
+
+def test_a_report_replaces_only_its_own_files(tmp_path, capsys):
+    run = str(store_run(tmp_path / "run", make_run([make_record()])))
+    mine = {tmp_path / "index.html": "<title>Mine</title>", tmp_path / "measurements.tex": "mine"}
+    for path, text in mine.items():
+        path.write_text(text)
+    assert main([run, "--out", str(tmp_path / "index.html")]) == 2
+    assert "index.html exists and is not a report" in capsys.readouterr().err
+    for _ in range(2):
+        assert main([run, "--tables", str(tmp_path)]) == 0
+    assert {path: path.read_text() for path in mine} == mine
+    assert {path.name for path in tmp_path.glob("measurements_*")} == {
+        "measurements_2.md",
+        "measurements_2.tex",
+    }
+    assert "The new one is measurements_2" in capsys.readouterr().err
 
 
 def test_empty_and_failed_runs_still_get_a_page(tmp_path):

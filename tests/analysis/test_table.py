@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.analysis.table import COLUMNS, results_frame, write_csv
+from dcabench.analysis.results import columns, results_frame, write_csv
 from dcabench.core.records import Call, Memory
 from made_up_runs import make_energy, make_failure, make_point, make_record, make_run
 
@@ -67,7 +67,7 @@ def test_net_energy_may_be_negative_and_needs_every_idle_reading(tmp_path):
 def test_no_mentions_and_no_records(tmp_path):
     empty = [Call(documents=1, mentions=0, candidates=0)] * 2
     assert rows(tmp_path, make_record(calls=empty))[0]["mean_candidates"] == ""
-    assert list(results_frame(make_run([])).columns) == list(COLUMNS)
+    assert list(results_frame(make_run([])).columns) == list(columns())
     assert rows(tmp_path) == []
 
 
@@ -76,9 +76,9 @@ def test_any_text_stays_one_inert_cell(tmp_path_factory, text):
     (row,) = rows(tmp_path_factory.getbasetemp(), make_failure(make_point(), "error", text))
     assert not row["detail"].lstrip().startswith(("=", "+", "-", "@"))
     assert row["detail"].lstrip("'") == " ".join(text.split()).lstrip("'")
-    assert row["format_version"] == "1"
+    assert row["format_version"] == "2"
 
 
 def test_every_column_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "output.md").read_text(encoding="utf-8")
-    assert set(COLUMNS) <= set(re.findall(r"`(\w+)`", page))
+    assert set(columns()) <= set(re.findall(r"`(\w+)`", page))

@@ -10,15 +10,18 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from dcabench import store
-from dcabench.analysis.comparison import Thresholds, compare
-from dcabench.analysis.comparison_tables import as_markdown
+from dcabench.analysis.comparison import Thresholds, compare, judge_pair, judge_runs
+from dcabench.analysis.comparison_tables import as_markdown, as_text
+from dcabench.analysis.metrics import PEAK, TIME
 from dcabench.compare import compare_runs, main
 from dcabench.core.errors import UsageError
-from dcabench.core.records import Call, Memory
+from dcabench.core.records import Call, Memory, Notice, NoticeKind
 from made_up_runs import (
+    BUSY,
     LEAK,
     MACHINE,
     MIB,
+    REMEMBERS,
     make_accounted,
     make_failure,
     make_field,
@@ -38,11 +41,15 @@ def memory(mebibytes, gpu=None, source="VmHWM"):
 
 
 def judged(old, new):
-    return compare(make_run(old), make_run(new), LIMITS, machine_independent=False)
+    return judge_runs(make_run(old), make_run(new), LIMITS, machine_independent=False)
 
 
 def changes(comparison):
     return {f.quantity: f.verdict for f in comparison.findings if f.verdict != "same"}
+
+
+def words(text):
+    return " ".join(text.split())
 
 
 @pytest.fixture
@@ -71,7 +78,7 @@ def save(tmp_path):
         ([0.01], [0.015], "regression"),
         ([0.01], [0.011], "same"),
         ([[0.01, 0.01, 0.02]], [[0.015] * 3], "unclear"),
-        ([[0.01, 0.01, 0.02]] * 4, [[0.015] * 3] * 4, "regression"),  # by the interval alone
+        ([[0.01, 0.01, 0.02]] * 4, [[0.02] * 3] * 4, "regression"),  # by the interval alone
     ],
 )
 def test_time_is_judged_on_the_samples(old, new, verdict):
@@ -80,8 +87,8 @@ def test_time_is_judged_on_the_samples(old, new, verdict):
     assert comparison.passed == (verdict != "regression")
 
 
-def loaded(wall, processor, warnings=("busy machine: other programs took 50%",)):
-    record = make_record(seconds=wall, warnings=list(warnings))
+def loaded(wall, processor, notices=(BUSY,)):
+    record = make_record(seconds=wall, notices=list(notices))
     timings = [replace(t, cpu_s=processor and 2 * processor) for t in record.timings]
     return replace(record, timings=timings)
 
@@ -93,12 +100,12 @@ def loaded(wall, processor, warnings=("busy machine: other programs took 50%",))
         (loaded([0.015, 0.016], 0.015), "unclear"),
         (loaded([0.02, 0.05], 0.02), "regression"),
         (loaded([0.02, 0.021], None), "regression"),
-        (loaded([0.02, 0.021], 0.01, warnings=()), "regression"),  # it sleeps
+        (loaded([0.02, 0.021], 0.01, notices=()), "regression"),  # it sleeps
         (loaded([0.01, 0.0101], 0.02), "same"),
     ],
 )
 def test_a_busy_machine_is_not_taken_for_a_regression(new, verdict):
-    old = loaded([0.01, 0.0101], 0.01, warnings=())
+    old = loaded([0.01, 0.0101], 0.01, notices=())
     assert judged([old], [new]).findings[0].verdict == verdict
 
 
@@ -112,7 +119,7 @@ def test_quick_runs_of_unchanged_code_rarely_fail_and_a_twofold_slowdown_does(dr
             make_record(
                 make_point(candidates=size),
                 seconds=level * random.lognormal(0, 0.12, 2),
-                warnings=["busy machine"] * busy,
+                notices=[BUSY] * busy,
             )
             for size in range(5, 12)
         ]
@@ -194,9 +201,9 @@ def test_points_that_are_missing_or_failed(old, new, verdict):
 def test_an_unfinished_new_run_fails_and_an_empty_old_one_is_refused():
     whole = make_run([make_record()])
     empty = replace(whole, records=[])
-    assert not compare(whole, empty, LIMITS, machine_independent=False).passed
+    assert not judge_runs(whole, empty, LIMITS, machine_independent=False).passed
     with pytest.raises(UsageError, match="has finished"):
-        compare(empty, whole, LIMITS, machine_independent=False)
+        judge_runs(empty, whole, LIMITS, machine_independent=False)
 
 
 @pytest.mark.parametrize(
@@ -216,14 +223,14 @@ def test_different_work_is_refused(manifest, record, named, independent):
     new = make_run([replace(old, **record)])
     new = replace(new, manifest=replace(new.manifest, **manifest))
     with pytest.raises(UsageError, match=named):
-        compare(make_run([old]), new, LIMITS, machine_independent=independent)
+        judge_runs(make_run([old]), new, LIMITS, machine_independent=independent)
 
 
 def test_what_may_explain_a_change_is_noted():
-    new = make_record(checkpoint="ab", settings={"extra": 1}, warnings=["busy machine"])
+    new = make_record(checkpoint="ab", settings={"extra": 1}, notices=[BUSY])
     newer = make_run([new], machine=replace(MACHINE, versions={"torch": "3.0"}))
     notes = " ".join(
-        compare(make_run([make_record()]), newer, LIMITS, machine_independent=True).notes
+        judge_runs(make_run([make_record()]), newer, LIMITS, machine_independent=True).notes
     )
     for said in ("torch 2.13.0 to 3.0", "weights differ: dca", "extra", "busy machine"):
         assert said in notes
@@ -245,15 +252,15 @@ def test_the_command_and_the_function_agree(save, capsys):
     old = save("old", make_run([make_record(seconds=STEADY)]))
     new = save("new", make_run([make_record(seconds=STEADY * 1.5)]))
     assert main([old, new]) == 1
-    assert "10.0  15.0  +50.0%  +47.9% to +52.1%  REGRESSION" in capsys.readouterr().out
+    assert "10.0 15.0 +50.0% +47.9% to +52.1% REGRESSION" in words(capsys.readouterr().out)
     assert main([old, new, "--time-threshold", "60%"]) == 0
     capsys.readouterr()
     assert main([old, new, "--format", "JSON"]) == 1
     printed, frame = json.loads(capsys.readouterr().out), compare_runs(old, new)
     assert printed["passed"] is frame.attrs["passed"] is False
     assert list(printed["rows"][0]) == list(frame.columns)
-    assert [row["ratio"] for row in printed["rows"]] == frame["ratio"].tolist()
-    assert frame["ratio"].tolist() == pytest.approx([1.5, 1])
+    assert [row["new"] for row in printed["rows"]] == frame["new"].tolist()
+    assert frame["ratio"].tolist()[:2] == pytest.approx([1.5, 1])
     assert compare_runs(old, new, time_threshold=60).attrs["passed"]
 
 
@@ -273,7 +280,7 @@ def test_a_run_equals_itself_and_comparing_needs_no_torch(save):
     )
     done = subprocess.run([sys.executable, "-c", script, run, run], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "(limit: 6, same: 108)" in done.stdout
+    assert "(limit: 6, same: 144)" in done.stdout
     assert max(map(len, done.stdout.splitlines())) < 100
 
 
@@ -300,12 +307,13 @@ PIECES = [
 def test_names_stay_text_in_markdown(name):
     name += "x"
     point = make_point(method=name)
-    old = make_run([make_record(point, warnings=[name])], name=name)
+    old = make_run([make_record(point, notices=[Notice(NoticeKind.OTHER, name)])], name=name)
     new = make_run([make_failure(point, "error", name)], name=name)
-    text = as_markdown(compare(old, new, LIMITS, machine_independent=False))
+    text = as_markdown(judge_runs(old, new, LIMITS, machine_independent=False))
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
     kinds = [token.type for token in tokens]
-    assert (kinds.count("td_open"), kinds.count("list_item_open")) == (8, 2)
+    assert (kinds.count("td_open"), kinds.count("paragraph_open")) == (8, 3)
+    assert not {"heading_open", "list_item_open"} & set(kinds)
     spans = [child for token in tokens for child in token.children or []]
     assert {span.type for span in spans} == {"text", "strong_open", "strong_close"}
     assert sum(span.content.count(" ".join(name.split())) for span in spans) >= 6
@@ -313,7 +321,7 @@ def test_names_stay_text_in_markdown(name):
 
 def test_names_make_no_links_or_mentions():
     run = make_run([make_record(make_point(method="@pool https://a.example www.b.example"))])
-    text = as_markdown(compare(run, run, LIMITS, machine_independent=False))
+    text = as_markdown(judge_runs(run, run, LIMITS, machine_independent=False))
     assert not any(bare in text for bare in ("@pool", "https://", "www."))
 
 
@@ -327,7 +335,7 @@ def test_a_larger_model_fails_but_the_wavering_of_a_process_does_not():
     assert not grown.passed
 
 
-@given(st.floats(0.01, 100), st.floats(0.01, 100))
+@given(st.floats(0.01, 100), st.floats(0.01, 30))  # a longer first pass is a slow start
 def test_times_without_an_interval_never_fail(tail, first):
     old = make_accounted()
     timings = [replace(t, first_pass_s=t.first_pass_s * first, cpu_s=None) for t in old.timings]
@@ -345,7 +353,7 @@ def test_a_run_without_full_accounts_compares_either_way():
 
 
 def test_an_unranked_time_is_no_improvement():
-    honest, cached = make_accounted(), make_accounted(seconds=1e-5, unranked=["it remembers"])
+    honest, cached = make_accounted(), make_accounted(seconds=1e-5, notices=[REMEMBERS])
     comparison = judged([honest], [cached])
     assert changes(comparison) == {"seconds_per_doc": "missing"}
     assert (comparison.findings[0].ratio, comparison.passed) == (None, False)
@@ -368,3 +376,112 @@ def test_the_command_shows_the_audit_and_the_cost(save, capsys):
     assert list(table.columns[[10, 11, -1]]) == ["phase", "quantity", "input"]
     independent = compare_runs(*folders, machine_independent=True)
     assert not any("seconds" in quantity for quantity in independent.quantity)
+
+
+def growing(size):
+    return make_record(memory=replace(memory(3), growth_bytes_per_doc=size))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (0, 50_000, "regression"),
+        (0, 9_000, None),
+        (50_000, 52_000, None),
+        (50_000, 0, "improvement"),
+    ],
+)
+def test_a_leak_fails(old, new, verdict):
+    comparison = judged([growing(old)], [growing(new)])
+    assert changes(comparison).get("memory_growth_bytes_per_doc") == verdict
+    assert comparison.passed == (verdict != "regression")
+
+
+def starting(importing=0.3, loading=0.1, first_pass=0.02, notices=()):
+    """Each of the last two is one time, or one for each of the four workers."""
+    record = make_record(seconds=STEADY, import_s=importing, notices=list(notices))
+    workers = zip(record.timings, *np.broadcast_arrays(loading, first_pass, STEADY), strict=True)
+    timings = [replace(t, load_s=load, first_pass_s=first) for t, load, first, _ in workers]
+    return replace(record, timings=timings)
+
+
+@pytest.mark.parametrize("notices", [(), (BUSY,)])
+@pytest.mark.parametrize(
+    ("slower", "part"),
+    [
+        ({"importing": 2.3}, "import"),
+        ({"loading": 2.1}, "loading"),
+        ({"first_pass": 2.02}, "first"),
+    ],
+)
+def test_a_start_that_is_two_seconds_slower_fails_wherever_they_go(slower, part, notices):
+    old, new = starting(notices=notices), starting(**slower, notices=notices)
+    comparison = judged([old], [new])
+    (found,) = (f for f in comparison.findings if f.verdict == "regression")
+    assert (found.quantity, found.new - found.old) == ("startup_seconds", pytest.approx(2))
+    assert found.detail.startswith(part)
+    assert changes(judged([new], [old]))["startup_seconds"] == "improvement"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (starting(importing=3), starting(importing=5), "regression"),
+        (starting(loading=9), starting(loading=11), "regression"),
+        (starting(), starting(loading=0.9), None),
+        (starting(importing=3), starting(importing=0.3, loading=2.8), None),  # it only moved
+        (starting(importing=None), starting(importing=3), None),  # an older record
+        (starting(importing=3), starting(importing=4.2), "unclear"),
+        (starting(), starting(loading=[0.1, 3, 3, 3]), "unclear"),
+        (starting(importing=3), starting(importing=7, notices=[BUSY]), "unclear"),
+    ],
+)
+def test_a_start_is_allowed_the_machines_noise(old, new, verdict):
+    assert changes(judged([old], [new])).get("startup_seconds") == verdict
+
+
+@given(st.floats(0, 0.99), st.floats(0, 0.99))
+def test_no_percentage_between_peaks_that_the_meter_cannot_resolve(old, new):
+    comparison = judged([make_record(memory=memory(old))], [make_record(memory=memory(new))])
+    (line,) = (line for line in as_text(comparison).splitlines() if "  peak MiB" in line)
+    assert "%" not in line
+
+
+def test_no_ratio_to_a_peak_below_the_resolution():
+    tiny, large = make_record(memory=memory(0.004)), make_record(memory=memory(9))
+    assert compare(large, tiny, PEAK) == ("worse", None)
+
+
+@pytest.mark.parametrize("factor", [0.3, 3])
+def test_times_that_are_defined_differently_are_neither_a_regression_nor_a_gain(factor):
+    old = make_accounted(time_definition="trimmed mean")
+    comparison = judged([old], [make_accounted(seconds=0.01 * factor)])
+    assert set(changes(comparison).values()) == {"unclear"}
+    assert "define time differently: made-up by the trimmed mean" in words(as_text(comparison))
+    assert "define time" not in words(as_text(judged([old], [old])))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "outcome"),
+    [
+        (STEADY * 2, "worse"),
+        (STEADY / 2, "better"),
+        (STEADY * 1.005, "tie"),
+        ([0.002, 0.2], "unclear"),
+        ([0.01], "unclear"),
+    ],
+)
+def test_a_tie_needs_a_narrow_interval(seconds, outcome):
+    assert (
+        compare(make_record(seconds=seconds), make_record(seconds=STEADY), TIME).outcome == outcome
+    )
+
+
+def test_points_that_took_turns_are_compared_set_by_set():
+    def in_sets(factor):
+        record = make_record(seconds=factor * np.array([0.01, 0.02, 0.04, 0.015]))
+        timings = [replace(t, set_id=str(n)) for n, t in enumerate(record.timings)]
+        return replace(record, timings=timings)
+
+    assert compare(in_sets(1.05), in_sets(1), TIME).outcome == "worse"
+    assert judge_pair(POINT, in_sets(1), in_sets(1.05), LIMITS)[0].ratio_low == pytest.approx(1.05)

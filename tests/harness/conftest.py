@@ -9,14 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dcabench.analysis.table import results_frame
+from dcabench.analysis.results import results_frame
 from dcabench.store import load_run
 
 # Drawing takes longer than these sweeps do, and other tests cover it.
 UNDRAWN = """
 import sys
 from dcabench import sweep
-from dcabench.analysis.table import results_frame
+from dcabench.analysis.results import results_frame
 from dcabench.store import load_run
 
 def publish(folder, progress):

@@ -11,7 +11,7 @@ import pytest
 
 import dcabench
 from dcabench import plot, sweep
-from dcabench.analysis.table import results_frame
+from dcabench.analysis.results import results_frame
 from dcabench.store import load_run
 from made_up_aida import write_made_up_aida
 

@@ -19,17 +19,16 @@ from dcabench.analysis.claims.verdicts import (
     below,
 )
 from dcabench.analysis.claims.wording import factor, owned, sentence, title
-from dcabench.analysis.findings.doubling import (
+from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
+from dcabench.analysis.findings.scaling import (
     Ratio,
     against_exponential,
     doubling,
     operations_ratio,
     timed,
 )
-from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
-from dcabench.analysis.findings.scaling import TIME
 from dcabench.analysis.formatting import listed, mean_size
-from dcabench.analysis.quantities import operations
+from dcabench.analysis.metrics import OPERATIONS, TIME
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import time_ratio
 
@@ -80,7 +79,7 @@ class _Question:
         if self.rule is None or sweep is None or _too_small(self, sweep):
             return
         source = sweep.setup.label
-        if all(any(map(operations, sweep.of(method))) for method in self.methods):
+        if all(any(map(OPERATIONS.value, sweep.of(method))) for method in self.methods):
             counts = self._doubling(sweep, operations_ratio, "operations")
             yield Evidence(source, "operation counts", *counts, unlike=BY_COUNTS)
         fits = {sweep.name(method): self._fit(sweep, method) for method in self.methods}
@@ -89,7 +88,7 @@ class _Question:
 
     def _fit(self, sweep: Sweep, method: str) -> Growth | None:
         records = sweep.of(method)
-        fits = (s for s in self.facts.scalings if s.quantity == TIME and s.curve.axis == self.axis)
+        fits = (s for s in self.facts.scalings if s.metric is TIME and s.curve.axis == self.axis)
         return next((fit.growth for fit in fits if fit.curve.records == records), None)
 
     def _doubling(self, sweep: Sweep, ratio: Ratio, noun: str) -> Finding:

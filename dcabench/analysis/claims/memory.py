@@ -7,8 +7,9 @@ from dcabench.analysis.claims.sweeps import Sweep
 from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict, all_of
 from dcabench.analysis.claims.wording import owned, sentence, title
 from dcabench.analysis.energy import on_gpu
+from dcabench.analysis.findings.scaling import RESOLVED_BYTES
 from dcabench.analysis.formatting import MIB, listed, mebibytes
-from dcabench.analysis.quantities import RESOLVED_BYTES, peak_bytes, resolution
+from dcabench.analysis.metrics import PEAK
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Record
 
@@ -66,7 +67,7 @@ def _look(sweep: Sweep) -> Finding:
         name = sweep.name(method)
         if len(metered := _metered(sweep, method)) > 1:
             ends = metered[0], metered[-1]
-            first, last = (mebibytes(peak_bytes(record) or 0) for record in ends)
+            first, last = (mebibytes(PEAK.value(record) or 0) for record in ends)
             whose = owned(name, "peak memory", not rises) + " goes" * (not rises)
             words = f"{whose} from {first} to {last} MiB"
             rises.setdefault((sweep.size(ends[0]), sweep.size(ends[1])), []).append(words)
@@ -81,7 +82,7 @@ def _look(sweep: Sweep) -> Finding:
 
 
 def _metered(sweep: Sweep, method: str) -> list[Record]:
-    return [record for record in sweep.of(method) if peak_bytes(record) is not None]
+    return [record for record in sweep.of(method) if PEAK.value(record) is not None]
 
 
 def _against(sweep: Sweep, rival: str) -> Outcome:
@@ -93,7 +94,7 @@ def _against(sweep: Sweep, rival: str) -> Outcome:
         return "inconclusive"
     if ("ok", "oom") in statuses or (theirs is not None and theirs >= _STEEPLY):
         return "supported"
-    resolved = any((peak_bytes(r) or 0) >= 2 * RESOLVED_BYTES for r in sweep.of(rival))
+    resolved = any((PEAK.value(r) or 0) >= 2 * RESOLVED_BYTES for r in sweep.of(rival))
     flat = theirs is not None and theirs < _HARDLY and resolved
     return "not supported" if flat else "inconclusive"
 
@@ -106,7 +107,7 @@ def _slope(sweep: Sweep, method: str) -> float | None:
     fewest, most = (sweep.sizes[sweep.size(record)] for record in ends)
     if not fewest or most < 2 * fewest:
         return None
-    (first, last), step = (peak_bytes(record) or 0 for record in ends), resolution(ends[0])
+    (first, last), step = (PEAK.value(record) or 0 for record in ends), PEAK.resolution(ends[0])
     if last - first < max(RESOLVED_BYTES, 2 * step):
         return 0
     return math.log(last / max(first, step, 1), most / fewest)

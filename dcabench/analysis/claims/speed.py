@@ -16,9 +16,10 @@ from dcabench.analysis.claims.verdicts import (
     all_of,
 )
 from dcabench.analysis.claims.wording import factor, sentence, title
-from dcabench.analysis.findings.crossovers import SPEED, speed_up
+from dcabench.analysis.comparison import compare, speed_up
+from dcabench.analysis.comparison import outcome as outcome_of
 from dcabench.analysis.formatting import listed
-from dcabench.analysis.quantities import operations
+from dcabench.analysis.metrics import OPERATIONS, TIME
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import Estimate
 
@@ -85,7 +86,7 @@ def _look(least: float, sweep: Sweep) -> Finding:
             gains.setdefault(largest, []).append(words)
         else:
             remarks.append(f"there is no ratio to {name}")
-        known = [pair for pair in pairs if SPEED.compare(*pair) is not None]
+        known = [pair for pair in pairs if compare(*pair, TIME)]
         if failed := [record for pair in known[-1:] for record in pair if record.status != "ok"]:
             remarks.append(sweep.failure(failed[0]))
             if failed[0].point.method != rival:
@@ -109,7 +110,7 @@ def _losses(sweep: Sweep) -> Iterator[str]:
     for rival in sweep.paper.baselines:
         timed = [(a, b) for a, b in sweep.against(rival) if a.status == b.status == "ok"]
         sizes = [sweep.size(mine) for mine, _ in timed]
-        lost = [sweep.size(mine) for mine, other in timed if SPEED.compare(mine, other) == -1]
+        lost = [sweep.size(a) for a, b in timed if outcome_of(a, b, TIME) == "worse"]
         if len(sizes) > 1 and lost:
             where = listed(map(str, lost))
             if len(lost) > 2 and lost == sizes[: len(lost)]:
@@ -128,7 +129,7 @@ def _counts(sweep: Sweep | None) -> Iterator[Evidence]:
         for mine, other in sweep.against(rival):
             if sweep.size(mine) != max(sweep.sizes):
                 continue
-            if (ours := operations(mine)) and (theirs := operations(other)):
+            if (ours := OPERATIONS.value(mine)) and (theirs := OPERATIONS.value(other)):
                 ratios[sweep.name(rival)] = Estimate(*[theirs / ours] * 3)
     if len(ratios) == len(sweep.paper.baselines):
         outcome = all_of(above(ratio, _MUCH_FASTER) for ratio in ratios.values())

@@ -18,9 +18,9 @@ from dcabench.analysis.figures.stages import draw_stages
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
-from dcabench.analysis.findings.crossovers import SIZE, SPEED, has_intervals
+from dcabench.analysis.findings.crossovers import has_intervals
 from dcabench.analysis.formatting import FAILURES, counted, distinct, one_line
-from dcabench.analysis.quantities import QUANTITIES
+from dcabench.analysis.metrics import METRICS, PEAK, TIME
 from dcabench.analysis.setups import AXES, Setup, find_setups
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
@@ -40,13 +40,14 @@ def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry
         draw = partial(draw_tradeoff, setups, cost, styles)
         name = f"accuracy_vs_{cost.name.replace(' ', '_')}"
         yield Entry(name, f"Accuracy against {cost.name}", draw)
-    for measure in (SPEED, SIZE):
-        draw = partial(draw_winners, setups, measure, styles)
-        yield Entry(f"{measure.name}_winners", f"Who wins where, in {measure.name}", draw)
-    for quantity in QUANTITIES:
+    for metric in (TIME, PEAK):
+        draw = partial(draw_winners, setups, metric, styles)
+        name = metric.subject.lower()
+        yield Entry(f"{name}_winners", f"Who wins where, in {name}", draw)
+    for metric in (metric for metric in METRICS if metric.figure):
         for axis in AXES:
-            draw = partial(draw_curves, setups, quantity, axis, styles)
-            yield Entry(f"{quantity.stem}_vs_{axis}", f"{quantity.name} against {axis}", draw)
+            draw = partial(draw_curves, setups, metric, axis, styles)
+            yield Entry(f"{metric.figure}_vs_{axis}", f"{metric.subject} against {axis}", draw)
     for name, title, close_up in (
         ("time_by_stage", "Time by stage", draw_stages),
         ("time_per_document", "Each document's time", draw_time_per_document),
@@ -75,12 +76,12 @@ def _notes(setup: Setup, any_curve: bool) -> Iterator[str]:
         causes = distinct(FAILURES[record.status] for record in setup.records)
         yield f"Nothing was measured: every point failed ({causes})."
         return
-    for quantity in QUANTITIES:
-        if lacking := [r for r in done if quantity.applies(r) and quantity.read(r) is None]:
+    for metric in (metric for metric in METRICS if metric.figure):
+        if lacking := [r for r in done if metric.applies(r) and metric.estimate(r) is None]:
             some = len(lacking) < len(done)
             where = f" at {len(lacking)} of {counted(len(done), 'point')}" if some else ""
-            reasons = distinct(map(quantity.reason, lacking))
-            yield f"{quantity.name} was not measured{where}: {reasons}"
+            reasons = distinct(map(metric.why_missing, lacking))
+            yield f"{metric.subject} was not measured{where}: {reasons}"
     if all(map(setup.sweeps, AXES)) and not has_intervals(setup):
         yield "No time_winners: it needs 2 or more processes."
     if not any_curve:

@@ -1,4 +1,4 @@
-"""A quantity against candidates or mentions: a curve for each series, a panel for each setup."""
+"""A metric against candidates or mentions: a curve for each series, a panel for each setup."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from dcabench.analysis.figures.scales import linear_y, log_limits, log_ticks, lo
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted
-from dcabench.analysis.quantities import Quantity
+from dcabench.analysis.metrics import Metric
 from dcabench.analysis.setups import OTHER_AXIS, Setup, descriptions
 from dcabench.core.records import Point, Record
 from dcabench.core.statistics import Estimate
@@ -28,12 +28,10 @@ class _Panel:
     values: dict[Point, Estimate]
 
 
-def draw_curves(
-    setups: Sequence[Setup], quantity: Quantity, axis: str, styles: Styles
-) -> Chart | None:
+def draw_curves(setups: Sequence[Setup], metric: Metric, axis: str, styles: Styles) -> Chart | None:
     # A setup with a single size joins the others as dots, having no figure of its own.
     chosen = [s for s in setups if s.sweeps(axis) or not s.sweeps(OTHER_AXIS[axis])]
-    panels = [panel for setup in chosen for panel in _panels(setup, quantity, axis)]
+    panels = [panel for setup in chosen for panel in _panels(setup, metric, axis)]
     if not any(panel.values and panel.setup.sweeps(axis) for panel in panels):
         return None
     records = [record for panel in panels for record in panel.records]
@@ -42,9 +40,9 @@ def draw_curves(
     )
     x_label = setups[0].axis_label(axis) + (" (at most)" if capped else "")
     linear = styles.look.linear
-    sheet = open_sheet(styles.look, [panel.title for panel in panels], x_label, quantity.label)
+    sheet = open_sheet(styles.look, [panel.title for panel in panels], x_label, metric.axis)
 
-    floor = 0 if linear else quantity.floor
+    floor = 0 if linear else metric.floor
     present = {SeriesKey.of(point) for panel in panels for point in panel.values}
     entries = styles.legend(present)
     for axes, panel in zip(sheet.panels, panels, strict=True):
@@ -54,13 +52,13 @@ def draw_curves(
         sheet.rows += [
             point_cells(panel.setup, record)
             | {"status": record.status, "source": panel.source}
-            | estimate_cells(quantity.label, panel.values.get(record.point))
+            | estimate_cells(metric.axis, panel.values.get(record.point))
             for record in panel.records
             if record.point in panel.values or record.status != "ok"
         ]
 
     values = [value for panel in panels for value in panel.values.values()]
-    remarks = [quantity.caption]
+    remarks = [metric.meaning]
     if any(value.low is not None for value in values):
         remarks.append("Bands are 95% intervals.")
     if any(v.value < floor for v in values) or any(r.status != "ok" for r in records):
@@ -68,11 +66,11 @@ def draw_curves(
     return sheet.finish(entries, [" ".join(remarks), *descriptions(p.setup for p in panels)])
 
 
-def _panels(setup: Setup, quantity: Quantity, axis: str) -> list[_Panel]:
+def _panels(setup: Setup, metric: Metric, axis: str) -> list[_Panel]:
     """One for each source and each value of the other axis."""
     records = [r for r in setup.records if getattr(r.point, axis) is not None]
-    values = {r.point: v for r in records if r.status == "ok" and (v := quantity.read(r))}
-    sources = {r.point: quantity.source(r) for r in records if r.point in values}
+    values = {r.point: v for r in records if r.status == "ok" and (v := metric.shown(r))}
+    sources = {r.point: metric.source(r) for r in records if r.point in values}
     other, panels = OTHER_AXIS[axis], []
     for source in dict.fromkeys(sources.values()):
         for size in sorted({getattr(r.point, other) for r in records}, key=lambda n: n or 0):

@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import matplotlib
-from pandas import DataFrame
 
 from dcabench.analysis.figures.sheet import Chart
-from dcabench.analysis.table import csv_text
+from dcabench.analysis.tables import Table, as_csv
 
 _METADATA: dict[str, dict[str, str | None]] = {
     "png": {"Software": "dcabench"},
@@ -72,7 +71,7 @@ class Picture:
         rows = [{k: v for k, v in row.items() if v not in ("", None)} for row in self.figure.rows]
         order = dict.fromkeys(column for row in self.figure.rows for column in row)
         columns = [column for column in order if any(column in row for row in rows)]
-        return csv_text(DataFrame(rows, columns=columns).convert_dtypes()).encode()
+        return as_csv(Table.of_values(rows, columns)).encode()
 
     def _render(self, suffix: str) -> bytes:
         content = io.BytesIO()

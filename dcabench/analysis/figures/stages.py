@@ -12,9 +12,9 @@ from dcabench.analysis.figures.numbers import point_cells
 from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles, swatch
-from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import SeriesKey, one_line, rounded, size_label, size_of
+from dcabench.analysis.metrics import TIME
 from dcabench.analysis.setups import Setup, descriptions
 from dcabench.core.declarations import Stage
 from dcabench.core.records import Record
@@ -47,7 +47,7 @@ def _fills(colours: dict[str, str], declared: Sequence[Stage]) -> dict[str, dict
 
 
 def _shares(record: Record) -> list[tuple[str, float]]:
-    return list(record.stage_shares.items()) if SPEED.cost(record) else []
+    return list(record.stage_shares.items()) if TIME.value(record) else []
 
 
 def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
@@ -70,12 +70,12 @@ def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
         axes.grid(visible=False)
         axes.spines["left"].set_visible(False)
         for row, record in enumerate(panel.records):
-            total = rounded(1e3 * (SPEED.cost(record) or 0))
+            total = rounded(1e3 * (TIME.value(record) or 0))
             name = styles.model(SeriesKey.of(record.point)) + " (unranked)" * bool(record.unranked)
             axes.text(0, row - 0.29, f"{name}: {total} ms", size=8)
             sheet.rows.append(
                 point_cells(panel.setup, record)
-                | {"Time per document (ms)": 1e3 * (SPEED.cost(record) or 0)}
+                | {"Time per document (ms)": 1e3 * (TIME.value(record) or 0)}
                 | {f"Share of {k} (%)": 100 * v for k, v in record.stage_shares.items()}
             )
             left = 0.0

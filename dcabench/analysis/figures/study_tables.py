@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pandas import DataFrame
-
 from dcabench.analysis.cautions import study_cautions
 from dcabench.analysis.figures.names import system_title
 from dcabench.analysis.figures.numbers import estimate_cells
 from dcabench.analysis.findings.trials import Arm, accuracy, arms, by_seed
 from dcabench.analysis.formatting import counted, describe_study
 from dcabench.analysis.latex import latex_table
-from dcabench.analysis.table import csv_text
+from dcabench.analysis.tables import Table, as_csv
 from dcabench.core.records import Labels
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
@@ -51,7 +49,7 @@ class StudyTable:
             for arm, count in cells.values()
             if (value := accuracy(self.study, arm, count))
         ]
-        return csv_text(DataFrame(rows))
+        return as_csv(Table.of_values(rows))
 
 
 def study_tables(studies: Sequence[Study]) -> Iterator[StudyTable]:

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import pts_to_poststep
 
-from dcabench.analysis.accounts import TOTAL_MEMORY
 from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.figures.labels import Label, label_points
 from dcabench.analysis.figures.numbers import estimate_cells, point_cells
@@ -17,10 +16,9 @@ from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.scales import linear_x, log_x, plain
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.findings.frontier import frontier
 from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, distinct, one_line
-from dcabench.analysis.quantities import peak_bytes, resolution
+from dcabench.analysis.metrics import PEAK, TIME, TOTAL_MEMORY
 from dcabench.analysis.setups import Setup, descriptions, unmetered_notes
 from dcabench.core.records import Record
 from dcabench.core.statistics import Estimate
@@ -49,13 +47,13 @@ class Cost:
 
 
 def _milliseconds(record: Record) -> float | None:
-    seconds = SPEED.cost(record)
+    seconds = TIME.value(record)
     return None if seconds is None else seconds * 1e3
 
 
 def _mebibytes(record: Record) -> float | None:
-    peak = peak_bytes(record)
-    return None if peak is None else max(peak, resolution(record)) / MIB
+    peak = PEAK.value(record)
+    return None if peak is None else max(peak, PEAK.resolution(record)) / MIB
 
 
 COSTS = (
@@ -69,7 +67,7 @@ COSTS = (
     Cost(
         "total memory",
         "Total memory (MiB)",
-        TOTAL_MEMORY.shown,
+        lambda record: (total := TOTAL_MEMORY.value(record)) and total / MIB,
         " Total memory is the peak of all the method's processes on the host, model included.",
     ),
 )

@@ -12,9 +12,9 @@ from dcabench.analysis.figures.numbers import point_cells
 from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.styles import Styles, swatch
-from dcabench.analysis.findings.crossovers import SIZE, Measure, contenders, has_intervals, winner
+from dcabench.analysis.findings.crossovers import contenders, has_intervals, winner
 from dcabench.analysis.formatting import SeriesKey, one_line, size_of
-from dcabench.analysis.quantities import resolution
+from dcabench.analysis.metrics import PEAK, Metric
 from dcabench.analysis.setups import AXES, Setup, descriptions
 from dcabench.core.records import Record
 
@@ -23,7 +23,7 @@ _UNCLEAR = "0.88"
 _MOST_TICKS = 10
 
 
-def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> Chart | None:
+def draw_winners(setups: Sequence[Setup], metric: Metric, styles: Styles) -> Chart | None:
     panels = []
     for setup in setups:
         backends: dict[str, _Cells] = defaultdict(lambda: defaultdict(list))
@@ -31,28 +31,28 @@ def draw_winners(setups: Sequence[Setup], measure: Measure, styles: Styles) -> C
             for record in setup.of(series):
                 backends[setup.race(series)][size_of(record.point)].append(record)
         for backend, cells in backends.items():
-            testable = measure is SIZE or has_intervals(setup)
-            if testable and any(winner(records, measure) for records in cells.values()):
+            testable = metric is PEAK or has_intervals(setup)
+            if testable and any(winner(records, metric) for records in cells.values()):
                 panels.append((setup, setup.title(one_line(backend)), cells))
     if not panels:
         return None
     x_label, y_label = map(setups[0].axis_label, AXES)
     sheet = open_sheet(styles.look, [title for _, title, _ in panels], x_label, y_label)
     for axes, (setup, _, cells) in zip(sheet.panels, panels, strict=True):
-        _draw(axes, cells, measure, styles)
+        _draw(axes, cells, metric, styles)
         for records in cells.values():
-            best, clear = winner(records, measure) or (None, False)
-            label = "seconds_per_doc" if measure is not SIZE else "peak_bytes"
+            best, clear = winner(records, metric) or (None, False)
+            label = "seconds_per_doc" if metric is not PEAK else "peak_bytes"
             sheet.rows += [
                 point_cells(setup, r)
-                | {"status": r.status, label: measure.cost(r), "wins": clear and r is best}
+                | {"status": r.status, label: metric.value(r), "wins": clear and r is best}
                 for r in records
             ]
     present = {series for setup, _, _ in panels for series in contenders(setup)}
     entries = {styles.model(s): _key(s, styles) for s in styles.order if s in present}
     remark = (
-        f"The method with the least {measure.name}. A number says how many times as much the "
-        "runner-up takes. *: a method failed at this size."
+        f"The method with the least {metric.subject.lower()}. A number says how many times as "
+        "much the runner-up takes. *: a method failed at this size."
     )
     caption = [remark, *descriptions(setup for setup, _, _ in panels)]
     return sheet.finish(entries | {"no clear winner": swatch(_UNCLEAR)}, caption)
@@ -77,17 +77,17 @@ def _shade(series: SeriesKey, styles: Styles) -> tuple[float, float, float, floa
     return to_rgba(styles.line(series)["color"], strength)
 
 
-def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
+def _draw(axes: Axes, cells: _Cells, metric: Metric, styles: Styles) -> None:
     columns, rows = (sorted({size[axis] for size in cells}) for axis in (0, 1))
     for (candidates, mentions), records in cells.items():
         x, y = float(columns.index(candidates)), rows.index(mentions)
         words = ""
-        if found := winner(records, measure):
+        if found := winner(records, metric):
             best, clear = found
             colour = _shade(SeriesKey.of(best.point), styles) if clear else _UNCLEAR
             axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
             if clear and max(len(columns), len(rows)) <= _MOST_TICKS:
-                words = _margin(records, measure)
+                words = _margin(records, metric)
             if clear and styles.look.paper:
                 axes.plot(x - 0.3 * bool(words), y, **_key(SeriesKey.of(best.point), styles))
                 x += 0.12
@@ -100,11 +100,11 @@ def _draw(axes: Axes, cells: _Cells, measure: Measure, styles: Styles) -> None:
         line.set_ticks(range(0, len(sizes), step), [str(size) for size in sizes[::step]])
 
 
-def _margin(records: Sequence[Record], measure: Measure) -> str:
-    least, *others = sorted(c for record in records if (c := measure.cost(record)) is not None)
+def _margin(records: Sequence[Record], metric: Metric) -> str:
+    least, *others = sorted(c for record in records if (c := metric.value(record)) is not None)
     if not others:
         return ""
-    step = max(map(resolution, records))
-    unresolved = measure is SIZE and least < step
+    step = max(map(PEAK.resolution, records))
+    unresolved = metric is PEAK and least < step
     times = others[0] / (step if unresolved else least)
     return ">" * unresolved + (f"{times:.1f}" if times < 9.95 else f"{times:.0f}")

@@ -1,39 +1,22 @@
 """Accuracy against cost: the frontier, and the best choice under a budget."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dcabench.analysis.accounts import P99, total_bytes
-from dcabench.analysis.findings.crossovers import SPEED
 from dcabench.analysis.formatting import SeriesKey
-from dcabench.analysis.quantities import peak_bytes
+from dcabench.analysis.metrics import TIME, Metric
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record
 
+Budget = Mapping[Metric, float]  # the most that each may be, in its column's unit
 
-@dataclass(frozen=True, slots=True)
-class Budget:
-    seconds: float | None = None  # per document
-    memory_bytes: int | None = None  # above the loaded model and data
-    total_memory_bytes: int | None = None
-    p99_seconds: float | None = None  # of a call
 
-    def admits(self, record: Record) -> bool:
-        """A cost that was not measured does not meet a limit."""
-        return all(cost is not None and cost <= limit for limit, cost in self._limited(record))
-
-    def excludes(self, record: Record) -> bool:
-        """Whether a measured cost is over its limit."""
-        return any(cost is not None and cost > limit for limit, cost in self._limited(record))
-
-    def _limited(self, record: Record) -> list[tuple[float, float | None]]:
-        pairs = (
-            (self.seconds, SPEED.cost(record)),
-            (self.memory_bytes, peak_bytes(record)),
-            (self.total_memory_bytes, total_bytes(record)),
-            (self.p99_seconds, P99.read(record)),
-        )
-        return [(limit, cost) for limit, cost in pairs if limit is not None]
+def within(budget: Budget, record: Record) -> bool | None:
+    """Whether a point meets every limit. None if it meets those that were measured, but not all."""
+    costs = [(metric.value(record), limit) for metric, limit in budget.items()]
+    if any(cost is not None and cost > limit for cost, limit in costs):
+        return False
+    return None if any(cost is None for cost, _ in costs) else True
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,26 +49,26 @@ def frontier(records: Sequence[Record], cost: Callable[[Record], float | None]) 
 
 
 def advise(setup: Setup, budget: Budget) -> Iterator[Advice]:
-    timed = [record for record in setup.ranked if SPEED.cost(record) is not None]
+    timed = [record for record in setup.ranked if TIME.value(record) is not None]
     # Another length is another workload, not a choice.
     for mentions in dict.fromkeys(record.point.mentions for record in timed):
         alike = [record for record in timed if record.point.mentions == mentions]
-        fitting = sorted(filter(budget.admits, alike), key=_merit)
+        fitting = sorted((record for record in alike if within(budget, record)), key=_merit)
         by_model = {SeriesKey.of(record.point).model: record for record in fitting}
-        front = frontier(fitting, SPEED.cost)
+        front = frontier(fitting, TIME.value)
         chosen = {record.point for record in (*by_model.values(), *front)}
         best, thrifty = front[-1] if front else None, None
         if best and (interval := best.accuracy_interval):
             thrifty = next((r for r in front[:-1] if (r.accuracy or 0) >= interval[0]), None)
         options = [record for record in reversed(fitting) if record.point in chosen]
         scored = any(record.accuracy is not None for record in alike)
-        unknown = [r for r in alike if not budget.admits(r) and not budget.excludes(r)]
+        unknown = [record for record in alike if within(budget, record) is None]
         yield Advice(setup, mentions, scored, options, best, thrifty, unknown)
 
 
 def _merit(record: Record) -> tuple[float, float, float]:
     """Accuracy or, without one, the number of candidates; then speed."""
-    speed = -(SPEED.cost(record) or 0)
+    speed = -(TIME.value(record) or 0)
     if record.accuracy is None:
         return -1, record.point.candidates, speed
     return record.accuracy, 0, speed

@@ -11,15 +11,19 @@ import jinja2
 from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
-from dcabench.analysis.page.contents import Contents, compose
+from dcabench.analysis.metrics import with_price
+from dcabench.analysis.page.contents import Contents, compose, exports
 from dcabench.analysis.page.gallery import gallery
 from dcabench.analysis.page.terms import Glossary
+from dcabench.analysis.tables import Table
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
-_NO_BUDGET = Budget()
 _SCRIPTS = ("estimates.js", "chooser.js", "tables.js", "page.js")
+_ROW_NAMES = ("Method", "System", "Basis")
+# Exported tables keep the headings that programs may read. The page has plainer ones.
+_HEADINGS = {"Setup": "Run", "Source": "Run", "Along": "Varied", "At": "Held at", "Of": "Cost"}
 
 
 def write_report(
@@ -28,7 +32,7 @@ def write_report(
     *,
     drawn: Drawn | None = None,
     studies: Sequence[Study] = (),
-    budget: Budget = _NO_BUDGET,
+    budget: Budget | None = None,
     price_per_hour: float | None = None,
     about: str = "",
 ) -> Contents:
@@ -36,7 +40,7 @@ def write_report(
 
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
-    contents = compose(runs, studies, budget, price_per_hour)
+    contents = compose([with_price(run, price_per_hour) for run in runs], studies, budget or {})
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -44,7 +48,8 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters |= {"exports": exports, "headings": _headings}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
     page = environment.get_template("template.html").render(
@@ -59,6 +64,20 @@ def write_report(
     )
     write_atomically(path, page.encode())
     return contents
+
+
+def is_report(path: Path) -> bool:
+    """Whether a file is a page that this or an earlier release wrote."""
+    with path.open("rb") as file:
+        return b"<title>dcabench: " in file.read(1024)
+
+
+def _headings(table: Table) -> list[tuple[int, str]]:
+    """Each column's index and heading on the page, where the one that names the row leads."""
+    columns = table.columns
+    name = next((columns.index(column) for column in _ROW_NAMES if column in columns), 0)
+    order = sorted(range(len(columns)), key=lambda index: index != name)
+    return [(index, _HEADINGS.get(columns[index], columns[index])) for index in order]
 
 
 def _asset(name: str) -> str:

@@ -2,40 +2,47 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dcabench.analysis.accounts import P99, TOTAL_MEMORY, cost_per_million
 from dcabench.analysis.cautions import accuracy_cautions
-from dcabench.analysis.energy import on_gpu, total_joules
-from dcabench.analysis.findings.crossovers import SPEED
-from dcabench.analysis.findings.frontier import Budget, advise
-from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, one_line, ordered_series
+from dcabench.analysis.comparison import outcome
+from dcabench.analysis.energy import on_gpu
+from dcabench.analysis.findings.frontier import Budget, advise, within
+from dcabench.analysis.formatting import (
+    FAILURES,
+    SeriesKey,
+    model_name,
+    one_line,
+    ordered_series,
+)
+from dcabench.analysis.metrics import ACCURACY, COST, ENERGY, P99, PEAK, TIME, TOTAL_MEMORY
 from dcabench.analysis.page.measurements import mean_sizes
-from dcabench.analysis.page.names import model_name
 from dcabench.analysis.page.origins import Origins
-from dcabench.analysis.quantities import peak_bytes
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_doc
 
+_KEYS = {  # what the scripts call each metric
+    TIME: "ms",
+    TOTAL_MEMORY: "total",
+    PEAK: "peak",
+    P99: "p99",
+    ENERGY: "joules",
+    COST: "price",
+    ACCURACY: "accuracy",
+}
+
 
 def chooser_data(
-    setups: Sequence[Setup], origins: Origins, budget: Budget, price: float | None
+    setups: Sequence[Setup], origins: Origins, budget: Budget
 ) -> dict[str, object] | None:
     """Runs with an accuracy come first. None if no inference was timed."""
     timed = [setup for setup in setups if not setup.training]
     timed.sort(key=lambda setup: all(record.accuracy is None for record in setup.records))
-    choices = [choice for setup in timed for choice in _choices(setup, origins, budget, price)]
-    limits = {
-        "ms": budget.seconds and budget.seconds * 1e3,
-        "total": budget.total_memory_bytes and budget.total_memory_bytes / MIB,
-        "peak": budget.memory_bytes and budget.memory_bytes / MIB,
-        "p99": budget.p99_seconds and budget.p99_seconds * 1e3,
-    }
+    choices = [choice for setup in timed for choice in _choices(setup, origins, budget)]
+    limits = {_KEYS[metric]: limit * metric.unit.scale for metric, limit in budget.items()}
     return {"choices": choices, "budgets": _known(limits)} if choices else None
 
 
-def _choices(
-    setup: Setup, origins: Origins, budget: Budget, price: float | None
-) -> Iterator[dict[str, object]]:
+def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[str, object]]:
     """Documents of their own lengths and resized ones are different data."""
     for own in dict.fromkeys(record.point.mentions is None for record in setup.records):
         records = [record for record in setup.records if (record.point.mentions is None) == own]
@@ -62,7 +69,7 @@ def _choices(
                     "name": model_name(setup.run, series),
                     "backend": one_line(series.backend),
                     "points": [
-                        _point(record, length, price) | {"ties": _ties(record, done, order)}
+                        _point(record, length) | {"ties": _ties(record, done, order)}
                         for record in records
                         if SeriesKey.of(record.point) == series
                     ],
@@ -75,43 +82,31 @@ def _choices(
 def _start(setup: Setup, done: Sequence[Record], budget: Budget) -> Record:
     """The best choice within the budgets, or else the largest size that has a result in them."""
     advised = [one.best for one in advise(setup, budget) if one.best and one.best in done]
-    fitting = [record for record in done if budget.admits(record) and not record.unranked]
-    options = (advised if budget != Budget() else []) or fitting or done
+    fitting = [record for record in done if within(budget, record) and not record.unranked]
+    options = (advised if budget else []) or fitting or done
     return max(options, key=lambda record: record.point.candidates * (record.point.mentions or 1))
 
 
 def _ties(record: Record, done: Sequence[Record], order: Sequence[SeriesKey]) -> list[int]:
-    """The places of the series that are as fast at this size, by the ratio's paired interval."""
+    """The places of the series that are not clearly faster or slower at this size."""
     size = record.point.mentions, record.point.candidates
     return [
         order.index(SeriesKey.of(other.point))
         for other in done
         if other is not record
         and (other.point.mentions, other.point.candidates) == size
-        and not SPEED.clear(record, other)
+        and outcome(record, other, TIME) in ("tie", "unclear")
     ]
 
 
-def _point(record: Record, length: int, price: float | None) -> dict[str, object]:
+def _point(record: Record, length: int) -> dict[str, object]:
     size = {"mentions": record.point.mentions or length, "candidates": record.point.candidates}
-    if (time := seconds_per_doc(record)) is None:
+    if TIME.value(record) is None:
         return {**size, "failure": FAILURES.get(record.status, "not timed")}
-    time, peak = time.scaled(1e3), peak_bytes(record)
-    mentions, candidates = mean_sizes(record)
-    low, high = record.accuracy_interval or (None, None)
-    shares = {"accuracy": record.accuracy, "accuracyLow": low, "accuracyHigh": high}
-    values = {
-        "ms": time.value,
-        "msLow": time.low,
-        "msHigh": time.high,
-        "total": TOTAL_MEMORY.shown(record),
-        "peak": peak and peak / MIB,
-        "p99": P99.shown(record),
-        "joules": total_joules(record).gross_per_doc,
-        "price": cost_per_million(price, record),
-        "meanMentions": mentions,
-        "meanCandidates": candidates,
-    } | {name: share and 100 * share for name, share in shares.items()}
+    values = dict(zip(("meanMentions", "meanCandidates"), mean_sizes(record), strict=True))
+    for metric, key in _KEYS.items():
+        if found := metric.shown(record):
+            values |= {key: found.value, f"{key}Low": found.low, f"{key}High": found.high}
     barred = [*map(str, record.unranked), *["it sees the gold labels"] * record.diagnostic]
     texts = {"barred": barred, "warnings": list(map(str, record.warnings))}
     return {**size, **_known(values), **{k: [*map(one_line, v)] for k, v in texts.items() if v}}

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from dcabench.analysis.claims.verdicts import POLICY, Verdict
-from dcabench.analysis.findings.crossovers import SPEED, crossovers
-from dcabench.analysis.findings.scaling import OPERATIONS, TIME, Scaling
-from dcabench.analysis.formatting import distinct, one_line
-from dcabench.analysis.page.names import model_name
-from dcabench.analysis.page.tables import Cell, Row, Table, number
+from dcabench.analysis.findings.crossovers import crossovers
+from dcabench.analysis.findings.scaling import Scaling
+from dcabench.analysis.formatting import distinct, model_name, one_line
+from dcabench.analysis.metrics import OPERATIONS, TIME
 from dcabench.analysis.setups import Curve, Setup
+from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
@@ -71,12 +71,13 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
         row = rows.setdefault(key, _along(curve) | {"Against": rival})
         sizes = list(found.outcomes)
         row.setdefault("Sizes", f"{sizes[0]} to {sizes[-1]}")
-        row["In time" if found.measure is SPEED else "In memory"] = found.summary
+        row["In time" if found.metric is TIME else "In memory"] = found.summary
     note = (
         '"From N" means at N and at every larger size measured; nothing is interpolated. Faster: '
         "the 95% interval of the ratio excludes 1. Smaller: by over 10%, and by more than the "
-        "meter's rounding. A method that "
-        "ran out of memory loses to one that finished, and so does a time-out, in time only."
+        "meter's rounding. A tie: known to be within 10%, or within that rounding. Unclear: the "
+        "interval is too wide to tell. A method that ran out of memory loses to one that "
+        "finished, and so does a time-out, in time only."
     )
     return Table.of(name, f"{task}: crossovers", rows.values(), [note])
 
@@ -86,13 +87,13 @@ def growth_table(name: str, task: str, scalings: Iterable[Scaling]) -> Table:
     drift = ""
     for scaling in scalings:
         curve, growth = scaling.curve, scaling.growth
-        if scaling.quantity == TIME and len(curve.records) > 1 and not scaling.paired:
+        if scaling.metric is TIME and len(curve.records) > 1 and not scaling.paired:
             drift = ", or correcting for the machine's drift changes the law"
-        backend = "any" if scaling.quantity == OPERATIONS else curve.series.backend
-        key = curve.setup, curve.series.model, backend, curve.axis, curve.fixed, scaling.quantity
+        backend = "any" if scaling.metric is OPERATIONS else curve.series.backend
+        key = curve.setup, curve.series.model, backend, curve.axis, curve.fixed, scaling.metric
         fit: Row = {
             "Backend": backend,
-            "Of": scaling.quantity,
+            "Of": scaling.metric.subject.lower(),
             "Law": growth.law,
             "Exponent": number(growth.exponent, 2),
             "Overhead (%)": number(None if growth.overhead is None else 100 * growth.overhead, 0),

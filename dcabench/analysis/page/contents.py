@@ -10,12 +10,13 @@ from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.claims.verdicts import Outcome, Verdict
 from dcabench.analysis.figures.catalogue import missing
 from dcabench.analysis.findings.frontier import Budget, advise
+from dcabench.analysis.findings.headlines import Headline, run_headline, study_headline
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import counted, one_line, study_label
+from dcabench.analysis.latex import latex_table
 from dcabench.analysis.page import conclusions
 from dcabench.analysis.page.budgets import answers, choices_table
 from dcabench.analysis.page.chooser import chooser_data
-from dcabench.analysis.page.headlines import Headline, run_headline, study_headline
 from dcabench.analysis.page.measurements import (
     accounts_table,
     points_table,
@@ -24,8 +25,8 @@ from dcabench.analysis.page.measurements import (
 )
 from dcabench.analysis.page.origins import Origins, find_origins, overview
 from dcabench.analysis.page.studies import study_tables
-from dcabench.analysis.page.tables import Table
 from dcabench.analysis.setups import Setup
+from dcabench.analysis.tables import Table, as_markdown
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
@@ -79,18 +80,23 @@ class Contents:
         own = (table for table in self.tables if any(s is verdict.source for s in table.sources))
         return next((table for table in own if table.name.startswith(name)), None)
 
-    def exports(self) -> dict[str, str]:
-        """Every table's Markdown and LaTeX, by file name."""
+    @property
+    def every_table(self) -> list[Table]:
         evidence = (table for _, table in self.verdicts)
-        tables = _filled([self.summary, *evidence, *self.guides, *self.tables, *self.problems])
-        return {name: text for table in tables for name, text in table.exports().items()}
+        return _filled([self.summary, *evidence, *self.guides, *self.tables, *self.problems])
+
+
+def exports(table: Table) -> dict[str, bytes]:
+    """A table's Markdown and LaTeX, by suffix."""
+    rows = [[cell.text for cell in row] for row in table.rows]
+    latex = latex_table(table.title, table.columns, rows, table.kinds, table.notes)
+    return {"md": as_markdown(table).encode(), "tex": latex.encode()}
 
 
 def compose(
     runs: Sequence[Run],
     studies: Sequence[Study],
     budget: Budget,
-    price_per_hour: float | None = None,
 ) -> Contents:
     facts = gather(runs, studies)
     setups, verdicts = facts.setups, judge_claims(facts)
@@ -107,13 +113,13 @@ def compose(
         scalings = (scaling for scaling in facts.scalings if scaling.curve.setup in own)
         choices = [one for one in advice if one.setup in own]
         guides += [
-            choices_table(f"choices{suffix}", label, choices, budget, price_per_hour),
+            choices_table(f"choices{suffix}", label, choices, budget),
             conclusions.crossovers_table(f"crossovers{suffix}", label, own),
         ]
         tables.append(conclusions.growth_table(f"growth{suffix}", label, scalings))
     for suffix, setup in zip(_suffixes(setups), setups, strict=True):
         tables.append(points_table(f"measurements{suffix}", setup))
-        tables.append(accounts_table(f"accounts{suffix}", setup, price_per_hour))
+        tables.append(accounts_table(f"accounts{suffix}", setup))
         guides.append(stage_groups_table(f"global-inference{suffix}", setup))
 
     origins = find_origins(runs, setups, studies)
@@ -134,8 +140,8 @@ def compose(
             for v in verdicts
         ],
         summary=conclusions.verdicts_table(verdicts, cautions),
-        chooser=chooser_data(setups, origins, budget, price_per_hour),
-        answers=[*answers(advice, budget, price_per_hour), *shares],
+        chooser=chooser_data(setups, origins, budget),
+        answers=[*answers(advice, budget), *shares],
         cautions=cautions,
         brief_cautions=joint_cautions(setups, studies, brief=True),
         guides=_filled(guides),

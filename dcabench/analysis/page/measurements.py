@@ -1,33 +1,54 @@
 """The tables of what runs measured, and of what went wrong."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from dcabench.analysis.accounts import MODEL_MEMORY, TOTAL_MEMORY, Account, accounts, price_note
 from dcabench.analysis.cautions import accuracy_cautions
+from dcabench.analysis.comparison import speed_up
 from dcabench.analysis.energy import total_joules
-from dcabench.analysis.findings.crossovers import SPEED, speed_up
-from dcabench.analysis.findings.first_method import first_records, first_series
 from dcabench.analysis.findings.stage_groups import group_share, staged_records
 from dcabench.analysis.formatting import (
     FAILURES,
-    MIB,
     SeriesKey,
     distinct,
-    mebibytes,
+    model_name,
     one_line,
     size_label,
 )
-from dcabench.analysis.page.names import model_name
-from dcabench.analysis.page.tables import Cell, Row, Table, number
-from dcabench.analysis.quantities import matrix_share, operations, peak_bytes
-from dcabench.analysis.setups import Setup, unmetered_notes
+from dcabench.analysis.metrics import (
+    ACCURACY,
+    ENERGY,
+    GPU_PEAK,
+    HOST_PEAK,
+    MATRIX_SHARE,
+    OPERATIONS,
+    PEAK,
+    TIME,
+    UNKNOWN_ANSWERS,
+    Metric,
+    other_metrics,
+    price_notes,
+)
+from dcabench.analysis.setups import Setup, old_ratio_notes, unmetered_notes
+from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record
-from dcabench.core.statistics import Estimate, documents, seconds_per_doc
+from dcabench.core.rivals import Yardsticks, first_method, yardsticks
+from dcabench.core.statistics import documents
 
 COST_NOTE = (
     "Brackets hold 95% intervals. Peak memory is above the loaded model and data: the GPU's for "
     "a GPU, and otherwise the host's, whose resolution is about 128 KiB."
+)
+_IN_POINTS_TABLE = (
+    ACCURACY,
+    UNKNOWN_ANSWERS,
+    TIME,
+    HOST_PEAK,
+    GPU_PEAK,
+    ENERGY,
+    OPERATIONS,
+    MATRIX_SHARE,
 )
 
 
@@ -59,62 +80,56 @@ def real_sizes(record: Record) -> dict[str, Cell | str]:
     return {"Mean mentions": number(mentions, 1), "Real candidates": number(candidates, 1)}
 
 
+def metric_cells(record: Record, metrics: Iterable[Metric]) -> dict[str, Cell | str]:
+    """A cell for each metric, under its heading."""
+    cells: dict[str, Cell | str] = {}
+    for metric in metrics:
+        cell = number(metric.shown(record), metric.unit.decimals)
+        if cell.low is None:
+            cell = replace(cell, text=metric.text(metric.value(record)))
+        cells[metric.heading or metric.axis] = cell
+    return cells
+
+
 def costs(setup: Setup, record: Record) -> dict[str, Cell | str]:
-    time, peak = seconds_per_doc(record), peak_bytes(record)
-    accuracy = None
-    if record.accuracy is not None:
-        accuracy = Estimate(record.accuracy, *record.accuracy_interval or ()).scaled(100)
-    return {
-        f"{setup.labels.accuracy} (%)": number(accuracy, 2),
-        "ms per document": number(time and time.scaled(1e3)),
-        "Peak MiB": Cell() if peak is None else Cell(mebibytes(peak), peak / MIB),
-    }
+    accuracy = {f"{setup.labels.accuracy} (%)": number(ACCURACY.shown(record), 2)}
+    return {**accuracy, **metric_cells(record, [UNKNOWN_ANSWERS, TIME, PEAK])}
 
 
 def points_table(name: str, setup: Setup) -> Table:
     done = [record for record in setup.records if record.status == "ok"]
-    rows = []
-    for record in done:
-        count, share = operations(record), matrix_share(record)
-        more: Row = {
-            "J per document": number(total_joules(record).gross_per_doc),
-            "MFLOP per document": number(count and count / 1e6),
-            "Matrix limit (%)": number(share and share.value),
-            "Implementation": record.implementation,
-            **real_sizes(record),
-        }
-        rows.append({**identity(setup, record, False), **costs(setup, record), **more})
+    rows = [
+        identity(setup, record, False)
+        | costs(setup, record)
+        | metric_cells(record, [ENERGY, OPERATIONS, MATRIX_SHARE])
+        | {"Implementation": record.implementation}
+        | real_sizes(record)
+        for record in done
+    ]
     notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_note(done)]
     notes += accuracy_cautions(done, brief=True)
     return Table.of(name, f"Measurements: {setup.label}", rows, notes)
 
 
-def account_cells(record: Record, chosen: Iterable[Account]) -> dict[str, Cell | str]:
-    return {
-        one.heading: number(one.shown(record), 1 if one in (TOTAL_MEMORY, MODEL_MEMORY) else None)
-        for one in chosen
-    }
-
-
-def accounts_table(name: str, setup: Setup, price_per_hour: float | None) -> Table:
-    """Empty for a run that has none of these figures."""
+def accounts_table(name: str, setup: Setup) -> Table:
+    """Every metric that `points_table` lacks. Empty for a run that has none of them."""
     done = [record for record in setup.records if record.status == "ok"]
-    chosen, first = accounts(price_per_hour), first_series(setup.run)
-    if not any(account.read(record) is not None for record in done for account in chosen):
+    metrics, against = other_metrics(_IN_POINTS_TABLE), yardsticks(setup.run.records)
+    if not any(metric.estimate(record) for record in done for metric in metrics):
         return Table.of(name, "", [])
-    rows = []
+    first, rows = SeriesKey.of(first_method(setup.run.records)).model, []
     for record in done:
-        fastest = [] if record.unranked else first_records(setup, first, record)[:1]
-        times = speed_up(fastest[0], record) if fastest and fastest[0] is not record else None
-        ratio: Row = {f"Time over {first.model}'s best": number(times)}
-        rows.append({**identity(setup, record, False), **ratio, **account_cells(record, chosen)})
+        fastest = against.get(record.point, Yardsticks()).fastest_first
+        ratio: Row = {f"Time over {first}'s best": number(fastest and speed_up(fastest, record))}
+        rows.append({**identity(setup, record, False), **ratio, **metric_cells(record, metrics)})
     notes = [
         setup.description,
-        f"The ratio is against {first.model} on its fastest backend, with a 95% interval. Total "
+        f"The ratio is against {first} on its fastest backend, with a 95% interval. Total "
         "memory is the peak of all the method's processes on the host, and model memory the part "
         "that loading and warming up added. Percentiles are over calls, and empty where too few "
         "calls support them. CPU time covers all threads and processes.",
-        *cost_note(price_per_hour),
+        *old_ratio_notes(done),
+        *price_notes(done),
         *unmetered_notes(done),
     ]
     return Table.of(name, f"Total memory and latency: {setup.label}", rows, notes)
@@ -124,7 +139,7 @@ def stage_groups_table(name: str, setup: Setup) -> Table:
     """Empty unless a transformer runs."""
     manifest, rows = setup.run.manifest, []
     for record in staged_records(setup):
-        milliseconds = 1e3 * (SPEED.cost(record) or 0)
+        milliseconds = 1e3 * (TIME.value(record) or 0)
         reading, joint = (group_share(manifest, record, g) for g in (TRANSFORMER, GLOBAL_INFERENCE))
         shares: Row = {
             "ms per document": number(milliseconds),
@@ -138,10 +153,6 @@ def stage_groups_table(name: str, setup: Setup) -> Table:
         stages = ", ".join(stage.name for stage in manifest.stages or () if stage.group == group)
         notes[0] += f" {group.capitalize()}: {stages}."
     return Table.of(name, f"The share of global inference: {setup.label}", rows, notes)
-
-
-def cost_note(price_per_hour: float | None) -> list[str]:
-    return [] if price_per_hour is None else [f"The cost is of {price_note(price_per_hour)}."]
 
 
 def energy_note(records: Sequence[Record]) -> list[str]:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.formatting import SeriesKey, counted, one_line, study_label
-from dcabench.analysis.page.names import model_name
+from dcabench.analysis.formatting import SeriesKey, counted, model_name, one_line, study_label
 from dcabench.analysis.setups import AXES, Setup, traits_by_method
 from dcabench.core.records import Machine, Run
 from dcabench.core.studies import Study

@@ -12,7 +12,7 @@ from dcabench.analysis.findings.trials import (
     total_train_seconds,
 )
 from dcabench.analysis.formatting import counted, describe_study, one_line, study_label
-from dcabench.analysis.page.tables import Cell, Row, Table, number
+from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.records import Labels
 from dcabench.core.statistics import mean
 from dcabench.core.studies import Study

@@ -1,0 +1,162 @@
+"""What a run or a study found, in a few sentences that need no claim."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from dcabench.analysis.cautions import accuracy_cautions, study_cautions
+from dcabench.analysis.comparison import Outcome, outcome, speed_up
+from dcabench.analysis.findings.crossovers import Crossover, crossovers, has_intervals
+from dcabench.analysis.findings.trials import accuracy, arms
+from dcabench.analysis.formatting import (
+    FAILURES,
+    SeriesKey,
+    counted,
+    model_name,
+    one_line,
+    size_label,
+    size_of,
+    study_label,
+    with_interval,
+)
+from dcabench.analysis.metrics import ACCURACY, TIME
+from dcabench.analysis.setups import AXES, OTHER_AXIS, Setup
+from dcabench.core.records import Record, Run
+from dcabench.core.rivals import podium, same_size
+from dcabench.core.studies import Study
+
+_RIVALS = 3  # beyond these, only the slowest is named
+_AGAINST: dict[Outcome, str] = {
+    "better": "faster than",
+    "worse": "slower than",
+    "tie": "tied with",
+    "unclear": "not clearly faster or slower than",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    name: str
+    source: Run | Study
+    text: str
+    cautions: Sequence[str] = ()  # of the accuracy that it gives
+
+
+def run_headline(setup: Setup) -> Headline:
+    racers, sentences = final_race(setup), [speed_answer(setup)]
+    if scored := [record for record in racers if record.accuracy is not None]:
+        sentences.append(_accuracies(setup, scored))
+    if any(record.warnings for record in racers):
+        sentences.append("Some of these measurements are doubtful.")
+    if racers:
+        sentences += _failures(setup, [record for record in setup.ranked if not record.diagnostic])
+    cautions = accuracy_cautions(scored, brief=True)
+    return Headline(setup.label, setup.run, one_line(" ".join(sentences)), cautions)
+
+
+def final_race(setup: Setup) -> list[Record]:
+    """Each model on its fastest backend, in order, at the largest size that two finished."""
+
+    def merit(racers: list[Record]) -> tuple[bool, int, tuple[int, int]]:
+        candidates, mentions = size = size_of(racers[0].point)
+        return len(racers) > 1, candidates * (mentions or 1), size
+
+    return max(filter(None, map(podium, same_size(setup.records))), key=merit, default=[])
+
+
+def speed_answer(setup: Setup) -> str:
+    """Say which method is the fastest in the final race, and from what size on."""
+    if racers := final_race(setup):
+        return one_line(" ".join([_speeds(setup, racers), *_crossovers(setup, racers)]))
+    failed = all(record.status != "ok" for record in setup.records)
+    return "Every measurement failed." if failed else "No measurement can be ranked."
+
+
+def study_headline(study: Study, studies: Sequence[Study]) -> Headline:
+    means = {arm.system: accuracy(study, arm) for arm in arms(study) if not arm.variant}
+    ranked = sorted(((m, name) for name, m in means.items() if m), key=lambda pair: -pair[0].value)
+    scores = "; ".join(f"{name} {with_interval(mean, 2)}" for mean, name in ranked)
+    at = counted(study.trained_candidates, "candidate")
+    text = f"Accuracy in percent at {at}, the best first: {scores or 'none yet'}."
+    cautions = study_cautions(study, brief=True)
+    return Headline(study_label(study, studies), study, one_line(text), cautions)
+
+
+def _name(setup: Setup, record: Record) -> str:
+    return f"{model_name(setup.run, SeriesKey.of(record.point))} ({record.point.backend})"
+
+
+def _speeds(setup: Setup, racers: Sequence[Record]) -> str:
+    training = setup.training
+    fastest, *rivals = racers
+    time = f"{TIME.text(TIME.value(fastest))} ms per document"
+    start = f"At {size_label(fastest.point)}, {_name(setup, fastest)}"
+    if not rivals:
+        return f"{start} takes {time}{' to train' * training}."
+    named = rivals if len(rivals) <= _RIVALS + 1 else [*rivals[:_RIVALS], rivals[-1]]
+    ratios = [
+        f"{_name(setup, rival)} takes {with_interval(ratio)} times as long"
+        for rival in named
+        if (ratio := speed_up(fastest, rival))
+    ]
+    if len(named) < len(rivals):
+        ratios[-1] = f"the slowest of {len(racers)}, {ratios[-1].replace(') takes', '), takes')}"
+    text = f"{start} is the fastest{' in training' * training}, at {time}; {'; '.join(ratios)}."
+    lead = outcome(fastest, rivals[0], TIME)
+    if lead == "tie":
+        return f"{text} The first two tie."
+    return text if lead == "better" else f"{text} Its lead is unclear, and may be noise."
+
+
+def _crossovers(setup: Setup, racers: Sequence[Record]) -> Iterator[str]:
+    """A sentence for each swept axis, on the curves that pass through the final race."""
+    series, point = [SeriesKey.of(record.point) for record in racers], racers[0].point
+    found = [
+        crossover
+        for crossover in crossovers(setup)
+        if crossover.metric is TIME and {crossover.curve.series, crossover.rival} <= set(series)
+    ]
+    for axis in AXES if has_intervals(setup) else ():
+        held = getattr(point, OTHER_AXIS[axis])
+        along = [c for c in found if (c.curve.axis, c.curve.fixed) == (axis, held)]
+        if along := [c for c in along if c.curve.series == along[0].curve.series][:_RIVALS]:
+            name = model_name(setup.run, along[0].curve.series)
+            yield f"By {axis}, {name} is {'; '.join(map(_crossover_clause, along))}."
+
+
+def _crossover_clause(crossover: Crossover) -> str:
+    """What holds at the largest sizes and, if that is otherwise, at the smallest."""
+    outcomes, rival = crossover.outcomes, model_name(crossover.curve.setup.run, crossover.rival)
+    first, *later = (
+        (found, list(sizes)) for found, sizes in groupby(outcomes, outcomes.__getitem__)
+    )
+    if not later:
+        return f"{_AGAINST[first[0]]} {rival} at every size"
+    found, sizes = later[-1]
+    clause = f"{_AGAINST[found]} {rival} {'from' if sizes[1:] else 'at'} {sizes[0]}"
+    if first[0] not in ("better", "worse"):
+        return clause
+    where = f"up to {first[1][-1]}" if first[1][1:] else f"at {first[1][0]}"
+    word = "also" if first[0] == found else "faster" if first[0] == "better" else "slower"
+    return f"{clause}, and {word} {where}"
+
+
+def _accuracies(setup: Setup, scored: Sequence[Record]) -> str:
+    best = max(scored, key=lambda record: record.accuracy or 0)
+    share = ACCURACY.shown(best)
+    text = f"There, {_name(setup, best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
+    if share is None or share.low is None or share.high is None:
+        return f"{text}."
+    close = [r for r in scored if r is not best and 100 * (r.accuracy or 0) >= share.low]
+    within = f", with {counted(len(close), 'other')} inside that interval" * bool(close)
+    return f"{text} ({share.low:.2f} to {share.high:.2f}){within}."
+
+
+def _failures(setup: Setup, records: Sequence[Record]) -> list[str]:
+    """Each method's smallest failure."""
+    first: dict[str, Record] = {}
+    for record in sorted(records, key=lambda record: size_of(record.point)):
+        if record.status != "ok":
+            first.setdefault(_name(setup, record), record)
+    failures = [f"{n} at {size_label(r.point)} ({FAILURES[r.status]})" for n, r in first.items()]
+    return [f"First failures: {'; '.join(failures)}."] if failures else []
