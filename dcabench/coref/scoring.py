@@ -21,7 +21,9 @@ def count(key: Mapping[Mention, int], response: Mapping[Mention, int]) -> list[f
     For each measure: recall's numerator and denominator, then precision's.
     """
     keys, responses = Counter(key.values()), Counter(response.values())
-    shared = Counter((entity, response[one]) for one, entity in key.items() if one in response)
+    shared = Counter(
+        (entity, response[mention]) for mention, entity in key.items() if mention in response
+    )
     links = shared.total() - len(shared)
     squares = [(size**2 / keys[k], size**2 / responses[r]) for (k, r), size in shared.items()]
     aligned = _best_alignment(
@@ -29,7 +31,12 @@ def count(key: Mapping[Mention, int], response: Mapping[Mention, int]) -> list[f
     )
     return [
         *(links, len(key) - len(keys), links, len(response) - len(responses)),
-        *(sum(one for one, _ in squares), len(key), sum(one for _, one in squares), len(response)),
+        *(
+            sum(square for square, _ in squares),
+            len(key),
+            sum(square for _, square in squares),
+            len(response),
+        ),
         *(aligned, len(keys), aligned, len(responses)),
     ]
 
@@ -43,7 +50,7 @@ def metrics(sums: Doubles) -> dict[str, Doubles]:
         )
         found[f"{measure}_f1"] = _ratio(2 * recall * precision, recall + precision)
         found[f"{measure}_recall"], found[f"{measure}_precision"] = recall, precision
-    return {"conll_f1": np.mean([found[f"{one}_f1"] for one in MEASURES], axis=0), **found}
+    return {"conll_f1": np.mean([found[f"{measure}_f1"] for measure in MEASURES], axis=0), **found}
 
 
 def _ratio(above: Doubles, below: Doubles) -> Doubles:

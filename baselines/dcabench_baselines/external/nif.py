@@ -116,8 +116,8 @@ class Nif(External):
             problem = f"{self._quote(body)!r} to {subject(document)}: {error}"
             raise self._failure(problem, BadAnswerError) from None
         entities = [
-            entity_id(found.get((one.start, one.end), ()), self.kb, self.settings.prefix)
-            for one in document.mentions
+            entity_id(found.get((mention.start, mention.end), ()), self.kb, self.settings.prefix)
+            for mention in document.mentions
         ]
         lap(ADAPTER)
         return entities
@@ -153,4 +153,4 @@ def entity_id(iris: Sequence[str], known: Container[str], prefix: str = "") -> s
     ]
     # A workload that `prepare` did not write may use IRIs, or titles with spaces, as its ids.
     spellings = (*ids, *iris, *map(wikipedia_title, ids))
-    return next((one for one in spellings if one in known), ids[0] if ids else None)
+    return next((spelling for spelling in spellings if spelling in known), ids[0] if ids else None)

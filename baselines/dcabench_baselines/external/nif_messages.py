@@ -44,9 +44,9 @@ def write_request(document: TextDocument, number: int) -> bytes:
 
     parts = [resource("Context", 0, length, f"nif:isString {_quoted(document.text)}^^xsd:string")]
     context = f"nif:referenceContext <{name}#char=0,{length}>"
-    for one in document.mentions:
-        rest = f"nif:anchorOf {_quoted(one.text)}^^xsd:string ;\n    {context}"
-        parts.append(resource("Phrase", one.start, one.end, rest))
+    for mention in document.mentions:
+        rest = f"nif:anchorOf {_quoted(mention.text)}^^xsd:string ;\n    {context}"
+        parts.append(resource("Phrase", mention.start, mention.end, rest))
     return "".join([_PREFIXES, *parts]).encode()
 
 
@@ -71,14 +71,14 @@ def read_response(body: bytes, document: TextDocument) -> dict[Span, list[str]]:
     except Exception as error:  # the parser raises several kinds, AssertionError among them
         raise BadNifError("it is not Turtle in UTF-8") from error
     resources = list(triples.about.values())
-    if not any(_TEXT in one or _BEGIN in one for one in resources):
+    if not any(_TEXT in resource or _BEGIN in resource for resource in resources):
         raise BadNifError("it holds no NIF document")
     best: dict[Span, tuple[float, list[str]]] = {}
-    for one in resources:
+    for resource in resources:
         # NIF 2.1 lets a span hold its annotations in units.
-        for unit in (one, *(triples.about[name] for name in one[_UNIT])):
-            if unit[_ENTITY] and one[_BEGIN] and one[_END]:
-                span, confidence = _span(one, document.text), _confidence(unit)
+        for unit in (resource, *(triples.about[name] for name in resource[_UNIT])):
+            if unit[_ENTITY] and resource[_BEGIN] and resource[_END]:
+                span, confidence = _span(resource, document.text), _confidence(unit)
                 if span not in best or confidence > best[span][0]:
                     best[span] = confidence, list(map(str, unit[_ENTITY]))
     return {span: iris for span, (_, iris) in best.items()}

@@ -203,11 +203,13 @@ def _word_column(rows: list[str], sentences: list[int]) -> int | None:
         len(cells) + (_ends_in_tab(row) and not _is_label(cells[-1].strip()))
         for row, cells in zip(rows, table, strict=True)
     )
-    columns = [[one[at].strip() if at < len(one) else "" for one in table] for at in range(width)]
+    columns = [
+        [cells[at].strip() if at < len(cells) else "" for cells in table] for at in range(width)
+    ]
     numeric = [_mostly([_is_number(cell) for cell in column]) for column in columns]
     if width == 2:
         return None if numeric[0] else 0
-    within = [one == other for one, other in pairwise(sentences[: len(rows)])]
+    within = [sentence == other for sentence, other in pairwise(sentences[: len(rows)])]
     found = None
     for at, column in enumerate(columns[:-2]):
         steps = [pair for pair, same in zip(pairwise(column), within, strict=True) if same]

@@ -99,9 +99,13 @@ def write_conllu(text: ConlluText, entities: Sequence[int]) -> str:
     lines = text.lines.copy()
     for word, place in enumerate(text.places):
         misc = parse_line(lines[place], _COLUMNS, _PARSERS)["misc"]
-        others = [one for one in misc.split("|") if _key(one) not in (*_GOLD_LINKS, "_")]
+        others = [
+            attribute for attribute in misc.split("|") if _key(attribute) not in (*_GOLD_LINKS, "_")
+        ]
         if brackets := closing.get(word, "") + opening.get(word, ""):
-            others.insert(sum(_key(one) < "entity" for one in others), f"Entity={brackets}")
+            others.insert(
+                sum(_key(attribute) < "entity" for attribute in others), f"Entity={brackets}"
+            )
         lines[place] = lines[place].removesuffix(misc) + ("|".join(others) or "_")
     name = text.name if text.part == "000" else f"{text.name}-{text.part}"
     declaration = [f"# global.Entity = {'-'.join(text.fields)}"] if text.fields else []
@@ -161,7 +165,11 @@ class _Draft:
         self.lines.append(content)
         self.in_sentence = True
         misc = token["misc"].split("|") if "entity" in token["misc"].lower() else []
-        found = [parse_pair_value(one)[1] or "" for one in misc if _key(one) == "entity"]
+        found = [
+            parse_pair_value(attribute)[1] or ""
+            for attribute in misc
+            if _key(attribute) == "entity"
+        ]
         if isinstance(token["id"], tuple):  # 1-2 joins two words, and 1.1 is an empty node
             if not found:
                 return
@@ -223,21 +231,24 @@ class _Draft:
                 problem = f"this mention of {mention.entity} has {found} of {mention.count} pieces"
                 raise InputError(self.path, problem, mention.opening.line)
         # As in CoNLL files, a repeated mention stays in the entity that appears first.
-        ranked = sorted(self.mentions, key=lambda one: -entities[one.entity])
-        distinct = {tuple(piece[:2] for piece in one.pieces): one for one in ranked}
+        ranked = sorted(self.mentions, key=lambda mention: -entities[mention.entity])
+        distinct = {tuple(piece[:2] for piece in mention.pieces): mention for mention in ranked}
         order = sorted(distinct, key=lambda words: (words[0][0], -words[-1][1], words))
         return ConlluText(
             name=self.name or uncompressed(self.path).stem,
             part="000" if self.name else f"{unnamed:03}",
             words=clean_words(self.words),
             sentences=self.sentences,
-            spans=[Span(one[0][0], one[-1][1], entities[distinct[one].entity]) for one in order],
-            pieces={at: one for at, one in enumerate(order) if len(one) > 1},
+            spans=[
+                Span(extents[0][0], extents[-1][1], entities[distinct[extents].entity])
+                for extents in order
+            ],
+            pieces={at: extents for at, extents in enumerate(order) if len(extents) > 1},
             warning=self.brackets.warning,
             lines=self.lines,
             places=self.places,
             fields=self.fields,
-            mentions=[distinct[one].pieces for one in order],
+            mentions=[distinct[extents].pieces for extents in order],
         )
 
 

@@ -104,7 +104,9 @@ class Brackets(Generic[Label]):
             raise InputError(self.path, f"{problem}, which is the limit", opening.line)
 
     def check_closed(self) -> None:
-        if left := [(one.line, label) for label, ones in self.opened.items() for one in ones]:
+        if left := [
+            (opening.line, label) for label, ones in self.opened.items() for opening in ones
+        ]:
             line, label = min(left)
             problem = f"'({label}' opens a mention that never closes"
             raise self._stray or InputError(self.path, problem, line)

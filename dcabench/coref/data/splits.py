@@ -45,15 +45,15 @@ def visible_files(root: Path) -> list[Path]:
             continue
         seen.add(real)
         try:
-            for one in sorted(folder.iterdir()):
-                if one.name.startswith("."):
+            for path in sorted(folder.iterdir()):
+                if path.name.startswith("."):
                     continue
-                if one.is_dir():
-                    (waiting.append if one.is_symlink() else waiting.appendleft)(one)
-                elif one.is_file():
-                    files.append(one)
-                elif one.is_symlink():
-                    broken.append(one.relative_to(root))
+                if path.is_dir():
+                    (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+                elif path.is_file():
+                    files.append(path)
+                elif path.is_symlink():
+                    broken.append(path.relative_to(root))
         except OSError as error:
             raise InputError(error.filename or folder, error.strerror or str(error)) from None
     warn(root, "skipped links that lead nowhere", broken)
@@ -62,15 +62,17 @@ def visible_files(root: Path) -> list[Path]:
 
 
 def coreference_files(root: Path, files: Sequence[Path]) -> list[Path]:
-    chosen = {one for one in files if _is_named_conll(one)}
+    chosen = {file for file in files if _is_named_conll(file)}
     chosen = chosen or set(filter(_begins_a_document, files))  # such as *.coref or *.txt
-    others = [one.relative_to(root) for one in files if one not in chosen and _may_be_conll(one)]
+    others = [
+        file.relative_to(root) for file in files if file not in chosen and _may_be_conll(file)
+    ]
     warn(root, "skipped files not named *conll or *conllu, plain or .gz, .bz2 or .xz", others)
-    packed = sorted(one for one in chosen if one != uncompressed(one) in chosen)
+    packed = sorted(file for file in chosen if file != uncompressed(file) in chosen)
     warn(root, "skipped files that are also there unpacked", [p.relative_to(root) for p in packed])
     # OntoNotes has each document twice, with corrected parses and with automatic ones.
-    gold = [one for one in chosen if uncompressed(one).name.endswith("_gold_conll")]
-    automatic = {one.with_name(one.name.replace("_gold_", "_auto_")) for one in gold}
+    gold = [file for file in chosen if uncompressed(file).name.endswith("_gold_conll")]
+    automatic = {file.with_name(file.name.replace("_gold_", "_auto_")) for file in gold}
     return sorted(chosen - automatic - set(packed))
 
 
@@ -103,8 +105,8 @@ def split_name(given: str) -> str:
 
 def find_splits(path: Path, files: Sequence[Path], entries: list[Entry]) -> dict[str, list[Entry]]:
     """Assign the documents to splits. `files` is everything under `path`, if that is a folder."""
-    listings = [one for one in files if one.name.lower() == "split.json"]
-    if len(listings := [one for one in listings if one.parent == path] or listings) > 1:
+    listings = [file for file in files if file.name.lower() == "split.json"]
+    if len(listings := [file for file in listings if file.parent == path] or listings) > 1:
         raise InputError(path, f"holds {len(listings)} files named split.json; name one's folder")
     placed: dict[Entry, str] = {}
     if listings:
@@ -138,11 +140,11 @@ def _by_path(root: Path, entries: list[Entry]) -> dict[Entry, str]:
         names = (_splits_among([part]) for part in (*folders, file.partition(".")[0]))
         if found := next(filter(None, names), None):
             whole[entry] = found.pop()
-        elif found := next((one for one in words if len(one) == 1), None):
+        elif found := next((splits for splits in words if len(splits) == 1), None):
             partly[entry] = found.pop()
     # A title such as the_night_train.conll names no split: the pattern must be the corpus's.
     both = whole | partly
-    covers = 2 * len({one.file for one in both}) > len({one.file for one in entries})
+    covers = 2 * len({entry.file for entry in both}) > len({entry.file for entry in entries})
     return both if covers and len(set(both.values())) > 1 else whole
 
 

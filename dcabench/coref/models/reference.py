@@ -71,7 +71,10 @@ def first_pass(mentions: Mentions, word_rows: Tensor, window: int, same_head: in
         layout.SENTENCE_DISTANCE + bucket(sentences[i] - sentences[j]),
         layout.QUOTES + (2 * quoted[i] + quoted[j]) * (layout.MOST_MARKS + 1) + between,
         *(layout.TESTS + 2 * at + test for at, test in enumerate(tests)),
-        *(layout.TRAIT_PAIRS + 9 * at + 3 * one[i] + one[j] for at, one in enumerate(traits.T)),
+        *(
+            layout.TRAIT_PAIRS + 9 * at + 3 * trait[i] + trait[j]
+            for at, trait in enumerate(traits.T)
+        ),
     ]
     words = word_rows[slots] + torch.arange(layout.SLOTS, device=device)  # [n, 4]
     length = bucket(lengths)[:, None]
@@ -243,7 +246,7 @@ class DecentralizedReference(Reference):
         scores: Floats, antecedents: Indices, phi: Floats, rounds: int, device: str = "cpu"
     ) -> Floats:
         """Belief propagation alone, on a graph given as [n, 1 + c] and [m, k, n], for checks."""
-        s, a, p = (torch.as_tensor(one, device=device) for one in (scores, antecedents, phi))
+        s, a, p = (torch.as_tensor(array, device=device) for array in (scores, antecedents, phi))
         return propagate(s, a, p.log(), rounds)[0].cpu().numpy()
 
     def observe(self, document: Document, mentions: Mentions) -> Tensor:

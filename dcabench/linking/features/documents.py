@@ -119,7 +119,7 @@ class EncodedDocument(Document):
 
     @classmethod
     def of(cls, document: Document, views: Floats, rows: Ids, table: Floats) -> "EncodedDocument":
-        plain = {one.name: getattr(document, one.name) for one in fields(Document)}
+        plain = {part.name: getattr(document, part.name) for part in fields(Document)}
         return cls(**plain, views=views, rows=rows, table=table)
 
     def select(self, mentions: NDArray[np.integer], cap: int | None = None) -> "EncodedDocument":

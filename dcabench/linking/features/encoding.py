@@ -47,8 +47,8 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
         mentions = document.mentions
         tokens, spans = self._tokens(document) if self.words or self.window_words else _NO_TOKENS
         ids = look_up(tokens, self.words, self.spelling)  # [t]
-        starts = np.array([one.start for one in mentions], np.int64)
-        ends = np.array([one.end for one in mentions], np.int64)
+        starts = np.array([mention.start for mention in mentions], np.int64)
+        ends = np.array([mention.end for mention in mentions], np.int64)
         floor, ceiling = self._reach(document.text, starts, ends)
         # The tokens at which each mention's reach and its own words begin and end: [4, n].
         bounds = np.array(
@@ -73,14 +73,14 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
             ids = look_up(tokens, self.window_words, self.spelling)
         edges = _narrowed(bounds, WINDOW_WORDS)
 
-        listed = [one for mention in mentions for one in mention.candidates]
+        listed = [candidate for mention in mentions for candidate in mention.candidates]
         rows, types = self.entity_rows(listed)  # [s]
         return Document(
             name=document.id,
-            candidates=Ragged.from_lengths([len(one.candidates) for one in mentions], rows),
-            priors=np.array([one.prior for one in listed], np.float32),
+            candidates=Ragged.from_lengths([len(mention.candidates) for mention in mentions], rows),
+            priors=np.array([candidate.prior for candidate in listed], np.float32),
             candidate_types=types,
-            mention_types=np.array([_TYPE_NUMBERS[one.type] for one in mentions], np.int32),
+            mention_types=np.array([_TYPE_NUMBERS[mention.type] for mention in mentions], np.int32),
             context=Ragged(sides.offsets[::2].copy(), sides.ids),
             words_before=(start - first).astype(np.int32),
             left=_runs(ids, edges[0], edges[1]),
@@ -92,13 +92,15 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
     def entity_rows(self, candidates: Iterable[Candidate]) -> tuple[Ids, Ids]:
         """Each candidate's row, or 0, and the number of its type."""
         find = self.entities.get
-        codes = np.array([find(one.id, UNKNOWN_TYPE) for one in candidates], np.int32)
+        codes = np.array([find(candidate.id, UNKNOWN_TYPE) for candidate in candidates], np.int32)
         return np.divmod(codes, np.int32(len(TYPES)))
 
     def content_words(self, document: TextDocument) -> Ids:
         """The row of each token that is no stop word, number or punctuation."""
         tokens = self._tokens(document)[0]
-        content = [one for one in tokens if is_content_word(one) and any(map(str.isalpha, one))]
+        content = [
+            token for token in tokens if is_content_word(token) and any(map(str.isalpha, token))
+        ]
         return look_up(content, self.words, self.spelling)
 
     def _tokens(self, document: TextDocument) -> tuple[list[str], Offsets]:
@@ -111,7 +113,7 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
         """The characters between which each mention's context lies."""
         if self.context_lines is None:
             return np.zeros_like(starts), np.full_like(ends, len(text) + 1)
-        lines = np.array([0, *(one.end() for one in _LINE_BREAK.finditer(text)), len(text) + 1])
+        lines = np.array([0, *(match.end() for match in _LINE_BREAK.finditer(text)), len(text) + 1])
         first = lines.searchsorted(starts, "right") - 1 - self.context_lines
         last = lines.searchsorted(ends, "right") + self.context_lines
         return lines.take(first, mode="clip"), lines.take(last, mode="clip")
@@ -122,7 +124,9 @@ def gold_slots(document: TextDocument, gold: Sequence[Gold]) -> Ids:
     slots = np.full(len(gold), NO_CHOICE, np.int32)
     for place, (mention, right) in enumerate(zip(document.mentions, gold, strict=True)):
         if right is not None:
-            found = (slot for slot, one in enumerate(mention.candidates) if one.id in right)
+            found = (
+                slot for slot, candidate in enumerate(mention.candidates) if candidate.id in right
+            )
             slots[place] = next(found, MISSED)
     return slots
 

@@ -26,9 +26,11 @@ DESCRIPTION_WORDS = 100
 
 def link_graph(entities: Sequence[Entity]) -> tuple[Ragged, NDArray[np.float64]]:
     """The rows that each row links to, and its popularity. Rows follow the entities' order."""
-    rows = {one.id: row for row, one in enumerate(entities, 1)}
-    links = ([rows[to] for to in one.links if to in rows and to != one.id] for one in entities)
-    popularity = np.array([1, *(one.popularity or 1 for one in entities)], np.float64)
+    rows = {entity.id: row for row, entity in enumerate(entities, 1)}
+    links = (
+        [rows[to] for to in entity.links if to in rows and to != entity.id] for entity in entities
+    )
+    popularity = np.array([1, *(entity.popularity or 1 for entity in entities)], np.float64)
     return Ragged.from_lists([[], *links]), popularity
 
 

@@ -63,9 +63,9 @@ def look_up(tokens: Iterable[str], rows: Mapping[str, int], spelling: Spelling) 
     """Each token's row, or 0. Each is tried as written first."""
     find = rows.get
     if spelling == "exact":
-        return np.array([find(one, 0) for one in tokens], np.int32)
+        return np.array([find(token, 0) for token in tokens], np.int32)
     otherwise: Callable[[str, Mapping[str, int]], int] = _RESPELT[spelling]
-    return np.array([find(one) or otherwise(one, rows) for one in tokens], np.int32)
+    return np.array([find(token) or otherwise(token, rows) for token in tokens], np.int32)
 
 
 def _in_any_case(token: str, rows: Mapping[str, int]) -> int:

@@ -95,7 +95,7 @@ def extend(
 def _word_table(
     texts: Iterable[str], entities: Sequence[Entity], source: WordSource
 ) -> tuple[dict[str, int], Floats]:
-    names = (text for one in entities for text in (one.title, one.description))
+    names = (text for entity in entities for text in (entity.title, entity.description))
     tokens = {token for text in (*texts, *names) for token in split_tokens(text)[0]}
     words, vectors = source.vectors(set(map(canonical, tokens)), COMMON_WORDS)
     return {word: row for row, word in enumerate(words, 1)}, _with_unknown(vectors)
@@ -116,14 +116,14 @@ def _from_words(
         found = []
         for text in ("", *texts):
             tokens = split_tokens(text)[0]
-            tokens = [one for one in tokens if one.lower() not in STOP_WORDS] or tokens
+            tokens = [token for token in tokens if token.lower() not in STOP_WORDS] or tokens
             ids = look_up(tokens, words, "any case")
             found.append(ids[ids > 0])
         return Ragged.from_lists(found)
 
-    titles = lists(one.title for one in entities)
+    titles = lists(entity.title for entity in entities)
     vectors = _unit(count_matrix(titles, len(table)) @ table)  # [e, w] @ [w, t]
-    descriptions = lists(one.description for one in entities)
+    descriptions = lists(entity.description for entity in entities)
     vectors += _unit(count_matrix(descriptions, len(table)) @ table)
     return titles, _unit(vectors)
 

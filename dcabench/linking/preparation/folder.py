@@ -149,16 +149,16 @@ def write_entities(
     folder: Path, entities: Iterable[Entity], neighbours: Mapping[str, list[str]]
 ) -> None:
     with (folder / _UNFINISHED_ENTITIES).open("wb") as file:
-        for one in entities:
+        for entity in entities:
             line = jsonl.EntityLine(
-                id=one.id,
-                title=one.title,
-                type=None if one.type == UNTYPED else one.type,
-                popularity=one.popularity,
-                aliases=list(one.aliases) or None,
-                description=one.description or None,
-                links=list(one.links) or None,
-                neighbours=neighbours.get(one.id),
+                id=entity.id,
+                title=entity.title,
+                type=None if entity.type == UNTYPED else entity.type,
+                popularity=entity.popularity,
+                aliases=list(entity.aliases) or None,
+                description=entity.description or None,
+                links=list(entity.links) or None,
+                neighbours=neighbours.get(entity.id),
             )
             file.write(msgspec.json.encode(line) + b"\n")
 
@@ -174,25 +174,26 @@ def write_lines(path: Path, lines: Sequence[str]) -> None:
 
 
 def _document_line(document: AnnotatedDocument) -> bytes:
-    annotations = sorted(document.annotations, key=lambda one: (one.start, one.end))
-    mentions = [_mention(one, document.text) for one in annotations]
+    annotations = sorted(document.annotations, key=lambda mention: (mention.start, mention.end))
+    mentions = [_mention(annotation, document.text) for annotation in annotations]
     line = jsonl.DocumentLine(id=document.id, text=document.text, mentions=mentions)
     if len(encoded := msgspec.json.encode(line) + b"\n") > jsonl.MAX_LINE_BYTES:
         raise BadLineError(f"with its candidates it exceeds {jsonl.MAX_LINE_BYTES >> 20} MiB")
     return encoded
 
 
-def _mention(one: Annotation, text: str) -> jsonl.MentionObject:
+def _mention(mention: Annotation, text: str) -> jsonl.MentionObject:
     """Make a mention's object, with candidates by prior and hash: files may list gold first."""
-    pairs = with_priors(one.candidates or ())
+    pairs = with_priors(mention.candidates or ())
     pairs.sort(key=lambda pair: (-pair[1], by_hash(pair[0])))
     candidates = [jsonl.CandidateObject(id=id_, prior=float(prior)) for id_, prior in pairs]
+    gold = mention.gold
     return jsonl.MentionObject(
-        start=one.start,
-        end=one.end,
-        text=text[one.start : one.end],
-        gold=None if one.gold is None else one.gold[0] if len(one.gold) == 1 else [*one.gold],
-        type=None if one.type == UNTYPED else one.type,
-        long_form=one.long_form,
-        candidates=None if one.candidates is None else candidates,
+        start=mention.start,
+        end=mention.end,
+        text=text[mention.start : mention.end],
+        gold=None if gold is None else gold[0] if len(gold) == 1 else [*gold],
+        type=None if mention.type == UNTYPED else mention.type,
+        long_form=mention.long_form,
+        candidates=None if mention.candidates is None else candidates,
     )

@@ -18,8 +18,8 @@ from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary, codes_in_order
 from dcabench.linking.preparation import folder
-from dcabench.linking.preparation.base import RECORD_FILE, Base, Record
 from dcabench.linking.preparation.embedding import Embedding, embed, extend
+from dcabench.linking.preparation.extension import RECORD_FILE, BaseWorkload, Provenance
 from dcabench.linking.preparation.knowledge import join
 from dcabench.linking.preparation.readers import Splits, find_input, read_corpora
 from dcabench.linking.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
@@ -44,7 +44,11 @@ class Summary:
                 f"{len(places):,} {kind}; the first: {places[0]}"
                 for kind, places in self.irregularities.places.items()
             ),
-            *(line for name, one in self.splits.items() for line in describe_split(name, one)),
+            *(
+                line
+                for name, counts in self.splits.items()
+                for line in describe_split(name, counts)
+            ),
             *(f"note: {note}" for note in self.notes),
             f"{self.entities:,} entities, {vectors}",
         ]
@@ -82,25 +86,25 @@ def prepare(
         if progress:
             print(f"prepare: {step}", file=sys.stderr)
 
-    corpus_inputs = [find_input("corpus", one) for one in corpora]
-    kb_inputs = [find_input("kb", one) for one in kbs]
+    corpus_inputs = [find_input("corpus", argument) for argument in corpora]
+    kb_inputs = [find_input("kb", argument) for argument in kbs]
     folder.check_free(out)
     irregularities = Irregularities()
 
     begin("reading documents and entities")
     splits, notes = read_corpora(corpus_inputs, irregularities, progress)
-    sources: list[KnowledgeFile] = [one.reader(one.path, irregularities) for one in kb_inputs]
-    own_format = [one for one in sources if isinstance(one, JsonlKnowledge)]
-    bases = [Base(one.folder, one.entities) for one in own_format if one.folder]
+    sources: list[KnowledgeFile] = [given.reader(given.path, irregularities) for given in kb_inputs]
+    own_format = [kb for kb in sources if isinstance(kb, JsonlKnowledge)]
+    bases = [BaseWorkload(kb.folder, kb.entities) for kb in own_format if kb.folder]
     base, words = _choose_vectors(vectors, bases)
     _report_overlap(splits, irregularities)
-    notes += [note for one in sources for note in one.notes]
-    notes += [note for one in bases for note in one.notes(splits)]
+    notes += [note for kb in sources for note in kb.notes]
+    notes += [note for workload in bases for note in workload.notes(splits)]
     notes = list(dict.fromkeys(map(canonical, notes)))
 
     begin("finding candidates")
     splits, entities = join(splits, sources, irregularities, progress)
-    texts = [one.text for split in splits.values() for one in split]
+    texts = [document.text for split in splits.values() for document in split]
     embedding = None
     if base is not None:
         begin("adding vectors")
@@ -111,17 +115,19 @@ def prepare(
         embedding = embed(texts, list(entities.values()), words)
 
     begin("writing")
-    record = Record(
+    record = Provenance(
         model=base.record.model if base else words.model if words else None,
         digest=words.digest if words else None,
         graph_columns=embedding.graph_columns if embedding else 0,
         # A source that brings lists has notes about them, and so about these documents.
-        entity_notes=[note for one in sources if one.attach is None for note in one.notes]
-        + [note for one in bases for note in one.record.entity_notes],
+        entity_notes=[note for kb in sources if kb.attach is None for note in kb.notes]
+        + [note for workload in bases for note in workload.record.entity_notes],
     )
     with folder.drafted(out) as draft:
         folder.write_splits(draft, splits, entities)
-        neighbours = {id_: one for kb in own_format[::-1] for id_, one in kb.neighbours.items()}
+        neighbours = {
+            id_: linked for kb in own_format[::-1] for id_, linked in kb.neighbours.items()
+        }
         folder.write_entities(draft, entities.values(), neighbours)
         if embedding is not None:
             folder.write_vectors(draft, embedding)
@@ -153,12 +159,12 @@ def _audit(
 
 
 def _choose_vectors(
-    asked: str | None, bases: Sequence[Base]
-) -> tuple[Base | None, WordSource | None]:
+    asked: str | None, bases: Sequence[BaseWorkload]
+) -> tuple[BaseWorkload | None, WordSource | None]:
     """The folder whose vectors are kept, and the source of new words."""
     if asked is not None and asked.lower() == "none":
         return None, None
-    match [one for one in bases if one.has_vectors]:
+    match [workload for workload in bases if workload.has_vectors]:
         case []:
             return None, open_words(asked or DEFAULT_MODEL)
         case [base]:
@@ -170,9 +176,9 @@ def _choose_vectors(
 
 
 def _report_overlap(splits: Splits, irregularities: Irregularities) -> None:
-    trained_on = {one.text for one in splits.get("train", ())}
+    trained_on = {document.text for document in splits.get("train", ())}
     for name, split in splits.items():
-        for one in split:
-            if name != "train" and one.text in trained_on:
+        for document in split:
+            if name != "train" and document.text in trained_on:
                 kind = f"documents of {name} have the text of a training document"
-                irregularities.add(kind, f"document {one.id}")
+                irregularities.add(kind, f"document {document.id}")

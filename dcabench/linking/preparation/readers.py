@@ -28,7 +28,9 @@ class Input:
 
 def find_input(flag: str, argument: str) -> Input:
     """Parse a value of `--corpus` or `--kb`. Nothing is read yet, so a mistake shows at once."""
-    installed = {one.name.lower(): one for one in entry_points(group=f"dcabench.{flag}_formats")}
+    installed = {
+        point.name.lower(): point for point in entry_points(group=f"dcabench.{flag}_formats")
+    }
     match = _ARGUMENT.fullmatch(argument)
     if match is None or (flag == "kb" and match[1] is not None):
         form = "FORMAT:PATH" if flag == "kb" else "[SPLIT=]FORMAT:PATH"
@@ -55,18 +57,18 @@ def read_corpora(
     splits: Splits = {}
     notes: list[str] = []
     origins: dict[tuple[str, str], Path] = {}
-    for one in inputs:
-        corpus: CorpusFile = one.reader(one.path, irregularities)
+    for given in inputs:
+        corpus: CorpusFile = given.reader(given.path, irregularities)
         before = len(origins)
         hidden = None if progress else True
-        for document in tqdm(corpus.documents, one.path.name, leave=False, disable=hidden):
-            split = one.split or (corpus.split_of(document.id) if corpus.split_of else "test")
+        for document in tqdm(corpus.documents, given.path.name, leave=False, disable=hidden):
+            split = given.split or (corpus.split_of(document.id) if corpus.split_of else "test")
             if first := origins.get((split, document.id)):
                 problem = f"document {document.id[:80]!r} is in split {split} already, from {first}"
-                raise InputError(one.path, f"{problem}; name each file once, or give it a SPLIT=")
-            origins[split, document.id] = one.path
+                raise InputError(given.path, f"{problem}; name each file once, or give it a SPLIT=")
+            origins[split, document.id] = given.path
             splits.setdefault(split, []).append(document)
         if len(origins) == before:
-            raise InputError(one.path, "holds no documents")
+            raise InputError(given.path, "holds no documents")
         notes += corpus.notes
     return splits, notes

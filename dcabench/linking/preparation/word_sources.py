@@ -208,7 +208,9 @@ class ModelWords:
 
     def vectors(self, tokens: Set[str], common: int) -> tuple[list[str], Floats]:
         size = min(common, self._tokenizer.get_vocab_size())
-        decoded = [one.strip() for one in self._tokenizer.decode_batch([[i] for i in range(size)])]
+        decoded = [
+            piece.strip() for piece in self._tokenizer.decode_batch([[i] for i in range(size)])
+        ]
         words = sorted(tokens | set(filter(str.isalpha, decoded)))
         pieces = {}
         lowered = self._pieces([word.lower() for word in words])
@@ -220,7 +222,10 @@ class ModelWords:
     def _pieces(self, words: list[str]) -> list[list[int]]:
         # Byte-level tokenizers spell a word differently after a space.
         spaced = [f" {word}" for word in words]
-        return [one.ids for one in self._tokenizer.encode_batch(spaced, add_special_tokens=False)]
+        return [
+            encoding.ids
+            for encoding in self._tokenizer.encode_batch(spaced, add_special_tokens=False)
+        ]
 
     def _embeddings(self) -> Floats:
         file = self._find(_WEIGHTS)

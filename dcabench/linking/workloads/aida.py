@@ -82,7 +82,7 @@ def _read(files: Mapping[int, Path]) -> tuple[Source, KnowledgeBase]:
         notes=[*NOTES, _NO_TEXT],
     )
     links, popularity = link_graph(entities)
-    title_words = Ragged.from_lists([[], *([words[word] for word in one] for one in titles)])
+    title_words = Ragged.from_lists([[], *([words[word] for word in title] for title in titles)])
     return source, build_kb(links, title_words, popularity)
 
 

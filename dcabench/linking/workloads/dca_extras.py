@@ -79,7 +79,7 @@ def read_line_types(path: Path) -> list[str]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError) as error:
         valid = "a UTF-8 JSON object from sample_0, sample_1, ... to objects with pred and overlap"
         raise InputError(path, f"{error}; valid: {valid}") from None
-    names = [[*one.pred, *one.overlap, UNTYPED][0] for one in found]
+    names = [[*sample.pred, *sample.overlap, UNTYPED][0] for sample in found]
     return [_type(path, f"sample_{line}", name) for line, name in enumerate(names)]
 
 
@@ -111,7 +111,9 @@ def read_descriptions(
             if id_ := entities.get(entity_token(token)):
                 place = f"entry {token[:80]!r}: "
                 text = msgspec.json.decode(raw, type=list[str])
-                known = filter(None, (words.get(one) or words.get(canonical(one)) for one in text))
+                known = filter(
+                    None, (words.get(word) or words.get(canonical(word)) for word in text)
+                )
                 lists[id_] = np.array(list(known)[:DESCRIPTION_WORDS], np.int32)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         valid = "a UTF-8 JSON object from entities to lists of words"

@@ -69,7 +69,7 @@ def open_deep_ed(path: Path) -> StoredWorkload:
     for name, loss in _OPTIONAL.items():
         if name not in files:
             print(f"warning: deep-ed:{path} has no {name}: {loss}", file=sys.stderr)
-    if untyped := [one for one in _WNED if one in files and f"types/{one}" not in files]:
+    if untyped := [split for split in _WNED if split in files and f"types/{split}" not in files]:
         loss = f"the mentions of {', '.join(untyped)} have no types"
         print(f"warning: deep-ed:{path} has no {_TYPES}/wned-NAME.json: {loss}", file=sys.stderr)
     limits = {name: (file, _max_bytes(name)) for name, file in files.items()}
@@ -160,7 +160,7 @@ def _read_splits(files: Mapping[str, Path]) -> dict[str, list[AnnotatedDocument]
         for document in read_mention_file(files[split], by_line):
             if split in _AIDA and (number := re.match(r"\d+", document.id)):
                 document = dca_extras.assign_types(document, typed.get(number[0], []))
-            documents.append(share_candidates(document, lambda one: entity_token(one) in persons))
+            documents.append(share_candidates(document, lambda id_: entity_token(id_) in persons))
     return splits
 
 

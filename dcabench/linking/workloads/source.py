@@ -46,7 +46,11 @@ class Source:
             labelled = separate_gold(annotated, self.entities, self.tie_break)
             counter.add(annotated, labelled)
             unknown_words.append(self.vocabulary.content_words(labelled.document) == 0)
-            listed = (one for mention in labelled.document.mentions for one in mention.candidates)
+            listed = (
+                candidate
+                for mention in labelled.document.mentions
+                for candidate in mention.candidates
+            )
             rows, _ = self.vocabulary.entity_rows(listed)
             unknown_candidates.append(~has_vector[rows])
             if keep is not None:

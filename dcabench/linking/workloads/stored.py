@@ -59,7 +59,9 @@ def _store_split(
         arrays.append(replace(source.vocabulary.encode(document), gold=gold))
         texts.append(msgspec.msgpack.encode(labelled))
         for mention in document.mentions:
-            for id_ in (one.id for one in mention.candidates if one.id not in entities):
+            for id_ in (
+                candidate.id for candidate in mention.candidates if candidate.id not in entities
+            ):
                 entities[id_] = Entity(id_, id_)
 
     counts = source.label(split, vectors.entity_vectors, keep)

@@ -45,7 +45,7 @@ class StoredText:
     def labelled(self) -> list[Labelled]:
         selection = self._selection
         documents: Iterable[Labelled] = (
-            capped(one, selection.candidates) for one in _documents(self._split)
+            capped(document, selection.candidates) for document in _documents(self._split)
         )
         if selection.mentions is not None:
             documents = recut(documents, selection.mentions)

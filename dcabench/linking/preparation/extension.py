@@ -19,20 +19,24 @@ from dcabench.linking.preparation.word_sources import WordSource, open_words
 RECORD_FILE = "prepared.json"
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Provenance(msgspec.Struct, kw_only=True):
+    """What made a workload's vectors and notes."""
+
     model: str | None = None  # the words' source, if it is on the Hub
     digest: str | None = None  # of that source; None if `prepare` did not make the vectors
     graph_columns: CountFromZero = 0
     entity_notes: list[str] = []  # the notes that hold for any documents
 
 
-class Base:
+class BaseWorkload:
+    """The workload in a `--kb` folder, whose vectors the new workload keeps."""
+
     def __init__(self, folder: Path, entities: Sequence[Entity]) -> None:
-        self.folder, self.ids = folder, [one.id for one in entities]
-        self.record = Record()
+        self.folder, self.ids = folder, [entity.id for entity in entities]
+        self.record = Provenance()
         if file := find_file(folder / RECORD_FILE):
             try:
-                self.record = msgspec.json.decode(read_whole(file, 1 << 20), type=Record)
+                self.record = msgspec.json.decode(read_whole(file, 1 << 20), type=Provenance)
             except msgspec.DecodeError as error:
                 raise InputError(file, f"damaged: {error}") from None
         self.has_vectors = find_file(folder / WORDS_FILE) is not None
@@ -76,8 +80,11 @@ class Base:
         file = find_file(self.folder / jsonl.NOTES_FILE)
         if file is None or not self.folder.joinpath(RECORD_FILE).exists():
             return jsonl.read_notes(file) if file else []
-        texts = {one.text for split in splits.values() for one in split}
-        own = (jsonl.read_documents(one, {}) for one in jsonl.find_splits(self.folder).values())
-        if any(one.text in texts for split in own for one in split):
+        texts = {document.text for split in splits.values() for document in split}
+        own = (
+            jsonl.read_documents(split_file, {})
+            for split_file in jsonl.find_splits(self.folder).values()
+        )
+        if any(document.text in texts for split in own for document in split):
             return jsonl.read_notes(file)
         return self.record.entity_notes
