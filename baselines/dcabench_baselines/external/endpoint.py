@@ -67,6 +67,7 @@ class Endpoint:
         try:
             if connection.sock is None:
                 connection.sock = self._connect(deadline)
+            assert isinstance(connection.sock, _DeadlineSocket)
             connection.sock.deadline = deadline
             connection.request("POST", self._target, body, self._headers)
             with connection.getresponse() as response:

@@ -155,8 +155,8 @@ class _Draft:
         if not token or len(token) != len(DEFAULT_FIELDS) or token["id"] is None:
             problem = "expected CoNLL-U: a word's number and nine more columns, with tabs between"
             cells = content.split("\t")
-            found = f"; found {len(cells)} in all, the first {cells[0][:20]!r}"
-            raise InputError(self.path, problem + (quoting_hint(content) or found), number)
+            seen = f"; found {len(cells)} in all, the first {cells[0][:20]!r}"
+            raise InputError(self.path, problem + (quoting_hint(content) or seen), number)
         if self.lines[-1:] == [""] and token["id"] == self.next_id:  # a stray blank row
             self.lines.pop()
             self.sentence -= 1
