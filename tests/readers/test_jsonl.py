@@ -81,6 +81,18 @@ def test_candidates_gold_and_types(tmp_path, capsys):
     assert "0 of 2 content words, 1 of 4 candidates" in said
 
 
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [(["माली", "माले", "river"], [2, 3]), (["म", "ल", "river", "❤\ufe0f"], [1, 2, 3])],
+    ids=["whole words", "words cut at marks"],
+)
+def test_text_is_cut_at_marks_only_if_the_words_were(tmp_path, words, expected):
+    line = {"id": "d", "text": "Arno माले ❤\ufe0friver", "mentions": [mention(0, end=4)]}
+    write_jsonl(tmp_path, [line])
+    write_lines(tmp_path / "words.txt", [*words, *WORDS[len(words) :]])
+    assert load(open_jsonl(tmp_path)).documents[0].context.ids.tolist() == expected
+
+
 def test_context_and_windows(tmp_path):
     tokens = [*WORDS[10:70], "unheard", "Arno", "arno", "RIVER", "unheard", "club", "poet"]
     found = only_document(tmp_path, document(mention(61, end=63), tokens=tokens))

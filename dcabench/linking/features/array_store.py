@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dcabench.linking.features.documents import Document, KnowledgeBase, no_vectors
 from dcabench.linking.features.ragged import Ragged
 
-LAYOUT = 2  # of the cache's folders; raise it when the same data would be stored differently
+LAYOUT = 3  # of the cache's folders; raise it when the same data would be stored differently
 _BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document are by mention
 
 

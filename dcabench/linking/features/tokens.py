@@ -18,6 +18,7 @@ FOLDED_WORDS = rf"(?:[^\W_]|[.'\u2019{_ACCENTS}])+"
 Spelling = Literal["exact", "any case", "folded"]
 
 _SILENT = re.compile(f"[.'\u2019{_ACCENTS}]")
+_ACCENT_OR_SELECTOR = re.compile(f"[{_ACCENTS}\ufe00-\ufe0f]")  # the latter follow emoji
 _LETTERS = re.compile(r"[^\W_]+")
 
 # Closed word classes, written for this project.
@@ -45,6 +46,16 @@ _CLASSES = {
 }
 STOP_WORDS = frozenset(" ".join(_CLASSES.values()).split())
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*")
+
+
+def word_pattern(texts: Iterable[str]) -> str:
+    """`WORDS`, with any other marks that these texts have, such as Hindi's vowel signs.
+
+    A workload takes it from its words, so that text is cut as they were.
+    """
+    characters = {one for text in texts if not text.isascii() for one in text}
+    marks = [one for one in characters if unicodedata.category(one) in ("Mn", "Mc")]
+    return WORDS.replace(_ACCENTS, _ACCENTS + _ACCENT_OR_SELECTOR.sub("", "".join(sorted(marks))))
 
 
 def split_tokens(text: str, pattern: str = WORDS) -> tuple[list[str], Offsets]:

@@ -18,7 +18,13 @@ from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.graph_vectors import build_kb, count_matrix, link_graph
 from dcabench.linking.features.ragged import Floats, Ragged
-from dcabench.linking.features.tokens import STOP_WORDS, is_content_word, look_up, split_tokens
+from dcabench.linking.features.tokens import (
+    STOP_WORDS,
+    is_content_word,
+    look_up,
+    split_tokens,
+    word_pattern,
+)
 from dcabench.linking.preparation.word_sources import COMMON_WORDS, WordSource
 
 
@@ -96,7 +102,8 @@ def _word_table(
     texts: Iterable[str], entities: Sequence[Entity], source: WordSource
 ) -> tuple[dict[str, int], Floats]:
     names = (text for entity in entities for text in (entity.title, entity.description))
-    tokens = {token for text in (*texts, *names) for token in split_tokens(text)[0]}
+    pattern = word_pattern(texts := [*texts, *names])
+    tokens = {token for text in texts for token in split_tokens(text, pattern)[0]}
     words, vectors = source.vectors(set(map(canonical, tokens)), COMMON_WORDS)
     return {word: row for row, word in enumerate(words, 1)}, _with_unknown(vectors)
 
@@ -111,11 +118,12 @@ def _from_words(
     entities: Sequence[Entity], words: Mapping[str, int], table: Floats
 ) -> tuple[Ragged, Floats]:
     """Each entity's title words, and a unit vector from the words of its title and description."""
+    pattern = word_pattern(words)
 
     def lists(texts: Iterable[str]) -> Ragged:
         found = []
         for text in ("", *texts):
-            tokens = split_tokens(text)[0]
+            tokens = split_tokens(text, pattern)[0]
             tokens = [token for token in tokens if token.lower() not in STOP_WORDS] or tokens
             ids = look_up(tokens, words, "any case")
             found.append(ids[ids > 0])

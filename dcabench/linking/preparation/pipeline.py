@@ -17,6 +17,7 @@ from dcabench.linking.data.names import canonical
 from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary, codes_in_order
+from dcabench.linking.features.tokens import word_pattern
 from dcabench.linking.preparation import folder
 from dcabench.linking.preparation.embedding import Embedding, embed, extend
 from dcabench.linking.preparation.extension import RECORD_FILE, BaseWorkload, Provenance
@@ -153,7 +154,9 @@ def _audit(
     words = {word: row for row, word in enumerate(embedding.words if embedding else (), 1)}
     vectors = embedding.entity_vectors if embedding else np.zeros((len(entities), 0), np.float32)
     vectors = np.pad(vectors, ((1, 0), (0, 0)))  # the unknown entity's row
-    vocabulary = Vocabulary(words=words, entities=codes_in_order(entities.values()))
+    vocabulary = Vocabulary(
+        words=words, entities=codes_in_order(entities.values()), pattern=word_pattern(words)
+    )
     source = Source(splits=splits, entities=entities, vocabulary=vocabulary)
     return {split: source.label(split, vectors) for split in splits}
 

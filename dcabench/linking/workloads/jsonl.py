@@ -18,7 +18,7 @@ from dcabench.linking.data.formats.files import (
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Vocabulary, codes_in_order
 from dcabench.linking.features.ragged import Ids, Ragged
-from dcabench.linking.features.tokens import look_up, split_tokens
+from dcabench.linking.features.tokens import look_up, split_tokens, word_pattern
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
 from dcabench.linking.workloads.source import Source
 from dcabench.linking.workloads.stored import StoredWorkload
@@ -61,7 +61,9 @@ def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> tuple[Sourc
     source = Source(
         splits={name: jsonl.read_documents(file, entities) for name, file in splits.items()},
         entities=entities,
-        vocabulary=Vocabulary(words=words, entities=codes_in_order(entities.values())),
+        vocabulary=Vocabulary(
+            words=words, entities=codes_in_order(entities.values()), pattern=word_pattern(words)
+        ),
         notes=jsonl.read_notes(notes) if notes else [],
     )
     return source, vectors
@@ -76,8 +78,10 @@ def _read_vectors(
     word_vectors.check_rows(words.path, words.count)
     entity_vectors.check_rows(tables[jsonl.ENTITIES_FILE], len(lines))
 
+    pattern = word_pattern(words.ids)
+
     def known(given: str | Sequence[str] | None) -> Ids:
-        tokens = split_tokens(given)[0] if isinstance(given, str) else given or []
+        tokens = split_tokens(given, pattern)[0] if isinstance(given, str) else given or []
         ids = look_up(tokens, words.ids, "any case")
         return ids[ids > 0]
 
