@@ -3,8 +3,13 @@
 from dcabench.core.interfaces import Backend, Model, Runtime, Schedule
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
-from dcabench.linking.data.sources import CorpusFile, KnowledgeFile
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Annotation,
+    CorpusFile,
+    KnowledgeFile,
+    Listed,
+)
 from dcabench.linking.data.text import Candidate, Entity, Mention, TextDocument
 from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Ragged

@@ -20,9 +20,9 @@ from dcabench.linking.data.annotations import (
     separate_gold,
 )
 from dcabench.linking.data.candidates import AliasIndex
-from dcabench.linking.data.formats.brackets import read_brackets, read_new_documents
+from dcabench.linking.data.formats.files import BadLineError
 from dcabench.linking.data.formats.jsonl import DocumentParser
-from dcabench.linking.data.formats.lines import BadLineError
+from dcabench.linking.data.formats.link_input import read_brackets, read_new_documents
 from dcabench.linking.data.pieces import capped
 from dcabench.linking.data.text import Mention, TextDocument
 from dcabench.linking.scoring import UnknownAnswers

@@ -9,19 +9,18 @@ import tracemalloc
 import pytest
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Irregularities, Listed
 from dcabench.linking.data.formats import aida, deep_ed, jsonl, kilt, nif, pubtator, wned, zelda
-from dcabench.linking.data.formats.brackets import read_brackets
-from dcabench.linking.data.formats.limits import RENAMED
-from dcabench.linking.data.formats.offsets import (
+from dcabench.linking.data.formats.link_input import read_brackets
+from dcabench.linking.data.formats.repairs import (
     LEFT_OUT,
     MAYBE_UTF16,
     MERGED,
     MOVED,
     RAGGED,
+    RENAMED,
     UTF16,
 )
-from dcabench.linking.data.sources import Irregularities
 
 TEXT = "In Bad Tölz, Bob swam."
 XML = """<?xml version="1.0" encoding="UTF-8"?>

@@ -4,8 +4,8 @@ import io
 import pytest
 
 from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.data.formats.ctd import read_kb
-from dcabench.linking.data.sources import Irregularities
 from dcabench.linking.data.text import Entity
 
 ROWS = [

@@ -3,8 +3,8 @@
 import pytest
 
 from dcabench import UsageError
+from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.data.formats.aida import NO_BEGINNING, NO_ENTITY, read_corpus
-from dcabench.linking.data.sources import Irregularities
 from made_up_aida import (
     WIKI,
     candidate_line,

@@ -11,8 +11,12 @@ from hypothesis import strategies as st
 
 from dcabench import UsageError, evaluate_checkpoint
 from dcabench.core.interfaces import Selection
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
-from dcabench.linking.data.sources import CorpusFile, KnowledgeFile
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Annotation,
+    CorpusFile,
+    KnowledgeFile,
+)
 from dcabench.linking.data.text import Entity
 from dcabench.linking.preparation import readers
 from dcabench.linking.workloads.jsonl import open_jsonl

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.linking.data.formats.pprforned_files import MAX_FILE_BYTES
+from dcabench.linking.data.formats.pprforned import MAX_FILE_BYTES
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED
 from dcabench.linking.features.tokens import folded_words

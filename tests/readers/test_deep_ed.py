@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
-from dcabench.linking.data.formats import deep_ed, plain_pickle
+from dcabench.linking.data.formats import deep_ed, files
 from dcabench.linking.data.formats.deep_ed import parse_line
-from dcabench.linking.data.persons import share_candidates
+from dcabench.linking.data.short_names import share_candidates
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
 from dcabench.linking.workloads.deep_ed import open_deep_ed
@@ -288,7 +288,7 @@ def test_a_pickle_runs_nothing(tmp_path, name, protocol):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_extra_file_is_named(tmp_path, monkeypatch, name, content, problem):
-    monkeypatch.setattr(plain_pickle, "MAX_ITEMS", 100)
+    monkeypatch.setattr(files, "MAX_PICKLE_ITEMS", 100)
     (write_deep_ed(tmp_path) / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}: .*{problem}"):
         open_deep_ed(tmp_path)

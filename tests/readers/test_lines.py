@@ -1,7 +1,7 @@
 import pytest
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.data.formats.files import numbered_lines
 
 
 def test_only_line_feeds_end_lines(tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench import UsageError, evaluate_checkpoint, link, load_linker, train_method
-from dcabench.linking.data.formats.brackets import read_brackets
+from dcabench.linking.data.formats.link_input import read_brackets
 from made_up_data import TITLES, WORDS, made_up_documents, vectors, write_jsonl, write_lines
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "jsonl-format-1"

@@ -1,7 +1,9 @@
-"""What a reader gives: documents with gold labels, and candidate lists in the file's order."""
+"""What readers give: documents with gold labels and candidates, entities, and their repairs."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -11,6 +13,8 @@ from dcabench.linking.data.text import UNTYPED, Candidate, Entity, Mention, Span
 MIN_PRIOR = 0.001
 MAX_MENTIONS = 100_000  # of a document
 MAX_CANDIDATES = 10_000  # of a mention
+MAX_MENTION_CHARACTERS = 2000
+MAX_ID_CHARACTERS = 200  # of a document
 
 # Entity ids, any of which is right. None: the mention is NIL or unlabelled, and is not scored.
 # Empty: it has an entity that the data does not name, so every answer is wrong.
@@ -90,3 +94,34 @@ def separate_gold(
 def _title(id_: str, entities: Mapping[str, Entity]) -> str:
     entity = entities.get(id_)
     return id_ if entity is None else entity.title
+
+
+@dataclass(slots=True)
+class Irregularities:
+    """What a reader mended or left out, which `prepare` reports: places by kind."""
+
+    places: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, kind: str, place: str) -> None:
+        """`kind` completes "3 ...", as in "mentions were moved to their text"."""
+        self.places.setdefault(kind, []).append(place)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CorpusFile:
+    documents: Iterable[AnnotatedDocument]
+    split_of: Callable[[str], str] | None = None  # by document id, if the format has its own splits
+    notes: Sequence[str] = ()  # cautions that go wherever this data's accuracy does
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KnowledgeFile:
+    entities: Sequence[Entity]
+    # Gives a document's mentions their candidates, if the source has lists of its own.
+    attach: Callable[[AnnotatedDocument], AnnotatedDocument] | None = None
+    other_ids: Mapping[str, str] = field(default_factory=dict)  # the id for each alternative one
+    notes: Sequence[str] = ()
+
+
+CorpusReader = Callable[[Path, Irregularities], CorpusFile]
+KnowledgeReader = Callable[[Path, Irregularities], KnowledgeFile]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dcabench.linking.data.abbreviations import long_forms
 from dcabench.linking.data.annotations import (
     AnnotatedDocument,
     Annotation,
@@ -18,6 +17,7 @@ from dcabench.linking.data.annotations import (
     with_priors,
 )
 from dcabench.linking.data.names import canonical, folded, is_mark, spelling
+from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Entity
 
 LIMIT = 50  # candidates of a mention

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from dcabench.core.cache import cache_root
 from dcabench.core.errors import InputError
-from dcabench.linking.data.formats.files import chunks
-from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.data.formats.files import chunks, numbered_lines
 from dcabench.linking.data.names import canonical
 from dcabench.linking.features.ragged import Floats
 

@@ -18,8 +18,7 @@ import numpy as np
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, by_hash, with_priors
 from dcabench.linking.data.formats import jsonl
-from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
-from dcabench.linking.data.formats.lines import BadLineError
+from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, BadLineError
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.preparation.embedding import Embedding
 from dcabench.linking.preparation.readers import Splits

@@ -11,11 +11,16 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Annotation,
+    Irregularities,
+    KnowledgeFile,
+    Listed,
+)
 from dcabench.linking.data.candidates import AliasIndex
 from dcabench.linking.data.formats.entity_ids import OMIM, uri_id, wikipedia_id, wikipedia_title
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.preparation.readers import Splits
 

@@ -10,11 +10,10 @@ import msgspec
 import numpy as np
 
 from dcabench.core.errors import UsageError
+from dcabench.linking.data.annotations import Irregularities, KnowledgeFile
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
-from dcabench.linking.data.formats.jsonl import NOTES_FILE
-from dcabench.linking.data.formats.jsonl_kb import OTHER_IDS_FILE, JsonlKnowledge
+from dcabench.linking.data.formats.jsonl import NOTES_FILE, OTHER_IDS_FILE, JsonlKnowledge
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary, codes_in_order
 from dcabench.linking.features.tokens import word_pattern

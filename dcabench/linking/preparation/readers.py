@@ -10,8 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dcabench.core.errors import InputError, UsageError, unknown
-from dcabench.linking.data.annotations import AnnotatedDocument
-from dcabench.linking.data.sources import CorpusFile, Irregularities
+from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Irregularities
 
 Splits = dict[str, list[AnnotatedDocument]]
 

@@ -15,8 +15,7 @@ from safetensors import safe_open
 from tqdm import tqdm
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.data.formats.files import check_size, hash_files
-from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.data.formats.files import check_size, hash_files, numbered_lines
 from dcabench.linking.features.graph_vectors import count_matrix
 from dcabench.linking.features.ragged import Floats, Ragged
 from dcabench.linking.features.tokens import WORDS

@@ -8,12 +8,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
-from dcabench.linking.data.formats.pprforned import NOTES, Collection, read_collection
-from dcabench.linking.data.formats.pprforned_files import (
+from dcabench.linking.data.formats.pprforned import (
     DOCUMENTS,
+    NOTES,
+    Collection,
     find_documents,
     hash_documents,
     missing_documents,
+    read_collection,
 )
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary, codes_in_order

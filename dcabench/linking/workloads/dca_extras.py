@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument
 from dcabench.linking.data.formats.deep_ed import entity_token
-from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, read_whole
-from dcabench.linking.data.formats.plain_pickle import load_lists
+from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, load_pickled_lists, read_whole
 from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import TYPES, UNTYPED
 from dcabench.linking.features.encoding import DESCRIPTION_WORDS
@@ -32,7 +31,7 @@ _Value = TypeVar("_Value")
 def read_neighbours(path: Path, entity_ids: Ids, word_ids: Ids, count: int) -> Ragged:
     """Word ids for each of `count` entity ids. The two arrays give the id of each archive row."""
     lists = [_NONE] * count
-    for key, value in load_lists(path).items():
+    for key, value in load_pickled_lists(path).items():
         row, rows = _entry(path, key, value, tuple[int, list[int]], "a row and a list of rows")
         if not 0 <= row < len(entity_ids):
             raise InputError(path, f"entity row {row} is outside dict.entity; do they match?")
@@ -46,7 +45,7 @@ def read_neighbours(path: Path, entity_ids: Ids, word_ids: Ids, count: int) -> R
 def read_entity_types(path: Path) -> dict[str, str]:
     """The first type of each entity, by its token."""
     types = {}
-    for key, value in load_lists(path).items():
+    for key, value in load_pickled_lists(path).items():
         title, names = _entry(
             path, key, value, tuple[str, list[str]], "a title and a list of types"
         )
@@ -59,7 +58,7 @@ def read_mention_types(path: Path) -> dict[str, list[tuple[str, str]]]:
     """The text and type of each mention, by AIDA document number."""
     documents = {}
     kind, valid = tuple[str | int, list[tuple[str, str]]], "a number and a list of (text, type)"
-    for key, value in load_lists(path).items():
+    for key, value in load_pickled_lists(path).items():
         number, pairs = _entry(path, key, value, kind, valid)
         documents[str(number)] = [(text, _type(path, number, name)) for text, name in pairs]
     return documents

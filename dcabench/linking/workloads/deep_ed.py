@@ -14,11 +14,11 @@ from dcabench.linking.data.formats.files import (
     MAX_TEXT_BYTES,
     find_file,
     hash_files,
+    parse_lines,
     require_file,
     wrong_folder,
 )
-from dcabench.linking.data.formats.lines import parse_lines
-from dcabench.linking.data.persons import share_candidates
+from dcabench.linking.data.short_names import share_candidates
 from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary, entity_code

@@ -6,13 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Gold
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Annotation,
+    CorpusFile,
+    Gold,
+    Irregularities,
+)
 from dcabench.linking.data.formats.entity_ids import is_nil, wikipedia_id
-from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, check_size
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines, tab_fields
+from dcabench.linking.data.formats.files import (
+    MAX_TEXT_BYTES,
+    BadLineError,
+    check_size,
+    numbered_lines,
+    tab_fields,
+)
+from dcabench.linking.data.formats.repairs import within_limits
 from dcabench.linking.data.names import canonical, letters
-from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1394)}
 

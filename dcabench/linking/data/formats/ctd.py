@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.formats.lines import numbered_lines
+from dcabench.linking.data.annotations import Irregularities, KnowledgeFile
+from dcabench.linking.data.formats.files import numbered_lines
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 
 MAX_ENTITIES = 2_000_000

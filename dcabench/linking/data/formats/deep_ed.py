@@ -16,14 +16,15 @@ from dcabench.linking.data.annotations import (
     MAX_MENTIONS,
     AnnotatedDocument,
     Annotation,
+    CorpusFile,
     Gold,
+    Irregularities,
     Listed,
 )
 from dcabench.linking.data.formats.entity_ids import wikipedia_id
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.formats.repairs import within_limits
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import UNTYPED
 
 MAX_NAME_CHARACTERS = 500

@@ -1,17 +1,32 @@
-"""Finding, opening and hashing a user's files. Any of them may be gzipped, as `NAME.gz`."""
+"""Finds, hashes and reads a user's files: whole, as lines of text, or as a pickle of plain data.
+
+Any of them may be gzipped, as `NAME.gz`. A fault is an `InputError` that names the file.
+"""
 
 import gzip
 import hashlib
+import pickle
+import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
 
 from dcabench.core.errors import InputError, UsageError
 
 MAX_TEXT_BYTES = 1 << 30
+MAX_LINE_BYTES = 1 << 20
+MAX_PICKLE_ITEMS = 200_000_000  # in all its lists, which may be one list many times over
+
 _CHUNK_BYTES = 1 << 20
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+Parsed = TypeVar("Parsed")
 
 
 def wrong_folder(kind: str, path: Path, valid: str, lacks: str) -> UsageError:
@@ -103,3 +118,92 @@ def needs_extra(format_: str) -> Iterator[None]:
     except ImportError as error:
         problem = f"the format {format_} needs {error.name}: pip install 'dcabench[prepare]'"
         raise UsageError(problem) from None
+
+
+class BadLineError(Exception):
+    """A fault in a line. The reader adds the file and line number, to make an InputError."""
+
+
+def numbered_lines(path: Path, max_line_bytes: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
+    """Every line, blank ones too, numbered from 1, without its ending or a byte-order mark."""
+    # Decoded line by line: a text stream decodes ahead, and cannot say where a bad byte is.
+    with unpacked(path) as file:
+        for number, raw in enumerate(iter(partial(file.readline, max_line_bytes + 1), b""), 1):
+            if len(raw) > max_line_bytes:
+                problem = f"line is longer than the limit of {max_line_bytes:,} bytes"
+                raise InputError(path, problem, number)
+            try:
+                line = raw.decode("utf-8-sig").rstrip("\r\n")
+            except UnicodeDecodeError:
+                raise InputError(path, "not UTF-8; save the file as UTF-8", number) from None
+            if "\0" in line:
+                raise InputError(path, "holds a NUL byte; save the file as UTF-8 text", number)
+            if "\r" in line:
+                raise InputError(path, "holds a lone CR; lines end in LF or CRLF", number)
+            yield number, line
+
+
+def tab_fields(line: str) -> list[str]:
+    """Split a line at tabs, and undo a spreadsheet's quoting.
+
+    The formats themselves quote nothing, so quotes stay unless a spreadsheet would have written
+    them all: around quotes, around commas, or around every text.
+    """
+    fields = line.split("\t")
+    if (
+        '"' not in line
+        or line == '""'
+        or not all(_QUOTED.fullmatch(one) for one in fields if '"' in one)
+    ):
+        return fields
+    quoted = "".join(one[1:-1] for one in fields if '"' in one)
+    bare = "".join(one for one in fields if '"' not in one)
+    if '"' in quoted or ("," in quoted and "," not in bare) or not any(map(str.isalpha, bare)):
+        return [one[1:-1].replace('""', '"') if '"' in one else one for one in fields]
+    return fields
+
+
+def parse_lines(
+    path: Path, parse: Callable[[str], Parsed], max_line_bytes: int = MAX_LINE_BYTES
+) -> Iterator[tuple[int, Parsed]]:
+    """The number and value of each line that is not blank. `parse` may raise BadLineError."""
+    for number, line in numbered_lines(path, max_line_bytes):
+        if line.strip():
+            try:
+                parsed = parse(line)
+            except BadLineError as error:
+                raise InputError(path, str(error), number) from None
+            yield number, parsed
+
+
+def decode_line(line: str, decoder: "msgspec.json.Decoder[Parsed]") -> Parsed:
+    """Decode a line of a JSON Lines file into a checked object."""
+    try:
+        return decoder.decode(line)
+    except msgspec.ValidationError as error:
+        # It may quote one of the user's keys.
+        raise BadLineError(re.sub(r"\s", " ", str(error))[:300]) from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadLineError(f"{error}; each line must be one whole JSON object") from None
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        # The only door to a callable, so every opcode that calls something has nothing to call.
+        raise pickle.UnpicklingError(f"it asks for {f'{module}.{name}'[:80]!r}")
+
+
+def load_pickled_lists(path: Path) -> dict[Any, list[Any] | tuple[Any, ...]]:
+    """Load a pickled dict of lists, without running code. The caller checks its contents."""
+    with unpacked(path) as file:
+        try:
+            found = _PlainUnpickler(file, encoding="utf-8").load()
+        except Exception as error:  # a damaged pickle can raise anything
+            cause = " ".join(str(error).split())[:120] or type(error).__name__
+            problem = f"not a pickle of plain dicts, lists, strings and numbers: {cause}"
+            raise InputError(path, problem) from None
+    if not isinstance(found, dict) or not all(isinstance(v, list | tuple) for v in found.values()):
+        raise InputError(path, "must hold a dict whose values are lists")
+    if sum(map(len, found.values())) > MAX_PICKLE_ITEMS:
+        raise InputError(path, f"its lists hold more than the limit of {MAX_PICKLE_ITEMS:,} items")
+    return found

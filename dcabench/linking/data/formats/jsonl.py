@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
@@ -14,15 +15,25 @@ from msgspec import Meta, Struct
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
     MAX_CANDIDATES,
+    MAX_ID_CHARACTERS,
+    MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
     AnnotatedDocument,
     Annotation,
+    CorpusFile,
+    Irregularities,
+    KnowledgeFile,
     Listed,
 )
-from dcabench.linking.data.formats.files import MAX_TEXT_BYTES
-from dcabench.linking.data.formats.json_lines import decode_line
-from dcabench.linking.data.formats.lines import BadLineError, parse_lines
-from dcabench.linking.data.formats.offsets import (
+from dcabench.linking.data.formats.files import (
+    MAX_TEXT_BYTES,
+    BadLineError,
+    check_size,
+    decode_line,
+    parse_lines,
+    require_file,
+)
+from dcabench.linking.data.formats.repairs import (
     MAYBE_UTF16,
     RAGGED,
     Marked,
@@ -31,17 +42,17 @@ from dcabench.linking.data.formats.offsets import (
     maybe_utf16,
 )
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import CorpusFile, Irregularities
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 ENTITIES_FILE, NOTES_FILE, SPLITS_FOLDER = "entities.jsonl", "notes.txt", "splits"
 MAX_ENTITIES_BYTES = 8 * MAX_TEXT_BYTES
 MAX_LINE_BYTES = 64 << 20
-MAX_MENTION_TOKENS, MAX_MENTION_CHARACTERS = 100, 2000
-MAX_ID_CHARACTERS = 200
+MAX_MENTION_TOKENS = 100
 
 _Name = Annotated[str, Meta(pattern=r"\S")]
 _Id = _Name | int
+
+OTHER_IDS_FILE = "other_ids.json"  # the id for each alternative one, kept for extending
 
 
 class _Object(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -329,3 +340,32 @@ def _keys(problem: str, line: Any) -> str:
     kind = MentionObject if "$.mentions[" in problem else line
     kind = CandidateObject if "].candidates[" in problem else kind
     return ", ".join(name for name in kind.__struct_fields__ if name != "meta")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JsonlKnowledge(KnowledgeFile):
+    folder: Path | None  # if a whole workload was named
+    neighbours: Mapping[str, list[str]]  # words, by entity id; `Entity` has no place for them
+
+
+def read_kb(path: Path, irregularities: Irregularities) -> JsonlKnowledge:
+    """Read a file of entities, or a workload's folder to extend."""
+    folder = path if path.is_dir() else None
+    file = require_file(path / ENTITIES_FILE) if folder else path
+    check_size(file, MAX_ENTITIES_BYTES)
+    lines = read_entity_lines(file)
+    if not (lines or folder):
+        raise InputError(file, "holds no entities")
+    return JsonlKnowledge(
+        entities=[line.entity() for line in lines],
+        other_ids=_other_ids(path / OTHER_IDS_FILE) if folder else {},
+        folder=folder,
+        neighbours={line.key: line.neighbours for line in lines if line.neighbours is not None},
+    )
+
+
+def _other_ids(path: Path) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str]) if path.exists() else {}
+    except msgspec.DecodeError as error:
+        raise InputError(path, f"damaged: {error}") from None

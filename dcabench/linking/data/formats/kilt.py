@@ -14,16 +14,17 @@ from dcabench.linking.data.annotations import (
     MAX_CANDIDATES,
     AnnotatedDocument,
     Annotation,
+    CorpusFile,
     Gold,
+    Irregularities,
+    KnowledgeFile,
     Listed,
 )
 from dcabench.linking.data.formats.entity_ids import wikipedia_gold, wikipedia_id, wikipedia_title
-from dcabench.linking.data.formats.json_lines import decode_line
+from dcabench.linking.data.formats.files import decode_line, parse_lines
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import parse_lines
+from dcabench.linking.data.formats.repairs import within_limits
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import CorpusFile, Irregularities, KnowledgeFile
 from dcabench.linking.data.text import Entity
 
 _START, _END = "[START_ENT]", "[END_ENT]"

@@ -8,12 +8,10 @@ from itertools import islice, product
 from pathlib import Path
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import AnnotatedDocument, Gold
+from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Gold, Irregularities
 from dcabench.linking.data.formats.entity_ids import is_nil, is_wiki, uri_id
 from dcabench.linking.data.formats.files import needs_extra, read_text
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.offsets import Marked, annotate
-from dcabench.linking.data.sources import CorpusFile, Irregularities
+from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 
 MAX_FILE_BYTES = 128 << 20  # the whole graph is held in memory
 

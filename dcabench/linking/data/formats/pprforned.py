@@ -1,18 +1,40 @@
-"""PPRforNED's files: an ENTITY line for each mention, then a CANDIDATE line for each candidate.
+"""PPRforNED: AIDA's mentions with candidates and links, in a file for each document.
 
-The files list the gold candidate first, so that order must reach no linker.
+A file has an ENTITY line for each mention, then a CANDIDATE line for each candidate. The gold
+candidate comes first, so that order must reach no linker.
 """
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+from tqdm import tqdm
+
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import Listed
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines, tab_fields
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    Irregularities,
+    KnowledgeFile,
+    Listed,
+)
+from dcabench.linking.data.formats.aida import document_number
+from dcabench.linking.data.formats.entity_ids import wikipedia_id
+from dcabench.linking.data.formats.files import (
+    BadLineError,
+    check_size,
+    numbered_lines,
+    read_whole,
+    tab_fields,
+    wrong_folder,
+)
+from dcabench.linking.data.names import letters
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 MAX_DIGITS = 18  # fits an int64
@@ -26,6 +48,16 @@ NOTES = (
 _TYPES = {name: name for name in TYPES} | {"UKN": UNTYPED}
 _NUMBER = re.compile(rf"[0-9]{{1,{MAX_DIGITS}}}")
 _LINKS = re.compile(rf"(?:{_NUMBER.pattern}(?:;{_NUMBER.pattern})*)?")
+
+DOCUMENTS = 1393
+EMPTY_DOCUMENT = 1308  # the only file that is empty at the source
+MAX_FILE_BYTES = 16 << 20  # the largest real file has 1.2 MB
+
+_BY_FILE_NAME = {str(number): number for number in range(1, DOCUMENTS + 1)}
+_VALID = (
+    "a clone or unpacked archive of https://github.com/masha-p/PPRforNED, "
+    "or its AIDA_candidates folder"
+)
 
 
 class Page(NamedTuple):
@@ -175,3 +207,104 @@ def _type(fields: _Fields) -> str:
     if name not in _TYPES:
         raise BadLineError(f"unknown predictedType {name[:40]!r}; valid: {', '.join(_TYPES)}")
     return _TYPES[name]
+
+
+def find_documents(path: Path, kind: str = "aida") -> dict[int, Path]:
+    """The files under `path`, by rising document number. There is at least one."""
+    try:
+        folder = path / "AIDA_candidates"
+        files = _numbered_files(folder if folder.is_dir() else path)
+    except OSError as error:
+        raise InputError(error.filename or path, error.strerror or str(error)) from None
+    if not files:
+        lacks = f"holds no documents named PART_*/1 to PART_*/{DOCUMENTS}"
+        raise wrong_folder(kind, path, _VALID, lacks)
+    return dict(sorted(files.items()))
+
+
+def missing_documents(files: Mapping[int, Path]) -> list[int]:
+    """The numbers that have no file, or an empty one such as a failed copy leaves."""
+    return [
+        number
+        for number in _BY_FILE_NAME.values()
+        if number not in files or (number != EMPTY_DOCUMENT and not files[number].stat().st_size)
+    ]
+
+
+def hash_documents(files: Mapping[int, Path], recipe: int) -> str:
+    """Hash the recipe and the files' numbers and bytes to 16 hex digits."""
+    digest = hashlib.sha256(f"recipe {recipe}\n".encode())
+    for number, path in files.items():
+        content = read_whole(path, MAX_FILE_BYTES)
+        digest.update(f"{number} {len(content)}\n".encode())
+        digest.update(content)
+    return digest.hexdigest()[:16]
+
+
+def _numbered_files(folder: Path) -> dict[int, Path]:
+    files: dict[int, Path] = {}
+    for part in sorted(folder.glob("PART_*/")):
+        for file in part.iterdir():
+            if (number := _BY_FILE_NAME.get(file.name.removesuffix(".gz"))) and file.is_file():
+                first = files.setdefault(number, file)
+                if first != file:
+                    raise InputError(file, f"the same document number as {first}; remove one")
+    return files
+
+
+def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
+    """Read a copy as a knowledge base, which also gives AIDA's mentions their candidates."""
+    files = find_documents(path, "pprforned")
+    for file in files.values():
+        check_size(file, MAX_FILE_BYTES)
+    for number in missing_documents(files):
+        irregularities.add("documents of PPRforNED are missing or empty", f"{path}: {number}")
+    with tqdm(files.items(), desc="pprforned", unit="file", leave=False, disable=None) as progress:
+        collection = read_collection(progress)
+    ids = {page.title: wikipedia_id(page.title) for page in collection.entities.values()}
+    entities = [
+        replace(
+            one,
+            id=ids[one.id],
+            title=ids[one.id].replace("_", " "),
+            links=tuple(ids[to] for to in one.links),
+        )
+        for one in map(collection.entity, sorted(collection.entities))
+    ]
+    attach = partial(_join, collection, ids, irregularities)
+    return KnowledgeFile(entities=entities, attach=attach, notes=NOTES)
+
+
+def _join(
+    collection: Collection,
+    ids: dict[str, str],
+    irregularities: Irregularities,
+    document: AnnotatedDocument,
+) -> AnnotatedDocument:
+    """Give an AIDA document PPRforNED's candidates, keeping the in-KB mentions that both have.
+
+    The gold is PPRforNED's too, since some pages were renamed.
+    """
+    if (number := document_number(document.id)) is None:
+        return document
+    theirs = [one for one in collection.documents.get(number, ()) if one.gold is not None]
+    ours = [one for one in document.annotations if one.gold is not None]
+    matcher = SequenceMatcher(
+        a=[letters(document.text[one.start : one.end]) for one in ours],
+        b=[letters(one.original_text) for one in theirs],
+        autojunk=False,
+    )
+    joined = []
+    for here, there, size in matcher.get_matching_blocks():
+        for one, mention in zip(ours[here : here + size], theirs[there:], strict=False):
+            listed = tuple(Listed(ids[id_], prior) for id_, prior in collection.listed(mention))
+            gold = (wikipedia_id(mention.gold or ""),)
+            joined.append(replace(one, gold=gold, candidates=listed, type=mention.type))
+    for kind, count in (
+        ("NIL mentions were left out of the join", len(document.annotations) - len(ours)),
+        ("in-KB mentions are not in PPRforNED, and were left out", len(ours) - len(joined)),
+        ("in-KB mentions of PPRforNED are not in the text", len(theirs) - len(joined)),
+    ):
+        for _ in range(count):
+            irregularities.add(kind, f"document {document.id}")
+    return replace(document, annotations=tuple(joined))

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import AnnotatedDocument, Gold
+from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Gold, Irregularities
 from dcabench.linking.data.formats.entity_ids import OMIM, is_nil
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, parse_lines, tab_fields
-from dcabench.linking.data.formats.offsets import Marked, annotate
-from dcabench.linking.data.sources import CorpusFile, Irregularities
+from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 
 MAX_LINE_BYTES = 16 << 20  # an "abstract" may be a whole article
 

@@ -6,13 +6,11 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import AnnotatedDocument
+from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Irregularities
 from dcabench.linking.data.formats.entity_ids import wikipedia_gold
 from dcabench.linking.data.formats.files import needs_extra, read_text, read_whole
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.offsets import Marked, annotate
+from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.sources import CorpusFile, Irregularities
 
 MAX_XML_BYTES, MAX_DOCUMENT_BYTES = 256 << 20, 16 << 20
 _TEXTS = "RawText"

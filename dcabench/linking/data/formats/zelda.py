@@ -5,14 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from dcabench.linking.data.annotations import AnnotatedDocument
+from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Irregularities
 from dcabench.linking.data.formats.entity_ids import wikipedia_gold
-from dcabench.linking.data.formats.json_lines import decode_line
+from dcabench.linking.data.formats.files import BadLineError, decode_line, parse_lines
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
-from dcabench.linking.data.formats.limits import within_limits
-from dcabench.linking.data.formats.lines import BadLineError, parse_lines
-from dcabench.linking.data.formats.offsets import Marked, annotate, in_characters, locate
-from dcabench.linking.data.sources import CorpusFile, Irregularities
+from dcabench.linking.data.formats.repairs import (
+    Marked,
+    annotate,
+    in_characters,
+    locate,
+    within_limits,
+)
 
 
 class _Line(msgspec.Struct):

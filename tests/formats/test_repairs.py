@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcabench.linking.data.formats.offsets import (
+from dcabench.linking.data.annotations import Irregularities
+from dcabench.linking.data.formats.repairs import (
     CRLF,
     LEFT_OUT,
     MAX_SHIFT,
@@ -18,7 +19,6 @@ from dcabench.linking.data.formats.offsets import (
     annotate,
     locate,
 )
-from dcabench.linking.data.sources import Irregularities
 
 
 @pytest.mark.parametrize(

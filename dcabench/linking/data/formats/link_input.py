@@ -6,14 +6,17 @@ from itertools import chain
 from pathlib import Path
 
 from dcabench.core.errors import InputError
-from dcabench.linking.data.annotations import MAX_MENTIONS, AnnotatedDocument, Annotation
-from dcabench.linking.data.formats.files import too_large
+from dcabench.linking.data.annotations import (
+    MAX_MENTION_CHARACTERS,
+    MAX_MENTIONS,
+    AnnotatedDocument,
+    Annotation,
+)
+from dcabench.linking.data.formats.files import BadLineError, numbered_lines, too_large
 from dcabench.linking.data.formats.jsonl import (
     MAX_LINE_BYTES,
-    MAX_MENTION_CHARACTERS,
     DocumentParser,
 )
-from dcabench.linking.data.formats.lines import BadLineError, numbered_lines
 from dcabench.linking.data.text import Entity
 
 # The innermost pair opens a mention and the first pair closes it, so "[[[Arno]]]" is "[Arno]".

@@ -1,19 +1,32 @@
-"""Checks a corpus's offsets against its mentions' text, and repairs them by named rules."""
+"""Checks a corpus's documents: their offsets against their mentions' text, and their limits.
+
+Whatever is repaired or left out is reported under the message of its rule.
+"""
 
 import html
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Gold
+from dcabench.core.errors import InputError
+from dcabench.linking.data.annotations import (
+    MAX_ID_CHARACTERS,
+    MAX_MENTION_CHARACTERS,
+    MAX_MENTIONS,
+    AnnotatedDocument,
+    Annotation,
+    Gold,
+    Irregularities,
+)
 from dcabench.linking.data.names import is_mark, letters
-from dcabench.linking.data.sources import Irregularities
 from dcabench.linking.data.text import Span
 
 MAX_SHIFT = 16  # characters
@@ -45,6 +58,9 @@ _UNDO: dict[str, Callable[[str], str]] = {
     "decomposed accents": lambda text: unicodedata.normalize("NFC", text),
 }
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")  # in UTF-16
+
+RENAMED = "documents had an earlier one's id, and got a number after it"
+EMPTY = "mentions were left out because they have no text"
 
 
 class Marked(NamedTuple):
@@ -195,3 +211,47 @@ def _transliterates(mention: str, span: str) -> bool:
 def _is_whole(text: str, start: int, end: int) -> bool:
     neighbours = text[start - 1 : start] + text[end : end + 1]
     return not any(one.isalnum() or is_mark(one) for one in neighbours)
+
+
+def within_limits(
+    path: Path, documents: Iterable[AnnotatedDocument], irregularities: Irregularities
+) -> Iterator[AnnotatedDocument]:
+    """Check the documents against the limits, and make their ids unique.
+
+    An odd mention is left out, but a file is refused if that leaves none, or it is empty.
+    """
+    seen: Counter[str] = Counter()
+    mentions, reported = 0, {kind: len(places) for kind, places in irregularities.places.items()}
+    for document in documents:
+        id_ = document.id
+        while id_ in seen:
+            seen[document.id] += 1
+            id_ = f"{document.id} ({seen[document.id]})"
+        seen[id_] = 1
+        if id_ != document.id:
+            irregularities.add(RENAMED, f"{path}: {document.id}")
+        kept = tuple(one for one in document.annotations if one.start < one.end)
+        for _ in range(len(document.annotations) - len(kept)):
+            irregularities.add(EMPTY, f"{path}: {document.id}")
+        mentions += len(kept)
+        if problem := _past_limit(document := replace(document, id=id_, annotations=kept)):
+            raise InputError(path, f"document {id_[:60]!r} {problem}")
+        yield document
+    for kind, places in irregularities.places.items():
+        own = places[reported.get(kind, 0) :]
+        if not mentions and own and kind.startswith("mentions were left out"):
+            raise InputError(
+                path, f"no mention is usable: {len(own):,} {kind}; the first: {own[0]}"
+            )
+    if not seen:
+        raise InputError(path, "holds no documents")
+
+
+def _past_limit(document: AnnotatedDocument) -> str | None:
+    if not 0 < len(document.id) <= MAX_ID_CHARACTERS:
+        return f"needs an id of 1 to {MAX_ID_CHARACTERS} characters"
+    if len(document.annotations) > MAX_MENTIONS:
+        return f"has more than the limit of {MAX_MENTIONS:,} mentions"
+    if any(one.end - one.start > MAX_MENTION_CHARACTERS for one in document.annotations):
+        return f"has a mention longer than the limit of {MAX_MENTION_CHARACTERS:,} characters"
+    return None
