@@ -51,9 +51,11 @@ def plan(processes: int, rehearsal: bool) -> list[Step]:
 
     # Operations are counted on the tuned CPU backends, which take a minute to compile.
     load = "from dcabench.registry import load_method as m; m({!r}).backends['tuned'].resolve()"
+    # -rA shows what the tests print. A stand-in's figures must not pass for a card's.
+    selection = ("stand_in", "-rf") if rehearsal else ("not stand_in", "-rA")
     meters = Step(
         "test-nvml",
-        pytest("stand_in" if rehearsal else "not stand_in", "-rA", "tests/meters/test_real_gpu.py"),
+        pytest(*selection, "tests/meters/test_real_gpu.py"),
         beside=[["-c", load.format(name)] for name in ("dca", "ment-norm")],
     )
     if rehearsal:
