@@ -67,7 +67,7 @@ def report_runs(*runs: str | PathLike[str], **options: Any) -> Path:
     `total_memory_budget` are seconds and bytes, or text such as "20ms" and "64MiB".
     `price_per_hour` adds costs, and `about` is plain text to open the page with.
     """
-    return _write(ReportOptions(runs, **options))[0]
+    return _write(ReportOptions(runs=runs, **options))[0]
 
 
 def _write(options: ReportOptions) -> tuple[Path, "Contents"]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dcabench.analysis.formatting import distinct
 from dcabench.core.records import Record
 from dcabench.core.statistics import documents
 
@@ -48,6 +49,15 @@ def joules(record: Record, domains: Sequence[str]) -> Joules:
     if len(idle) < len(readings) or energy.window_s is None:
         return Joules(source, gross / count)
     return Joules(source, gross / count, sum(idle), (gross - sum(idle) * energy.window_s) / count)
+
+
+def energy_notes(records: Sequence[Record]) -> list[str]:
+    """Say which sensors these records' energy comes from, if any was measured."""
+    totals = map(total_joules, records)
+    sources = [total.source for total in totals if total.gross_per_doc is not None]
+    caution = " Do not compare across sources." if len(set(sources)) > 1 else ""
+    note = f"Energy includes idle power, and comes from: {distinct(sources)}.{caution}"
+    return [note] if sources else []
 
 
 def on_gpu(record: Record) -> bool:

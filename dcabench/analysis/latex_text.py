@@ -65,6 +65,7 @@ def escape(text: str) -> str:
     return f"{{}}{escaped}" if escaped.startswith("(") else escaped
 
 
+@cache  # laying out a table asks for each cell's many times
 def width(text: str) -> float:
     """In em, for `settable` text."""
     return sum(_WIDTHS.get(letter, _WIDEST) for letter in text)

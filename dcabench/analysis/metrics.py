@@ -30,7 +30,7 @@ class Unit(NamedTuple):
 
 
 SECONDS, MILLISECONDS = Unit("s"), Unit("ms", 1e3)
-MEBIBYTES, KILOBYTES = Unit("MiB", 1 / MIB, 1, whole=True), Unit("kB", 1e-3, 1)
+MEBIBYTES, KILOBYTES = Unit("MiB", 1 / MIB, 1, whole=True), Unit("kB", 1e-3)
 PERCENT = Unit("%", 100, 2)
 
 

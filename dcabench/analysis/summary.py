@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import TIE, compare
-from dcabench.analysis.energy import total_joules
+from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.headlines import final_race, speed_answer
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import (
@@ -367,7 +367,7 @@ def _legend(run: Run, tables: Sequence[Table], long: bool) -> Iterator[str]:
         yield "?: unclear, since the ratio's 95% interval is wide and includes 1, or there is none."
     if long:
         explained = (m for m in other_metrics([TIME, ENERGY]) if m.meaning and m.short in columns)
-        yield " ".join(f"{metric.short}: {metric.meaning}" for metric in explained)
+        yield from (f"{metric.short}: {metric.meaning}" for metric in explained)
     if long and MATRIX_SHARE.short in columns:
         rates: dict[str, list[float]] = defaultdict(list)
         for record in filter(MATRIX_SHARE.estimate, run.records):
@@ -435,7 +435,7 @@ def _growth(records: Sequence[Record]) -> list[str]:
     """Each series whose memory grows, at its worst."""
     worst: dict[SeriesKey, float] = {}
     for record in records:
-        if (growth := MEMORY_GROWTH.value(record) or 0) >= MEMORY_GROWTH.resolution(record):
+        if (growth := MEMORY_GROWTH.value(record) or 0) > 0:
             series = SeriesKey.of(record.point)
             worst[series] = max(growth, worst.get(series, 0))
     return [
@@ -460,15 +460,10 @@ def _failures(records: Sequence[Record]) -> list[str]:
 
 
 def _energy(records: Sequence[Record]) -> Iterator[str]:
-    totals = list(map(total_joules, records))
-    sources = [total.source for total in totals if total.gross_per_doc is not None]
-    reasons = [total.source for total in totals if total.gross_per_doc is None]
-    if sources:
-        caution = " Do not compare across sources." if len(set(sources)) > 1 else ""
-        yield f"{ENERGY.short} includes idle power. Source: {distinct(sources)}.{caution}"
-    if reasons:
-        where = f" at {counted(len(reasons), 'point')}" if sources else ""
-        yield f"Energy was not measured{where}: {distinct(reasons)}"
+    yield from energy_notes(records)
+    if lacking := [record for record in records if ENERGY.value(record) is None]:
+        where = f" at {counted(len(lacking), 'point')}" if len(lacking) < len(records) else ""
+        yield f"Energy was not measured{where}: {distinct(map(ENERGY.why_missing, lacking))}"
 
 
 def _clock(run: Run, done: Sequence[Record]) -> str:

@@ -138,7 +138,9 @@ def _escape(text: str) -> str:
     """Escape text for Markdown, so that it makes no markup, cell, formula, link or mention."""
     plain = re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
     # GitHub makes links of these even when they are escaped, unless something splits them.
-    return re.sub(r"[@#](?=\w)|:(?=//)|\bwww(?=\.)", "\\g<0>\u2060", plain, flags=re.IGNORECASE)
+    return re.sub(
+        r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)", "\\g<0>\u2060", plain, flags=re.IGNORECASE
+    )
 
 
 def as_text(table: Table, *, group: str | None = None, remark: str | None = None) -> str:

@@ -32,10 +32,13 @@ def rivals(records: Sequence[Record]) -> list[tuple[Record, Record]]:
         for other in others
         if other
     ]
+    # Crossovers follow the one-pass method or, without one, the first.
+    ranked = (r for r in records if not r.unranked and r.traits.role != NOT_COLLECTIVE)
+    leader = min(ranked, key=lambda record: record.traits.role != ONE_PASS, default=None)
     for peers in same_size(records):
         fastest = podium(peers)
         pairs += [(other, fastest[0]) for other in fastest[1:]]
-        pairs += _races(peers)
+        pairs += _races(peers, leader.point.method) if leader else []
     return list({frozenset((a.point, b.point)): (a, b) for a, b in pairs}.values())
 
 
@@ -80,15 +83,15 @@ def podium(peers: Sequence[Record]) -> list[Record]:
     return list(best.values())
 
 
-def _races(peers: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
+def _races(peers: Sequence[Record], leader: str) -> Iterator[tuple[Record, Record]]:
     """The pairs behind the claims, the crossovers and the maps of winners, backend by backend."""
     contenders = [record for record in peers if record.traits.role != NOT_COLLECTIVE]
     for backend in dict.fromkeys(record.point.backend for record in contenders):
         own = [record for record in contenders if record.point.backend == backend]
         race = [r for r in contenders if r.point.backend == backend or r.traits.single_backend]
         yield from ((field[1], field[0]) for field in (own, race) if len(field) > 1)
-        for leader in (record for record in race if record.traits.role == ONE_PASS):
-            yield from ((r, leader) for r in race if r.point.method != leader.point.method)
+        for ours in (record for record in race if record.point.method == leader):
+            yield from ((other, ours) for other in race if other.point.method != leader)
 
 
 def _model(point: Point) -> tuple[str, str]:

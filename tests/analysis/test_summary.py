@@ -136,7 +136,7 @@ def test_growth_is_reported_only_where_there_is_any():
         record = make_accounted(make_point(method=method))
         return replace(record, memory=replace(record.memory, growth_bytes_per_doc=size))
 
-    text = prose(make_run([keeps("steady", 12), keeps("leak", 50_100)]))
+    text = prose(make_run([keeps("steady", 0), keeps("leak", 50_100)]))
     assert "The memory of leak tuned grows by 50.1 kB with each document." in text
     assert "memory of steady" not in text
 

@@ -12,9 +12,11 @@ from dcabench.analysis.claims.verdicts import (
     all_of,
     basis,
     dissent,
+    sentence,
+    sentences,
+    title,
     unmeasured,
 )
-from dcabench.analysis.claims.wording import sentence, sentences, title
 from dcabench.analysis.findings.trials import Arm, arms, history_limits, leads
 from dcabench.analysis.formatting import counted, listed, one_line, study_label, with_interval
 from dcabench.core.declarations import AccuracyClaim, Claims

@@ -1,12 +1,16 @@
-"""The claims about how time grows."""
+"""The claims about how time grows, judged by the factor of a doubling."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
-from dcabench.analysis.claims.experiments import BY_COUNTS, Design, decide
-from dcabench.analysis.claims.laws import LINEAR, QUADRATIC, REACH, Rule, fitted, linear, quadratic
-from dcabench.analysis.claims.single_documents import by_document, stand_in
+from dcabench.analysis.claims.experiments import (
+    BY_COUNTS,
+    Design,
+    decide,
+    description,
+    nearest_first,
+)
 from dcabench.analysis.claims.sweeps import Sweep
 from dcabench.analysis.claims.verdicts import (
     Claim,
@@ -15,22 +19,67 @@ from dcabench.analysis.claims.verdicts import (
     Finding,
     Outcome,
     Verdict,
+    above,
     all_of,
+    basis,
     below,
+    dissent,
+    factor,
+    owned,
+    sentence,
+    title,
 )
-from dcabench.analysis.claims.wording import factor, owned, sentence, title
 from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
 from dcabench.analysis.findings.scaling import (
     Ratio,
+    Scaling,
     against_exponential,
     doubling,
     operations_ratio,
     timed,
 )
-from dcabench.analysis.formatting import listed, mean_size
+from dcabench.analysis.formatting import listed, mean_size, one_line
 from dcabench.analysis.metrics import OPERATIONS, TIME
 from dcabench.core.declarations import Claims
-from dcabench.core.statistics import time_ratio
+from dcabench.core.statistics import Estimate, time_ratio
+
+Rule = Callable[[Estimate], Outcome]
+
+# These factors are the exponents 1.25, and 1.5 to 2.5.
+LINEAR, QUADRATIC = 2.4, (2.8, 5.7)
+# Below these sizes, overhead and linear terms can hide a quadratic one.
+REACH = {"candidates": 80, "mentions": 160}
+
+
+def linear(rise: Estimate) -> Outcome:
+    return below(rise, LINEAR)
+
+
+def quadratic(rise: Estimate) -> Outcome:
+    return all_of([above(rise, QUADRATIC[0]), below(rise, QUADRATIC[1])])
+
+
+def only_if_steep(rule: Rule) -> Rule:
+    """For small sizes, which can show that growth is quadratic, but not that it stays gentle."""
+    return lambda rise: rule(rise) if quadratic(rise) == "supported" else "inconclusive"
+
+
+def fitted(rule: Rule, fits: Mapping[str, Growth | None], opening: str) -> Finding | None:
+    """Apply the rule to the part of the time that grows. None unless every fit has an exponent."""
+    factors = {
+        name: Estimate(*(2**end for end in (one.value, one.low, one.high) if end is not None))
+        for name, fit in fits.items()
+        if fit and (one := fit.exponent)
+    }
+    if len(factors) < len(fits):
+        return None
+    words = listed(
+        f"{owned(name, 'time', not index)} by {factor(rise, explain=not index)}"
+        for index, (name, rise) in enumerate(factors.items())
+    )
+    text = f"{opening} multiplies {words}, apart from fixed overhead."
+    return Finding(all_of(map(rule, factors.values())), text)
+
 
 _STATED = {"candidates": ((5, 160), 100), "mentions": ((50, 1600), 8)}  # sizes, and the other axis
 
@@ -204,3 +253,60 @@ def _too_small(question: _Question, sweep: Sweep) -> str:
 
 def _figure(sweep: Sweep) -> str:
     return f"time_vs_{sweep.axis}"
+
+
+def by_document(
+    paper: Claims, facts: Facts, methods: tuple[str, ...], rule: Rule
+) -> dict[Sweep, Evidence]:
+    """The rule on each run whose documents keep their own lengths, the nearest run first.
+
+    One time for each document checks a sweep over the mentions, or stands in for a missing one.
+    """
+    found = {}
+    for sweep in nearest_first(Design(methods=methods, usable=lambda _: True), paper, facts):
+        fits = {sweep.name(m): fit for m in methods if (fit := _document_fit(facts, sweep, m))}
+        if len(fits) < len(methods):
+            continue
+        sizes = next(iter(fits.values())).sizes
+        short = sizes[-1] < REACH["mentions"]
+        lengths = f"documents of {mean_size(sizes[0])} to {mean_size(sizes[-1])} mentions"
+        outcome, text = fitted(
+            only_if_steep(rule) if short else rule,
+            {name: fit.growth for name, fit in fits.items()},
+            f"Over {lengths}, doubling the mentions",
+        ) or Finding("inconclusive", f"The times of {lengths} give no clear rate of growth.")
+        if short and outcome == "inconclusive":
+            text += f" To decide, a sweep must reach {REACH['mentions']} mentions."
+        what = one_line(f"single documents on the {sweep.backend} backend")
+        unlike = one_line(f"over {what} (the run {sweep.setup.run.name})")
+        found[sweep] = Evidence(sweep.setup.label, what, outcome, text, unlike=unlike)
+    return found
+
+
+def stand_in(
+    claim: Claim, documents: Mapping[Sweep, Evidence], checks: Sequence[Evidence]
+) -> Verdict | None:
+    """The verdict of the nearest of `documents` that can decide."""
+    chosen = next((sweep for sweep in documents if sweep.can_decide), None)
+    if chosen is None:
+        return None
+    own = documents[chosen]
+    others = [check for check in checks if check is not own]
+    return Verdict(
+        claim,
+        own.outcome,
+        own.text,
+        [replace(own, decides=True, unlike=""), *others],
+        basis(description(chosen), ["it fits each document's time, at the most candidates"]),
+        dissent(own.outcome, others),
+        chosen.setup,
+        "time_per_document",
+    )
+
+
+def _document_fit(facts: Facts, sweep: Sweep, method: str) -> Scaling | None:
+    if sweep.setup.sweeps("mentions"):
+        return None
+    wanted = sweep.setup, sweep.series.get(method), "mentions"
+    fits = (s for s in facts.scalings if (s.curve.setup, s.curve.series, s.curve.axis) == wanted)
+    return next(fits, None)

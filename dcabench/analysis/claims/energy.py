@@ -2,8 +2,7 @@
 
 from dcabench.analysis.claims.experiments import Design, decide
 from dcabench.analysis.claims.sweeps import Sweep
-from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict
-from dcabench.analysis.claims.wording import title
+from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict, title
 from dcabench.analysis.energy import total_joules
 from dcabench.core.declarations import Claims
 

@@ -13,9 +13,9 @@ from dcabench.analysis.claims.verdicts import (
     Verdict,
     basis,
     dissent,
+    sentences,
     unmeasured,
 )
-from dcabench.analysis.claims.wording import sentences
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.findings.crossovers import has_intervals
 from dcabench.analysis.formatting import counted, distinct, listed, one_line

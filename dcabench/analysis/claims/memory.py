@@ -4,8 +4,17 @@ import math
 
 from dcabench.analysis.claims.experiments import Design, decide
 from dcabench.analysis.claims.sweeps import Sweep
-from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict, all_of
-from dcabench.analysis.claims.wording import owned, sentence, title
+from dcabench.analysis.claims.verdicts import (
+    Claim,
+    Facts,
+    Finding,
+    Outcome,
+    Verdict,
+    all_of,
+    owned,
+    sentence,
+    title,
+)
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.findings.scaling import RESOLVED_BYTES
 from dcabench.analysis.formatting import MIB, listed, mebibytes

@@ -14,8 +14,10 @@ from dcabench.analysis.claims.verdicts import (
     Verdict,
     above,
     all_of,
+    factor,
+    sentence,
+    title,
 )
-from dcabench.analysis.claims.wording import factor, sentence, title
 from dcabench.analysis.comparison import compare, speed_up
 from dcabench.analysis.comparison import outcome as outcome_of
 from dcabench.analysis.formatting import listed

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dcabench.analysis.claims.wording import title
+from dcabench.analysis.claims.verdicts import title
 from dcabench.analysis.findings.scaling import real_size
 from dcabench.analysis.formatting import (
     FAILURES,

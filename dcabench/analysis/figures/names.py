@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from dcabench.analysis.claims.wording import title
+from dcabench.analysis.claims.verdicts import title
 from dcabench.analysis.formatting import SeriesKey, given_title, one_line
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Record

@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
 from scipy.special import stdtrit
 
 from dcabench.core.statistics import Estimate
@@ -60,6 +59,8 @@ def trend(costs: Mapping[int, Sequence[float]]) -> Callable[[Floats], Floats] | 
 
     It is fitted to logarithms, as relative errors would pull it under widely scattered costs.
     """
+    from scipy.optimize import least_squares  # late: a slow import that only paper figures need
+
     if len(costs) < FEWEST_POINTS:
         return None
     largest = max(costs)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dcabench.analysis.cautions import joint_cautions
+from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.frontier import Advice, Budget
 from dcabench.analysis.formatting import (
     SeriesKey,
@@ -27,7 +28,6 @@ from dcabench.analysis.metrics import (
 from dcabench.analysis.page.measurements import (
     COST_NOTE,
     costs,
-    energy_note,
     identity,
     mean_sizes,
     metric_cells,
@@ -128,7 +128,7 @@ def choices_table(name: str, task: str, advice: Sequence[Advice], budget: Budget
         COST_NOTE,
         *price_notes(records),
         *unmetered_notes(records),
-        *energy_note(records),
+        *energy_notes(records),
         *joint_cautions((one.setup for one in advice if one.options), brief=True),
     ]
     return Table.of(name, f"{task}: choices {limits(budget)}", rows, notes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.comparison import speed_up
-from dcabench.analysis.energy import total_joules
+from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.stage_groups import group_share, staged_records
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -101,12 +101,13 @@ def points_table(name: str, setup: Setup) -> Table:
     rows = [
         identity(setup, record, False)
         | costs(setup, record)
-        | metric_cells(record, [ENERGY, OPERATIONS, MATRIX_SHARE])
+        | metric_cells(record, [ENERGY, OPERATIONS])
+        | {MATRIX_SHARE.heading: number((share := MATRIX_SHARE.shown(record)) and share.value)}
         | {"Implementation": record.implementation}
         | real_sizes(record)
         for record in done
     ]
-    notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_note(done)]
+    notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_notes(done)]
     notes += accuracy_cautions(done, brief=True)
     return Table.of(name, f"Measurements: {setup.label}", rows, notes)
 
@@ -120,7 +121,8 @@ def accounts_table(name: str, setup: Setup) -> Table:
     first, rows = SeriesKey.of(first_method(setup.run.records)).model, []
     for record in done:
         fastest = against.get(record.point, Yardsticks()).fastest_first
-        ratio: Row = {f"Time over {first}'s best": number(fastest and speed_up(fastest, record))}
+        times = speed_up(fastest, record) if fastest else None
+        ratio: Row = {f"Time over {first}'s best": number(times)}
         rows.append({**identity(setup, record, False), **ratio, **metric_cells(record, metrics)})
     notes = [
         setup.description,
@@ -153,13 +155,6 @@ def stage_groups_table(name: str, setup: Setup) -> Table:
         stages = ", ".join(stage.name for stage in manifest.stages or () if stage.group == group)
         notes[0] += f" {group.capitalize()}: {stages}."
     return Table.of(name, f"The share of global inference: {setup.label}", rows, notes)
-
-
-def energy_note(records: Sequence[Record]) -> list[str]:
-    sources = [t.source for t in map(total_joules, records) if t.gross_per_doc is not None]
-    note = f"Energy includes idle power, and comes from: {distinct(sources)}."
-    caution = " Do not compare across sources." * (len(set(sources)) > 1)
-    return [note + caution] if sources else []
 
 
 def problem_tables(setups: Sequence[Setup]) -> Iterator[Table]:

@@ -7,9 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dcabench.analysis.results import columns, results_frame, write_csv
+from dcabench.analysis import metrics
+from dcabench.analysis.comparison import Thresholds, judge_runs
+from dcabench.analysis.figures.catalogue import run_figures
+from dcabench.analysis.page.contents import compose
+from dcabench.analysis.results import columns, forecast_frame, results_frame, write_csv, write_frame
+from dcabench.analysis.setups import find_setups
+from dcabench.analysis.summary import forecast_table, summary
 from dcabench.core.records import Call, Memory
-from made_up_runs import make_energy, make_failure, make_point, make_record, make_run
+from made_up_runs import exported, make_energy, make_failure, make_point, make_record, make_run
 
 RAPL, NVML = ("rapl", 100.0, 30.0), ("nvml-counter", 1000.0, 60.0)
 
@@ -82,3 +88,35 @@ def test_any_text_stays_one_inert_cell(tmp_path_factory, text):
 def test_every_column_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "output.md").read_text(encoding="utf-8")
     assert set(columns()) <= set(re.findall(r"`(\w+)`", page))
+
+
+def test_one_more_metric_reaches_every_output(tmp_path):
+    metric = metrics.Metric(
+        column="changed_answers",
+        label="Changed answers",
+        unit=metrics.PERCENT,
+        reader=lambda record: record.changed_answers,
+        short="changed %",
+        threshold="memory",
+        figure="changes",
+    )
+    old, new = (make_run([make_record(changed_answers=share)]) for share in (0.125, 0.5))
+    metrics.METRICS.append(metric)
+    try:
+        assert list(rows(tmp_path, *old.records)[0].items())[-1] == ("changed_answers", "0.125")
+        assert "changed %\n5 candidates\n  dca tuned      12.50" in summary(old, long=True)
+        assert "| 12.50 |" in exported(compose([old], [], {}))["accounts.md"]
+        assert "changes_vs_candidates" in [entry.name for entry in run_figures(find_setups([old]))]
+        limits = Thresholds(time=10, memory=10, operations=2, accuracy=0.5)
+        last = judge_runs(old, new, limits).findings[-1]
+        assert (last.quantity, last.verdict) == ("changed_answers", "regression")
+    finally:
+        metrics.METRICS.remove(metric)
+
+
+def test_a_forecast_with_gaps_as_a_table_and_as_csv(tmp_path):
+    frame = forecast_frame({make_point(): None, make_point(mentions=20): 3 * 2**20})
+    lines = [" ".join(line.split()) for line in forecast_table(frame, 2**21).splitlines()]
+    assert lines[1:3] == ["dca tuned cpu 5 own unknown", "dca tuned cpu 5 20 3.0 over the limit"]
+    write_frame(frame, tmp_path / "forecast.csv")
+    assert (tmp_path / "forecast.csv").read_text() == frame.to_csv(index=False)
