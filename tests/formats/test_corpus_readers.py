@@ -5,6 +5,7 @@ import json
 import socket
 import sys
 import tracemalloc
+import unicodedata
 
 import pytest
 
@@ -184,6 +185,8 @@ def test_irregularities_are_counted(read, reader, old, new, kind, kept):
         (pubtator, "7\t13", "8\t13", r":4: does not follow its document's title"),
         (zelda, ", null", "", ":1: `index` has 2 spans, but `wikipedia_titles` 1"),
         (zelda, '"text"', f'"id": "{"x" * 201}", "text"', "an id of 1 to 200 characters"),
+        (zelda, "[3, 11]", "[3, NaN]", ":1: NaN is not JSON"),
+        (kilt, '{"input', '[{"input', ":1: is a JSON array"),
         (kilt, "] Bob [", f"] {'x' * 2001} [", "limit of 2,000 characters"),
     ],
     ids=lambda one: str(one)[:20],
@@ -261,6 +264,27 @@ def test_pubtator_with_five_columns_says_which_is_missing(read, fifth, gold, kin
     assert (mentions(documents), irregular) == ([("Asthma", gold)], {kind: 1})
 
 
+@pytest.mark.parametrize(
+    ("reader", "old", "new"),
+    [
+        (pubtator, "13\t16\tBob\tPerson\t-1", "13.0\t1.60E+01\tBob\tPerson\t-1.0"),
+        (wned, ">13<", "> 13.0 <"),
+        (nif, '"11"', "11.0"),
+    ],
+)
+def test_whole_numbers_may_be_written_as_floats(read, reader, old, new):
+    assert old in FILES[reader]
+    assert read(reader, FILES[reader].replace(old, new)) == read(reader, FILES[reader])
+
+
+def test_a_workload_or_link_is_warned_once_of_spans_inside_words(capsys):
+    parse, decomposed = jsonl.DocumentParser({}), unicodedata.normalize("NFD", FILES[jsonl])
+    parse(FILES[jsonl])
+    assert not capsys.readouterr().err
+    parse(decomposed)
+    assert capsys.readouterr().err == f"warning: {RAGGED}; the first: document 1, at 3\n"
+
+
 def test_pubtator_reports_a_number_that_two_types_use(read):
     content = PUBTATOR.replace("Bad_Tölz", "9606").replace("-1", "9606")
     assert read(pubtator, content)[1] == {pubtator.SHARED_NUMBER: 1}
@@ -275,7 +299,7 @@ def test_a_file_is_refused_if_all_its_mentions_are_left_out(read):
 @pytest.mark.parametrize(
     ("reader", "content"),
     [
-        (aida, '-DOCSTART- (1 A)\n"\nOrm\tB\tOrm\tOrm,_Kansas\n,\n\nsaid\n""\n'),
+        (aida, '-DOCSTART- (1 A)\n"\nOrm\tB\tOrm\tOrm,_Kansas\n,\n\nsaid\n'),
         (pubtator, '1|t|On "Orm, Inc" now\n1\t3\t13\t"Orm, Inc"\tFirm\t1,2\n'),
         (deep_ed, 'd|d|Orm|"|a, b|CANDIDATES|1,0.7,"Orm"|GT:|1,1,0.7,"Orm"'.replace("|", "\t")),
     ],

@@ -139,7 +139,7 @@ def test_a_checkpoint_fits_other_documents_with_the_same_vectors(tmp_path):
     ("line", "problem"),
     [
         ("{", "each line must be one whole JSON object"),
-        ("[]", "Expected `object`, got `array`"),
+        ("[]", "is a JSON array"),
         ('{"meta": ' + "[" * 10**5, "each line must be one whole JSON object"),
         ({"id": 1, "mentions": []}, "needs `text` or `tokens`"),
         (document(tokens="Arno river"), "got `str` - at `$.tokens`"),
@@ -161,7 +161,7 @@ def test_a_checkpoint_fits_other_documents_with_the_same_vectors(tmp_path):
         (document(mention(0, {POET: 12})), "<= 1.0 - at `$.mentions[0].candidates[0].prior`"),
         (document(mention(0, {POET: -0.1})), ">= 0.0"),
         (document(mention(0, {POET: "nan"})), "candidates[0].prior"),
-        (document(mention(0, {POET: float("nan")})), "JSON is malformed"),
+        (document(mention(0, {POET: float("nan")})), "NaN is not JSON"),
         (document(mention(0) | {"candidates": [{"title": "A", "prior": 1}] * 2}), "listed twice"),
         (document(mention(0, dict.fromkeys(map(str, range(10_001)), 0))), "length <= 10000"),
     ],

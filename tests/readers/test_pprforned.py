@@ -61,3 +61,13 @@ def test_conflicting_facts_name_both_places(tmp_path, line, field):
     message = refusal(tmp_path, {1: [MENTION, FIRST], 2: [MENTION, SECOND, line]})
     here, there = document_path(tmp_path, 2), document_path(tmp_path, 1)
     assert message == f"{here}:3: id 1 has a different {field} at {there}:2"
+
+
+def test_lines_as_a_spreadsheet_or_a_person_writes_them(tmp_path):
+    lines = [MENTION, FIRST, candidate_line(2, "Elst,_Gelderland", 7, [1, 2])]
+    quoted = ["\t".join(f'"{field}"' for field in line.split("\t")) for line in lines]
+    typed = [line.replace("CANDIDATE", "candidate").replace("\t", " \t ") for line in lines]
+    write_documents(tmp_path, {1: lines, 2: quoted, 3: typed})
+    clean, *others = (read_collection([(1, document_path(tmp_path, at))]) for at in (1, 2, 3))
+    assert len(clean.entities) == 2
+    assert others == [clean, clean]

@@ -2,7 +2,6 @@
 
 import importlib.util
 import itertools
-import re
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from msgspec import Meta
 
 from dcabench.core.errors import UsageError
 from dcabench.linking.api import TextDocument, lap
-from dcabench.linking.data.formats.entity_ids import uri_id, wikipedia_title
+from dcabench.linking.data.formats.entity_ids import is_nil, uri_id, wikipedia_title
 from dcabench_baselines.external.base import (
     ADAPTER,
     LINKER,
@@ -34,9 +33,6 @@ from dcabench_baselines.external.program import split_command
 _STILL_LOADING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE)
 _RETRY_S = 0.05
 _REMOTE = "the service is not dcabench's own process; give run= or pid= if it is on this machine"
-
-# GERBIL's IRIs for an entity that no knowledge base has, and the usual word for one.
-_NO_ENTITY = re.compile(r"/notInWiki/|[/#]-*NIL-*$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -149,7 +145,7 @@ def entity_id(iris: Sequence[str], known: Container[str], prefix: str = "") -> s
     ids = [
         unquote(iri.removeprefix(prefix)) if prefix and iri.startswith(prefix) else uri_id(iri)
         for iri in iris
-        if iri in known or not _NO_ENTITY.search(iri)
+        if iri in known or not is_nil(iri)
     ]
     # A workload that `prepare` did not write may use IRIs, or titles with spaces, as its ids.
     spellings = (*ids, *iris, *map(wikipedia_title, ids))

@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
+from dcabench.linking.data.formats.aida import SPLITS
 from dcabench.linking.data.formats.pprforned import (
     DOCUMENTS,
     NOTES,
@@ -25,7 +26,6 @@ from dcabench.linking.workloads.source import Source
 from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 4  # raise it with any change to the stored arrays, or users keep their old ones
-SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, DOCUMENTS + 1)}
 ALIASES = {
     "aida-train": "train",
     **dict.fromkeys(("a", "aida-a", "testa"), "dev"),

@@ -18,7 +18,7 @@ _PAGE = re.compile(
 _ITEM = re.compile(_SITE + r"wikidata\.org/(?:entity|wiki)/(?P<item>Q\d+)/?", re.IGNORECASE)
 # "Nil" and "NME" are pages.
 _NIL = re.compile(r"NIL[-_]?\d*|<NIL>|\*null\*|(?i:--(?:NIL|NME|OOKB)--|notInWiki|NotInLexico)")
-_NIL_IN_URI = re.compile(r"nil[-_]?\d*|(?i:unknown_entity)")
+_NIL_IN_URI = re.compile(r"nil[-_]?\d*|-*NIL-*|(?i:unknown_entity)")
 _CHARACTER_REFERENCE = re.compile(r"&#?\w+;")
 _UTF16_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 # Hosts whose names need no language: two of DBpedia's follow English Wikipedia and Wikidata.

@@ -24,6 +24,8 @@ MAX_LINE_BYTES = 1 << 20
 MAX_PICKLE_ITEMS = 200_000_000  # in all its lists, which may be one list many times over
 
 _CHUNK_BYTES = 1 << 20
+_NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?(?:[eE]\+?0?\d)?")
+_NOT_JSON = re.compile(r"[:,[]\s*(-?Infinity|NaN)\s*[],}]")  # Python's `json` writes these
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 Parsed = TypeVar("Parsed")
@@ -150,17 +152,20 @@ def tab_fields(line: str) -> list[str]:
     them all: around quotes, around commas, or around every text.
     """
     fields = line.split("\t")
-    if (
-        '"' not in line
-        or line == '""'
-        or not all(_QUOTED.fullmatch(one) for one in fields if '"' in one)
-    ):
+    if '"' not in line or not all(_QUOTED.fullmatch(one) for one in fields if '"' in one):
         return fields
     quoted = "".join(one[1:-1] for one in fields if '"' in one)
     bare = "".join(one for one in fields if '"' not in one)
     if '"' in quoted or ("," in quoted and "," not in bare) or not any(map(str.isalpha, bare)):
         return [one[1:-1].replace('""', '"') if '"' in one else one for one in fields]
     return fields
+
+
+def whole_number(text: str | None) -> int | None:
+    """Parse a whole number, also as data frames and spreadsheets write it: `3.0` or `3.0E+01`."""
+    if text is None or not _NUMBER.fullmatch(text.strip()) or not float(text).is_integer():
+        return None
+    return int(float(text))
 
 
 def parse_lines(
@@ -182,8 +187,13 @@ def decode_line(line: str, decoder: "msgspec.json.Decoder[Parsed]") -> Parsed:
         return decoder.decode(line)
     except msgspec.ValidationError as error:
         # It may quote one of the user's keys.
-        raise BadLineError(re.sub(r"\s", " ", str(error))[:300]) from None
+        problem = re.sub(r"\s", " ", str(error))[:300]
+        if line.lstrip().startswith("["):
+            problem = "is a JSON array; write JSON Lines, with one object a line"
+        raise BadLineError(problem) from None
     except (msgspec.DecodeError, RecursionError) as error:
+        if number := _NOT_JSON.search(line):
+            raise BadLineError(f"{number[1]} is not JSON; write a number or null") from None
         raise BadLineError(f"{error}; each line must be one whole JSON object") from None
 
 

@@ -125,15 +125,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     """Read one file of documents. Its ids stay as they are, and no mention is moved or left out."""
     if path.is_dir():
         raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
-
-    def documents() -> Iterator[AnnotatedDocument]:
-        for document in read_documents(path, {}, irregularities):
-            for one in document.annotations:
-                if is_ragged(document.text, one.start, one.end):
-                    irregularities.add(RAGGED, f"{path}: document {document.id!r}, at {one.start}")
-            yield document
-
-    return CorpusFile(documents=documents())
+    return CorpusFile(documents=read_documents(path, {}, irregularities))
 
 
 def find_splits(folder: Path) -> dict[str, Path]:
@@ -196,9 +188,9 @@ class DocumentParser:
             starts = accumulate((len(token) + 1 for token in tokens), initial=0)
             spans = tuple((at, at + len(token)) for token, at in zip(tokens, starts, strict=False))
             text = " ".join(tokens)
-        elif not text.isascii():
+        else:
             name = f"document {document.id!r}"
-            self._check_unit(text, document.mentions, f"{source}: {name}" if source else name)
+            self._check_offsets(text, document.mentions, f"{source}: {name}" if source else name)
         annotations = []
         for place, mention in enumerate(document.mentions):
             try:
@@ -210,7 +202,7 @@ class DocumentParser:
             annotations.append(Annotation(start, end, gold, listed, type_, mention.long_form))
         return AnnotatedDocument(str(document.id), text, tuple(annotations), spans)
 
-    def _check_unit(self, text: str, mentions: list[MentionObject], place: str) -> None:
+    def _check_offsets(self, text: str, mentions: list[MentionObject], place: str) -> None:
         """Convert offsets that the mentions' `text` shows to be in another unit; report doubt."""
         marks = [Marked(one.start, one.end, one.text, None, place) for one in mentions]
         converted, rule = in_characters(text, marks)
@@ -227,6 +219,10 @@ class DocumentParser:
                     "count UTF-16 units, and a mention's `text` would settle it"
                 )
             self._report(MAYBE_UTF16, place)
+        for mark in marks:
+            inside = 0 <= mark.start < mark.end <= len(text)  # the rest are refused
+            if inside and mark.text is None and is_ragged(text, mark.start, mark.end):
+                self._report(RAGGED, f"{place}, at {mark.start}")
 
     def _report(self, kind: str, place: str) -> None:
         if self._irregularities is not None:

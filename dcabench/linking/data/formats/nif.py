@@ -10,7 +10,7 @@ from pathlib import Path
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Gold, Irregularities
 from dcabench.linking.data.formats.entity_ids import is_nil, is_wiki, uri_id
-from dcabench.linking.data.formats.files import needs_extra, read_text
+from dcabench.linking.data.formats.files import needs_extra, read_text, whole_number
 from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 
 MAX_FILE_BYTES = 128 << 20  # the whole graph is held in memory
@@ -32,7 +32,6 @@ _STRUCTURE = {
 }
 _BLANK = "_:"  # starts the name of a blank node
 _RANGE = re.compile(r"#(?:char=|offset_)(\d+)[,_](\d+)$")
-_OFFSET = re.compile(r"\s*\+?([0-9]{1,18})(?:\.0*)?\s*")
 _MAX_READINGS = 1000  # combinations of one mention's values
 _OTHER_SYNTAXES = (".rdf", ".xml", ".owl", ".json", ".jsonld")  # these may name files to fetch
 
@@ -125,7 +124,7 @@ def _reading(
     def offsets(predicate: str, group: int) -> list[int]:
         in_uri = _RANGE.search(uri)
         given = properties.get(predicate) or ([in_uri[group]] if in_uri else [])
-        return sorted({int(found[1]) for found in map(_OFFSET.fullmatch, given) if found})
+        return sorted({offset for offset in map(whole_number, given) if offset is not None})
 
     contexts = sorted(one for one in properties.get(_CONTEXT, [uri]) if one in texts)
     anchors: list[str | None] = [*sorted(set(properties.get(_ANCHOR, ())))]

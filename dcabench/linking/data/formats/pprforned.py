@@ -123,7 +123,8 @@ class _Parser:
         mentions: list[Mention] = []
         parsed: dict[str, int] = {}  # a repeated mention repeats its candidates' lines
         for number, line in numbered_lines(path):
-            kind, _, rest = "\t".join(tab_fields(line)).strip().partition("\t")
+            first, _, rest = "\t".join(tab_fields(line)).strip().partition("\t")
+            kind = first.strip().upper()
             try:
                 if kind == "ENTITY":
                     mentions.append(_mention(_fields(rest)))
@@ -137,7 +138,7 @@ class _Parser:
                     mentions[-1].candidates[parsed[rest]] = None
                 elif kind:
                     raise BadLineError(
-                        f"unknown line kind {kind[:40]!r}; valid: ENTITY or CANDIDATE, then a tab"
+                        f"unknown line kind {first[:40]!r}; valid: ENTITY or CANDIDATE, then a tab"
                     )
             except BadLineError as error:
                 raise InputError(path, str(error), number) from None
@@ -171,7 +172,7 @@ class _Fields(dict[str, str]):
 
 def _fields(text: str) -> _Fields:
     fields = _Fields()
-    for field in filter(None, text.split("\t")):
+    for field in filter(None, map(str.strip, text.split("\t"))):
         name, colon, value = field.partition(":")
         if not colon:
             raise BadLineError(f"a field must be name:value, got {field[:40]!r}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Gold, Irregularities
 from dcabench.linking.data.formats.entity_ids import OMIM, is_nil
-from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields, whole_number
 from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 
 MAX_LINE_BYTES = 16 << 20  # an "abstract" may be a whole article
@@ -83,10 +83,11 @@ def _parse(line: str) -> _Passage | _Row:
         return _Passage(passage[1].strip(), passage[2] in "tT", passage[3].rstrip("\t"))
     if (count := len(line.rstrip("\t ").split("\t"))) < 4:
         raise BadLineError(f"too few tab-separated fields ({count}); valid: {_LAYOUT}")
-    document, start, end, _, type_, entity, *_ = (field.strip() for field in [*fields, "", ""])
-    if count <= 5 and re.fullmatch(r"[A-Za-z][A-Za-z_ -]+", start):
+    document, first, last, _, type_, entity, *_ = (field.strip() for field in [*fields, "", ""])
+    if count <= 5 and re.fullmatch(r"[A-Za-z][A-Za-z_ -]+", first):
         return _Row(document, None, RELATION)
-    if not re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", f"{start} {end}"):
+    start, end = whole_number(first), whole_number(last)
+    if start is None or end is None:
         return _Row(document, None, BAD_OFFSETS)
     irregularity = None
     if not entity and _ID_NOT_TYPE.fullmatch(type_):
@@ -94,14 +95,13 @@ def _parse(line: str) -> _Passage | _Row:
     elif len(fields) < 6:
         irregularity = NO_ENTITY
     text = line.split("\t")[3]  # the quotes around a mention may be its own
-    text = text if len(text) == int(end) - int(start) else fields[3]
+    text = text if len(text) == end - start else fields[3]
     space = OMIM if _DISEASE_TYPE.search(type_) else type_.lower() or None
-    return _Row(
-        document, Marked(int(start), int(end), text, _gold(entity), "", space), irregularity
-    )
+    return _Row(document, Marked(start, end, text, _gold(entity), "", space), irregularity)
 
 
 def _gold(field: str) -> Gold:
+    field = re.sub(r"^(-?\d+)\.0$", r"\1", field)  # a data frame's column with gaps holds floats
     ids = (id_.strip(' "') for part in field.split(";") for id_ in _split_ids(part.strip(' "')))
     kept = (id_ for id_ in ids if id_.upper() not in _NIL and not is_nil(id_))
     return tuple(dict.fromkeys(kept)) or None

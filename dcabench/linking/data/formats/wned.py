@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Irregularities
 from dcabench.linking.data.formats.entity_ids import wikipedia_gold
-from dcabench.linking.data.formats.files import needs_extra, read_text, read_whole
+from dcabench.linking.data.formats.files import needs_extra, read_text, read_whole, whole_number
 from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 from dcabench.linking.data.names import canonical
 
@@ -73,11 +73,10 @@ def _mark(annotation: Element, place: str, irregularities: Irregularities) -> Ma
     mention, title, offset, length = (
         annotation.findtext(f"{{*}}{name}") for name in ("mention", "wikiName", "offset", "length")
     )
-    numbers = re.fullmatch(r"\s*(-?[0-9]{1,18})\s*,\s*(-?[0-9]{1,18})\s*", f"{offset},{length}")
-    if numbers is None:
+    start, size = whole_number(offset), whole_number(length)
+    if start is None or size is None:
         irregularities.add(BAD_OFFSETS, place)
         return None
     if title is None:
         irregularities.add(NO_TITLE, place)
-    start = int(numbers[1])
-    return Marked(start, start + int(numbers[2]), mention, wikipedia_gold([title or ""]), place)
+    return Marked(start, start + size, mention, wikipedia_gold([title or ""]), place)
