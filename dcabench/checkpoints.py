@@ -11,12 +11,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dcabench.core.assignments import separate
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Dataset, Method, Model, Weights
 from dcabench.core.records import Scalar
-from dcabench.core.settings import make_settings, setting_types
+from dcabench.core.settings import make_settings, separate, setting_types
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -40,6 +39,7 @@ class Origin:
     documents: int | None = None
     seed: int
     initial_weights: str | None = None  # the digest of the checkpoint that training began from
+    digests: dict[str, str] = field(default_factory=dict)  # see `method_digests`
     dev_metrics: dict[str, float] = field(default_factory=dict)
     dev_unknown: str = ""  # see `Tally.unknown`
 

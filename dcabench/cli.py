@@ -8,9 +8,9 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import MISSING
 from typing import Any, NoReturn, TextIO, TypeVar, cast
 
-from dcabench.core.assignments import parse_assignments as parse_assignments
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench.core.options import Options
+from dcabench.core.settings import parse_assignments as parse_assignments
 
 Chosen = TypeVar("Chosen", bound=Options)
 

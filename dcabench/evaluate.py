@@ -40,7 +40,7 @@ def evaluate_checkpoint(
     from dcabench.core.files import write_atomically
     from dcabench.core.interfaces import Selection
     from dcabench.core.scoring import bootstrap, is_cut_short
-    from dcabench.core.settings import without_private_settings
+    from dcabench.core.settings import publishable
     from dcabench.loading import choose_method
 
     check_range("--candidates", candidates, 1, MOST_CANDIDATES)
@@ -76,7 +76,7 @@ def evaluate_checkpoint(
         "diagnostic": owner.sees_gold(chosen.settings),
     }
     if tally and tally.unknown:
-        result["warning"] = without_private_settings(tally.unknown, chosen.settings)
+        result["warning"] = publishable(tally.unknown, chosen.settings)
     for name, score in scores.items():
         result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
     if scores:

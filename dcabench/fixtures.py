@@ -7,8 +7,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from dcabench.core.assignments import parse_assignments
 from dcabench.core.interfaces import Selection
+from dcabench.core.settings import parse_assignments
 from dcabench.loading import choose_method
 from dcabench.meters.device import synchronizer
 from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, MOST_MENTIONS, check_range

@@ -1,7 +1,9 @@
 """Plug-ins whose answers, settings or files are easy to misjudge, and a workload for them."""
 
 import json
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -75,3 +77,27 @@ class Malformed(Linker):
 
     def initial_weights(self, settings, width, rng):
         return {}
+
+
+class Tells(TextLinker):
+    def link(self, document):
+        raise RuntimeError(f"Incorrect key: {os.environ['SERVICE_API_KEY']}")
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    model: str = ""
+    sort_key: str = "prior"
+    subscriptionKey: str = ""
+
+
+class FromFile(Fixed):
+    """Takes the candidate whose position is in the file `model`."""
+
+    settings = FileSettings
+
+    def setup(self):
+        self.position = int(Path(self.settings.model).read_text()) if self.settings.model else 0
+
+    def link(self, document):
+        return [mention.candidates[self.position].id for mention in document.mentions]

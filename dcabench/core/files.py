@@ -1,10 +1,11 @@
-"""Atomic writes, and digests of code."""
+"""Writing files atomically, and without harming a user's own."""
 
 import hashlib
-import importlib.util
 import os
-from importlib.machinery import ModuleSpec
+from contextlib import suppress
 from pathlib import Path
+
+from dcabench.core.cache import cache_root
 
 DRAFTS = ".*.tmp"  # what a killed `write_atomically` leaves
 
@@ -25,20 +26,23 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def package_files(spec: ModuleSpec) -> list[Path]:
-    places = spec.submodule_search_locations
-    files = [file for place in places or [] for file in sorted(Path(place).rglob("*.py"))]
-    return files or [Path(spec.origin or "")]
+def write_remembered(path: Path, content: bytes) -> None:
+    """Write to a place that a user chose, and note in the cache that the content is ours."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        path.write_bytes(content)
+    else:
+        write_atomically(path, content)
+    with suppress(OSError):  # the file then passes for a user's own, which is safe
+        write_atomically(_receipt(hashlib.sha256(content).hexdigest()), b"")
 
 
-def code_digest(package: str) -> str:
-    """Hash the Python files of a top-level package or module, except `dcabench.analysis`."""
-    spec = importlib.util.find_spec(package)
-    if spec is None:
-        return "absent"
-    presenting = Path(__file__).parents[1] / "analysis"
-    digest = hashlib.sha256()
-    for file in package_files(spec):
-        if file.is_file() and not file.is_relative_to(presenting):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
+def is_replaceable(path: Path) -> bool:
+    """Whether nothing would be lost at `path` but what `write_remembered` wrote."""
+    if not path.is_file() or not path.stat().st_size:
+        return not path.is_dir()
+    with path.open("rb") as file:
+        return _receipt(hashlib.file_digest(file, "sha256").hexdigest()).exists()
+
+
+def _receipt(digest: str) -> Path:
+    return cache_root() / "written" / digest[:32]

@@ -20,8 +20,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from dcabench.core.assignments import parse_assignments
 from dcabench.core.errors import UsageError, unknown
+from dcabench.core.settings import parse_assignments
 
 Parse = Callable[[Any, str], Any]
 Result = TypeVar("Result")

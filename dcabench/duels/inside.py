@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dcabench.core import settings
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Call, Memory, Record
-from dcabench.core.settings import without_private_settings
 from dcabench.duels.origins import Origin, check_origin
 from dcabench.runner.devices import find_device
 from dcabench.runner.footprint import Imports
@@ -81,7 +81,7 @@ def memory(job: Job, imports: Imports) -> Memory:
 
 def publishable(job: Job, text: str) -> str:
     """Remove private settings from `text`, in which a method may repeat a credential."""
-    return without_private_settings(without_private_settings(text, job.settings), job.training)
+    return settings.publishable(text, job.settings, job.training)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

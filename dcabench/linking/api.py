@@ -1,6 +1,7 @@
 """The names that plug-ins use, which `dcabench` exports too. This module imports no torch."""
 
 from dcabench.core.interfaces import Backend, Model, Runtime, Schedule
+from dcabench.core.settings import Public, Secret
 from dcabench.core.stages import lap
 from dcabench.linking.backend import LinkerBackend, Prediction
 from dcabench.linking.data.annotations import (
@@ -34,9 +35,11 @@ __all__ = [
     "Mention",
     "Model",
     "Prediction",
+    "Public",
     "Ragged",
     "Runtime",
     "Schedule",
+    "Secret",
     "TextDocument",
     "TextLinker",
     "TrainableTextLinker",

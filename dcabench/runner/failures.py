@@ -6,8 +6,8 @@ import traceback
 from dataclasses import dataclass
 
 from dcabench.core.errors import UsageError, WrongAnswerError
-from dcabench.core.privacy import without_folders
 from dcabench.core.records import Status
+from dcabench.core.settings import publishable
 from dcabench.runner.sizes import bytes_in_words
 
 # Only a GPU allocation through its allocator gets torch's OutOfMemoryError.
@@ -26,13 +26,13 @@ class Failure:
 
 def raised(error: BaseException) -> Failure:
     if isinstance(error, WrongAnswerError):
-        return Failure("error", without_folders(f"wrong answer: {error}"))
-    detail = without_folders(f"{type(error).__name__}: {error}".splitlines()[0])
+        return Failure("error", publishable(f"wrong answer: {error}"))
+    detail = publishable(f"{type(error).__name__}: {error}".splitlines()[0])
     out_of_memory = isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(detail)
     return Failure(
         "oom" if out_of_memory else "error",
         detail,
-        without_folders("".join(traceback.format_exception(error))),
+        publishable("".join(traceback.format_exception(error))),
         str(error) if isinstance(error, UsageError) else "",
     )
 
@@ -45,7 +45,7 @@ def died(exit_code: int, last_words: str, memory_ran_out: bool) -> Failure:
         return Failure("oom", "the system ran out of memory and killed the worker (SIGKILL)")
     name = {one.value: one.name for one in signal.Signals}.get(-exit_code, "unnamed")
     detail = f"the worker died of signal {-exit_code} ({name}): {signal.strsignal(-exit_code)}"
-    return Failure("error", detail, without_folders(last_words))
+    return Failure("error", detail, publishable(last_words))
 
 
 def too_slow(seconds: float) -> Failure:

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from dcabench.checkpoints import load_checkpoint
-from dcabench.core.assignments import parse_assignments
+from dcabench.core.settings import parse_assignments
 from dcabench.registry import load_task
 from dcabench.runner.options import (
     MOST_CANDIDATES,

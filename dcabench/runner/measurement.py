@@ -11,9 +11,8 @@ import msgspec
 from dcabench import store
 from dcabench.core.declarations import Traits
 from dcabench.core.files import write_atomically
-from dcabench.core.privacy import without_folders
 from dcabench.core.records import Point, Record
-from dcabench.core.settings import changed_names, stored_settings, without_private_settings
+from dcabench.core.settings import changed_names, publishable, stored_settings
 from dcabench.meters.tree import Load
 from dcabench.runner.failures import Failure
 from dcabench.runner.room import Needs
@@ -45,9 +44,7 @@ def _publishable(record: Record, series: Series) -> Record:
     """Remove paths and credentials from a record's messages, in which a method may repeat them."""
 
     def safe(text: str) -> str:
-        for settings in (series.settings, series.training):
-            text = without_private_settings(text, settings)
-        return without_folders(text)
+        return publishable(text, series.settings, series.training)
 
     return replace(
         record,

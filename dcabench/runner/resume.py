@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from dcabench import store
+from dcabench.core.digests import method_digests
 from dcabench.core.errors import InputError
 from dcabench.core.records import Manifest, hardware_differences
 from dcabench.registry import load_method
-from dcabench.runner.own_code import package_digests, script_digest
 from dcabench.runner.plan import Plan
 from dcabench.runner.series import NO_BACKEND
 from dcabench.runner.sizes import bytes_in_words
@@ -33,17 +33,13 @@ def conditions(plan: Plan) -> dict[str, str]:
         "--quick": "on" if options.quick else "off",
         "--memory-limit": bytes_in_words(limit) if limit else "default",
     }
-    modules = ["dcabench"]
     for series in plan.series:
         if not series.broken:
             checkpoint = series.checkpoint
             found[f"the weights of {series.model}"] = (
                 checkpoint.digest if checkpoint else "untrained"
             )
-            modules += [type(load_method(series.method)).__module__, *series.own_modules("cpu")]
-            if digest := script_digest(series.settings):
-                found[f"the scripts of {series.model}"] = digest
-    found |= {f"the code of {name}": digest for name, digest in package_digests(modules).items()}
+            found |= method_digests(load_method(series.method), series.settings, series.training)
     return {name: str(value) for name, value in found.items()}
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dcabench.checkpoints import Checkpoint
-from dcabench.core.assignments import separate, several_values
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import (
     IDS,
@@ -25,9 +24,11 @@ from dcabench.core.privacy import is_withheld
 from dcabench.core.settings import (
     is_collection,
     make_settings,
+    separate,
     setting_names,
     setting_types,
-    stored_value,
+    several_values,
+    stands_for,
     value_label,
 )
 from dcabench.registry import is_bundled, load_method
@@ -207,7 +208,7 @@ def _variants(
     method: Method[Any], start: Checkpoint | None, own: _Choices, options: Options
 ) -> dict[str, tuple[Any, Any]]:
     """The model's and the training's settings for every combination of values, by label."""
-    variants = {}
+    variants, types = {}, _types(method, options)
     stored = start.origin.settings if start else {}
     for values in _combinations(own):
         changes = {k: v for k, v in values.items() if k in setting_names(method.settings)}
@@ -220,7 +221,7 @@ def _variants(
             )
         # From the converted values, so that "0.5" and "0.50" are one series.
         words = (
-            f"{key}={value_label(key, value)}"
+            f"{key}={value_label(key, value, types[key])}"
             for key, value in values.items()
             if not _restores(start, key, value)
         )
@@ -231,7 +232,7 @@ def _variants(
 def _restores(start: Checkpoint | None, key: str, value: object) -> bool:
     """Whether `value` is a private one, such as a folder, that the checkpoint was trained with."""
     stored = start.origin.settings.get(key) if start else None
-    return is_withheld(stored) and stored == stored_value(key, value)
+    return is_withheld(stored) and stands_for(stored, value)
 
 
 def _choices_for(
@@ -258,7 +259,7 @@ def _combinations(choices: _Choices) -> Iterator[dict[str, Any]]:
 
 def _as_typed(key: str, values: Sequence[Any], hint: Any) -> str:
     """Format values as they would follow `--set key=`, without their private parts."""
-    labels = list(dict.fromkeys(value_label(key, value) for value in values))
+    labels = list(dict.fromkeys(value_label(key, value, hint) for value in values))
     if is_collection(hint) or all(re.fullmatch(r"[\w./…+-]+", label) for label in labels):
         return ",".join(labels)
     return json.dumps(labels, ensure_ascii=False)

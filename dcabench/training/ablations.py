@@ -1,5 +1,6 @@
 """A study: each of a task's experiments, trained and scored over several seeds."""
 
+import hashlib
 import os
 import signal
 import sys
@@ -16,16 +17,17 @@ from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint
 from dcabench.core.declarations import Claims, Experiment
+from dcabench.core.digests import changed_digests, method_digests
 from dcabench.core.errors import InputError, UsageError
-from dcabench.core.files import code_digest
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
 from dcabench.core.processes import die_with
 from dcabench.core.records import Machine
 from dcabench.core.scoring import metrics
 from dcabench.core.studies import STUDY_FILE, Study, Trial, load_study, save_study
 from dcabench.registry import load_method
-from dcabench.training.folder import sole_writer
-from dcabench.training.session import make_recipe, train
+from dcabench.training.session import make_recipe, sole_writer, train
+
+TRIALS_FILE, REPORT_FILE = "trials.csv", "report.html"  # derived from the study
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +48,10 @@ class Ablations:
         """Run the trainings that `out` lacks, and store the study after each."""
         for split in ("train", "dev", self.split):
             self.workload.validate(Selection(candidates=self.candidates[-1], split=split))
+        if not (self.out / STUDY_FILE).exists():
+            for name in (TRIALS_FILE, REPORT_FILE):
+                if (self.out / name).exists():
+                    raise InputError(self.out, f"holds {name}, but no study; valid: a new --out")
         with sole_writer(self.out):
             study = self._stored()
             done = {(trial.system, trial.variant, trial.seed) for trial in study.trials}
@@ -90,7 +96,7 @@ class Ablations:
             split=self.split,
             trained_candidates=self.selection.candidates,
             trials=[],
-            code=code_digest("dcabench"),
+            code=self._code_digest(),
             audit=self.workload.audit(Selection(candidates=self.candidates[-1], split=self.split)),
             claims=self.claims,
             machine=self.machine,
@@ -108,6 +114,12 @@ class Ablations:
             if not same:
                 raise InputError(self.out, f"holds another study ({what}); valid: a new --out")
         return stored
+
+    def _code_digest(self) -> str:
+        digests: dict[str, str] = {}
+        for name in dict.fromkeys(one.method for one in self.experiments):
+            digests |= method_digests(load_method(name))
+        return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
 
     def _trials(
         self,
@@ -160,6 +172,9 @@ class Ablations:
             values["epochs"] = self.epochs
         recipe = make_recipe(experiment.method, values, None, start)
         stored = train(recipe, self.workload, replace(self.selection, seed=seed), folder)
+        # It may have finished before the study, and with it the digest of its code, was stored.
+        if resumed and changed_digests(stored.origin.digests, method_digests(recipe.method)):
+            raise InputError(self.out, "holds another study (other code); valid: a new --out")
         return stored, None if resumed else round(time.process_time() - began, 1)
 
 

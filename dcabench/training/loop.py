@@ -20,7 +20,7 @@ from dcabench.core.interfaces import (
     Weights,
 )
 from dcabench.core.scoring import metrics
-from dcabench.core.settings import without_private_settings
+from dcabench.core.settings import publishable
 
 
 @runtime_checkable
@@ -84,18 +84,20 @@ class Course:
     def steps(self) -> int:
         return self.training.epochs * self.steps_per_epoch
 
-    def check(self, learner: Learner, steps: int, loss: float) -> Check:
+    def score(
+        self, weights: Weights, learner: Learner | None = None
+    ) -> tuple[dict[str, float], str]:
+        """Score weights on `dev`: the metrics, and the publishable `Tally.unknown`."""
         runtime = Runtime(backend=self.method.fastest_backend, threads=self.threads)
         tally: Tally | None
         if isinstance(learner, ScoringLearner):
             tally = learner.score(self.dev, runtime)
         else:
-            given = Model(self.settings, learner.model().weights), self.dev, runtime
+            given = Model(self.settings, weights), self.dev, runtime
             tally = self.method.review(*given, self.method.answer_all(*given))
         if tally is None or not (found := metrics(tally)):
             raise UsageError("the dev split has no gold labels; valid: one that has, to select on")
-        unknown = without_private_settings(tally.unknown, self.settings)
-        return Check(steps=steps, loss=loss, metrics=found, unknown=unknown)
+        return found, publishable(tally.unknown, self.settings, self.training)
 
     def run(self, state: State) -> Iterator[State]:
         """Train from `state`, and yield the state after every step. A check makes a new one."""
@@ -115,7 +117,9 @@ class Course:
                 raise UsageError(f"training diverged at step {step + 1}; valid: a lower rate")
             if (step + 1) * checks // self.steps > step * checks // self.steps:
                 weights = learner.model().weights
-                check = self.check(learner, step + 1, math.fsum(losses) / len(losses))
+                found, unknown = self.score(weights, learner)
+                loss = math.fsum(losses) / len(losses)
+                check = Check(steps=step + 1, loss=loss, metrics=found, unknown=unknown)
                 state = replace(
                     state, weights=weights, moments=learner.moments(), checks=[*state.checks, check]
                 )

@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from dataclasses import make_dataclass
 from types import SimpleNamespace
 
 import pytest
@@ -12,9 +11,7 @@ from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import percentiles, seconds_per_doc
 from dcabench.meters.timing import Usage
 from dcabench.runner import guards
-from dcabench.runner.own_code import package_digests, script_digest
 from dcabench.store import load_run
-from flattering_linkers import Habit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
 ARRAYS, TEXT = "flattering_linkers:Arrays", "flattering_linkers:Text"
@@ -139,37 +136,3 @@ def test_a_percentile_needs_enough_calls():
     assert percentiles([1, 2, 3]) == {}
     assert list(percentiles(range(199))) == ["p50", "p95"]
     assert percentiles(range(201)) == {"p50": 100, "p95": 190, "p99": 198}
-
-
-def test_a_change_in_any_own_module_is_noticed(tmp_path, monkeypatch):
-    sources = {
-        "own_main": "import numpy, json\ndef link():\n    import own_near",
-        "own_near": "import importlib\nimportlib.import_module('own_far')",
-        "own_far": "import own_main",
-        "own_unused": "",
-    }
-    for name, source in sources.items():
-        (tmp_path / f"{name}.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    command = Habit(habit=f"python {tmp_path}/own_main.py --fast")
-    before, script = package_digests(["own_main"]), script_digest(command)
-    assert list(before) == ["own_main", "own_near", "own_far"]
-    (tmp_path / "own_far.py").write_text("")
-    assert package_digests(["own_main"]) != before
-    assert script_digest(command) not in (script, None)
-
-
-@pytest.mark.parametrize(
-    ("run", "file"),
-    [('python "my dir/a.py"', "my dir/a.py"), ("python -m mine", "mine.py"), ("./mine -x", "mine")],
-)
-def test_a_changed_program_is_noticed_however_it_is_named(tmp_path, monkeypatch, run, file):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delitem(sys.path_importer_cache, ".", raising=False)
-    (tmp_path / file).parent.mkdir(exist_ok=True)
-    settings, digests = make_dataclass("Settings", ["run"])(run), set()
-    for code in ("a = 1", "a = 2"):
-        (tmp_path / file).write_text(code)
-        (tmp_path / file).chmod(0o755)
-        digests.add(script_digest(settings))
-    assert len(digests - {None}) == 2

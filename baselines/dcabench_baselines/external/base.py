@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Meta
 
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.privacy import scrub, without_folders
-from dcabench.linking.api import Model, TextDocument, TextLinker
+from dcabench.core.settings import publishable
+from dcabench.linking.api import Model, Public, TextDocument, TextLinker
 from dcabench.linking.corpus import Corpus
 from dcabench_baselines.external.program import Program, why_unmetered
 
@@ -28,7 +28,7 @@ _CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f]")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProgramSettings:
     run: str = ""
-    title: str = ""  # the linker's name in figures and reports
+    title: Public[str] = ""  # the linker's name in figures and reports
     timeout: Seconds = 60.0  # for each document
     start_timeout: Seconds = 300.0
     metered: bool = True  # false if the program hands its work to a process that it did not start
@@ -104,6 +104,5 @@ def _line(text: str, settings: Any) -> str:
     url = getattr(settings, "url", "")
     if credentials := basic_credentials(url):
         text = text.replace(credentials, "…")
-    text = without_folders(_CONTROLS.sub("", text))
-    text = scrub(scrub(text, "run", settings.run), "url", url)
+    text = publishable(_CONTROLS.sub("", text), settings)
     return " | ".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
