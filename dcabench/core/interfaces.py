@@ -180,7 +180,11 @@ class Method(ABC, Generic[Data]):
 
     @abstractmethod
     def build(self, data: Data, settings: Any, seed: int) -> Model:
-        """Return an untrained model."""
+        """Return an untrained model, which should cost as much to run as a trained one."""
+
+    def starting_weights(self, data: Data, settings: Any, seed: int) -> Weights:
+        """Return the weights from which training starts."""
+        return self.build(data, settings, seed).weights
 
     @abstractmethod
     def load(self, model: Model, data: Data, runtime: Runtime) -> Callable[[Sequence[Any]], object]:

@@ -123,7 +123,7 @@ def train(
 
 
 def _first_weights(recipe: Recipe, course: Course) -> Weights:
-    fresh = recipe.method.build(course.train, recipe.settings, course.seed).weights
+    fresh = recipe.method.starting_weights(course.train, recipe.settings, course.seed)
     if recipe.start is None:
         return fresh
     recipe.start.check_data(recipe.method, course.train)

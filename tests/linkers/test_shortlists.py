@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcabench.core.interfaces import Runtime, Selection
+from dcabench.core.interfaces import Model, Runtime, Selection
 from dcabench.kernels import thread_pool
 from dcabench.kernels.products import whole_vectors
 from dcabench.linking.conformance.case import BUNDLED
@@ -17,7 +17,7 @@ from dcabench.linking.conformance.checks import verify
 from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.workloads.synthetic import open_synthetic
-from dcabench.registry import load_method
+from dcabench.registry import load_method, load_task
 from dcabench_baselines.lbp import propagation, shortlist_kernels
 from dcabench_baselines.lbp.reference import max_product
 
@@ -34,10 +34,15 @@ def always():
         yield
 
 
-def link(name, data, runtime=TUNED, **values):
+def load(name, data, runtime=TUNED, **values):
+    """With the weights from which training starts, whose shortlists leave out the most."""
     method = load_method(name)
-    model = method.build(data, method.settings(**values), 0)
-    return method.load(model, data, runtime).link(data.documents[0])
+    chosen = method.settings(**values)
+    return method.load(Model(chosen, method.starting_weights(data, chosen, 0)), data, runtime)
+
+
+def link(name, data, runtime=TUNED, **values):
+    return load(name, data, runtime, **values).link(data.documents[0])
 
 
 def assert_agree(one, other):
@@ -162,8 +167,7 @@ def long():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_long_document_needs_few_rows_and_needs_them_in_every_call(name, long, rows):
-    method = load_method(name)
-    backend = method.load(method.build(long, method.settings(), 0), long, TUNED)
+    backend = load(name, long)
     assert_agree(backend.link(long.documents[0]), link(name, long, REFERENCE))
     first = rows.copy()
     assert 0 < sum(first) < 12 * 120 / 3
@@ -181,3 +185,48 @@ def test_rows_that_outgrow_the_budget_give_way_to_the_whole_table(long, rows, mo
         assert_agree(link("ment-norm", long, runtime), expected)
         seen.add(len(rows))
     assert seen == {0, 1, filled}  # before the first round, after it, and never
+
+
+def pair_scores(name, data, monkeypatch):
+    """How many pair scores an untrained model computes in a pass."""
+    counts = []
+    fill, whole = shortlist_kernels.fill_rows, propagation.Graph._by_whole_table
+
+    def fill_rows(*arguments):
+        *_, new, table = arguments
+        counts.append(len(new) * table.shape[1])
+        fill(*arguments)
+
+    def by_whole_table(graph, job, echo):
+        counts.append(len(job.unary) ** 2 // 2)
+        return whole(graph, job, echo)
+
+    monkeypatch.setattr(shortlist_kernels, "fill_rows", fill_rows)
+    monkeypatch.setattr(propagation.Graph, "_by_whole_table", by_whole_table)
+    method = load_method(name)
+    method.load(method.build(data, method.settings(), 0), data, TUNED)(data.documents)
+    return sum(counts)
+
+
+# The counts are those of `dcabench train --method NAME --workload ...` with its defaults.
+@pytest.mark.parametrize(
+    ("name", "mentions", "trained"), [("deep-ed", 100, 3_053_120), ("ment-norm", None, 3_923_624)]
+)
+def test_untrained_models_work_as_much_as_trained_ones(name, mentions, trained, monkeypatch):
+    data = open_synthetic().load(Selection(candidates=35, mentions=mentions))
+    assert pair_scores(name, data, monkeypatch) == pytest.approx(trained, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "trained"), [("deep-ed", 6_487_834), ("ment-norm", 17_115_580)])
+def test_untrained_models_work_as_much_on_aida(name, trained, aida_path, monkeypatch):
+    data = load_task("linking").open(f"aida:{aida_path}").load(Selection(candidates=35))
+    assert pair_scores(name, data, monkeypatch) == pytest.approx(trained, rel=0.1)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_training_starts_from_plain_cosines(name, long):
+    method = load_method(name)
+    start = method.starting_weights(long, method.settings(), 0)
+    diagonals = [value for key, value in start.items() if key.startswith("w_")]
+    assert np.concatenate(diagonals, axis=None) == pytest.approx(1, abs=0.1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from dcabench.core.interfaces import REFERENCE, Weights
 from dcabench.linking.api import Backend, Document, Linker, LinkerBackend, Model, Runtime, Training
+from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.ragged import Offsets
 from dcabench.linking.nn.flops import local_flops, scorer_flops
 from dcabench.linking.nn.footprint import WIDTH, local_floats
@@ -17,6 +18,20 @@ from dcabench_baselines.lbp.settings import (
     PropagationSettings,
     RelNormSettings,
 )
+
+# The mean and standard deviation of untrained weights. Shortlists hold the candidates that trail
+# the best by less than a pair score could make up, so time and memory depend on these. Training
+# starts from plain cosines and even attention, whose shortlists are too short. It then scatters
+# the local diagonals, strengthens the pair's, and has Ment-Norm attend to a few mentions.
+_LIKE_TRAINED = {
+    "w_local_select": (0.5, 2.5),
+    "w_local_score": (0.5, 2.5),
+    "w_pair": (1.35, 0.5),
+    "w_relation_pair": (2, 1),
+    "w_relation_select": (3, 1),
+    "encoder_w": (0, 0.2),
+    "pad_entity_vector": (0, 0.1),
+}
 
 
 def _shared_weights(settings: PropagationSettings, width: int, rng: np.random.Generator) -> Weights:
@@ -37,6 +52,18 @@ def _backends(name: str) -> dict[str, Backend]:
 
 class _Propagating(Linker):
     training = Training
+
+    def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        weights, rng = self.starting_weights(data, settings, seed), np.random.default_rng([seed, 1])
+        drawn = {
+            name: rng.normal(mean, deviation, weights[name].shape).astype(np.float32)
+            for name, (mean, deviation) in _LIKE_TRAINED.items()
+            if name in weights
+        }
+        return Model(settings, {**weights, **drawn})
+
+    def starting_weights(self, data: Corpus, settings: Any, seed: int) -> Weights:
+        return super().build(data, settings, seed).weights
 
     def piece_flops(self, model: Model, piece: Document, backend: LinkerBackend) -> int:
         graph = self._graph_flops(model, piece.candidates.lengths, backend.kb.width)
@@ -118,6 +145,10 @@ class RelNorm(MentNorm):
     settings = RelNormSettings
     conformance_model = "rel_norm"
     backends: ClassVar = _backends("RelNorm")
+
+    def build(self, data: Corpus, settings: Any, seed: int) -> Model:
+        """It has no shortlists, so any weights cost the same."""
+        return Model(settings, self.starting_weights(data, settings, seed))
 
     def initial_weights(
         self, settings: MentNormSettings, width: int, rng: np.random.Generator
