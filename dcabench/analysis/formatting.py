@@ -104,7 +104,14 @@ def with_interval(estimate: Estimate, decimals: int | None = None) -> str:
         for number in (estimate.value, estimate.low, estimate.high)
         if number is not None
     )
+    if is_very_wide(estimate):
+        return f"{value} (very wide interval)"
     return f"{value} ({' to '.join(ends)})" if ends else value
+
+
+def is_very_wide(estimate: Estimate) -> bool:
+    """Two processes that disagree give an interval whose ends would only be rows of digits."""
+    return (estimate.low or 0) > 0 and (estimate.high or 0) > 1000 * estimate.value
 
 
 def mean_size(size: float) -> str:

@@ -20,6 +20,7 @@ from dcabench.analysis.formatting import (
     SeriesKey,
     counted,
     distinct,
+    is_very_wide,
     listed,
     mebibytes,
     one_line,
@@ -290,7 +291,7 @@ def _time_cells(record: Record) -> dict[str, Cell]:
     time, interval = TIME.estimate(record), Cell()
     if time and time.low is not None and time.high is not None:
         ends = f"{TIME.text(time.low)}-{TIME.text(time.high)}"
-        interval = Cell(ends if time.high < 1000 * time.value else "very wide", time.low)
+        interval = Cell("very wide" if is_very_wide(time) else ends, time.low)
     return {TIME.short: _cell(TIME, record), _INTERVAL: interval}
 
 

@@ -54,6 +54,7 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     notes: list[str]
+    sources: Sequence[Run | Study] = ()  # where its rows were measured
 
     @classmethod
     def of(
@@ -74,7 +75,9 @@ class Table:
             columns = (c for c in dict.fromkeys(c for row in cells for c in row) if c in filled)
         chosen = list(columns)
         body = [[row.get(column, Cell()) for column in chosen] for row in cells]
-        return cls(name, one_line(title), [*map(one_line, chosen)], body, [*map(one_line, notes)])
+        sources = {id(c.source): c.source for row in cells for c in row.values() if c.source}
+        headings, lines = [*map(one_line, chosen)], [*map(one_line, notes)]
+        return cls(name, one_line(title), headings, body, lines, [*sources.values()])
 
     @classmethod
     def of_values(
@@ -95,11 +98,6 @@ class Table:
             else ("long" if any(len(cell.text) > _LONG for cell in cells) else "short")
             for cells in zip(*self.rows, strict=True)
         ]
-
-    @property
-    def sources(self) -> list[Run | Study]:
-        found = (cell.source for row in self.rows for cell in row if cell.source)
-        return list({id(source): source for source in found}.values())
 
 
 def _exact(value: object) -> Cell:

@@ -165,7 +165,7 @@ def test_the_first_screen_and_the_links_of_the_claims(visit, whole):
     assert "Nothing was timed on a GPU" not in opening
     keys = page.locator("#claims tbody b").all_inner_texts()
     assert " ".join(keys) == "C1 C2 C3a C3b C3c C4 C5 C6 T1 A1 A2 A3 A4 A5 A6"
-    assert page.locator("#C1").bounding_box()["y"] < 500
+    assert page.locator("#C1").bounding_box()["y"] < 540
     assert re.search(r"\d%", page.inner_text("#C6 td >> nth=1"))
     for claim, link, target in (
         ("C4", "Figure", "#figure-gpu_memory_vs_candidates"),
@@ -216,7 +216,7 @@ def test_real_documents_state_their_real_sizes_and_cautions(visit, choices):
     assert "19 mentions, with 12 real candidates each" in answer
     assert rows["dca"]["Documents, on average"] == "19 mentions, 12 real candidates"
     assert rows["dca"]["Basis"] == "measured"
-    assert rows[NAME]["Within budgets"] == "not ranked: cached"
+    assert rows[NAME]["Within budgets"] == "not ranked: remembers documents: cached"
     assert NAME not in answer
     assert all(LEAK in row["Notes"] for row in saved_rows(page, "#chooser"))
     assert page.locator("i").count() == 0

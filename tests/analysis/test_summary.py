@@ -90,6 +90,7 @@ def test_without_a_narrow_interval_there_is_neither_a_tie_nor_certainty(spread, 
     assert "2.00x faster?" in rows(summary(run, long=long), "local")[0]
     assert "Its lead is unclear" in prose(run, long=long)
     assert "tie" not in prose(run, long=long)
+    assert "00000" not in prose(run, long=long)
 
 
 def test_no_ratio_across_devices_or_against_a_failure():
