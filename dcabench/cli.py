@@ -39,6 +39,8 @@ def run_command(
                     f" (default: {default if isinstance(default, str) else f'{default:g}'})"
                 )
         if declared.form.startswith("positional"):
+            if default is not MISSING:
+                how["nargs"] = "*" if declared.form == "positionals" else "?"
             parser.add_argument(field, **how)
         else:
             flags = declared.flags or [flag]

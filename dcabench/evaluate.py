@@ -1,71 +1,79 @@
 """Score a checkpoint, or a method that needs no training, against gold labels, with intervals."""
 
-import argparse
 import json
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dcabench.cli import DONE, Parser, parse_assignments
+from dcabench.cli import DONE, run_command
 from dcabench.core.audit_text import audit_lines
 from dcabench.core.errors import UsageError
+from dcabench.core.files import is_replaceable, write_remembered
+from dcabench.core.interfaces import Selection
+from dcabench.core.options import MOST_DOCUMENTS, option, path, takes, text, whole, word
 from dcabench.core.records import DIAGNOSTIC, Audit
-from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
+from dcabench.core.scoring import bootstrap, is_cut_short
+from dcabench.core.settings import publishable
+from dcabench.loading import ModelOptions, choose_method
 
 
-def evaluate_checkpoint(
-    *,
-    checkpoint: str | PathLike[str] | None = None,
-    workload: str = "synthetic",
-    split: str = "test",
-    candidates: int | None = None,
-    documents: int | None = None,
-    settings: Mapping[str, object] | None = None,
-    method: str | None = None,
-    backend: str | None = None,
-    device: str = "cpu",
-    threads: int = 1,
-    predictions: str | PathLike[str] | None = None,
-) -> dict[str, Any]:
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(ModelOptions):
+    workload: str = option("synthetic", "the data to score on", parse=text, metavar="W")
+    split: str = option(
+        "test", "train, dev, test, or the data's own name", parse=word, metavar="NAME"
+    )
+    documents: int | None = option(
+        None,
+        "score the first N documents (default: all)",
+        parse=whole(1, MOST_DOCUMENTS),
+        metavar="N",
+    )
+    predictions: Path | None = option(
+        None, "write every mention's answer there", parse=path, metavar="FILE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Flags(EvaluateOptions):
+    json: bool = option(False, "print one JSON object", form="switch")
+
+
+@takes(EvaluateOptions)
+def evaluate_checkpoint(options: EvaluateOptions) -> dict[str, Any]:
     """Score a checkpoint or a method against gold labels; return what `evaluate --json` prints.
 
     Each metric runs from 0 to 1, and `NAME_low` and `NAME_high` give its 95% interval.
 
-    The arguments are the command's flags; `settings` is `--set`. Data without gold labels gives
+    The keywords are the command's flags; `settings` is `--set`. Data without gold labels gives
     `predictions` and no metrics. Bad arguments raise `UsageError`.
     """
-    from dcabench.core.files import write_atomically
-    from dcabench.core.interfaces import Selection
-    from dcabench.core.scoring import bootstrap, is_cut_short
-    from dcabench.core.settings import publishable
-    from dcabench.loading import choose_method
+    return _evaluate(options)
 
-    check_range("--candidates", candidates, 1, MOST_CANDIDATES)
-    check_range("--documents", documents, 1, MOST_DOCUMENTS)
-    check_range("--threads", threads, 1, 1024)
-    chosen = choose_method(checkpoint, method, settings)
-    if predictions is not None:
-        predictions = Path(predictions).expanduser()
-        _protect(predictions, checkpoint or "", workload.partition(":")[2].strip())
-    owner, task, runtime = chosen.method, chosen.task, chosen.runtime(backend, device, threads)
-    source = task.open(workload)
+
+def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
+    chosen = choose_method(options.checkpoint, options.method, options.settings)
+    method, task, file = chosen.method, chosen.task, options.predictions
+    if file is not None:
+        _protect(file, options.checkpoint or "", options.workload.partition(":")[2].strip())
+    runtime = chosen.runtime(options.backend, options.device, options.threads)
+    source = task.open(options.workload)
     selection = Selection(
-        candidates=candidates or chosen.usual_candidates,
-        documents=documents,
-        split=split.strip().lower(),
+        candidates=options.candidates or chosen.usual_candidates,
+        documents=options.documents,
+        split=options.split,
     )
     data = source.load(selection)
     model = chosen.model(data)
-    answers = owner.answer_all(model, data, runtime)
-    tally = owner.review(model, data, runtime, answers)
-    if predictions is not None:
-        write_atomically(predictions, task.predictions(source, selection, data, answers))
+    answers = method.answer_all(model, data, runtime)
+    tally = method.review(model, data, runtime, answers)
+    if file is not None:
+        write_remembered(file, task.predictions(source, selection, data, answers))
     scores = bootstrap(tally)
-    if predictions is None and not scores:
-        raise UsageError(f"split {split!r} has no gold labels; valid: --predictions FILE")
+    if file is None and not scores:
+        raise UsageError(f"split {options.split!r} has no gold labels; valid: --predictions FILE")
     result: dict[str, Any] = {
         "method": chosen.name,
         "workload": source.name,
@@ -73,7 +81,7 @@ def evaluate_checkpoint(
         "candidates": selection.candidates,
         "documents": len(data.documents),
         "whole_split": not is_cut_short(source, selection),
-        "diagnostic": owner.sees_gold(chosen.settings),
+        "diagnostic": method.sees_gold(chosen.settings),
     }
     if tally and tally.unknown:
         result["warning"] = publishable(tally.unknown, chosen.settings)
@@ -84,25 +92,31 @@ def evaluate_checkpoint(
     return result
 
 
-def _protect(file: Path, *inputs: str | PathLike[str]) -> None:
-    """Refuse a predictions file that would replace an input, or later be read as one."""
+def _protect(file: Path, *inputs: str | Path) -> None:
+    """Refuse a predictions file that would replace a user's own, or later be read as an input."""
     target = file.resolve()
     for given in (Path(one).expanduser().resolve() for one in inputs if one):
         # By the start of each suffix: one reader takes x.conll, x.conllu and x.conll.gz alike.
         alike = (one for one in given.rglob("*") if _kinds(one) & _kinds(target))
         if target.is_relative_to(given) and (target.exists() or any(alike)):
             raise UsageError(f"--predictions {file} is among the inputs; valid: outside {given}")
+    if not (is_replaceable(file) or _has_linking_predictions(file)):
+        raise UsageError(f"--predictions {file} was not written by evaluate; valid: another name")
+
+
+def _has_linking_predictions(file: Path) -> bool:
+    from dcabench.linking.answers import is_predictions_file
+
+    return file.is_file() and is_predictions_file(file)
 
 
 def _kinds(path: Path) -> set[str]:
     return {suffix.lower()[:6] for suffix in path.suffixes} or {""}
 
 
-def _command(arguments: argparse.Namespace) -> int:
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    as_json, settings = given.pop("json"), parse_assignments(given.pop("set", None))
-    result = evaluate_checkpoint(settings=settings, **given)
-    if as_json:
+def _command(flags: _Flags) -> int:
+    result = _evaluate(flags)
+    if flags.json:
         print(json.dumps(result))
         return DONE
     title = "{method} on {workload}, {split}; documents: {documents}, candidates: {candidates}"
@@ -123,26 +137,7 @@ def _command(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("evaluate", __doc__)
-    add = parser.add_argument
-    add("--checkpoint", metavar="DIR", help="a folder that train wrote")
-    add("--workload", metavar="W", help="the data to score on (default: synthetic)")
-    add("--split", metavar="NAME", help="train, dev, test (default), or the data's own name")
-    add(
-        "--candidates",
-        type=int,
-        metavar="N",
-        help="per mention (default: as in training, or else 8)",
-    )
-    add("--documents", type=int, metavar="N", help="score the first N documents (default: all)")
-    parser.add_words("--set", "KEY=VALUE", "change a setting that no weight's shape depends on")
-    add("--predictions", metavar="FILE", help="write every mention's answer there")
-    add("--json", action="store_true", help="print one JSON object")
-    add("--method", metavar="NAME", help="a method that needs no training, or module:Class")
-    add("--backend", metavar="NAME", help="default: tuned")
-    add("--device", help="cpu (default), cuda, cuda:N or auto")
-    add("--threads", type=int, metavar="N", help="CPU threads (default: 1)")
-    return parser.run(_command, argv)
+    return run_command("evaluate", __doc__, _Flags, _command, argv)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A method with its weights and data, loaded in this process, for `evaluate` and `link`."""
+"""A method with its weights, chosen by `--checkpoint` or `--method` and loaded in this process."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,57 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dcabench.arguments import find_device, method_key
 from dcabench.checkpoints import Checkpoint, load_checkpoint
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Dataset, Method, Model, Runtime, Task
+from dcabench.core.options import (
+    MOST_CANDIDATES,
+    Options,
+    assignments,
+    device_name,
+    method_name,
+    option,
+    path,
+    whole,
+    word,
+)
 from dcabench.core.settings import make_settings
+from dcabench.meters.device import find_device
 from dcabench.registry import load_method, load_task
+
+
+def device_option() -> Any:
+    return option("cpu", "cpu, cuda, cuda:N or auto", parse=device_name, metavar="DEVICE")
+
+
+def threads_option() -> Any:
+    return option(1, "CPU threads", parse=whole(1, 1024), metavar="N")
+
+
+def settings_option(help: str) -> Any:
+    return option(None, help, parse=assignments, metavar="KEY=VALUE", form="list", flags=("--set",))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(Options):
+    """The options of the commands that run one model."""
+
+    checkpoint: Path | None = option(None, "a folder that train wrote", parse=path, metavar="DIR")
+    method: str | None = option(
+        None, "a method that needs no training, or module:Class", parse=method_name, metavar="NAME"
+    )
+    settings: Mapping[str, object] | None = settings_option(
+        "change a setting that no weight's shape depends on"
+    )
+    backend: str | None = option(None, "default: tuned", parse=word, metavar="NAME")
+    candidates: int | None = option(
+        None,
+        "per mention (default: as in training, or else the task's usual number)",
+        parse=whole(1, MOST_CANDIDATES),
+        metavar="N",
+    )
+    device: str = device_option()
+    threads: int = threads_option()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,7 +72,7 @@ class ChosenMethod:
         return self.checkpoint.origin.candidates if self.checkpoint else self.task.usual_candidates
 
     def runtime(self, backend: str | None, device: str, threads: int) -> Runtime:
-        device, backends = find_device(device), self.method.backends
+        device, backends = find_device(device_name(device, "--device"))[0], self.method.backends
         able = [name for name, one in backends.items() if device.split(":")[0] in one.devices]
         backend = backend.strip().lower() if backend else self.method.fastest_backend
         if backend not in able:
@@ -51,7 +96,7 @@ def choose_method(
 
     A method that needs training must come with a checkpoint, unless `untrained` is true.
     """
-    name, stored = method and method_key(method), None
+    name, stored = method and method_name(method, "--method"), None
     if checkpoint is not None:
         stored = load_checkpoint(Path(checkpoint).expanduser())
         if name and name != stored.origin.method:

@@ -1,100 +1,122 @@
 """Train a method, select it on the development split, and write a checkpoint."""
 
-import argparse
 import sys
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from dataclasses import dataclass
 from pathlib import Path
 
-from dcabench.arguments import find_device, method_key
-from dcabench.cli import DONE, Parser, parse_assignments
+from dcabench.checkpoints import load_checkpoint
+from dcabench.cli import DONE, run_command
 from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import Selection
+from dcabench.core.options import (
+    MOST_CANDIDATES,
+    MOST_DOCUMENTS,
+    Options,
+    method_name,
+    option,
+    path,
+    takes,
+    text,
+    whole,
+    word,
+)
 from dcabench.core.records import DIAGNOSTIC
-from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, check_range
+from dcabench.core.scoring import is_cut_short
+from dcabench.loading import device_option, settings_option, threads_option
+from dcabench.meters.device import find_device
+from dcabench.registry import load_task
+from dcabench.training.session import make_recipe, train
 
 
-def train_method(
-    *,
-    method: str,
-    out: str | PathLike[str],
-    workload: str = "synthetic",
-    task: str | None = None,
-    settings: Mapping[str, object] | None = None,
-    preset: str | None = None,
-    init: str | PathLike[str] | None = None,
-    candidates: int | None = None,
-    documents: int | None = None,
-    device: str = "cpu",
-    threads: int = 1,
-    seed: int = 0,
-    progress: bool = True,
-) -> dict[str, float]:
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(Options):
+    method: str = option(
+        help="dca, local, deep-ed, ment-norm, ...", parse=method_name, metavar="NAME"
+    )
+    out: Path = option(
+        help="the checkpoint; the same command resumes it", parse=path, metavar="DIR"
+    )
+    workload: str = option("synthetic", "data with train and dev splits", parse=text, metavar="W")
+    settings: Mapping[str, object] | None = settings_option("a setting of the model or of training")
+    preset: str | None = option(
+        None, "paper: the authors' training settings", parse=word, metavar="NAME"
+    )
+    init: Path | None = option(
+        None, "start from this checkpoint, as DCA-RL can from DCA-SL", parse=path, metavar="DIR"
+    )
+    candidates: int | None = option(
+        None, "per mention (default for linking: 8)", parse=whole(1, MOST_CANDIDATES), metavar="N"
+    )
+    documents: int | None = option(
+        None,
+        "train on the first N documents (default: all)",
+        parse=whole(1, MOST_DOCUMENTS),
+        metavar="N",
+    )
+    device: str = device_option()
+    threads: int = threads_option()
+    seed: int = option(0, "the random seed", parse=whole(0, 2**32 - 1), metavar="N")
+    task: str | None = option(None, "default: the method's own", parse=word, metavar="NAME")
+    progress: bool = option(True, form="keyword")
+
+
+@takes(TrainOptions)
+def train_method(options: TrainOptions) -> dict[str, float]:
     """Train into the folder `out`, and return the checkpoint's metrics on the development split.
 
-    The arguments are the command's flags; `settings` is `--set`. The same call resumes an
+    The keywords are the command's flags; `settings` is `--set`. The same call resumes an
     interrupted training. Bad arguments raise `UsageError`.
     """
-    from dcabench.checkpoints import load_checkpoint
-    from dcabench.core.interfaces import Selection
-    from dcabench.core.scoring import is_cut_short
-    from dcabench.registry import load_task
-    from dcabench.training.session import make_recipe, train
+    return _train(options)
 
-    check_range("--candidates", candidates, 1, MOST_CANDIDATES)
-    check_range("--documents", documents, 1, MOST_DOCUMENTS)
-    check_range("--threads", threads, 1, 1024)
-    check_range("--seed", seed, 0, 2**32 - 1)
-    start = None if init is None else load_checkpoint(Path(init).expanduser())
-    name = method_key(method)
-    recipe = make_recipe(name, settings or {}, preset and preset.strip().lower(), start)
-    if task is not None and task.strip().lower() != recipe.method.task:
-        raise UsageError(f"method {name!r} is for --task {recipe.method.task}, not {task}")
-    if progress and recipe.method.sees_gold(recipe.settings):
-        print(DIAGNOSTIC, file=sys.stderr)
-    device, kind = find_device(device), load_task(recipe.method.task)
-    source, count = kind.open(workload), candidates or kind.usual_candidates
-    selection = Selection(candidates=count, documents=documents, split="train", seed=seed)
-    if progress and is_cut_short(source, selection):
-        print(f"Training on the first {documents} documents of train", file=sys.stderr)
-    checkpoint = train(
-        recipe,
-        source,
-        selection,
-        Path(out).expanduser(),
-        device=device,
-        threads=threads,
-        progress=progress,
+
+def _train(options: TrainOptions) -> dict[str, float]:
+    def say(message: str) -> None:
+        if options.progress:
+            print(message, file=sys.stderr)
+
+    start = load_checkpoint(options.init) if options.init else None
+    recipe = make_recipe(options.method, options.settings or {}, options.preset, start)
+    if options.task not in (None, recipe.method.task):
+        raise UsageError(
+            f"method {options.method!r} is for --task {recipe.method.task}, not {options.task}"
+        )
+    if recipe.method.sees_gold(recipe.settings):
+        say(DIAGNOSTIC)
+    device, task = find_device(options.device)[0], load_task(recipe.method.task)
+    workload = task.open(options.workload)
+    selection = Selection(
+        candidates=options.candidates or task.usual_candidates,
+        documents=options.documents,
+        split="train",
+        seed=options.seed,
     )
-    if progress and checkpoint.origin.dev_unknown:
-        print(f"warning: on dev, {checkpoint.origin.dev_unknown}", file=sys.stderr)
-    return checkpoint.origin.dev_metrics
+    if options.progress and is_cut_short(workload, selection):
+        say(f"Training on the first {options.documents} documents of train")
+    origin = train(
+        recipe,
+        workload,
+        selection,
+        options.out,
+        device=device,
+        threads=options.threads,
+        progress=options.progress,
+    ).origin
+    if origin.dev_unknown:
+        say(f"warning: on dev, {origin.dev_unknown}")
+    return origin.dev_metrics
 
 
-def _command(arguments: argparse.Namespace) -> int:
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    metrics = train_method(settings=parse_assignments(given.pop("set", None)), **given)
-    name, value = next(iter(metrics.items()))
+def _command(options: TrainOptions) -> int:
+    name, value = next(iter(_train(options).items()))
     print(f"dev {name} {value:.2%}")
-    print(f"The checkpoint is in {arguments.out}", file=sys.stderr)
+    print(f"The checkpoint is in {options.out}", file=sys.stderr)
     return DONE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("train", __doc__)
-    add = parser.add_argument
-    add("--method", required=True, metavar="NAME", help="dca, local, deep-ed, ment-norm, ...")
-    add("--out", required=True, metavar="DIR", help="the checkpoint; the same command resumes it")
-    add("--workload", metavar="W", help="data with train and dev splits (default: synthetic)")
-    parser.add_words("--set", "KEY=VALUE", "a setting of the model or of training")
-    add("--preset", metavar="NAME", help="paper: the authors' training settings")
-    add("--init", metavar="DIR", help="start from this checkpoint, as DCA-RL can from DCA-SL")
-    add("--candidates", type=int, metavar="N", help="per mention (default for linking: 8)")
-    add("--documents", type=int, metavar="N", help="train on the first N documents (default: all)")
-    add("--device", help="cpu (default), cuda, cuda:N or auto")
-    add("--threads", type=int, metavar="N", help="CPU threads (default: 1)")
-    add("--seed", type=int, metavar="N", help="the random seed (default: 0)")
-    add("--task", metavar="NAME", help="default: the method's own")
-    return parser.run(_command, argv)
+    return run_command("train", __doc__, TrainOptions, _command, argv)
 
 
 if __name__ == "__main__":

@@ -107,16 +107,29 @@ class Options:
         return found
 
 
-def takes(kind: type[Chosen]) -> Callable[[Callable[[Chosen], Result]], Callable[..., Result]]:
-    """Turn a function of one `Options` into a function of its fields."""
+def takes(
+    kind: type[Chosen], *leading: str
+) -> Callable[[Callable[[Chosen], Result]], Callable[..., Result]]:
+    """Turn a function of one `Options` into a function of its fields.
+
+    `leading` names flags that Python may give by position, or one field as "*name" for them all.
+    """
+    parameters = dict(inspect.signature(kind).parameters)
+    first = []
+    for name in leading:
+        declared = parameters.pop(name.lstrip("*"))
+        way = declared.VAR_POSITIONAL if name.startswith("*") else declared.POSITIONAL_OR_KEYWORD
+        first.append(declared.replace(kind=way, default=declared.empty))
 
     def decorate(function: Callable[[Chosen], Result]) -> Callable[..., Result]:
+        returned = inspect.signature(function).return_annotation
+        signature = inspect.Signature([*first, *parameters.values()], return_annotation=returned)
+
         @wraps(function)
         def call(*positional: Any, **keywords: Any) -> Result:
-            return function(kind(*positional, **keywords))
+            return function(kind(**signature.bind(*positional, **keywords).arguments))
 
-        returned = inspect.signature(function).return_annotation
-        vars(call)["__signature__"] = inspect.signature(kind).replace(return_annotation=returned)
+        vars(call)["__signature__"] = signature
         return call
 
     return decorate
@@ -203,6 +216,13 @@ def paths(given: Any, flag: str) -> list[Path]:
     return list(
         dict.fromkeys(path(one, flag).absolute() for one in (given if several else [given]))
     )
+
+
+def public_workload(workload: str) -> str:
+    """A `--workload` value for a stored command, with PATH in place of the user's path."""
+    kind, _, place = workload.partition(":")
+    on_disk = place and kind.strip().lower() != "synthetic"  # which takes parameters instead
+    return f"{kind}:PATH" if on_disk else workload.rstrip(":")
 
 
 def assignments(given: Any, flag: str) -> Mapping[str, object]:

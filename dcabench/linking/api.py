@@ -16,8 +16,7 @@ from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.linker import Linker
 from dcabench.linking.nn.training import Training
-from dcabench.linking.text_linker import TextLinker
-from dcabench.linking.text_training import TrainableTextLinker
+from dcabench.linking.text_linker import TextLinker, TrainableTextLinker
 
 __all__ = [
     "AnnotatedDocument",

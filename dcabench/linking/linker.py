@@ -1,4 +1,4 @@
-"""The base class of linkers that read id arrays."""
+"""The base class of linkers that read id arrays, and how they run on text."""
 
 import pkgutil
 from abc import abstractmethod
@@ -20,20 +20,54 @@ from dcabench.core.interfaces import (
     Tally,
     Weights,
 )
+from dcabench.core.stages import lap
 from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, probe_document
-from dcabench.linking.answers import Answer, Links
-from dcabench.linking.backend import LinkerBackend, Prediction, realised
+from dcabench.linking.answers import Answer, Links, as_links, tally
+from dcabench.linking.backend import (
+    MALFORMED,
+    LinkerBackend,
+    Prediction,
+    check_prediction,
+    realised,
+)
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document, no_vectors
-from dcabench.linking.from_text import FromText
+from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.nn.convolution import descriptions
 from dcabench.linking.nn.encoder.reader import EncoderLearner, Reader
 from dcabench.linking.nn.encoder.transformer import check_transformer, transformer_flops
-from dcabench.linking.scoring import tally
 from dcabench.linking.settings import on_encoder
 
 _CHECKED_WINDOWS = 4
+
+
+class FromText:
+    """Runs a linker of id arrays on text, with tokenising and id look-ups in the timed call."""
+
+    def __init__(
+        self, backend: LinkerBackend, vocabulary: Vocabulary, reader: Reader | None = None
+    ) -> None:
+        self._backend, self._vocabulary, self._reader = backend, vocabulary, reader
+        self.implementation = getattr(backend, "implementation", "")
+        if reader is not None:
+            _ = reader.entities  # part of loading, not of the first call
+            parts = [reader.transformer.implementation, self.implementation]
+            self.implementation = "; ".join(filter(None, parts))
+
+    def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
+        encoded = [self._vocabulary.encode(document) for document in documents]
+        lap("text to ids")
+        if self._reader is not None:
+            encoded = self._reader(documents, encoded)
+        predictions = list(map(realised, self._backend(encoded)))
+        try:
+            return list(map(as_links, predictions, documents))
+        except MALFORMED:
+            for prediction, document in zip(predictions, encoded, strict=False):
+                check_prediction(prediction, document)
+            raise
 
 
 class Linker(Method[Corpus]):

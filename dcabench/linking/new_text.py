@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.answers import Links, check_links, scores_by_mention
+from dcabench.linking.answers import Links, UnknownAnswers, check_links, scores_by_mention
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Text
 from dcabench.linking.data.annotations import (
@@ -25,7 +25,6 @@ from dcabench.linking.data.formats.jsonl import DocumentParser
 from dcabench.linking.data.formats.link_input import read_brackets, read_new_documents
 from dcabench.linking.data.pieces import capped
 from dcabench.linking.data.text import Mention, TextDocument
-from dcabench.linking.scoring import UnknownAnswers
 
 Row = dict[str, Any]  # one mention's answer, as `link` prints it
 

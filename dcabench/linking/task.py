@@ -8,10 +8,9 @@ from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
-from dcabench.linking.answers import Answer
+from dcabench.linking.answers import Answer, encode_predictions
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.paper import CLAIMS, EXPERIMENTS
-from dcabench.linking.predictions import encode_predictions
 from dcabench.linking.workloads.aida import open_aida
 from dcabench.linking.workloads.deep_ed import open_deep_ed
 from dcabench.linking.workloads.jsonl import open_jsonl

@@ -1,10 +1,14 @@
-"""A device, "cpu" or "cuda:N": waiting for its work, and how fast it multiplies matrices."""
+"""A device, "cpu" or "cuda:N": finding it, waiting for its work, and how fast it multiplies."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+
+from dcabench.core.errors import UsageError
 
 _CPU_SIDE, _CPU_ROUNDS = 1024, 4
 _GPU_SIDE, _GPU_ROUNDS = 4096, 20
@@ -12,6 +16,52 @@ _GPU_SIDE, _GPU_ROUNDS = 4096, 20
 
 def is_cuda(device: str) -> bool:
     return device.startswith("cuda")
+
+
+class Probe(NamedTuple):
+    gpus: int  # how many torch lists
+    name: str | None = None  # of the one that was tried, if it works
+    problem: str = ""
+
+
+def probe_gpu(asked: str) -> Probe:
+    """Try a kernel on the GPU, since torch also lists cards that it cannot use."""
+    import torch
+
+    count, index = torch.cuda.device_count(), _index(asked)
+    if index >= count:
+        return Probe(count)
+    try:
+        (torch.ones(1, device=f"cuda:{index}") + 1).item()
+        return Probe(count, torch.cuda.get_device_name(index))
+    except Exception as error:  # torch raises several kinds
+        return Probe(count, problem=str(error).strip().partition("\n")[0][:300] or repr(error))
+
+
+def find_device(asked: str, try_gpu: Callable[[str], Probe] = probe_gpu) -> tuple[str, str | None]:
+    """Resolve `--device` to "cpu" or a "cuda:N" that works, and return the GPU's name too.
+
+    `try_gpu` may run `probe_gpu` in another process, which keeps CUDA out of this one.
+    """
+    if asked == "cpu":
+        return "cpu", None
+    probe, device = try_gpu(asked), f"cuda:{_index(asked)}"
+    if probe.name is not None:
+        return device, probe.name
+    if asked == "auto":
+        if probe.problem:
+            print(
+                f"Using the CPU, since torch cannot use {device}: {probe.problem}", file=sys.stderr
+            )
+        return "cpu", None
+    if probe.problem:
+        raise UsageError(f"torch cannot use {device} ({probe.problem}); valid: --device cpu")
+    valid = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(probe.gpus))])
+    raise UsageError(f"torch finds no device {asked!r} here; valid: {valid}")
+
+
+def _index(asked: str) -> int:
+    return int(asked.partition(":")[2] or 0)
 
 
 def synchronizer(device: str) -> Callable[[], None]:

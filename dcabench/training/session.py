@@ -108,7 +108,7 @@ def train(
         initial_weights=recipe.start.digest if recipe.start else None,
         digests=method_digests(recipe.method, recipe.settings, recipe.training),
     )
-    folder = _Folder(out, origin, recipe)
+    folder = TrainingFolder(out, origin, recipe)
     with folder.claimed():
         if (stored := folder.finished()) is not None:
             if progress:
@@ -145,7 +145,7 @@ def _warn_of_divergence(course: Course, state: State) -> None:
         )
 
 
-def _run(course: Course, state: State, folder: "_Folder", progress: bool) -> State:
+def _run(course: Course, state: State, folder: "TrainingFolder", progress: bool) -> State:
     with tqdm(
         total=course.steps,
         initial=state.steps,
@@ -182,7 +182,7 @@ class _Header:
 
 
 @dataclass(frozen=True, slots=True)
-class _Folder:
+class TrainingFolder:
     """A checkpoint's folder while it is being trained."""
 
     path: Path

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dcabench.training.folder import TrainingFolder
 
 from dcabench import UsageError, evaluate_checkpoint, load_linker, run_sweep, train_method
 from dcabench.checkpoints import load_checkpoint
@@ -18,6 +17,7 @@ from dcabench.linking.nn.encoder.pretrained import REVISION, Pretrained
 from dcabench.linking.nn.encoder.transformer import Variant, open_transformer
 from dcabench.linking.settings import EncoderSettings
 from dcabench.registry import load_method
+from dcabench.training.session import TrainingFolder
 from made_up_data import write_jsonl
 
 ROOT = Path(__file__).parents[2]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from dcabench.core.interfaces import Runtime
 from dcabench.core.scoring import metrics
+from dcabench.linking.answers import tally
 from dcabench.linking.backend import PRUNED, Prediction
 from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
-from dcabench.linking.scoring import tally
 from dcabench.registry import load_method
 
 BACKENDS = pytest.mark.parametrize("backend", ["reference", "tuned"])

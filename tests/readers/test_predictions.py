@@ -6,9 +6,9 @@ import pytest
 
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
+from dcabench.linking.answers import tally
 from dcabench.linking.backend import Prediction
 from dcabench.linking.features.documents import NO_CHOICE
-from dcabench.linking.scoring import tally
 from dcabench.linking.task import Linking
 from dcabench.registry import load_method
 from made_up_aida import candidate_line, mention_line, write_documents, write_made_up_aida

@@ -13,9 +13,8 @@ from dcabench import evaluate, evaluate_checkpoint, link, load_linker, train
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.scoring import metrics
-from dcabench.linking.answers import Links
+from dcabench.linking.answers import Links, UnknownAnswers, tally
 from dcabench.linking.backend import check_choices
-from dcabench.linking.scoring import UnknownAnswers, tally
 from dcabench.registry import load_method, load_task
 from misjudged_linkers import write_ten
 

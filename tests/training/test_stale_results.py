@@ -2,15 +2,25 @@
 
 import importlib
 import os
+import shutil
 import sys
 from dataclasses import make_dataclass
 
 import pytest
 
-from dcabench import UsageError, run_ablations, run_sweep, train_method
+from dcabench import (
+    UsageError,
+    evaluate_checkpoint,
+    run_ablations,
+    run_sweep,
+    train_method,
+    verify_methods,
+)
 from dcabench.checkpoints import MODEL_FILE
 from dcabench.core import digests
+from dcabench.core.cache import cache_root
 from dcabench.core.digests import changed_digests, method_digests
+from dcabench.linking.conformance.checks import BUNDLED
 from dcabench.linking.paper import EXPERIMENTS
 from dcabench.linking.task import Linking
 from dcabench.registry import load_method
@@ -183,3 +193,47 @@ def test_a_sweep_stores_no_key_and_refuses_a_changed_model(here, ten, monkeypatc
     write(here / "m.txt", "1")
     with pytest.raises(UsageError, match=r"the file m\.txt"):
         run_sweep(candidates="2,3", **flags)
+
+
+@pytest.mark.parametrize("method", ["prior", "pairwise"])
+def test_predictions_replace_only_earlier_predictions(here, ten, method, monkeypatch):
+    flags = {"workload": ten, "method": method, "backend": "reference"}
+    if method == "pairwise":
+        monkeypatch.setattr(type(load_method(method)), "needs_training", lambda *_: False)
+        flags["workload"] = "synthetic"
+    write(here / "mine", '{"document": "notes"}\n')
+    with pytest.raises(UsageError, match="was not written by evaluate"):
+        evaluate_checkpoint(predictions="mine", **flags)
+    assert (here / "mine").read_text() == '{"document": "notes"}\n'
+    sizes = []
+    for documents in (2, 1):
+        evaluate_checkpoint(predictions="out", documents=documents, **flags)
+        sizes.append((here / "out").stat().st_size)
+        if method == "prior":  # its file is known by its form, as on another machine
+            shutil.rmtree(cache_root() / "written")
+    assert sizes[0] > sizes[1] > 0
+
+
+def test_a_dump_replaces_only_an_earlier_dump(here):
+    case = min(BUNDLED.glob("*.npz"))
+    for _ in range(2):
+        assert verify_methods(case, backend="reference", dump="dump")
+    shutil.copy(case, here / "dump")
+    with pytest.raises(UsageError, match="--dump did not write this file"):
+        verify_methods(case, backend="reference", dump="dump")
+    assert (here / "dump" / case.name).read_bytes() == case.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("evaluate", "--checkpoint a --checkpoint b"),
+        ("link", "--workload synthetic --method prior --method dca"),
+        ("train", "--method dca --out a --init b --init c"),
+        ("ablate", "--out a --workload b --workload c"),
+        ("verify", "--backend tuned --backend reference"),
+    ],
+)
+def test_a_repeated_flag_is_refused(here, command, words, capsys):
+    assert importlib.import_module(f"dcabench.{command}").main(words.split()) == 2
+    assert "is given twice" in capsys.readouterr().err

@@ -8,11 +8,11 @@ import numpy as np
 
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import REFERENCE, TEXT, TUNED, Learner, Method, Tally
+from dcabench.linking.answers import tally
 from dcabench.linking.api import Backend, Model, Runtime, TextDocument
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage, check_transformer, transformer_flops
-from dcabench.linking.scoring import tally
 from dcabench_baselines.encoders.pairs import LAYERS, PairMaker, output_weights, variant_of
 from dcabench_baselines.encoders.reranker import Reranker, all_pairs
 from dcabench_baselines.encoders.settings import CrossEncoderSettings, CrossEncoderTraining

@@ -13,7 +13,7 @@ from dcabench.linking.nn.encoder.pretrained import layer_parameters
 from dcabench.linking.nn.encoder.torch_runtime import Outputs
 from dcabench.linking.nn.encoder.transformer import Padded
 from dcabench.linking.nn.learner import AdamLearner
-from dcabench.linking.text_training import Examples
+from dcabench.linking.text_linker import Examples
 from dcabench_baselines.encoders.pairs import (
     LAYERS,
     Pair,

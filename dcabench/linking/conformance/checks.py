@@ -1,7 +1,9 @@
 """The checks behind `verify`."""
 
 import io
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,8 +60,16 @@ def _check_dump(dump: Path, cases: Sequence[Case]) -> None:
         source = case.path.resolve()
         if (dump / f"{case.name}.npz").resolve() == source:
             raise InputError(case.path, "--dump would overwrite this case; valid: another folder")
+        if (file := dump / f"{case.name}.npz").exists() and not _is_dump(file):
+            raise InputError(file, "--dump did not write this file; valid: another folder")
         if sources.setdefault(case.name, source) != source:
             raise InputError(case.path, "two cases have this name, and --dump keeps one per name")
+
+
+def _is_dump(file: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        return archive.namelist() == ["scores.npy", "choices.npy"]
+    return False
 
 
 def _unsupported(case: Case, has_method: bool) -> str | None:

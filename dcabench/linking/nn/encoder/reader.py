@@ -9,6 +9,7 @@ import numpy as np
 
 from dcabench.core.interfaces import TUNED, Learner, Model, Runtime, Tally, Weights
 from dcabench.core.stages import lap
+from dcabench.linking.answers import tally
 from dcabench.linking.backend import LinkerBackend
 from dcabench.linking.corpus import Corpus, Text
 from dcabench.linking.data.text import TextDocument
@@ -19,8 +20,7 @@ from dcabench.linking.nn.encoder.head import mention_views
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
 from dcabench.linking.nn.encoder.transformer import Transformer, Variant, open_transformer
-from dcabench.linking.scoring import tally
-from dcabench.linking.text_training import Examples
+from dcabench.linking.text_linker import Examples
 
 
 class Reader:
