@@ -48,8 +48,10 @@ class VerdictOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions(VerdictOptions):
-    old: Path = option(help="the run folder to compare against", parse=path, form="positional")
-    new: Path = option(help="the run folder to judge", parse=path, form="positional")
+    old: Path = option(
+        help="the run folder to compare against", metavar="OLD", parse=path, form="positional"
+    )
+    new: Path = option(help="the run folder to judge", metavar="NEW", parse=path, form="positional")
     machine_independent: bool = option(
         False, "leave time out; allow unlike hardware", form="switch"
     )

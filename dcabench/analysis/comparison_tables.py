@@ -88,9 +88,9 @@ def _cells(finding: Finding) -> Row:
     row["quantity"] = "same answers %" if finding.quantity == ANSWERS else metric.short
     row |= {"old": Cell(metric.text(old), old), "new": Cell(metric.text(new), new)}
     if metric.unit is PERCENT and old is not None and new is not None:
-        row["change"] = Cell(f"{100 * (new - old):+.2f} pt", new - old)
+        row["change"] = Cell(f"{100 * (new - old):+z.2f} pt", new - old)
     elif finding.ratio is not None:
-        row["change"] = Cell(f"{finding.ratio - 1:+.1%}", finding.ratio)
+        row["change"] = Cell(f"{finding.ratio - 1:+z.1%}", finding.ratio)
     if (low := finding.ratio_low) is not None and (high := finding.ratio_high) is not None:
         row["95% interval"] = Cell(f"{_percent(low)} to {_percent(high)}", low)
     return row
@@ -98,7 +98,7 @@ def _cells(finding: Finding) -> Row:
 
 def _percent(ratio: float) -> str:
     """Two processes that disagree can give an interval without any useful end."""
-    return f"{ratio - 1:+.1%}" if ratio < 1000 else "any"
+    return f"{ratio - 1:+z.1%}" if ratio < 1000 else "any"
 
 
 def _explanations(comparison: Comparison) -> list[str]:

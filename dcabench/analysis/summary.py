@@ -359,7 +359,7 @@ def _legend(run: Run, tables: Sequence[Table], long: bool) -> Iterator[str]:
             "its fastest."
         )
     elif any(column.startswith("vs first") for column in columns):
-        yield f"first: {first}."
+        yield f"vs first's best: against {first} on its fastest backend."
     if any(ratios):
         yield from old_ratio_notes(run.records)
     if "tie" in ratios:
