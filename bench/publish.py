@@ -15,7 +15,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from dcabench import plot_runs, report_runs
-from dcabench.analysis.latex import latex_table
+from dcabench.analysis.latex import as_latex
+from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.cli import DONE, Parser
 from dcabench.core.errors import UsageError
 
@@ -51,15 +52,14 @@ _SYSTEMS = {
 
 
 def data_sets_table(found: dict[str, Any]) -> str:
-    columns = ["Data set", "Mentions", "Docs", "Per doc", "Recall (%)"]
-    rows = [
-        [
-            name,
-            f"{one['mentions']:,}",
-            f"{one['documents']:,}",
-            f"{one['mentions'] / one['documents']:.1f}",
-            f"{100 * one['gold_recall']:.1f}",
-        ]
+    rows: list[Row] = [
+        {
+            "Data set": name,
+            "Mentions": Cell(f"{one['mentions']:,}", one["mentions"]),
+            "Docs": Cell(f"{one['documents']:,}", one["documents"]),
+            "Per doc": number(one["mentions"] / one["documents"], 1),
+            "Recall (%)": number(100 * one["gold_recall"], 1),
+        }
         for name, one in found["data_sets"].items()
     ]
     notes = [
@@ -67,13 +67,14 @@ def data_sets_table(found: dict[str, Any]) -> str:
         f"{found['candidates']} candidates. AIDA's lists are PPRforNED's, which were given the "
         "gold; the others are GENRE's."
     ]
-    return latex_table("The data sets", columns, rows, ["text", *["number"] * 4], notes)
+    return as_latex(Table.of("", "The data sets", rows, notes))
 
 
 def cross_domain_table(found: dict[str, Any]) -> str:
     sets, by_seed = list(found["prior_on_genre_files"]), found["accuracy_by_seed"]
-    rows = [
-        [title, *(_spread([100 * seed[name] for seed in by_seed[system]]) for name in sets)]
+    rows: list[Row] = [
+        {"System": title}
+        | {name: _spread([100 * seed[name] for seed in by_seed[system]]) for name in sets}
         for system, title in _SYSTEMS.items()
     ]
     notes = [
@@ -81,11 +82,12 @@ def cross_domain_table(found: dict[str, Any]) -> str:
         "candidates. The lists and vectors are not the DCA paper's."
     ]
     title = "In-KB accuracy (%) of models trained on AIDA, in other domains"
-    return latex_table(title, ["System", *sets], rows, ["text", *["number"] * len(sets)], notes)
+    return as_latex(Table.of("", title, rows, notes))
 
 
-def _spread(values: Sequence[float]) -> str:
-    return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
+def _spread(values: Sequence[float]) -> Cell:
+    mean = fmean(values)
+    return Cell(f"{mean:.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else ""), mean)
 
 
 def draw(results: Path, out: Path, scratch: Path) -> None:
@@ -95,10 +97,10 @@ def draw(results: Path, out: Path, scratch: Path) -> None:
             if file.suffix == ".png":
                 file.rename(out / f"{run}-{file.name}")
     (paper := out / "paper").mkdir()
-    for number, (run, name, flags) in PAPER.items():
-        plot_runs(results / run, out=scratch / number, style="paper", only=name, **flags)
-        for file in (scratch / number).glob(f"{name}.*"):
-            file.rename(paper / file.name.replace(name, number))
+    for stem, (run, name, flags) in PAPER.items():
+        plot_runs(results / run, out=scratch / stem, style="paper", only=name, **flags)
+        for file in (scratch / stem).glob(f"{name}.*"):
+            file.rename(paper / file.name.replace(name, stem))
     found = json.loads((results / "cross_domain.json").read_bytes())
     (paper / "table-1.tex").write_text(data_sets_table(found), encoding="utf-8")
     (paper / "table-3.tex").write_text(cross_domain_table(found), encoding="utf-8")

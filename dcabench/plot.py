@@ -1,78 +1,69 @@
 """Draw the figures of stored runs and studies."""
 
-import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dcabench.cli import DONE, Parser
-from dcabench.core.errors import UsageError, unknown
+from dcabench.cli import DONE, run_command
+from dcabench.core.options import Options, choice, list_of, option, path, word
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
 
-_Place = str | PathLike[str]
-_Names = str | Sequence[str] | None
-_STYLES, _SCALES = ("report", "paper"), ("log", "linear")
+
+_NAMES: dict[str, Any] = {"parse": list_of(word), "metavar": "NAME", "form": "words"}
 
 
-def plot_runs(
-    *runs: _Place,
-    out: _Place | None = None,
-    style: str = "report",
-    scale: str = "log",
-    only: _Names = None,
-    methods: _Names = None,
-) -> list[Path]:
+@dataclass(frozen=True, kw_only=True)
+class PlotOptions(Options):
+    runs: Sequence[str | PathLike[str]] = option(
+        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
+    )
+    out: Path | None = option(
+        None, "default: RUN/figures; ./figures for several", parse=path, metavar="DIR"
+    )
+    style: str = option(
+        "report",
+        "paper: one column wide, with a study's tables, in figures/paper",
+        parse=choice("report", "paper"),
+        metavar="report|paper",
+    )
+    scale: str = option(
+        "log", "of the cost axis", parse=choice("log", "linear"), metavar="log|linear"
+    )
+    only: list[str] | None = option(
+        None, "figures or tables to write, such as time_vs_candidates", **_NAMES
+    )
+    methods: list[str] | None = option(None, "the runs' methods to draw (default: all)", **_NAMES)
+
+
+def plot_runs(*runs: str | PathLike[str], **options: Any) -> list[Path]:
     """Draw the figures of these run and study folders together, and return the files written.
 
-    The arguments are the command's flags. `out` defaults to a single run's own `figures` folder,
-    and to `./figures` for several runs; the paper style goes into `paper` within it.
+    The keywords are the flags of `dcabench plot`. `out` defaults to a single run's own `figures`
+    folder, and to `./figures` for several runs; the paper style goes into `paper` within it.
     """
-    return _draw(runs, out, style, scale, only, methods).files
+    return _draw(PlotOptions(runs=runs, **options)).files
 
 
-def _draw(
-    runs: Sequence[_Place],
-    out: _Place | None,
-    style: str,
-    scale: str,
-    only: _Names,
-    methods: _Names,
-) -> "Drawn":
+def _draw(options: PlotOptions) -> "Drawn":
     from dcabench.analysis.sources import load_sources
 
-    paper = _choice("style", style, _STYLES) == "paper"
-    linear = _choice("scale", scale, _SCALES) == "linear"
-    figures, wanted = _names("--only", only), _names("--methods", methods)
-    sources = load_sources(runs)
-    usual = sources.home / ("figures/paper" if paper else "figures")
-    folder = usual if out is None else Path(out).expanduser()
+    sources = load_sources(options.runs)
 
     from dcabench.analysis.figures import Look, draw_figures
 
-    return draw_figures(sources.runs, folder, sources.studies, Look(paper, linear), figures, wanted)
+    look = Look(paper=options.style == "paper", linear=options.scale == "linear")
+    folder = options.out or sources.home / ("figures/paper" if look.paper else "figures")
+    only, methods = options.only or (), options.methods or ()
+    return draw_figures(sources.runs, folder, sources.studies, look, only, methods)
 
 
-def _choice(kind: str, given: str, valid: Sequence[str]) -> str:
-    if (word := given.strip().lower()) not in valid:
-        raise unknown(kind, given, valid)
-    return word
-
-
-def _names(flag: str, given: _Names) -> list[str]:
-    if given is None:
-        return []
-    text = given if isinstance(given, str) else ",".join(given)
-    if not (names := text.lower().replace(",", " ").split()):
-        raise UsageError(f"{flag} is empty; valid: one or more names, with commas between them")
-    return names
-
-
-def _command(arguments: argparse.Namespace) -> int:
-    drawn = _draw(**vars(arguments))
+def _command(options: PlotOptions) -> int:
+    drawn = _draw(options)
     for file in drawn.files:
         print(file)
     for note in drawn.notes:
@@ -81,23 +72,7 @@ def _command(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("plot", __doc__)
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", help="a run, a study, or a folder of them"
-    )
-    parser.add_argument("--out", metavar="DIR", help="default: RUN/figures; ./figures for several")
-    parser.add_argument(
-        "--style",
-        default="report",
-        metavar="|".join(_STYLES),
-        help="paper: one column wide, with a study's tables, in figures/paper (default: report)",
-    )
-    parser.add_argument(
-        "--scale", default="log", metavar="|".join(_SCALES), help="of the cost axis (default: log)"
-    )
-    parser.add_words("--only", "NAME", "figures or tables to write, such as time_vs_candidates")
-    parser.add_words("--methods", "NAME", "the runs' methods to draw (default: all)")
-    return parser.run(_command, argv)
+    return run_command("plot", __doc__, PlotOptions, _command, argv)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from dcabench.analysis.latex_text import MINUS, TIE, breakable, escape, settable, width, wrap
+from dcabench.analysis.tables import Table
 
 # 3.03 and 6.3 inches at \footnotesize in an 11-point article, whose em is 9.25 points.
 _COLUMN, _PAGE = 23.5, 49.0
@@ -30,7 +31,7 @@ class _Column:
 
     @property
     def least(self) -> float:
-        """With its text wrapped as far as stays readable."""
+        """Its width with the text wrapped as far as stays readable."""
         words = (word for text in (self.head, *self.cells) for word in text.split(" "))
         longest = min(max(map(width, words)), _WORD * (2 if self.numeric else 1))
         prose = not self.numeric and self._body > 2 * _PROSE
@@ -39,7 +40,7 @@ class _Column:
 
     @property
     def full(self) -> float:
-        """With only its heading wrapped."""
+        """Its width with only the heading wrapped."""
         return max(self.least, self._body)
 
     @property
@@ -55,25 +56,19 @@ class _Column:
         return self._body > self.room
 
 
-def latex_table(
-    title: str,
-    columns: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    kinds: Sequence[str],
-    notes: Sequence[str] = (),
-) -> str:
-    """`kinds` has "number" for each column that is aligned right."""
-    title, notes = settable(title), [*map(settable, notes)]
-    table = [
-        _Column(settable(head), [_cell(row[i], kind == "number") for row in rows], kind == "number")
-        for i, (head, kind) in enumerate(zip(columns, kinds, strict=True))
+def as_latex(table: Table) -> str:
+    title, notes = settable(table.title), [*map(settable, table.notes)]
+    numeric = [kind == "number" for kind in table.kinds] or [False] * len(table.columns)
+    columns = [
+        _Column(settable(head), [_cell(row[i].text, numeric[i]) for row in table.rows], numeric[i])
+        for i, head in enumerate(table.columns)
     ]
-    page = _COLUMN if _span([column.full for column in table]) <= _COLUMN else _PAGE
+    page = _COLUMN if _span([column.full for column in columns]) <= _COLUMN else _PAGE
     small_print = [rf"{breakable(note, page)}\par" for note in notes]
     note_lines = sum(len(wrap(note, page)) for note in notes)
     inside = note_lines <= _LINES / 3
     spare = _LINES - note_lines * inside - 2 * len(wrap(title, page / _CAPTION))
-    parts = [part for group in _groups(table) for part in _tabulars(_share(group, page), spare)]
+    parts = [part for group in _groups(columns) for part in _tabulars(_share(group, page), spare)]
 
     float_name = "table" if page == _COLUMN else "table*"
     caption = breakable(title, page / _CAPTION / 2)
@@ -155,7 +150,7 @@ def _share(columns: Sequence[_Column], page: float) -> list[_Column]:
 
 
 def _tabulars(columns: Sequence[_Column], spare: int) -> Iterator[list[str]]:
-    """The lines of each, which is about `spare` lines high at most."""
+    """Yield the source of tabulars that are each about `spare` lines high at most."""
     wraps = [column.wraps for column in columns]
     forms = (
         f"p{{{column.room:.2f}em}}" if wrapped else "lr"[column.numeric]
@@ -184,7 +179,7 @@ def _tabulars(columns: Sequence[_Column], spare: int) -> Iterator[list[str]]:
 
 
 def _rows(columns: Sequence[_Column], most: int) -> Iterator[tuple[int, Sequence[str]]]:
-    """Each with its height in lines. One that is higher than `most` becomes several."""
+    """Yield each row with its height in lines. One higher than `most` becomes several."""
     for texts in zip(*(column.cells for column in columns), strict=True):
         cells = [wrap(text, column.room) for text, column in zip(texts, columns, strict=True)]
         lines = list(zip_longest(*cells, fillvalue=""))

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
+from dcabench.analysis.figures.tradeoffs import draw_tradeoff
 from dcabench.analysis.findings.crossovers import crossovers, pairings
-from dcabench.analysis.metrics import P99, TOTAL_MEMORY, with_price
+from dcabench.analysis.metrics import P99, TIME, TOTAL_MEMORY, with_price
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.pyperf_export import benchmark_name
 from dcabench.analysis.results import columns, write_csv
@@ -146,13 +146,13 @@ def test_the_share_of_global_inference():
     assert "global-inference.md" not in exported(compose([make_run([CACHED])], [], {}))
 
 
-@pytest.mark.parametrize("cost", [COSTS[0], COSTS[2]], ids=lambda cost: cost.name)
+@pytest.mark.parametrize("cost", [TIME, TOTAL_MEMORY], ids=lambda cost: cost.column)
 def test_a_crowded_figure_names_every_series_legibly(cost):
     run = make_field(CACHED, REMOTE)
     figure = draw_tradeoff(find_setups([run]), cost, Styles(run.records))
     (axes,) = figure.axes
     names = {text.get_text(): text.get_window_extent() for text in axes.texts}
-    assert len(names) == (14 if cost.name == "time" else 13)
+    assert len(names) == (14 if cost is TIME else 13)
     assert {"dca (encoder)", "Bi-encoder (int8)", "cached (unranked)"} < names.keys()
     assert not any(a.overlaps(b) for a, b in itertools.combinations(names.values(), 2))
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in names.values())
@@ -160,7 +160,7 @@ def test_a_crowded_figure_names_every_series_legibly(cost):
     assert 99 not in front.get_ydata()
     caption = " ".join(figure.texts[0].get_text().split())
     assert LEAK in caption
-    assert ("it runs elsewhere" in caption) == (cost.name != "time")
+    assert ("it runs elsewhere" in caption) == (cost is not TIME)
 
 
 @settings(max_examples=25)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench import ablate
-from dcabench.analysis.figures.ablations import draw_history, draw_orders
+from dcabench.analysis.figures.studies import draw_history, draw_orders
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.results import results_frame
 from dcabench.analysis.summary import summary

@@ -11,7 +11,7 @@ import pytest
 import dcabench
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.claims.verdicts import Outcome
-from dcabench.analysis.figures.stages import stage_colours
+from dcabench.analysis.figures.close_ups import stage_colours
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.crossovers import pairings
 from dcabench.analysis.formatting import SeriesKey

@@ -11,16 +11,26 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
 from dcabench.analysis.figures import draw_figures
-from dcabench.analysis.figures.ablations import draw_history, draw_orders
-from dcabench.analysis.figures.close_ups import draw_memory_over_time, draw_time_per_document
+from dcabench.analysis.figures.close_ups import (
+    draw_memory_over_time,
+    draw_stages,
+    draw_time_per_document,
+)
 from dcabench.analysis.figures.curves import draw_curves
 from dcabench.analysis.figures.scales import log_limits, log_ticks, plain
-from dcabench.analysis.figures.stages import draw_stages
+from dcabench.analysis.figures.studies import draw_history, draw_orders
 from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
+from dcabench.analysis.figures.tradeoffs import draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
 from dcabench.analysis.formatting import SeriesKey
-from dcabench.analysis.metrics import ENERGY, HOST_PEAK, MATRIX_SHARE, TIME, TIME_WITHOUT_FEATURES
+from dcabench.analysis.metrics import (
+    ENERGY,
+    HOST_PEAK,
+    MATRIX_SHARE,
+    PEAK,
+    TIME,
+    TIME_WITHOUT_FEATURES,
+)
 from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Call
 from made_up_runs import (
@@ -88,6 +98,14 @@ def test_names_stay_plain_text_and_files_repeat_exactly(tmp_path):
     assert [p.read_bytes() for p in one.files] == [p.read_bytes() for p in two.files]
     legend = curves(TIME, small(["_mine"])).legends[0]
     assert [text.get_text() for text in legend.get_texts()] == ["_mine tuned"]
+
+
+def test_the_latin_font_and_other_scripts_are_both_drawn(tmp_path):
+    """A missing letter would warn, and warnings are errors here."""
+    (picture,) = draw_figures([small(["дом-αβ"])], tmp_path, only=["time_vs_candidates"]).pictures
+    assert picture.pdf.count(b"/FontFile2") == 2
+    assert "дом-αβ" in picture.svg.decode()
+    assert b"Latin" not in picture.svg
 
 
 def test_nothing_to_draw_is_explained(tmp_path):
@@ -207,14 +225,16 @@ def test_the_frontier_is_marked_and_a_peak_of_zero_stays_visible():
     ]
     records[0] = replace(records[0], memory=replace(records[0].memory, host_peak_bytes=0))
     runs = [make_run(records)]
-    by_time, by_memory = (draw_tradeoff(find_setups(runs), c, styles_of(runs)) for c in COSTS[:2])
+    by_time, by_memory = (
+        draw_tradeoff(find_setups(runs), c, styles_of(runs)) for c in (TIME, PEAK)
+    )
     assert lines(by_time.axes[0])["frontier"].get_xydata() == pytest.approx(
         np.array([[1, 80], [10, 90]])
     )
     assert sorted(texts(by_time.axes[0])) == ["5", "8"]
     assert "PPRforNED" in by_time.texts[0].get_text()
     assert list(lines(by_memory.axes[0])["frontier"].get_xdata()) == [0.125, 3]
-    assert draw_tradeoff(find_setups([small()]), COSTS[0], styles_of([small()])) is None
+    assert draw_tradeoff(find_setups([small()]), TIME, styles_of([small()])) is None
 
 
 def test_stages_and_what_follows_from_them():

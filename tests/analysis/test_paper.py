@@ -17,12 +17,12 @@ from matplotlib.text import Text
 
 from dcabench import plot, plot_runs
 from dcabench.analysis.figures import Look, draw_figures
-from dcabench.analysis.figures.names import short_names
 from dcabench.analysis.figures.pictures import settings
-from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.figures.styles import Styles, short_names
 from dcabench.analysis.findings.growth import trend
-from dcabench.analysis.latex import latex_table
+from dcabench.analysis.latex import as_latex
 from dcabench.analysis.latex_text import escape, settable
+from dcabench.analysis.tables import Cell, Table
 from dcabench.core.declarations import Traits
 from dcabench.core.records import Call, Timing
 from dcabench.core.studies import save_study
@@ -236,8 +236,10 @@ def test_figures_and_awkward_tables_fit_two_columns(tmp_path):
         ),
         "prose": (["Path", "Why"], [["W" * 300, "word " * 900]], ["long"] * 2, ["note " * 400]),
     }
-    for stem, table in tables.items():
-        (tmp_path / f"{stem}.tex").write_text(latex_table(name, *table), encoding="ascii")
+    for stem, (columns, rows, kinds, notes) in tables.items():
+        orders = [1 if kind == "number" else None for kind in kinds]
+        table = Table(stem, name, columns, [list(map(Cell, row, orders)) for row in rows], notes)
+        (tmp_path / f"{stem}.tex").write_text(as_latex(table), encoding="ascii")
     done = typeset(tmp_path)
     assert (done.returncode, done.stdout) == (0, "Files: 10. Faults: 0.\n")
 

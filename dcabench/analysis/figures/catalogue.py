@@ -1,28 +1,29 @@
 """Every figure by name, and why some may be missing."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from dcabench.analysis.figures.ablations import draw_history, draw_orders
 from dcabench.analysis.figures.close_ups import (
     document_dots,
     draw_memory_over_time,
+    draw_stages,
     draw_time_per_document,
     memory_trace,
 )
 from dcabench.analysis.figures.curves import draw_curves
-from dcabench.analysis.figures.look import DEFAULT, Look
 from dcabench.analysis.figures.sheet import Chart
-from dcabench.analysis.figures.stages import draw_stages
-from dcabench.analysis.figures.styles import Styles
-from dcabench.analysis.figures.tradeoffs import COSTS, draw_tradeoff
+from dcabench.analysis.figures.studies import draw_history, draw_orders
+from dcabench.analysis.figures.styles import DEFAULT, Look, Styles
+from dcabench.analysis.figures.tradeoffs import draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
 from dcabench.analysis.findings.crossovers import has_intervals
 from dcabench.analysis.formatting import FAILURES, counted, distinct, one_line
-from dcabench.analysis.metrics import METRICS, PEAK, TIME
+from dcabench.analysis.metrics import METRICS, PEAK, TIME, TOTAL_MEMORY
 from dcabench.analysis.setups import AXES, Setup, find_setups
-from dcabench.core.records import Run
+from dcabench.core.records import Record, Run
 from dcabench.core.studies import Study
 
 
@@ -32,14 +33,33 @@ class Entry(NamedTuple):
     draw: Callable[[], Chart | None]  # None where there is nothing to draw
 
 
+def with_records(runs: Sequence[Run], wanted: Callable[[Record], bool]) -> list[Run]:
+    """The runs that have any wanted record, without their other records."""
+    kept = (replace(run, records=list(filter(wanted, run.records))) for run in runs)
+    return [run for run in kept if run.records]
+
+
+def all_figures(runs: Sequence[Run], studies: Sequence[Study], look: Look) -> dict[str, Entry]:
+    """Every possible figure, by the path of its files within the folder, without a suffix."""
+    setups = find_setups(runs)
+    tasks = list(dict.fromkeys(setup.point.task for setup in setups))
+    common = [*run_figures(setups if len(tasks) == 1 else [], look), *study_figures(studies, look)]
+    entries = {entry.name: entry for entry in common}
+    for task in tasks if len(tasks) > 1 else []:
+        own = [setup for setup in setups if setup.point.task == task]
+        subfolder = re.sub(r"[^\w-]", "-", task)
+        entries |= {f"{subfolder}/{entry.name}": entry for entry in run_figures(own, look)}
+    return entries
+
+
 def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry]:
-    """For setups of one task."""
+    """Yield every possible figure of these setups, which are all of one task."""
     claims = next(filter(None, (setup.run.manifest.claims for setup in setups)), None)
     styles = Styles((record for setup in setups for record in setup.records), look, claims)
-    for cost in COSTS:
-        draw = partial(draw_tradeoff, setups, cost, styles)
-        name = f"accuracy_vs_{cost.name.replace(' ', '_')}"
-        yield Entry(name, f"Accuracy against {cost.name}", draw)
+    for metric in (TIME, PEAK, TOTAL_MEMORY):
+        draw = partial(draw_tradeoff, setups, metric, styles)
+        name = metric.subject.lower()
+        yield Entry(f"accuracy_vs_{name.replace(' ', '_')}", f"Accuracy against {name}", draw)
     for metric in (TIME, PEAK):
         draw = partial(draw_winners, setups, metric, styles)
         name = metric.subject.lower()

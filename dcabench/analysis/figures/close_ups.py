@@ -1,39 +1,47 @@
-"""Two looks inside the largest size: each document's time, and memory during one call."""
+"""The largest size in detail: each document's time, memory during a call, and time by stage."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from dcabench.analysis.figures.numbers import point_cells
-from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.scales import linear_x, linear_y, log_limits, log_ticks, log_x, log_y
-from dcabench.analysis.figures.sheet import Chart
-from dcabench.analysis.figures.styles import Styles
+from dcabench.analysis.figures.sheet import Chart, open_sheet, point_cells
+from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.growth import trend
+from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
     SeriesKey,
     counted,
     one_line,
+    rounded,
     size_label,
     size_of,
 )
+from dcabench.analysis.metrics import TIME
 from dcabench.analysis.setups import Setup, descriptions
+from dcabench.core.declarations import Stage
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_call
 
 _DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 1)), (0, (5, 1, 1, 1)))
-_FEW = 40  # dots of a series, which need not be faint
+_FEW = 40  # a series with fewer dots has them drawn bolder
+_OTHER = "other"
+# Light, so that dark text reads on them. For stages that the task does not declare.
+_SPARE = ("#C2A5CF", "#DFC27D", "#A6DBA0", "#F4A582", "#B2ABD2", "#80CDC1", "#F1B6DA", "#BABABA")
+_HATCHES = ("||||", "++++", "....", "----", "////", "\\" * 4, "xxxx", "oo")
 
 
 @dataclass(frozen=True, slots=True)
-class Panel:
+class _Panel:
     setup: Setup
     title: str
     records: list[Record]
@@ -52,7 +60,7 @@ def memory_trace(record: Record) -> list[tuple[float, int]]:
 
 
 def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | None:
-    panels, failures = at_largest(
+    panels, failures = _at_largest(
         setups,
         document_dots,
         lambda record: (record.point.candidates,),
@@ -85,7 +93,7 @@ def draw_time_per_document(setups: Sequence[Setup], styles: Styles) -> Chart | N
                 cells | {"Mentions in the document": x, "Time (ms)": y, "Trend (ms)": fitted.get(x)}
                 for x, y in found
             ]
-    remark = "One dot per document: the geometric mean of its time over worker processes."
+    remark = "One dot per document: its median time, as a geometric mean over worker processes."
     if any(row["Trend (ms)"] for row in sheet.rows):
         remark += " Each line is the best fit of an overhead plus a power of the mentions."
     if any(not call.mentions for p in panels for r in p.records for call in r.calls):
@@ -132,7 +140,7 @@ def _scatter(
 
 
 def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | None:
-    panels, failures = at_largest(
+    panels, failures = _at_largest(
         setups, memory_trace, lambda r: size_of(r.point), lambda r: size_label(r.point), styles
     )
     if not panels:
@@ -164,14 +172,14 @@ def draw_memory_over_time(setups: Sequence[Setup], styles: Styles) -> Chart | No
     return sheet.finish(entries | failures, _caption(remark, panels))
 
 
-def at_largest(
+def _at_largest(
     setups: Sequence[Setup],
     data: Callable[[Record], Sequence[object]],
     size: Callable[[Record], tuple[int, ...]],
     words: Callable[[Record], str],
     styles: Styles,
-) -> tuple[list[Panel], dict[str, dict[str, Any]]]:
-    """A panel per backend at the largest size that has data, and legend entries for failures."""
+) -> tuple[list[_Panel], dict[str, dict[str, Any]]]:
+    """Return a panel per backend at the largest size with data, and the failures' legend."""
     panels, failures = [], {}
     for setup in setups:
         largest = next(filter(data, sorted(setup.records, key=size, reverse=True)), None)
@@ -183,7 +191,7 @@ def at_largest(
         for backend in dict.fromkeys(series.backend for series in styles.order):
             if records := [r for r in drawn if setup.race(SeriesKey.of(r.point)) == backend]:
                 title = setup.title(f"{one_line(backend)}\n{words(largest)}")
-                panels.append(Panel(setup, title, records))
+                panels.append(_Panel(setup, title, records))
         for record in members:
             if record.status != "ok":
                 series = SeriesKey.of(record.point)
@@ -194,10 +202,82 @@ def at_largest(
     return panels, failures
 
 
-def _present(panels: Sequence[Panel], styles: Styles) -> list[SeriesKey]:
+def _present(panels: Sequence[_Panel], styles: Styles) -> list[SeriesKey]:
     drawn = {SeriesKey.of(record.point) for panel in panels for record in panel.records}
     return [series for series in styles.order if series in drawn]
 
 
-def _caption(remark: str, panels: Sequence[Panel]) -> list[str]:
+def _caption(remark: str, panels: Sequence[_Panel]) -> list[str]:
     return [remark, *descriptions(panel.setup for panel in panels)]
+
+
+def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str, str]:
+    """In the task's order. A stage's name picks its colour, so it is the same in every figure."""
+    colours = {stage.name: stage.colour for stage in declared if stage.name in found}
+    for name in found:
+        if name not in colours and name != _OTHER:
+            start = zlib.crc32(name.encode()) % len(_SPARE)
+            free = (c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values())
+            colours[name] = next(free, _SPARE[start])
+    return colours | ({_OTHER: "#DDDDDD"} if _OTHER in found else {})
+
+
+def _fills(colours: dict[str, str], declared: Sequence[Stage]) -> dict[str, dict[str, Any]]:
+    """For a paper: in grey the colours look alike, so each stage has a hatch too."""
+    names = dict.fromkeys([*(stage.name for stage in declared), *colours])
+    hatches = dict(zip(names, cycle(_HATCHES))) | {_OTHER: ""}
+    return {
+        name: {"facecolor": colour, "hatch": hatches[name], "edgecolor": "0.3", "linewidth": 0.4}
+        for name, colour in colours.items()
+    }
+
+
+def _shares(record: Record) -> list[tuple[str, float]]:
+    return list(record.stage_shares.items()) if TIME.value(record) else []
+
+
+def draw_stages(setups: Sequence[Setup], styles: Styles) -> Chart | None:
+    panels, failures = _at_largest(
+        setups, _shares, lambda r: size_of(r.point), lambda r: size_label(r.point), styles
+    )
+    if not panels:
+        return None
+    found = dict.fromkeys(stage for p in panels for r in p.records for stage in r.stage_shares)
+    declared = max((setup.run.manifest.stages or [] for setup in setups), key=len)
+    colours = stage_colours(found, declared)
+    rows = max(len(panel.records) for panel in panels)
+    paper, titles = styles.look.paper, [panel.title for panel in panels]
+    fills = _fills(colours, declared) if paper else {k: {"color": v} for k, v in colours.items()}
+    halo = [withStroke(linewidth=2.5, foreground="white")] if paper else []
+    height = (0.31 if paper else 0.45) * rows
+    sheet = open_sheet(styles.look, titles, "Share of the time (%)", "", height)
+    for axes, panel in zip(sheet.panels, panels, strict=True):
+        axes.set(xlim=(0, 100), ylim=(rows - 0.6, -0.7), yticks=[])
+        axes.grid(visible=False)
+        axes.spines["left"].set_visible(False)
+        for row, record in enumerate(panel.records):
+            total = rounded(1e3 * (TIME.value(record) or 0))
+            name = styles.model(SeriesKey.of(record.point)) + " (unranked)" * bool(record.unranked)
+            axes.text(0, row - 0.29, f"{name}: {total} ms", size=8)
+            sheet.rows.append(
+                point_cells(panel.setup, record)
+                | {"Time per document (ms)": 1e3 * (TIME.value(record) or 0)}
+                | {f"Share of {k} (%)": 100 * v for k, v in record.stage_shares.items()}
+            )
+            left = 0.0
+            for stage, fill in fills.items():
+                if width := 100 * record.stage_shares.get(stage, 0):
+                    axes.barh(row, width, 0.42, left, label=stage, **fill)
+                    if width >= 8:
+                        middle = left + width / 2
+                        text = axes.text(
+                            middle, row, f"{width:.0f}", ha="center", va="center_baseline"
+                        )
+                        text.set(size=7, path_effects=halo)
+                    left += width
+    entries = {one_line(k): fills[k] if paper else swatch(v) for k, v in colours.items()}
+    remark = "Totals are per document. Shares come from a separate pass and have no interval."
+    shares = dict.fromkeys(text for p in panels for text in global_share_sentences(p.setup))
+    return sheet.finish(
+        entries | failures, [remark, *shares, *descriptions(p.setup for p in panels)]
+    )

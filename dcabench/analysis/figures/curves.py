@@ -7,10 +7,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from dcabench.analysis.figures.numbers import estimate_cells, point_cells
-from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.scales import linear_y, log_limits, log_ticks, log_y, plain, size_x
-from dcabench.analysis.figures.sheet import Chart
+from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, point_cells
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted
 from dcabench.analysis.metrics import Metric

@@ -1,13 +1,18 @@
 """A drawn figure in each file format. A format is rendered only when it is asked for."""
 
+import atexit
 import io
 import re
+import tempfile
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import matplotlib
+from fontTools import subset
+from matplotlib import font_manager
 
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.tables import Table, as_csv
@@ -17,12 +22,14 @@ _METADATA: dict[str, dict[str, str | None]] = {
     "pdf": {"Creator": "dcabench", "CreationDate": None},
     "svg": dict.fromkeys(["Creator", "Date", "Format", "Type"]),
 }
+_LATIN_FONT = "dcabench Latin"
 # The PDF font type can be set in no other way.
 _SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "dcabench",
     "text.parse_math": False,
+    "font.family": [_LATIN_FONT, "sans-serif"],
     "font.sans-serif": ["DejaVu Sans"],
     "font.size": 9,
     "xtick.labelsize": 8,
@@ -40,9 +47,34 @@ _PAPER: dict[Any, Any] = {
 
 
 def settings(*, paper: bool = False) -> AbstractContextManager[None]:
-    """To draw and render under. They start from the defaults, whatever a user's matplotlibrc."""
+    """A context to draw and render in, which ignores a user's matplotlibrc."""
+    _add_latin_font()
     defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     return matplotlib.rc_context(defaults | _SETTINGS | (_PAPER if paper else {}))
+
+
+@cache
+def _add_latin_font() -> None:
+    """Give matplotlib the Latin letters of DejaVu Sans as a font of their own.
+
+    Each PDF embeds the letters that it uses. Picking them from the whole font, with its layout
+    tables for every script, takes longer than drawing the figure.
+    """
+    options = subset.Options(legacy_kern=True, notdef_outline=True, name_IDs=["*"])
+    options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
+    whole = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
+    folder = tempfile.TemporaryDirectory(prefix="dcabench-font-")
+    atexit.register(folder.cleanup)
+    file = Path(folder.name, "latin.ttf")
+    with subset.load_font(whole, options, dontLoadGlyphNames=True) as font:
+        subsetter = subset.Subsetter(options)
+        subsetter.populate(unicodes=range(0x20, 0x100))
+        subsetter.subset(font)
+        for entry in font["name"].names:
+            if entry.nameID in (1, 4, 16):  # the names of the family and the font
+                entry.string = _LATIN_FONT
+        font.save(file)
+    font_manager.fontManager.addfont(file)
 
 
 @dataclass(frozen=True)
@@ -61,8 +93,8 @@ class Picture:
 
     @cached_property
     def svg(self) -> bytes:
-        """Its words stay text. Its ids repeat in other pictures, so embed it as an image."""
-        whole = self._render("svg").decode()
+        """SVG whose words stay text. Its ids repeat in other pictures, so embed it as an image."""
+        whole = self._render("svg").decode().replace(f"'{_LATIN_FONT}', ", "")
         return re.sub(r"<[^>]+>(?:\n *)?", _compact, whole[whole.index("<svg") :]).encode()
 
     @cached_property
@@ -81,6 +113,6 @@ class Picture:
 
 
 def _compact(tag: re.Match[str]) -> str:
-    """Without indentation and the names of groups, and to a thousandth of a point."""
+    """Shorten an SVG tag: no indentation or group name, and three decimals at most."""
     text = re.sub(r'^<g id="[^"]*"', "<g", " ".join(tag[0].split()))
     return re.sub(r"(\.\d{3})\d+", r"\1", text)

@@ -1,17 +1,20 @@
-"""How a series looks: a colour for its method, a line for its backend, a marker for its variant.
+"""How series look and what they are called.
 
-A paper may be printed in grey, so there each model has a marker of its own.
+A series has a colour for its method, a line for its backend and a marker for its variant. A paper
+may be printed in grey, so there each model has a marker of its own.
 """
 
 import colorsys
+import re
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.colors import to_hex
 
-from dcabench.analysis.figures.look import DEFAULT, Look
-from dcabench.analysis.figures.names import short_names
+from dcabench.analysis.claims.verdicts import title
 from dcabench.analysis.formatting import SeriesKey, given_title, one_line, ordered_series
 from dcabench.analysis.setups import traits_by_method
 from dcabench.core.declarations import ROLES, Claims
@@ -24,6 +27,18 @@ _SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#EE3377", "#663300", "#99
 _LINES: dict[str, Any] = {"tuned": "-", REFERENCE: (0, (4, 2))}
 _MARKERS = "os^Dv<>pdh"
 _FAILURE_MARKERS = {"oom": "X", "timeout": "P", "error": "*"}
+_LONGEST = 34  # letters of a short name
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """The choices that hold for every figure of one drawing."""
+
+    paper: bool = False  # for one column of an article, which has its own captions
+    linear: bool = False  # costs on a linear axis that starts at 0
+
+
+DEFAULT = Look()
 
 
 class Styles:
@@ -65,7 +80,7 @@ class Styles:
         return self.short(series) if self.look.paper or series in self._titled else series.label
 
     def model(self, series: SeriesKey) -> str:
-        """For a panel that shows one backend."""
+        """Its name without the backend, for a panel that shows only one."""
         return self._names[series] if self.look.paper or series in self._titled else series.model
 
     def legend(self, shown: Collection[SeriesKey]) -> dict[str, dict[str, Any]]:
@@ -131,3 +146,63 @@ def _colours(declared: Mapping[str, str]) -> dict[str, str]:
         free = [c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values()]
         colours[method] = free[0] if free else to_hex(colorsys.hsv_to_rgb(code / 2**32, 0.7, 0.7))
     return colours
+
+
+def system_title(claims: Claims | None, system: str) -> str:
+    """The title of a study's system: the paper's, or else its name with capitals."""
+    if claims and (system in claims.titles or system in claims.learners):
+        return title(claims, system)
+    return one_line(system.title() if system.islower() else system)
+
+
+def short_names(records: Iterable[Record], claims: Claims | None) -> dict[SeriesKey, str]:
+    """Each method's title with its changed settings, and no backend.
+
+    Where that does not tell two models apart, their checkpoints' names do.
+    """
+    models: dict[tuple[str, str], Record] = {}
+    found = set()
+    for record in records:
+        series = SeriesKey.of(record.point)
+        found.add(series)
+        if series[:2] not in models or record.status == "ok":  # a failure may hold no settings
+            models[series[:2]] = record
+    options = {model: _possible_names(record, claims) for model, record in models.items()}
+    while True:
+        uses = Counter(names[0] for names in options.values())
+        clashing = [names for names in options.values() if uses[names[0]] > 1 and names[1:]]
+        if not clashing:
+            return {series: options[series[:2]][0] for series in found}
+        for names in clashing:
+            del names[0]
+
+
+def _possible_names(record: Record, claims: Claims | None) -> list[str]:
+    """A model's names, from the shortest to one that no other model has."""
+    method, variant = record.point.method, record.point.variant
+    name = record.traits.title or (claims.title(method) if claims else method)
+    changes = {key: record.settings.get(key) for key in record.changed_settings}
+    if given_title(record):  # its other settings only say how it runs
+        changes = {}
+    settings = ", ".join(f"{key}={_value(value)}" for key, value in changes.items())
+    if record.diagnostic and "oracle" not in settings:
+        settings = f"{settings}, oracle".removeprefix(", ")
+    if claims and variant in claims.learners:
+        labelled = _join(system_title(claims, variant), settings)
+    else:
+        labelled = _join(name, "" if variant == method else variant.removeprefix(f"{method}-"))
+    return [_join(name, settings), labelled, SeriesKey.of(record.point).model]
+
+
+def _value(value: object) -> str:
+    """A setting's value, as `--set` takes it."""
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _join(head: str, detail: str) -> str:
+    # A value that is a word says enough without its key.
+    detail = re.sub(r"\w+=(?!true|false|none)(?=[a-z])", "", detail)
+    name = one_line(f"{head} ({detail})" if detail else head)
+    if len(name) > _LONGEST:
+        return f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
+    return name

@@ -1,8 +1,8 @@
 """Accuracy against time or memory, with the frontier marked."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,14 @@ from matplotlib.cbook import pts_to_poststep
 
 from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.figures.labels import Label, label_points
-from dcabench.analysis.figures.numbers import estimate_cells, point_cells
-from dcabench.analysis.figures.paper_sheet import open_sheet
 from dcabench.analysis.figures.scales import linear_x, log_x, plain
-from dcabench.analysis.figures.sheet import Chart
+from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, point_cells
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.frontier import frontier
-from dcabench.analysis.formatting import FAILURES, MIB, SeriesKey, counted, distinct, one_line
-from dcabench.analysis.metrics import PEAK, TIME, TOTAL_MEMORY
+from dcabench.analysis.formatting import FAILURES, SeriesKey, counted, distinct, one_line
+from dcabench.analysis.metrics import ACCURACY, PEAK, TOTAL_MEMORY, Metric
 from dcabench.analysis.setups import Setup, descriptions, unmetered_notes
 from dcabench.core.records import Record
-from dcabench.core.statistics import Estimate
 
 _CROWDED = 7  # series, from which a legend alone is hard to follow
 _ERROR_TICKS = (0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 70, 100)
@@ -36,53 +33,24 @@ _FRONTIER: dict[str, Any] = {
     "markersize": 8.5,
     "markerfacecolor": "none",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Cost:
-    name: str
-    label: str
-    read: Callable[[Record], float | None]
-    remark: str = ""
-
-
-def _milliseconds(record: Record) -> float | None:
-    seconds = TIME.value(record)
-    return None if seconds is None else seconds * 1e3
-
-
-def _mebibytes(record: Record) -> float | None:
-    peak = PEAK.value(record)
-    return None if peak is None else max(peak, PEAK.resolution(record)) / MIB
-
-
-COSTS = (
-    Cost("time", "Time per document (ms)", _milliseconds),
-    Cost(
-        "memory",
-        "Peak memory of the device (MiB)",
-        _mebibytes,
-        " Peaks under the meter's resolution are drawn at it.",
+_REMARKS = {
+    PEAK: " Peaks under the meter's resolution are drawn at it.",
+    TOTAL_MEMORY: (
+        " Total memory is the peak of all the method's processes on the host, model included."
     ),
-    Cost(
-        "total memory",
-        "Total memory (MiB)",
-        lambda record: (total := TOTAL_MEMORY.value(record)) and total / MIB,
-        " Total memory is the peak of all the method's processes on the host, model included.",
-    ),
-)
+}
 
 
-def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart | None:
+def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Chart | None:
     panels, failures = [], {}
     absent: list[str] = []
     for setup in setups:
-        scored = [r for r in setup.records if r.accuracy is not None and cost.read(r)]
+        scored = [r for r in setup.records if r.accuracy is not None and _cost(cost, r)]
         for mentions in dict.fromkeys(record.point.mentions for record in scored):
             title = setup.title("" if mentions is None else counted(mentions, "mention"))
             panels.append((setup, title, [r for r in scored if r.point.mentions == mentions]))
         lacking = [
-            r for r in setup.records if scored and r.accuracy is not None and not cost.read(r)
+            r for r in setup.records if scored and r.accuracy is not None and not _cost(cost, r)
         ]
         absent += map(setup.about, unmetered_notes(lacking))
         for record in setup.records:
@@ -101,7 +69,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
     crowded = len(panels) == 1 and count >= _CROWDED
     titles = [title for _, title, _ in panels]
     height, width = (3 if look.paper else 4.2, 7.5) if crowded else (None, None)
-    sheet = open_sheet(look, titles, cost.label, y_label, height, width)
+    sheet = open_sheet(look, titles, cost.axis, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
     if stretched and look.paper:  # there is no caption to say so
         sheet.panels[0].set_ylabel(f"{y_label}, logarithmic in the error")
@@ -120,14 +88,13 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
                 axes.plot(xs, ys, label=series.label, **style)
                 name = styles.short(series) + mark
                 labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
-        front = frontier(records, cost.read)
-        _mark(axes, front, cost, numbered=setup.sweeps("candidates"))
-        for record, x, y in zip(records, *_places(records, cost), strict=True):
-            ends = [100 * end for end in record.accuracy_interval or ()]
+        front = frontier(records, partial(_cost, cost))
+        _mark_frontier(axes, front, cost, numbered=setup.sweeps("candidates"))
+        for record in records:
             sheet.rows.append(
                 point_cells(setup, record)
-                | {cost.label: x}
-                | estimate_cells(y_label, Estimate(y, *ends))
+                | {cost.axis: _cost(cost, record)}
+                | estimate_cells(y_label, ACCURACY.shown(record))
                 | {"frontier": record in front, "unranked": distinct(record.unranked)}
             )
     if look.paper and crowded:  # a column has no room to name them twice
@@ -147,7 +114,10 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Cost, styles: Styles) -> Chart 
             "interval over documents."
         )
     remarks = " ".join(
-        [remark + cost.remark + _STRETCHED * stretched, *joint_cautions(drawn, brief=True)]
+        [
+            remark + _REMARKS.get(cost, "") + _STRETCHED * stretched,
+            *joint_cautions(drawn, brief=True),
+        ]
     )
     caption = [remarks, *absent, *descriptions(drawn)]
     figure = sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
@@ -179,11 +149,17 @@ def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
     return True
 
 
-def _places(records: Sequence[Record], cost: Cost) -> tuple[list[float], list[float]]:
-    return [cost.read(r) or 0 for r in records], [100 * (r.accuracy or 0) for r in records]
+def _cost(metric: Metric, record: Record) -> float | None:
+    """The cost in the unit shown, and no less than the meter resolves, to suit a log axis."""
+    value = metric.value(record)
+    return None if value is None else max(value, metric.resolution(record)) * metric.unit.scale
 
 
-def _mark(axes: Axes, front: Sequence[Record], cost: Cost, *, numbered: bool) -> None:
+def _places(records: Sequence[Record], cost: Metric) -> tuple[list[float], list[float]]:
+    return [_cost(cost, r) or 0 for r in records], [100 * (r.accuracy or 0) for r in records]
+
+
+def _mark_frontier(axes: Axes, front: Sequence[Record], cost: Metric, *, numbered: bool) -> None:
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()

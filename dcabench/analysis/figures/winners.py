@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from dcabench.analysis.figures.numbers import point_cells
-from dcabench.analysis.figures.paper_sheet import open_sheet
-from dcabench.analysis.figures.sheet import Chart
+from dcabench.analysis.figures.sheet import Chart, open_sheet, point_cells
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.crossovers import contenders, has_intervals, winner
 from dcabench.analysis.formatting import SeriesKey, one_line, size_of

@@ -13,7 +13,7 @@ from dcabench.analysis.findings.frontier import Budget, advise
 from dcabench.analysis.findings.headlines import Headline, run_headline, study_headline
 from dcabench.analysis.findings.stage_groups import global_share_sentences
 from dcabench.analysis.formatting import counted, one_line, study_label
-from dcabench.analysis.latex import latex_table
+from dcabench.analysis.latex import as_latex
 from dcabench.analysis.page import conclusions
 from dcabench.analysis.page.budgets import answers, choices_table
 from dcabench.analysis.page.chooser import chooser_data
@@ -88,9 +88,7 @@ class Contents:
 
 def exports(table: Table) -> dict[str, bytes]:
     """A table's Markdown and LaTeX, by suffix."""
-    rows = [[cell.text for cell in row] for row in table.rows]
-    latex = latex_table(table.title, table.columns, rows, table.kinds, table.notes)
-    return {"md": as_markdown(table).encode(), "tex": latex.encode()}
+    return {"md": as_markdown(table).encode(), "tex": as_latex(table).encode()}
 
 
 def compose(
