@@ -16,6 +16,8 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 
 import msgspec
+from dcabench.duels.referee import open_duel
+from dcabench.duels.sources import find_source
 from gating.neighbour import loaded_core
 
 from dcabench import compare_runs
@@ -25,8 +27,6 @@ from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
 from dcabench.duel import read_flags
-from dcabench.duels.referee import open_duel
-from dcabench.duels.sources import find_source
 from dcabench.meters.machine import processor_name
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -1,158 +1,140 @@
-"""Fail if a method got slower, or needs more memory or operations, than the recorded baseline."""
+"""Fail if a bundled method got slower, or needs more memory or operations.
 
-import argparse
-import statistics
+The suite in bench/suite checks the exact counts against bench/baseline.json. Then the working tree
+meets the commit that recorded that baseline, in a duel.
+"""
+
+import itertools
+import subprocess
 import sys
-from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from gating.history import BASELINE, recorded_code
-from gating.suite import Outcome, Result, describe_platform, run_suite
-from gating.verdicts import OPERATIONS_BOUND, TIGHT, WIDE, GateResult, Results, judge
+from suite.counts import (
+    BASELINE,
+    RECORD,
+    Baseline,
+    Benchmark,
+    benchmarks,
+    count,
+    describe_platform,
+    pin_instructions,
+)
 
-from dcabench.cli import DONE, FAILED, Parser
-from dcabench.core.errors import InputError, UsageError, unknown
+from dcabench.analysis.comparison import FAILING, STATUS, Finding
+from dcabench.analysis.metrics import TIME
+from dcabench.cli import DONE, FAILED, run_command
 from dcabench.core.files import write_atomically
+from dcabench.core.options import Options, option, text
+from dcabench.duel import DuelOptions, duel
+from dcabench.measure.versions import git, unpack_revision
 
 ROOT = Path(__file__).resolve().parents[1]
-_RECORDINGS = 5
-_REFRESH = "python bench/gate.py --record"
-_RETRY = ["--time-only", "--rounds=21"]
-_FAULTS = {
-    "time": "SLOWER",
-    "memory": "MORE MEMORY",
-    "operations": "MORE OPERATIONS",
-    "missing": "MISSING OR FAILED",
-    "new": "NOT IN THE BASELINE",
-}
+_MEASURED = ("dcabench", "baselines")
+_MAX_TIME_S = 8  # for a point
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Baseline:
-    platform: dict[str, str]
-    benchmarks: dict[str, Result]
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(Options):
+    record: bool = option(False, f"write a new {BASELINE.name}", form="switch")
+    against: str | None = option(
+        None, "the revision to time against (default: the baseline's)", parse=text, metavar="REV"
+    )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
-    passed: bool
-    verdicts: list[GateResult]
-
-
-def load_baseline() -> Baseline:
+def baseline_commit(root: Path) -> str | None:
+    """The last commit that changed the baseline, or None if git does not have it."""
+    file = str(BASELINE.relative_to(ROOT))
     try:
-        return msgspec.json.decode((ROOT / BASELINE).read_bytes(), type=Baseline)
-    except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise InputError(BASELINE, f"unusable ({error}); write it with: {_REFRESH}") from None
+        commit = git(root, "log", "-1", "--format=%H", "--", file)
+        # A shallow clone's oldest commit seems to have added every file, whoever really did.
+        git(root, "rev-parse", "--verify", f"{commit}^")
+    except (subprocess.CalledProcessError, FileNotFoundError):  # no repository, or no git
+        return None
+    return commit or None
+
+
+def timings(old: Path, new: Path, chosen: Sequence[Benchmark]) -> Iterator[Finding]:
+    """Duel the benchmarks' times. Among so many one may fail by chance, so a failure must recur."""
+
+    def size(one: Benchmark) -> tuple[str, str]:
+        return one.task, one.backend
+
+    for _, group in itertools.groupby(sorted(chosen, key=size), size):
+        alike = list(group)
+        for finding in _duel(old, new, alike):
+            if finding.verdict in FAILING:
+                again = [one for one in alike if one.method == finding.point.method]
+                for _ in range(2):
+                    (second,) = _duel(old, new, again)
+                    if second.verdict in (*FAILING, "same", "improvement"):
+                        break
+                finding = second
+            yield finding
+
+
+def _duel(old: Path, new: Path, alike: Sequence[Benchmark]) -> list[Finding]:
+    options = DuelOptions(
+        old=str(old),
+        new=str(new),
+        task=alike[0].task,
+        methods=[one.method for one in alike],
+        backends=[alike[0].backend],
+        candidates=[alike[0].candidates],
+        mentions=[alike[0].mentions],
+        documents=alike[0].documents,
+        device="cpu",
+        max_time=_MAX_TIME_S,
+        progress=False,
+    )
+    findings = duel(options, memory=False).findings
+    return [one for one in findings if one.quantity in (TIME.column, STATUS)]
+
+
+def _times_pass(against: str | None) -> bool:
+    if (commit := against or baseline_commit(ROOT)) is None:
+        print(
+            "Only the counts were checked: timing needs the baseline's commit, from a full clone."
+        )
+        return True
+    if not git(ROOT, "diff", "--name-only", commit, "--", *_MEASURED):
+        print(f"The methods' code is that of {commit[:12]}, so there is nothing to time against.")
+        return True
+    print(f"Time against {commit[:12]}")
+    passed = True
+    for one in timings(unpack_revision(ROOT, commit), ROOT, benchmarks()):
+        change = f"{one.ratio - 1:+7.1%}" if one.ratio else " " * 7
+        print(f"  {one.point.method:15}{one.point.backend:11}{change}  {one.verdict} {one.detail}")
+        passed &= one.verdict not in FAILING
+    return passed
 
 
 def _record() -> int:
-    runs = []
-    for _ in range(_RECORDINGS):
-        outcome = run_suite(ROOT)
-        if outcome.errors:
-            print(f"{outcome.errors}\nThe baseline was left as it was.", file=sys.stderr)
-            return FAILED
-        runs.append(outcome.results)
-    benchmarks = {
-        name: replace(last, time_ratio=statistics.median(run[name].time_ratio for run in runs))
-        for name, last in runs[-1].items()
-    }
-    _write(ROOT / BASELINE, Baseline(platform=describe_platform(), benchmarks=benchmarks))
-    print(f"Recorded {len(benchmarks)} benchmarks. Commit {BASELINE} with the code it measured.")
+    baseline = Baseline(
+        recorded=datetime.now(UTC).isoformat(timespec="seconds"),
+        platform=describe_platform(),
+        counts={one.name: count(one) for one in benchmarks()},
+    )
+    write_atomically(BASELINE, msgspec.json.format(msgspec.json.encode(baseline)) + b"\n")
+    print(f"Recorded {len(baseline.counts)} benchmarks. Commit the baseline with its code.")
     return DONE
 
 
-def _check(plant: str | None) -> Report:
-    baseline, platform = load_baseline(), describe_platform()
-    planted = _plant_flags(plant, baseline)
-    unlike = [key for key in platform if baseline.platform.get(key) != platform[key]]
-    old_code = recorded_code(ROOT)
-
-    def measure(old: Path | None, names: Collection[str], flags: list[str]) -> list[Outcome]:
-        """Side by side, so that both versions meet the same noise and compile at once."""
-        with ThreadPoolExecutor(1) as thread:
-            before = thread.submit(run_suite, old, names, flags) if old else None
-            after = run_suite(ROOT, names, flags + planted)
-            return [before.result() if before else Outcome({}), after]
-
-    def remeasure(names: Collection[str]) -> tuple[Results, Results]:
-        print(f"Timing again: {', '.join(names)}", file=sys.stderr)
-        before, after = measure(old_code, names, _RETRY)
-        return before.results, after.results
-
-    if unlike:
-        differences = ", ".join(f"{key} is {platform[key]!r}" for key in unlike)
-        action = "measuring its commit too" if old_code else "and git lacks its commit"
-        print(f"Unlike the baseline's platform ({differences}), {action}.", file=sys.stderr)
-    rerun, today = measure(old_code if unlike else None, (), [])
-    if rerun.errors:
-        print(f"The baseline's commit no longer runs in full:\n{rerun.errors}", file=sys.stderr)
-    if today.errors:
-        print(today.errors, file=sys.stderr)
-    verdicts = judge(baseline.benchmarks, today.results, rerun.results, remeasure, alike=not unlike)
-    passed = not today.errors and not any(verdict.faults for verdict in verdicts)
-    return Report(passed=passed, verdicts=verdicts)
-
-
-def _plant_flags(plant: str | None, baseline: Baseline) -> list[str]:
-    if plant is None:
-        return []
-    kind, _, name = plant.partition(":")
-    if kind not in ("time", "memory"):
-        raise unknown("plant", plant, ["time:BENCHMARK", "memory:BENCHMARK"])
-    if name not in baseline.benchmarks:
-        raise unknown("benchmark", name, baseline.benchmarks)
-    return ["-p", "gating.plants", f"--plant={plant}"]
-
-
-def _print(report: Report) -> None:
-    print(f"{'Against the baseline':28}{'time':>8}{'memory':>8}{'operations':>12}")
-    for one in report.verdicts:
-        time, memory, operations = (
-            "" if x is None else f"{x:.2f}x" for x in (one.time, one.memory, one.operations)
-        )
-        remarks = [_FAULTS[fault] for fault in one.faults] + ["wide bounds"] * one.wide
-        remarks += [f"timed {one.attempts} times"] * (one.attempts > 1)
-        print(f"{one.name:28}{time:>8}{memory:>8}{operations:>12}  {', '.join(remarks)}".rstrip())
-    for wide in sorted({one.wide for one in report.verdicts}):
-        label, bounds = ("Wide bounds", WIDE) if wide else ("Bounds", TIGHT)
-        print(f"{label:28}{bounds.time:7.2f}x{bounds.memory:7.2f}x{OPERATIONS_BOUND:11.2f}x")
-    if gains := [one.name for one in report.verdicts if one.improved]:
-        print(f"Better than the baseline, which will not guard the gain: {', '.join(gains)}")
-    print("Passed." if report.passed else f"FAILED. If the change is intended, run: {_REFRESH}")
-
-
-def _write(path: Path, content: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
-
-
-def _command(arguments: argparse.Namespace) -> int:
-    if arguments.record:
-        if arguments.plant or arguments.json:
-            raise UsageError("--record takes no other flag")
+def _command(options: GateOptions) -> int:
+    pin_instructions()
+    if options.record:
         return _record()
-    report = _check(arguments.plant)
-    _print(report)
-    if arguments.json:
-        _write(arguments.json, report)
-    return DONE if report.passed else FAILED
+    suite = subprocess.run([sys.executable, "-m", "pytest", "-q", ROOT / "bench" / "suite"])
+    passed = _times_pass(options.against) and suite.returncode == 0
+    print("Passed." if passed else f"FAILED. If the change is intended, run: {RECORD}")
+    return DONE if passed else FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("gate", __doc__)
-    parser.prog = "bench/gate.py"
-    parser.add_argument("--record", action="store_true", help=f"write a new {BASELINE}")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the verdicts here")
-    parser.add_argument(
-        "--plant",
-        metavar="KIND:BENCHMARK",
-        help="time:dca-tuned adds 50%% to its time, memory:dca-tuned 25%% to its memory",
-    )
-    return parser.run(_command, argv)
+    return run_command("gate", __doc__, GateOptions, _command, argv)
 
 
 if __name__ == "__main__":

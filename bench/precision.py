@@ -21,6 +21,11 @@ from pathlib import Path
 from statistics import fmean, geometric_mean, median, stdev
 from typing import Any, TypeVar
 
+from dcabench.runner.failures import Failure
+from dcabench.runner.local_sweep import LocalSweep
+from dcabench.runner.plan import make_plan
+from dcabench.runner.pool import Pool
+from dcabench.runner.timed_point import TimedPoint, Visit
 from scoreboard import Row, show
 from slow_linker import CALL_LOG
 
@@ -33,12 +38,7 @@ from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.statistics import Estimate, samples_per_doc
 from dcabench.meters.timing import NORMAL
-from dcabench.runner.failures import Failure
-from dcabench.runner.local_sweep import LocalSweep
 from dcabench.runner.options import Options
-from dcabench.runner.plan import make_plan
-from dcabench.runner.pool import Pool
-from dcabench.runner.timed_point import TimedPoint, Visit
 from dcabench.store import load_run
 
 Result = TypeVar("Result")

@@ -30,16 +30,15 @@ class VerdictOptions(Options):
     format: str = option(
         "text", "text, markdown or json", parse=choice("text", "markdown", "json"), stored=None
     )
-    time_threshold: float = threshold(10.0, "rise in time", stored=None)
     memory_threshold: float = threshold(10.0, "rise in memory", stored=None)
     operations_threshold: float = threshold(2.0, "rise in operations", stored=None)
     accuracy_threshold: float = threshold(0.5, "fall in accuracy", "POINTS", stored=None)
 
-    def thresholds(self) -> "Thresholds":
+    def thresholds(self, time: float) -> "Thresholds":
         from dcabench.analysis.comparison import Thresholds
 
         return Thresholds(
-            time=self.time_threshold,
+            time=time,
             memory=self.memory_threshold,
             operations=self.operations_threshold,
             accuracy=self.accuracy_threshold,
@@ -49,9 +48,10 @@ class VerdictOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions(VerdictOptions):
     old: Path = option(
-        help="the run folder to compare against", metavar="OLD", parse=path, form="positional"
+        help="the run folder to compare against", parse=path, form="positional", metavar="OLD"
     )
-    new: Path = option(help="the run folder to judge", metavar="NEW", parse=path, form="positional")
+    new: Path = option(help="the run folder to judge", parse=path, form="positional", metavar="NEW")
+    time_threshold: float = threshold(10.0, "rise in time")
     machine_independent: bool = option(
         False, "leave time out; allow unlike hardware", form="switch"
     )
@@ -78,7 +78,9 @@ def _compare(options: CompareOptions) -> "Comparison":
     folders = options.old, options.new
     old, new = (with_price(load_run(folder), options.price_per_hour) for folder in folders)
     independent = options.machine_independent
-    return judge_runs(old, new, options.thresholds(), machine_independent=independent)
+    return judge_runs(
+        old, new, options.thresholds(options.time_threshold), machine_independent=independent
+    )
 
 
 def as_frame(comparison: "Comparison") -> "DataFrame":

@@ -1,139 +1,167 @@
 """Run two versions of a method side by side, and fail on a regression."""
 
-import argparse
 import sys
-from collections.abc import Mapping, Sequence
-from os import PathLike
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from dcabench.cli import Parser, parse_assignments
+from dcabench.cli import run_command
 from dcabench.compare import VerdictOptions, as_frame, percentage, show
-from dcabench.runner.options import (
-    Options,
-    check_range,
-)
-from dcabench.runner.sizes import parse_duration
+from dcabench.core.options import duration, option, takes, text, whole
+from dcabench.measure.options import PointOptions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from dcabench.analysis.comparison import Comparison
-    from dcabench.duels.referee import Rules
+    from dcabench.analysis.comparison import Comparison, Finding
+    from dcabench.measure.duel import Pair
+    from dcabench.measure.measurement import Measurement
 
-_TIME, _ANSWERS = 3.0, 5.0
 _MAX_TIME_S, _QUICK_TIME_S = 12.0, 4.0
-_SHARED = ("memory", "operations", "accuracy")  # thresholds
-_WORDS = {
-    "--mentions": "SPEC",
-    "--methods": "NAMES",
-    "--backends": "NAMES",
-    "--set": "KEY=VALUE",
-    "--memory-limit": "SIZE",
-}
-_VALUES = {
-    **dict.fromkeys(["--task", "--phase", "--input", "--workload", "--split", "--device"], str),
-    **dict.fromkeys(["--documents", "--batch-size", "--threads", "--seed"], int),
-    "--timeout": float,
-}
-_Place = str | PathLike[str]
+_EPILOG = (
+    "Exits with 1 on a regression or a missing or failed point, "
+    "and with 2 if the two cannot be compared."
+)
 
 
-def run_duel(old: _Place, new: _Place, *, progress: bool = True, **flags: Any) -> "DataFrame":
+@dataclass(frozen=True, kw_only=True)
+class DuelOptions(PointOptions, VerdictOptions):
+    old: str = option(
+        help="the folder or git revision to compare against",
+        metavar="OLD",
+        parse=text,
+        form="positional",
+    )
+    new: str = option(
+        help="the folder or git revision to judge", metavar="NEW", parse=text, form="positional"
+    )
+    threshold: float = option(
+        3.0,
+        "the rise in time that still passes",
+        parse=percentage,
+        metavar="PERCENT",
+        flags=("--threshold", "--time-threshold"),
+    )
+    answers_threshold: float = option(
+        5.0, "the share of answers that may change", parse=percentage, metavar="PERCENT"
+    )
+    max_time: float = option(
+        None,
+        f"for timing a point (default: {_MAX_TIME_S:g}s, or {_QUICK_TIME_S:g}s with --quick)",
+        parse=duration,
+        metavar="TIME",
+    )
+    processes: int | None = option(
+        None,
+        "to time on each side (default: until the verdict is clear)",
+        parse=whole(2, 1000),
+        metavar="N",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        usual = _QUICK_TIME_S if self.quick else _MAX_TIME_S
+        object.__setattr__(self, "max_time", self.max_time or usual)
+        kind, _, path = (part.strip() for part in self.workload.partition(":"))
+        if path and kind.lower() != "synthetic":  # each side works in its own folder
+            object.__setattr__(self, "workload", f"{kind}:{Path(path).expanduser().absolute()}")
+
+
+@takes(DuelOptions)
+def run_duel(options: DuelOptions) -> "DataFrame":
     """Time two folders or git revisions side by side, and return rows like `compare_runs`.
 
-    The keywords are the command's flags, less `--format`; `settings` is `--set`.
+    The keywords are the command's flags; `settings` is `--set`.
     """
-    return as_frame(_duel(old, new, progress, flags))
+    return as_frame(duel(options))
 
 
-def _duel(old: _Place, new: _Place, progress: bool, flags: Mapping[str, Any]) -> "Comparison":
-    options, rules = read_flags(**flags)
+def duel(options: DuelOptions, *, memory: bool = True) -> "Comparison":
+    """Measure every point from both sources, and judge the new against the old."""
+    from dcabench.measure.duel import Duel
+    from dcabench.measure.versions import find_source
 
-    from dcabench.duels.referee import open_duel
-    from dcabench.duels.sources import find_source
-
-    with open_duel(find_source(old), find_source(new), options, rules) as referee:
-        return referee.judge(progress=progress)
+    with closing(Duel(find_source(options.old), find_source(options.new), options)) as sides:
+        pairs = sides.measure(options.threshold, options.max_time, options.processes, memory=memory)
+        return judge(list(pairs), options)
 
 
-def read_flags(
-    *,
-    threshold: float = _TIME,
-    answers_threshold: float = _ANSWERS,
-    max_time: float | str | None = None,
-    **flags: Any,
-) -> tuple["Options", "Rules"]:
-    """Turn a duel's flags into the options to measure with and the rules to judge by."""
-    limits = {f"{name}_threshold": flags.pop(f"{name}_threshold", None) for name in _SHARED}
-    verdicts = VerdictOptions(time_threshold=percentage(threshold, "--threshold"), **limits)
-    answers_threshold = percentage(answers_threshold, "--answers-threshold")
-    if max_time is None:
-        max_time = _QUICK_TIME_S if flags.get("quick") else _MAX_TIME_S
-    max_time_s = parse_duration(max_time, "--max-time")
-    options = _options(**flags)
+def judge(pairs: Sequence["Pair"], options: DuelOptions) -> "Comparison":
+    from dcabench.analysis.comparison import judge_records
+    from dcabench.core.statistics import CONFIDENCE
+    from dcabench.measure.timing.stopping import LOOK_CONFIDENCE
 
-    from dcabench.duels.referee import Rules
-
-    return options, Rules(
-        thresholds=verdicts.thresholds(),
-        answers_percent=answers_threshold,
-        max_time_s=max_time_s,
-        pairs=flags.get("processes"),
+    before, after = ([one.record for one in side if one] for side in zip(*pairs, strict=True))
+    found = judge_records(
+        before,
+        after,
+        options.thresholds(options.threshold),
+        names=(options.old, options.new),
+        paired_confidence=CONFIDENCE if options.processes else LOOK_CONFIDENCE,
+        notes=list(_notes(pairs, options)),
+    )
+    answers = [_judge_answers(old, new, options) for old, new in pairs if old and new]
+    findings = [*found.findings, *filter(None, answers)]
+    points = list(dict.fromkeys(finding.point for finding in findings))
+    return replace(
+        found,
+        findings=sorted(findings, key=lambda finding: points.index(finding.point)),
+        unclear="the interval does not settle it. A longer --max-time may.",
     )
 
 
-def _options(*, workload: str = "synthetic", processes: int | None = None, **flags: Any) -> Options:
-    from dcabench.runner.flags import make_options
+def _judge_answers(
+    old: "Measurement", new: "Measurement", options: DuelOptions
+) -> "Finding | None":
+    """Fail on changed answers, which catches a broken method that has no accuracy to lose."""
+    from dcabench.analysis.comparison import ANSWERS, Finding
+    from dcabench.measure.answers import share_changed
 
-    if unsupported := {"executor", "margin"} & flags.keys():
-        raise TypeError(f"a duel takes no argument {unsupported.pop()!r}")
-    kind, _, path = (part.strip() for part in str(workload).partition(":"))
-    if path and kind.lower() != "synthetic":  # each side works in its own folder
-        workload = f"{kind}:{Path(path).expanduser().absolute()}"
-    check_range("--processes", processes, 2, 1000)
-    return make_options(swept=False, processes=processes or 1, workload=workload, **flags)
+    if old.failure or new.failure or not old.judgements:
+        return None
+    changed = share_changed(old.judgements[0].choices, new.judgements[0].choices)
+    allowed, own = options.answers_threshold / 100, old.record.changed_answers or 0
+    scored = None not in (old.record.accuracy, new.record.accuracy)
+    if changed <= allowed:
+        verdict, detail = "same", ""
+    elif scored and not old.point.workload.startswith("synthetic"):  # whose labels are made up
+        verdict, detail = "changed", "accuracy decides"
+    elif changed <= allowed + 2 * own:
+        verdict, detail = "changed", f"OLD changes {own:.0%} of its own between passes"
+    else:
+        verdict, detail = "regression", "if this is intended, give --answers-threshold 100"
+    return Finding(
+        point=old.point, quantity=ANSWERS, verdict=verdict, old=1, new=1 - changed, detail=detail
+    )
 
 
-def _command(arguments: argparse.Namespace) -> int:
-    flags = {name: value for name, value in vars(arguments).items() if value is not None}
-    old, new, form = (flags.pop(name) for name in ("old", "new", "format"))
-    flags["settings"] = parse_assignments(flags.pop("set", None))
-    return show(_duel(old, new, True, flags), form)
+def _notes(pairs: Sequence["Pair"], options: DuelOptions) -> Iterator[str]:
+    from dcabench.analysis.formatting import distinct
+
+    yield (
+        f"Up to {options.answers_threshold:g}% of the answers may change, "
+        "or any number where there is an accuracy on real data."
+    )
+    sources = {one.job.source for pair in pairs for one in pair if one}
+    if any(source and source.holds_dcabench for source in sources):
+        yield "A side's own dcabench gives its tasks and methods; one harness measures both."
+    if changed := [
+        f"{old.point.method}'s {key}"
+        for old, new in pairs
+        if old and new
+        for key, value in old.record.settings.items()
+        if new.record.settings.get(key, value) != value
+    ]:
+        yield f"Settings whose defaults differ: {distinct(changed)}."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("duel", __doc__)
-    parser.epilog = (
-        "Exits with 1 on a regression or a missing or failed point, "
-        "and with 2 if the two cannot be compared."
-    )
-    add = parser.add_argument
-    add("old", metavar="OLD", help="the folder or git revision to compare against")
-    add("new", metavar="NEW", help="the folder or git revision to judge")
-    text = f"the rise in time that still passes (default: {_TIME:g})"
-    add("--threshold", "--time-threshold", metavar="PERCENT", help=text)
-    add("--format", type=str.lower, choices=("text", "markdown", "json"), default="text")
-    for name in _SHARED:
-        add(f"--{name}-threshold", metavar="PERCENT", help="as for compare")
-    text = f"the share of answers that may change (default: {_ANSWERS:g})"
-    add("--answers-threshold", metavar="PERCENT", help=text)
-    add("--max-time", metavar="TIME", help=f"time limit for a point (default: {_MAX_TIME_S:g}s)")
-    add("--quick", action="store_true", help=f"the same as --max-time {_QUICK_TIME_S:g}s")
-    add(
-        "--processes",
-        type=int,
-        metavar="N",
-        help="processes to time on each side (default: until the verdict is clear)",
-    )
-    as_in_sweep = "as for sweep"
-    parser.add_words("--candidates", "SPEC", "per mention (default for linking: 8)")
-    for flag, metavar in _WORDS.items():
-        parser.add_words(flag, metavar, as_in_sweep)
-    for flag, kind in _VALUES.items():
-        add(flag, type=kind, help=as_in_sweep)
-    add("--checkpoint", action="append", metavar="DIR", help=as_in_sweep)
-    return parser.run(_command, argv)
+    def command(options: DuelOptions) -> int:
+        return show(duel(options), options.format)
+
+    return run_command("duel", __doc__, DuelOptions, command, argv, _EPILOG)
 
 
 if __name__ == "__main__":

@@ -1,56 +1,43 @@
 """Times a method with pytest-benchmark's `benchmark` fixture."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from os import PathLike
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from dcabench.core.interfaces import Selection
-from dcabench.core.settings import parse_assignments
-from dcabench.loading import choose_method
+from dcabench.core.options import MOST_DOCUMENTS, MOST_MENTIONS, option, text, whole, word
+from dcabench.loading import ModelOptions, choose_method
 from dcabench.meters.device import synchronizer
-from dcabench.runner.options import MOST_CANDIDATES, MOST_DOCUMENTS, MOST_MENTIONS, check_range
 
 
-def benchmark_method(
-    benchmark: Any,
-    method: str | None = None,
-    *,
-    backend: str | None = None,
-    candidates: int | None = None,
-    mentions: int | None = None,
-    documents: int | None = None,
-    workload: str = "synthetic",
-    split: str = "test",
-    settings: Mapping[str, object] | str | None = None,
-    checkpoint: str | PathLike[str] | None = None,
-    device: str = "cpu",
-    threads: int = 1,
-) -> list[Any]:
+@dataclass(frozen=True, kw_only=True)
+class _FixtureOptions(ModelOptions):
+    mentions: int | None = option(None, parse=whole(1, MOST_MENTIONS))
+    documents: int | None = option(None, parse=whole(1, MOST_DOCUMENTS))
+    workload: str = option("synthetic", parse=text)
+    split: str = option("test", parse=word)
+
+
+def benchmark_method(benchmark: Any, method: str | None = None, **keywords: Any) -> list[Any]:
     """Time a method with pytest-benchmark's fixture, and return its answer to each document.
 
-    Each round is one pass over the documents, with one call for each.
-
-    Loading and a first pass are not timed. The keywords are those of `run_sweep`, for one point.
+    Each round is one pass over the documents, with one call for each. Loading and a first pass are
+    not timed. The keywords take one value each: `backend`, `candidates`, `mentions`, `documents`,
+    `workload`, `split`, `settings`, `checkpoint`, `device` and `threads`.
     """
-    check_range("candidates", candidates, 1, MOST_CANDIDATES)
-    check_range("mentions", mentions, 1, MOST_MENTIONS)
-    check_range("documents", documents, 1, MOST_DOCUMENTS)
-    check_range("threads", threads, 1, 1024)
-    changes = parse_assignments(settings) if isinstance(settings, str) else settings
-    chosen = choose_method(checkpoint, method, changes, untrained=True)
+    options = _FixtureOptions(method=method, **keywords)
+    chosen = choose_method(options.checkpoint, options.method, options.settings, untrained=True)
     selection = Selection(
-        candidates=candidates or chosen.usual_candidates,
-        mentions=mentions,
-        documents=documents,
-        split=split.strip().lower(),
+        candidates=options.candidates or chosen.usual_candidates,
+        mentions=options.mentions,
+        documents=options.documents,
+        split=options.split,
     )
-    source = chosen.task.open(workload)
+    source = chosen.task.open(options.workload)
     source.validate(selection)
     data, linker = source.load(selection), chosen.method
-    runtime = chosen.runtime(backend, device, threads)
+    runtime = chosen.runtime(options.backend, options.device, options.threads)
     runtime = replace(runtime, input=linker.input_kinds(chosen.settings)[0])
     model, synchronize = chosen.model(data), synchronizer(runtime.device)
     answer, inputs = linker.load(model, data, runtime), linker.inputs(model, data, runtime)
@@ -61,7 +48,7 @@ def benchmark_method(
         return [batch[0] for batch in batches]
 
     benchmark.extra_info |= {"backend": runtime.backend, "documents": len(inputs)}
-    with threadpool_limits(threads):
+    with threadpool_limits(options.threads):
         one_pass()
         answers: list[Any] = benchmark(one_pass)
     return answers

@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -24,7 +25,7 @@ def is_bundled(method: str) -> bool:
     if ":" in method:
         return False
     entry = _installed(METHODS).get(method)
-    return entry is None or (entry.dist is not None and entry.dist.name == "dcabench")
+    return entry is None or entry.dist is None or entry.dist.name == "dcabench"
 
 
 def load_method(name: str) -> Method[Any]:
@@ -52,6 +53,13 @@ def load_task(name: str) -> Task:
     except Exception as error:
         raise UsageError(f"task {name!r} does not load: {error!r}") from error
     return task
+
+
+def use_entry_points(declared: Mapping[str, Mapping[str, str]]) -> None:
+    """Find methods and tasks where another copy of dcabench declares them, by group and name."""
+    for group in (METHODS, TASKS):
+        for name, target in declared.get(group, {}).items():
+            _installed(group)[name] = EntryPoint(name, target, group)
 
 
 @cache

@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from dcabench.core.errors import InputError
-from dcabench.core.files import DRAFTS, write_atomically
+from dcabench.core.files import drafts_of, write_atomically
 from dcabench.core.migration import decode_record, upgrade_run
 from dcabench.core.records import FORMAT_VERSION, Manifest, Point, Record, Run
 
@@ -20,6 +20,7 @@ _MANIFEST = "run.json"
 _POINTS = "points"
 _RECORDS = "[!.]*.json"
 _LOCK = ".lock"
+_WRITTEN = (_MANIFEST, "results.csv", "pyperf.json", "report.html", f"{_POINTS}/*", "figures/*")
 _Stored = TypeVar("_Stored", Manifest, Record)
 
 
@@ -35,8 +36,11 @@ class _Header(msgspec.Struct):
 def claim(folder: Path) -> Iterator[None]:
     """Lock a new, empty or run folder against other writers. The lock dies with its process."""
     new = [path for path in (folder, *folder.parents) if not path.exists()]
-    if not new and not is_run(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
+    if is_run(folder):
+        _read_manifest(folder)  # another program may write a run.json too
+    elif not new and (folder.is_file() or any(folder.glob("[!.]*")) or _has_foreign_lock(folder)):
         raise InputError(folder, "already in use; valid for --out: a new or empty folder, or a run")
+    had_lock = (folder / _LOCK).exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / _LOCK)
     try:
@@ -44,9 +48,10 @@ def claim(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(folder, "another sweep is writing here; valid: another --out") from None
     try:
+        _remove_drafts(folder)
         yield
     finally:
-        if not is_run(folder):  # refused before it began, so leave no trace
+        if not (is_run(folder) or had_lock):  # refused before it began, so leave no trace
             (folder / _LOCK).unlink(missing_ok=True)
             for path in new:
                 with suppress(OSError):
@@ -56,12 +61,6 @@ def claim(folder: Path) -> Iterator[None]:
 
 def is_run(folder: Path) -> bool:
     return (folder / _MANIFEST).is_file()
-
-
-def remove_drafts(folder: Path) -> None:
-    if is_run(folder):
-        for draft in [*folder.glob(DRAFTS), *folder.glob(f"*/{DRAFTS}")]:
-            draft.unlink()
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
@@ -85,11 +84,28 @@ def count_records(folder: Path) -> int:
 def load_run(folder: Path) -> Run:
     if not is_run(folder):
         raise InputError(folder, f"not a run folder; expected one that holds {_MANIFEST}")
-    manifest = _read(folder / _MANIFEST, msgspec.json.Decoder(Manifest).decode)
+    manifest = _read_manifest(folder)
     stored = filter(None, map(_read_record, (folder / _POINTS).glob(_RECORDS)))
     by_point = {record.point: record for record in stored}
     records = [by_point[point] for point in manifest.points if point in by_point]
     return upgrade_run(Run(name=folder.resolve().name, manifest=manifest, records=records))
+
+
+def _has_foreign_lock(folder: Path) -> bool:
+    """Ours is an empty file. Locking would empty another program's."""
+    return (folder / _LOCK).exists() and (folder / _LOCK).stat().st_size > 0
+
+
+def _remove_drafts(folder: Path) -> None:
+    """Remove what a killed sweep was writing, and nothing else."""
+    if is_run(folder):
+        for written in _WRITTEN:
+            for draft in drafts_of(folder, written):
+                draft.unlink()
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    return _read(folder / _MANIFEST, msgspec.json.Decoder(Manifest).decode)
 
 
 def _file_name(point: Point) -> str:

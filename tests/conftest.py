@@ -85,7 +85,7 @@ def pytest_collection(session):
 @pytest.fixture
 def undrawn(monkeypatch):
     """`run_sweep` returns the stored run and draws nothing, which would take longer than it."""
-    monkeypatch.setattr("dcabench.sweep._publish", lambda folder, progress: load_run(folder))
+    monkeypatch.setattr("dcabench.sweep._publish", lambda folder, options: load_run(folder))
 
 
 def _unpacked(name, tmp_path_factory):

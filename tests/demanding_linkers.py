@@ -56,3 +56,7 @@ class Text(TextLinker):
         _work(self.settings, document.id)
         np.ones(2**23, np.uint8)
         return [mention.candidates[0].id for mention in document.mentions]
+
+
+class OtherText(Text):
+    pass

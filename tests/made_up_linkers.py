@@ -62,7 +62,7 @@ class Misbehaving(Honest):
             case "hoards" if self._kept is None:
                 print("chatter")
                 self._kept = np.ones(30 * 2**20, np.uint8)
-            # In the memory worker, which starts once the smaller point has all but its last sets.
+            # In the memory worker, which starts once the smaller point has its memory.
             case "pauses" if (
                 document.candidates.lengths[0] == 3 and "memory_profiler" in sys.modules
             ):

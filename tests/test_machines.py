@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from dcabench import UsageError, train_method
+from dcabench.measure import slurm
 from dcabench.meters import machine
-from dcabench.runner import slurm
-from dcabench.runner.devices import find_device
+from dcabench.meters.device import find_device
 
 ROOT = Path(__file__).parents[1]
 

@@ -34,6 +34,7 @@ from dcabench.core.records import NoticeKind, Point, Record, Run, hardware_diffe
 from dcabench.core.statistics import (
     Estimate,
     documents,
+    paired_verdict,
     process_values,
     ratio,
     samples_per_doc,
@@ -180,15 +181,27 @@ def judge_records(
     names: tuple[str, str],
     planned: Iterable[Point] = (),
     machine_independent: bool = False,
+    paired_confidence: float | None = None,
     notes: Iterable[str] = (),
 ) -> Comparison:
-    """Judge every point that is `planned`, or that either version has a record of."""
+    """Judge every point that is `planned`, or that either version has a record of.
+
+    Versions that took turns give the confidence of their times' intervals. These then decide
+    alone, with no allowance for drift.
+    """
     before, after = ({record.point: record for record in records} for records in (old, new))
     busy = _was_busy(old), _was_busy(new)
     findings = []
     for point in dict.fromkeys([*planned, *before, *after]):
         pair = before.get(point), after.get(point)
         findings += judge_pair(point, *pair, thresholds, timed=not machine_independent, busy=busy)
+    if paired_confidence:
+        findings = [
+            _paired(one, before[one.point], after[one.point], thresholds.time, paired_confidence)
+            if one.quantity == TIME.column and one.ratio
+            else one
+            for one in findings
+        ]
     return Comparison(
         old=names[0],
         new=names[1],
@@ -222,6 +235,18 @@ def judge_pair(
         if metric.threshold and (timed or metric.threshold != "time")
     )
     return [finding for finding in found if finding]
+
+
+def _paired(time: Finding, old: Record, new: Record, percent: float, confidence: float) -> Finding:
+    change = time_ratio(new, old, confidence)
+    assert change
+    return replace(
+        time,
+        verdict=paired_verdict(change, percent),
+        ratio_low=change.low,
+        ratio_high=change.high,
+        detail=f"{counted(len(new.timings), 'pair')} of processes",
+    )
 
 
 def _was_busy(records: Iterable[Record]) -> bool:

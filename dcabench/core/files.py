@@ -7,8 +7,6 @@ from pathlib import Path
 
 from dcabench.core.cache import cache_root
 
-DRAFTS = ".*.tmp"  # what a killed `write_atomically` leaves
-
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a file so that readers see its old content or its new, never a part."""
@@ -24,6 +22,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(folder: Path, pattern: str) -> list[Path]:
+    """What a killed `write_atomically` left of the files in `folder` that match `pattern`."""
+    written = Path(pattern)
+    found = (folder / written.parent).glob(f".{written.name}.*.tmp")
+    return [draft for draft in found if draft.suffixes[-2][1:].isdigit()]
 
 
 def write_remembered(path: Path, content: bytes) -> None:

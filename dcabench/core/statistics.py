@@ -87,6 +87,22 @@ def time_ratio(above: Record, below: Record, confidence: float = CONFIDENCE) -> 
     return _around(upper / lower, _variance(list(by_set.values())), len(shared) - 1, confidence)
 
 
+def paired_verdict(change: Estimate, percent: float) -> str:
+    """Classify a paired time ratio as a regression, an improvement, the same, or unclear.
+
+    A change must pass the threshold, and its interval must clear half of it. That half also covers
+    the bias that all the forks of one interpreter share.
+    """
+    if change.low is None or change.high is None:
+        return "unclear"
+    bound = 1 + percent / 100
+    if change.value > bound and change.low > math.sqrt(bound):
+        return "regression"
+    if change.value < 1 / bound and change.high < 1 / math.sqrt(bound):
+        return "improvement"
+    return "same" if change.high < bound and change.value >= 1 / bound else "unclear"
+
+
 def paired_values(records: Sequence[Record]) -> list[list[float]] | None:
     """Seconds per document, [record][set], from the sets in which all the records were timed.
 
@@ -157,14 +173,19 @@ def _shared_sets(points: Sequence[Sequence[_Process]]) -> list[str | None]:
 
 
 def _pooled(record: Record, processes: Sequence[_Process]) -> tuple[float, list[float]]:
-    """A point's time, and each process's part in its relative error. The parts sum to 0."""
+    """A point's time, and each process's part in its relative error."""
     seconds = [process.seconds for process in processes]
     if record.time_definition != "mean":
         return _geometric(seconds)
     # By samples, not by process: one that met a pause was timed for longer, to weigh it rightly.
-    counts = [len(process.samples) for process in processes]
-    value, total = fmean(seconds, counts), sum(counts)
-    return value, [n / total * (x / value - 1) for x, n in zip(seconds, counts, strict=True)]
+    counts = np.array([len(process.samples) for process in processes])
+    if len(counts) == 1:
+        return seconds[0], [0.0]
+    shares = counts / counts.sum()
+    value = float(shares @ seconds)
+    # A heavy process draws the mean towards itself, which would hide its error.
+    leverage = np.sqrt((1 - 1 / len(shares)) / (1 - shares))
+    return value, list((shares * leverage * (np.array(seconds) / value - 1)).tolist())
 
 
 def _geometric(values: Sequence[float]) -> tuple[float, list[float]]:

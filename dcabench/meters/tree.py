@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in <linux/sched.h>
 _REST_S = 0.01  # a running process's clock may advance only with the kernel's tick
-_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile):\s*(\d+) kB", re.MULTILINE)
+_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile|Rss):\s*(\d+) kB", re.MULTILINE)
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
@@ -53,10 +53,10 @@ def read_stat(pid: int) -> Stat | None:
         return None
 
 
-def process_status(pid: int) -> dict[str, int]:
-    """The sizes in /proc/PID/status, in bytes. A process that is gone has none."""
+def process_status(pid: int, file: str = "status") -> dict[str, int]:
+    """The sizes in a file of /proc/PID, in bytes. A process that is gone has none."""
     with suppress(OSError):
-        text = Path(f"/proc/{pid}/status").read_text(errors="replace")
+        text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
         return {name: int(size) * 1024 for name, size in _SIZE.findall(text)}
     return {}
 

@@ -18,8 +18,8 @@ from made_up_runs import make_record
 times = st.lists(st.floats(1e-6, 1e3), min_size=2, max_size=6)
 
 
-def test_each_process_counts_once_by_its_median():
-    record = make_record(seconds=[(1, 2, 900), (8,)])
+def test_in_the_oldest_records_each_process_counts_once_by_its_median():
+    record = make_record(seconds=[(1, 2, 900), (8,)], time_definition="median")
     assert seconds_per_doc(record).value == pytest.approx(4)
     assert seconds_per_call(record) == pytest.approx([2, 6])
 

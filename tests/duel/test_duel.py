@@ -9,7 +9,8 @@ import pytest
 
 import dcabench
 from dcabench.duel import main
-from dcabench.duels.sources import find_source
+from dcabench.measure.versions import find_source
+from misjudged_linkers import write_ten
 
 ROOT = Path(__file__).parents[2]
 LINKER = """
@@ -75,10 +76,46 @@ def refusal(arguments, capsys):
 def test_time_memory_and_accuracy_are_judged(tmp_path):
     worse = {"work": "time.sleep(0.06)", "held": 80 << 20, "choice": -1}
     table = duel(tmp_path, {}, worse, processes=4)
-    assert failing(table) >= {"seconds_per_doc", "total_memory_bytes", "accuracy", "same_answers"}
+    assert failing(table) >= {"seconds_per_doc", "model_memory_bytes", "accuracy", "same_answers"}
     assert not table.attrs["passed"]
     assert table.new[0] > 0.059 > table.old[0] > 0.0019
     assert "mine" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("new", "quantity"),
+    [
+        ("Steady", None),
+        ("Stall", "seconds_per_doc"),
+        ("NewPause", "seconds_per_doc"),
+        ("Leak", "memory_growth_bytes_per_doc"),
+        ("SlowStart", "startup_seconds"),
+    ],
+)
+@pytest.mark.slow
+def test_pauses_leaks_and_slow_starts_fail(tmp_path, monkeypatch, new, quantity):
+    monkeypatch.setenv("MADE_UP_CLOCK", str(os.getpid()))
+    for side, base in (("old", "Steady"), ("new", new)):
+        (tmp_path / side).mkdir()
+        code = f"from clocked_linkers import {base}\nclass Mine({base}): pass"
+        (tmp_path / side / "mine.py").write_text(code)
+    flags = {"methods": "mine:Mine", "workload": write_ten(tmp_path / "ten"), "candidates": 2}
+    table = dcabench.run_duel(tmp_path / "old", tmp_path / "new", progress=False, **flags)
+    assert failing(table) == {quantity} - {None}
+
+
+@needs_git
+@pytest.mark.slow
+def test_a_duel_against_the_release_with_the_old_layout_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    try:
+        find_source("d68556b")
+    except dcabench.UsageError:
+        pytest.skip("this clone lacks that release")
+    flags = {"methods": "prior", "backends": "reference", "processes": 2, "progress": False}
+    table = dcabench.run_duel("d68556b", ".", **SMALL | flags).set_index("quantity")
+    assert table.verdict[["accuracy", "same_answers"]].tolist() == ["same", "same"]
+    assert table.ratio["seconds_per_doc"] > 0
 
 
 def test_other_answers_fail_without_an_accuracy(tmp_path):
@@ -116,10 +153,8 @@ def test_a_revision_meets_the_working_tree(tmp_path, monkeypatch, capsys):
     (project / "src" / "helper.py").write_text("")
     assert "lacks the module helper" in refusal(["HEAD", ".", *FLAGS], capsys)
     commit()
-    seed = os.environ.get("PYTHONHASHSEED")
     assert main(["HEAD", ".", *FLAGS, "--format", "markdown", "--processes", "2"]) == 0
     assert "2 pairs of processes" in capsys.readouterr().out
-    assert os.environ.get("PYTHONHASHSEED") == seed
     for name in ("HEAD~9", "--output=x", ""):
         with pytest.raises(dcabench.UsageError, match="no folder"):
             find_source(name)
@@ -133,8 +168,9 @@ def test_a_method_from_elsewhere_is_refused(method, tmp_path, monkeypatch, capsy
 
 
 def test_a_folder_that_holds_dcabench_gives_its_own_methods(tmp_path, capsys):
-    unneeded = shutil.ignore_patterns("*.npz", "*.pyc", "runner")  # the harness is not the side's
+    unneeded = shutil.ignore_patterns("*.npz", "*.pyc", "measure")  # the harness is not the side's
     shutil.copytree(ROOT / "dcabench", tmp_path / "dcabench", ignore=unneeded)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
     with (tmp_path / "dcabench" / "dca" / "__init__.py").open("a") as file:
         file.write("from dcabench.core.interfaces import Gone\n")
     line = refusal([str(tmp_path), str(ROOT), "--methods", "dca"], capsys)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from calibrate import LIBRARIES, count_coverage, expected_coverage, memory_errors
-from gating.allocations import allocated_peak
 from known_costs import Size, allocate
+from suite.counts import allocated_peak
 
 from dcabench.core.statistics import estimate
 from dcabench.meters.memory import resident_peak

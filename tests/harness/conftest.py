@@ -19,7 +19,7 @@ from dcabench import sweep
 from dcabench.analysis.results import results_frame
 from dcabench.store import load_run
 
-def publish(folder, progress):
+def publish(folder, options):
     frame = results_frame(load_run(folder))
     frame.attrs["folder"] = str(folder)
     return frame
@@ -72,7 +72,7 @@ class Sweeps:
         return self.finish(self.start(flags, drawn))
 
     def start_paused(self, extra=""):
-        """The sweep, with its first point done and its second waiting, and that one's worker."""
+        """The sweep, with its first point stored and its second waiting, and that one's worker."""
         said = self.flag.with_suffix(".pid")
         said.unlink(missing_ok=True)
         self.flag.touch()

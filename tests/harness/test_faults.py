@@ -10,10 +10,9 @@ import pytest
 
 import made_up_linkers
 from dcabench.core.privacy import without_folders
-from dcabench.runner import failures, limits
-from dcabench.runner.failures import Failure
-from dcabench.runner.limits import Limits
-from dcabench.runner.workers import Workers
+from dcabench.measure.workers import failures, limits
+from dcabench.measure.workers.limits import Limits
+from dcabench.measure.workers.processes import Server
 from dcabench.store import load_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the causes are Linux's")
@@ -94,18 +93,18 @@ def test_hitting_a_limit_is_a_finding_and_more_time_gives_another_try(sweeps, un
 @pytest.mark.parametrize("cuda", [False, True], ids=["forked", "fresh"])
 def test_workers_inherit_the_environment_and_keep_to_limits(cuda, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-made-up")
-    with closing(Workers(threads=3)) as workers:
+    with closing(Server(threads=3)) as workers:
 
         def run(function, argument, **given):
             return workers.run(function, argument, Limits(**given), cuda=cuda)
 
         assert run(os.getenv, "CUDA_VISIBLE_DEVICES") == "GPU-made-up"
         assert run(os.getenv, "OMP_NUM_THREADS") == "3"
-        assert run(os._exit, 7) == Failure("error", "the worker exited with code 7")
+        assert run(os._exit, 7).detail == "the worker exited with code 7"
         brief = "len(b'x' * 100 * 2**20)"
         assert run(eval, brief, memory_bytes=90 * 2**20).status == "oom"
         assert run(eval, brief, memory_bytes=200 * 2**20) == 100 * 2**20
-        with closing(workers.start(cuda=cuda)) as worker:
+        with closing(workers.fork(cuda=cuda)) as worker:
             worker.ask(subprocess.run, ["sh", "-c", f"sleep 600 & echo $! > '{tmp_path}/pid'"])
             assert worker.ask(time.sleep, 600, Limits(seconds=0.05)).status == "timeout"
     child = int((tmp_path / "pid").read_text())

@@ -9,8 +9,8 @@ import pytest
 
 from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import percentiles, seconds_per_doc
-from dcabench.meters.timing import Usage
-from dcabench.runner import guards
+from dcabench.measure.timing import guards
+from dcabench.measure.timing.guards import Usage
 from dcabench.store import load_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
@@ -21,7 +21,7 @@ MIB = 2**20
 
 def swept(folder, **arguments):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dcabench.sweep._publish", lambda folder, progress: load_run(folder))
+        patch.setattr("dcabench.sweep._publish", lambda folder, options: load_run(folder))
         return run_sweep(out=folder, progress=False, **SMALL | arguments)
 
 
@@ -48,7 +48,7 @@ class TestEitherKindOfLinker:
         flagged = {habit for (name, habit), r in records.items() if name == method and r.unranked}
         assert flagged == {"remembers"}
         record = records[method, "remembers"]
-        assert record.unranked[0].startswith("remembers documents")
+        assert record.unranked[0].kind == "remembers documents"
         assert record.unranked[0] in record.warnings
 
     def test_lazy_answers_and_first_calls_are_charged(self, records, method):
@@ -110,12 +110,12 @@ def test_processor_time_beyond_the_threads(usage, threads, flagged):
 @pytest.mark.parametrize(("processors", "flagged"), [(2, True), (0, False)])
 def test_extra_threads_must_show_on_a_second_look(processors, flagged):
     subject = SimpleNamespace(
-        job=SimpleNamespace(point=SimpleNamespace(threads=1, device="cpu")),
-        tree=SimpleNamespace(others_cpu_s=lambda: processors * time.perf_counter()),
+        job=SimpleNamespace(point=SimpleNamespace(threads=1), on_gpu=False),
+        tree=SimpleNamespace(others_cpu_s=lambda: processors * time.perf_counter(), others=list),
         largest=0,
     )
     found = guards.extra_threads(subject, [lambda: time.sleep(0.01)], Usage(1, 2, 2))
-    assert (found or "").startswith("extra threads") == flagged
+    assert (found is not None) == flagged
 
 
 @pytest.mark.slow
@@ -125,7 +125,7 @@ def test_extra_threads_are_flagged_given_a_free_core(tmp_path):
     (timing,) = record.timings
     if not record.unranked and (timing.cpu_s < 1.5 * sum(timing.samples_s[0]) or _busy()):
         pytest.skip("no core was free")
-    assert record.unranked[0].startswith("extra threads")
+    assert record.unranked[0].kind == "extra threads"
 
 
 def _busy():

@@ -7,14 +7,14 @@ from contextlib import closing
 import psutil
 import pytest
 
+from dcabench.measure.workers.limits import Limits
+from dcabench.measure.workers.processes import Server
 from dcabench.meters.tree import ProcessTree
-from dcabench.runner.limits import Limits
-from dcabench.runner.workers import Workers
 
 
 @pytest.fixture(scope="module")
 def workers():
-    with closing(Workers(1)) as workers:
+    with closing(Server(1)) as workers:
         yield workers
 
 
@@ -23,7 +23,7 @@ def others(_):
 
 
 def started(workers, **how):
-    worker = workers.start(**how)
+    worker = workers.fork(**how)
     assert worker.hold(list, "ab") is None
     return closing(worker)
 
@@ -47,13 +47,14 @@ def test_a_crash_or_a_limit_ends_one_worker_only(workers):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_an_idle_worker_is_suspended_and_no_part_of_another_s_tree(workers):
-    with started(workers) as idle, closing(workers.start()) as other:
+    with started(workers) as idle, closing(workers.fork()) as other:
         assert other.ask(others, None) == []
         assert psutil.Process(idle.pid).status() == psutil.STATUS_STOPPED
 
 
-def test_a_server_has_its_own_path_and_folder(tmp_path):
+def test_a_server_has_its_own_folder_and_our_path(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "only_here.py").write_text("")
-    with closing(Workers(1, path=[str(tmp_path), *sys.path], folder=tmp_path)) as workers:
+    with closing(Server(1, folder=tmp_path)) as workers:
         assert workers.preload("only_here") is not None
         assert workers.run(os.path.abspath, "x") == str(tmp_path.resolve() / "x")

@@ -10,9 +10,9 @@ from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.settings import stored_settings
 from dcabench.linking.workloads.synthetic import open_synthetic
+from dcabench.measure.options import PointOptions
+from dcabench.measure.plan.series import plan_series
 from dcabench.registry import load_method
-from dcabench.runner.options import Options
-from dcabench.runner.series import plan_series
 from dcabench.store import load_run
 from flattering_linkers import Habit
 from judging import scored
@@ -103,7 +103,7 @@ def test_a_dry_run_refuses_an_unfit_checkpoint_too(tmp_path, data):
         sweep.run_sweep(checkpoint=checkpoint(tmp_path, data, fingerprint=[1.0]), dry_run=True)
 
 
-@pytest.mark.parametrize("given", [{"documents": "2"}, {"threads": 1.5}, {"candidates": 2.5}])
+@pytest.mark.parametrize("given", [{"documents": "two"}, {"threads": 1.5}, {"candidates": 2.5}])
 def test_arguments_of_the_wrong_type_are_usage_errors(given):
     with pytest.raises(UsageError, match="valid"):
         sweep.run_sweep(**given)
@@ -139,21 +139,8 @@ def test_a_private_setting_is_given_again_to_its_own_checkpoint(tmp_path):
         save_checkpoint(tmp_path / label, origin, {})
         assert b"secret" not in (tmp_path / label / "model.safetensors").read_bytes()
     stored = [load_checkpoint(tmp_path / label) for label in (*folders, "plain")]
-    options = Options(
-        **dict.fromkeys(["mentions", "documents", "input", "timeout", "memory_limit"]),
-        **dict.fromkeys(["batch_size", "threads", "processes", "seed"], 1),
-        task="linking",
-        methods=[name],
-        backends=None,
-        candidates=[4],
-        workload="synthetic",
-        split="test",
-        settings={"folder": "/secret/b,/secret/a"},
-        checkpoints=[],
-        phase="infer",
-        device="cpu",
-        quick=True,
-        executor="local",
+    options = PointOptions(
+        task="linking", methods=name, device="cpu", settings={"folder": "/secret/b,/secret/a"}
     )
     series, _ = plan_series(options, stored, {})
     assert [(one.variant, one.settings) for one in series] == [

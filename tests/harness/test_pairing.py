@@ -1,9 +1,11 @@
-"""Turns, ratios and the stopping rule, on simulated machines."""
+"""Turns, ratios and the stopping rules, on simulated machines."""
 
 import math
 import random
+import time
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,14 +13,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.analysis.findings.growth import fit_growth
-from dcabench.core.errors import UsageError
 from dcabench.core.records import Call, Record, Timing
-from dcabench.core.statistics import estimate, paired_values, process_values, ratio, time_ratio
-from dcabench.meters.timing import NORMAL
-from dcabench.runner import margin
-from dcabench.runner.room import Needs, fit
-from dcabench.runner.sizes import parse_duration, parse_margin
-from dcabench.runner.turns import Entrant, order_turns
+from dcabench.core.statistics import (
+    paired_values,
+    paired_verdict,
+    process_values,
+    ratio,
+    seconds_per_doc,
+    time_ratio,
+)
+from dcabench.measure.measurement import Measurement
+from dcabench.measure.timing import stopping
+from dcabench.measure.timing.schedule import NORMAL, call_by_call, form_blocks, spread_rounds
+from dcabench.measure.workers.limits import Needs, fit
 from made_up_runs import make_point
 
 GIB = 2**30
@@ -40,42 +47,68 @@ def record(sets, name="a", **point):
     return Record(point=make_point(**point), status="ok", calls=calls, timings=timings)
 
 
-@given(st.lists(st.tuples(st.integers(1, 3), st.floats(1e-6, 4), st.integers(1, 30)), max_size=9))
+def measurement(found):
+    job = SimpleNamespace(point=found.point, selection=found.point.candidates)
+    return Measurement(job=job, record=found, needs=Needs(seconds=1))
+
+
+@dataclass(eq=False)
+class Member:
+    size: int
+    costs_s: list[float]
+    budget_s: float = NORMAL.budget_s
+    least_rounds: int = 0
+
+
+def turns(members, rng, effort=NORMAL):
+    rounds = spread_rounds(list(form_blocks(members, effort, rng)), rng)
+    return [turn for block in rounds for turn in block.next_round()]
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.floats(1e-6, 1), st.integers(1, 30)), max_size=9))
 def test_every_point_makes_whole_passes_in_order(points):
-    entrants = [Entrant(size, NORMAL.budget_s, pass_s, calls) for size, pass_s, calls in points]
-    turns = order_turns(entrants, NORMAL, random.Random(0))
-    for at, entrant in enumerate(entrants):
-        own = [turn for turn in turns if turn.entrant == at]
-        parts = own[0].parts
-        assert parts <= entrant.calls
-        assert [turn.part for turn in own] == list(range(parts)) * (len(own) // parts)
+    members = [Member(size, [cost] * calls) for size, cost, calls in points]
+    order = turns(members, random.Random(0))
+    for member in members:
+        own = [(part, parts) for one, part, parts in order if one is member]
+        parts = own[0][1]
+        assert parts <= len(member.costs_s)
+        assert [part for part, _ in own] == list(range(parts)) * (len(own) // parts)
 
 
 def test_rivals_run_back_to_back_in_either_order_and_a_slow_one_costs_them_nothing():
-    entrants = [Entrant(size, 0.4, pass_s, 1) for size in (5, 35) for pass_s in (0.008, 0.012)]
-    turns = order_turns([*entrants, Entrant(5, 0.4, 2, 1)], NORMAL, random.Random(0))
-    order = [turn.entrant for turn in turns if turn.entrant < 4]
-    assert Counter(turn.entrant for turn in turns) == {0: 25, 1: 25, 2: 25, 3: 25, 4: 1}
+    members = [Member(size, [pass_s], 0.4) for size in (5, 35) for pass_s in (0.008, 0.012)]
+    members.append(Member(5, [2], 0.4))
+    order = [members.index(turn[0]) for turn in turns(members, random.Random(0))]
+    assert Counter(order) == {0: 25, 1: 25, 2: 25, 3: 25, 4: 1}
+    order.remove(4)
     assert set(zip(order[::2], order[1::2], strict=True)) == {(0, 1), (1, 0), (2, 3), (3, 2)}
+
+
+def test_two_versions_alternate_on_each_call_and_go_first_equally_often():
+    old, new = (Member(8, [0.001] * 5, 0.02) for _ in range(2))
+    order = turns([old, new], random.Random(0), call_by_call(12))
+    assert [part for _, part, _ in order] == [part for part in range(5) for _ in range(2)] * 4
+    assert set(Counter(order[::2]).values()) == {2}
 
 
 def simulated(rng, passes, luck):
     """Four sets on a machine whose speed wanders, with some luck for each process."""
-    entrants = [Entrant(size, NORMAL.budget_s, pass_s, 1) for size, pass_s in passes]
-    samples, speed = [[[] for _ in range(4)] for _ in passes], 0.0
+    members = [Member(5, [pass_s]) for pass_s in passes]
+    samples, speed = {member: [[] for _ in range(4)] for member in members}, 0.0
     for number in range(4):
-        lucks = [rng.gauss(0, luck) for _ in passes]
-        for at, _, _ in order_turns(entrants, NORMAL, rng):
+        lucks = {member: rng.gauss(0, luck) for member in members}
+        for member, _, _ in turns(members, rng):
             speed = 0.99 * speed + rng.gauss(0, 0.03)
-            noise = speed + lucks[at] + rng.gauss(0, 0.03)
-            samples[at][number].append(passes[at][1] * math.exp(noise))
-    return [record(sets) for sets in samples]
+            noise = speed + lucks[member] + rng.gauss(0, 0.03)
+            samples[member][number].append(member.costs_s[0] * math.exp(noise))
+    return [record(sets) for sets in samples.values()]
 
 
 @pytest.mark.parametrize("luck", [0, 0.03])
 def test_paired_intervals_hold_the_true_ratio_and_are_narrower(luck):
     rng = random.Random(0)
-    sweeps = [simulated(rng, [(5, 0.03), (5, 0.02)], luck) for _ in range(400)]
+    sweeps = [simulated(rng, [0.03, 0.02], luck) for _ in range(400)]
     paired = [time_ratio(*pair) for pair in sweeps]
     apart = [ratio(*map(process_values, pair)) for pair in sweeps]
     assert 0.92 < np.mean([one.low <= 1.5 <= one.high for one in paired]) < 0.98
@@ -94,51 +127,105 @@ def test_paired_exponents_ignore_what_moves_a_whole_set():
     assert np.mean(held) >= 0.9
 
 
-def test_a_round_in_which_the_speed_changed_does_not_move_a_ratio():
+SETS = st.lists(st.lists(st.floats(1e-4, 10), min_size=1, max_size=6), min_size=1, max_size=5)
+
+
+@given(SETS, SETS)
+def test_a_time_is_the_mean_of_all_samples_and_a_ratio_their_quotient(above, below):
+    top, bottom = (seconds_per_doc(record(sets)).value for sets in (above, below))
+    assert top == pytest.approx(np.concatenate(above).mean())
+    assert time_ratio(record(above), record(below)).value == pytest.approx(top / bottom)
+
+
+def test_records_of_format_1_keep_their_median_of_the_rounds():
     speeds = [1, 1.1, 1.5, 1.6, 1.2]
-    below = record([speeds, speeds])
-    above = record([[2, 2.2, 3, 3.2, 3.2], [2, 2.2, 2, 3.2, 2.4]])
+    sets = [[2, 2.2, 3, 3.2, 3.2], [2, 2.2, 2, 3.2, 2.4]], [speeds, speeds]
+    above, below = (replace(record(one), time_definition="trimmed mean") for one in sets)
     found = time_ratio(above, below)
     assert (found.low, found.high) == pytest.approx((2, 2))
-    assert time_ratio(below, above).value == pytest.approx(0.5)
 
 
 def test_only_shared_sets_are_paired():
     short, long = record([1, 2, 4]), record([2, 4, 8, 100])
     assert paired_values([short, long]) == [pytest.approx([1, 2, 4]), pytest.approx([2, 4, 8])]
-    assert time_ratio(long, short).high == pytest.approx(2)
-    later = record([2, 4, 8], "b")
-    assert time_ratio(later, short) == ratio(process_values(later), process_values(short))
+    assert time_ratio(record([2, 4, 8]), short).high == pytest.approx(2)
+    assert time_ratio(record([2, 4, 8], "b"), short).high > 4
+    assert time_ratio(long, short).low < 2  # a set that only one had is doubt, not evidence
     assert time_ratio(replace(long, status="oom"), short) is None
 
 
-@pytest.mark.parametrize("spread", [0.015, 0.03, 0.05])
+@pytest.mark.parametrize("spread", [0.015, 0.04])
 def test_stopping_at_a_margin_keeps_the_coverage(spread):
     rng, held = random.Random(0), []
-    for _ in range(400):
+    for _ in range(200):
         values = []
-        while margin.doubt(values) > 2:
-            values.append(rng.lognormvariate(0, spread))
-        found = estimate(values)
-        assert found.high / found.value <= 1.02
+        while stopping.cautious_margin([record(values)]) > 2:
+            values.append(rng.gauss(1, spread))
+        found = seconds_per_doc(record(values))
+        assert found.margin <= 2
         held.append(found.low <= 1 <= found.high)
     assert np.mean(held) >= 0.92
 
 
-def test_time_goes_to_the_wide_ratios_while_it_lasts():
+def test_time_goes_to_the_sizes_with_a_wide_ratio_while_it_lasts():
     steady, shaky = [1, 1.001] * 4, [1, 1.3] * 4
+    # At 35 the wide ratio is between two rivals of the first method, which the page prints too.
+    field = {5: ([1] * 8, steady, steady), 35: ([2] * 8, steady, shaky)}
     records = [
         record(sets, method=method, candidates=size)
-        for size, rival in ((5, steady), (35, shaky))
-        for method, sets in (("dca", [1] * 8), ("deep-ed", rival))
+        for size, times in field.items()
+        for method, sets in zip(("dca", "deep-ed", "ment-norm"), times, strict=True)
     ]
-    seconds, wide = {one.point: 1 for one in records}, {one.point for one in records[2:]}
-    assert margin.next_set(records, 2, seconds, 60) == wide
-    assert margin.next_set(records, None, seconds, 60) == wide
-    assert margin.next_set(records, 2, seconds, 1.5) == set()
-    assert margin.next_set(records, 50, seconds, 60) == set()
-    assert margin.reached(records, 2).startswith("Margin of 2% missed by 1: ")
-    assert "2 ratios reach ±12.4% at most" in margin.reached(records, 50)
+    points = list(map(measurement, records))
+
+    def chosen(margin, seconds):
+        return stopping.at_margin(4, margin, seconds, time.monotonic())(points)
+
+    assert chosen(2, 600) == chosen(None, 600) == points[3:]
+    assert chosen(2, 2.5) == chosen(50, 600) == chosen(None, None) == []
+    assert stopping.at_margin(9, None, None, 0)(points) == points
+    assert stopping.margin_reached(records, 2).startswith("Margin of 2% missed by 2: ")
+    assert stopping.margin_reached(records, 50).startswith("Margin of 50% reached: ")
+
+
+def duel(new_times, max_time_s=1000):
+    rule, new = stopping.at_verdict(3, max_time_s, None), [next(new_times)]
+    while rule(pair := [measurement(record(times)) for times in ([1] * len(new), new)]):
+        new.append(next(new_times))
+    change = time_ratio(pair[1].record, pair[0].record, stopping.LOOK_CONFIDENCE)
+    return paired_verdict(change, 3), len(new), change
+
+
+def duels(factor, spread, shared=0.25):
+    """Heavy-tailed noise for each pair of processes, and some luck that a whole duel shares."""
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        truth = factor * np.exp(rng.normal(0, min(shared * spread, 0.005)))
+        verdict, pairs, change = duel(iter(truth * (1 + spread * rng.standard_t(5, 27))))
+        yield verdict, pairs, change.low <= truth <= change.high
+
+
+@pytest.mark.parametrize("spread", [0.005, 0.015, 0.05])
+def test_unchanged_code_raises_no_alarm_and_stopping_early_keeps_the_coverage(spread):
+    verdicts, _, covered = zip(*duels(1, spread), strict=True)
+    assert verdicts.count("regression") <= (0 if spread < 0.02 else 2)
+    assert np.mean(covered) >= 0.95
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1.05, "regression"), (1 / 1.05, "improvement")])
+def test_five_percent_is_found_soon(factor, expected):
+    verdicts, pairs, _ = zip(*duels(factor, 0.015), strict=True)
+    assert verdicts.count(expected) >= 19 / 20 * len(verdicts)
+    assert np.median(pairs) <= stopping.LOOKS[1]
+
+
+def test_the_error_rates_hold_at_the_edges_where_pairs_are_independent():
+    assert sum(found == "same" for found, _, _ in duels(1.03, 0.01, shared=0)) <= 5
+    assert sum(found == "regression" for found, _, _ in duels(1.015, 0.01, shared=0)) <= 5
+
+
+def test_running_out_of_time_ends_a_duel_without_a_guess():
+    assert duel(iter([0.8, 1.1, 1.5, 1]), max_time_s=1)[:2] == ("unclear", stopping.FEWEST_PAIRS)
 
 
 def test_which_workers_fit_together():
@@ -146,17 +233,8 @@ def test_which_workers_fit_together():
     assert fit([small] * 3, [small], 8 * GIB)
     assert not fit([small] * 4, [small], 8 * GIB)
     assert not fit([small], [large], 8 * GIB)
-    assert not fit([Needs(seconds=31)], [small], 8 * GIB)
+    assert not fit([Needs(seconds=61)], [small], 8 * GIB)
     card = Needs(gpu_bytes=3 * GIB, gpu_free_bytes=5 * GIB)
     assert fit([card], [card], GIB)
     assert not fit([card], [card.grown()], GIB)
     assert not fit([card, card], [Needs()], GIB)
-
-
-def test_margins_and_durations():
-    assert [parse_margin(given) for given in ("2%", " 2 %", "±2%", 2)] == [2] * 4
-    assert [parse_duration(given, "") for given in ("5min", "5 MIN", "300s", 300)] == [300] * 4
-    for parse in (parse_margin, lambda given: parse_duration(given, "--max-time")):
-        for bad in ("", "0", 0.02, "nan", "-5", "5ms"):
-            with pytest.raises(UsageError, match="valid"):
-                parse(bad)

@@ -55,9 +55,10 @@ def killed_worker(sweeps, process, worker):
 @pytest.mark.parametrize("fault", [ctrl_c, kill_9, full_disk, killed_worker])
 def test_a_resumed_run_has_the_points_of_an_undisturbed_one(fault, sweeps, undisturbed):
     process, worker = sweeps.start_paused()
-    family, finished = process.children(recursive=True), sweeps.records()
+    family = process.children(recursive=True)
     assert worker in family
-    assert len(finished) == 1
+    (partial,) = (f for f in sweeps.out.glob("points/.*.partial") if b"VmHWM" in f.read_bytes())
+    stored = json.loads(partial.read_bytes())["record"]
     code, message = fault(sweeps, process, worker)
     done = sweeps.finish(process)
     assert done.returncode == code
@@ -69,7 +70,9 @@ def test_a_resumed_run_has_the_points_of_an_undisturbed_one(fault, sweeps, undis
     done = sweeps.resume()
     assert done.returncode == 0, done.stderr
     assert sweeps.fixed_rows() == undisturbed.fixed_rows()
-    assert finished.items() < sweeps.records().items()
+    kept = store.load_run(sweeps.out).records[0]
+    assert kept.timings[0].samples_s == stored["timings"][0]["samples_s"]
+    assert kept.memory.total_bytes == stored["memory"]["total_bytes"]
     assert not list(sweeps.out.rglob("*.tmp"))
 
 
@@ -107,7 +110,7 @@ def test_more_points_extend_a_run(sweeps, run):
     [
         ({"seed": 1, "threads": 2}, "--threads: 1 against 2; --seed: 0 against 1"),
         ({"documents": None}, "--documents: 2 against default"),
-        ({"memory_limit": "1GiB"}, "--memory-limit: default against 1 GiB"),
+        ({"memory_limit": "1GiB"}, "--memory-limit: default against 1073741824"),
         ({"settings": {"fault": "none"}}, "fault=pauses against fault=none"),
     ],
 )

@@ -10,14 +10,14 @@ import pytest
 
 from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import seconds_per_doc
-from dcabench.meters import timing
-from dcabench.runner import memory_queue
-from dcabench.runner.failures import Failure
-from dcabench.runner.measurement import Measurement
-from dcabench.runner.memory_queue import MemoryQueue
+from dcabench.measure import memory
+from dcabench.measure.measurement import Measurement
+from dcabench.measure.memory import MemoryQueue
+from dcabench.measure.timing import schedule, sets
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
 ARRAYS, TEXT = "demanding_linkers:Arrays", "demanding_linkers:Text"
+OTHER = "demanding_linkers:OtherText"
 SMALL = {"methods": TEXT, "documents": 1, "processes": 1, "quick": True, "device": "cpu"}
 
 
@@ -38,7 +38,9 @@ def swept(tmp_path, monkeypatch, undrawn):
 @pytest.mark.parametrize(("method", "documents"), [(ARRAYS, 1), (TEXT, 1), (TEXT, 3)])
 @pytest.mark.slow
 def test_a_slow_call_is_made_three_times_at_most(swept, monkeypatch, method, documents):
-    monkeypatch.setattr(timing, "QUICK", replace(timing.QUICK, slow_call_s=0.1, long_pass_s=0.1))
+    monkeypatch.setattr(
+        schedule, "QUICK", replace(schedule.QUICK, slow_call_s=0.1, long_pass_s=0.1)
+    )
     (record,), calls = swept(
         methods=method, candidates=3, documents=documents, settings={"seconds": 0.1}
     )
@@ -53,25 +55,25 @@ def test_a_slow_call_is_made_three_times_at_most(swept, monkeypatch, method, doc
 
 @pytest.mark.slow
 def test_workers_take_turns_and_a_kill_loses_no_stored_set(swept, monkeypatch):
-    add, stored = Measurement.add, []
+    save, stored = Measurement.save, {}
 
-    def interrupt(self, **fields):
-        if len(fields.get("timings", ())) == 2:
+    def interrupt(self):
+        if len(self.record.timings) == 2:
             raise KeyboardInterrupt
-        add(self, **fields)
-        stored.extend(fields.get("timings", ()))
+        save(self)
+        stored[self.point] = self.record.timings[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(Measurement, "add", interrupt)
+        patch.setattr(Measurement, "save", interrupt)
         with pytest.raises(KeyboardInterrupt):
             swept(candidates="2,3", processes=2)
     (one, other), calls = swept(candidates="2,3", processes=2)
     turns = [process for process, _ in itertools.groupby(process for process, _ in calls)]
     assert len(set(turns)) < len(turns)
-    assert [one.timings[0], other.timings[0]] == stored
-    sets = [timing.set_id for timing in one.timings]
-    assert sets == [timing.set_id for timing in other.timings]
-    assert len(set(sets)) == 2
+    assert [one.timings[0], other.timings[0]] == [*stored.values()]
+    names = [timing.set_id for timing in one.timings]
+    assert names == [timing.set_id for timing in other.timings]
+    assert len(set(names)) == 2
     assert one.memory is not None
 
 
@@ -89,15 +91,15 @@ def test_a_method_that_cannot_be_alive_twice_is_timed_alone(swept, monkeypatch, 
 def test_methods_share_the_cores_for_memory_passes_unless_limited(
     swept, monkeypatch, limits, at_once
 ):
-    start, together = MemoryQueue._start, []
+    finished, together = MemoryQueue._finished, []
 
-    def noting(self, one):
-        start(self, one)
+    def noting(self):
         together.append([other.point.method for other in self._running])
+        return finished(self)
 
-    monkeypatch.setattr(MemoryQueue, "_start", noting)
-    monkeypatch.setattr(memory_queue, "_processors", lambda: 4)
-    monkeypatch.setattr(memory_queue, "_short_of_memory", lambda: False)
+    monkeypatch.setattr(MemoryQueue, "_finished", noting)
+    monkeypatch.setattr(memory, "processors", lambda: 4)
+    monkeypatch.setattr(memory, "short_of_memory", lambda: False)
     records, _ = swept(methods=[ARRAYS, TEXT], candidates="2,3", **limits)
     assert max(map(len, together)) == at_once
     assert all(len(set(methods)) == len(methods) for methods in together)
@@ -105,24 +107,12 @@ def test_methods_share_the_cores_for_memory_passes_unless_limited(
 
 
 @pytest.mark.slow
-def test_a_check_that_fails_beside_other_workers_is_made_again_alone(swept, monkeypatch):
-    run, refused = MemoryQueue.run, []
-
-    def crowded(self, points, before):
-        def check(one):
-            if self._running:
-                refused.append(one)
-                return Failure("error", "no room")
-            return before(one)
-
-        return run(self, points, check)
-
-    monkeypatch.setattr(MemoryQueue, "run", crowded)
-    monkeypatch.setattr(memory_queue, "_processors", lambda: 4)
-    monkeypatch.setattr(memory_queue, "_short_of_memory", lambda: False)
-    records, _ = swept(methods=[ARRAYS, TEXT], candidates=2)
-    assert refused
-    assert [one.memory is not None for one in records] == [True, True]
+def test_a_worker_that_a_crowded_card_refuses_is_timed_alone(swept, monkeypatch):
+    """Two methods take one lock, as two workers would want a card in exclusive mode."""
+    monkeypatch.setattr(sets, "_has_twin", lambda worker: False)
+    monkeypatch.setattr(sets, "_shared_its_card", lambda worker: bool(worker.neighbours))
+    records, _ = swept(methods=[TEXT, OTHER], candidates=2, processes=2, settings="needs=lock")
+    assert [len(record.timings) for record in records] == [2, 2]
 
 
 @pytest.mark.slow

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dcabench.core.errors import UsageError
-from dcabench.runner.sizes import parse_bytes, parse_sizes
+from dcabench.core.options import byte_count, duration, sizes
 
 
 @pytest.mark.parametrize(
-    ("spec", "sizes"),
+    ("spec", "expected"),
     [
         ("20", [20]),
         (20, [20]),
@@ -21,8 +21,8 @@ from dcabench.runner.sizes import parse_bytes, parse_sizes
         ("4..10:x1.5, 1", [1, 4, 6, 9]),
     ],
 )
-def test_forms(spec, sizes):
-    assert parse_sizes(spec, "--candidates", 1000) == sizes
+def test_forms(spec, expected):
+    assert sizes(1000)(spec, "--candidates") == expected
 
 
 @pytest.mark.parametrize(
@@ -30,13 +30,13 @@ def test_forms(spec, sizes):
 )
 def test_refusals_name_the_flag(spec):
     with pytest.raises(UsageError, match="bad --candidates"):
-        parse_sizes(spec, "--candidates", 1000)
+        sizes(1000)(spec, "--candidates")
 
 
 @given(st.integers(1, 500), st.integers(0, 500))
 def test_a_range_has_both_ends_and_up_to_seven_values(low, span):
-    sizes = parse_sizes(f"{low}..{low + span}", "--mentions", 1000)
-    assert (sizes[0], sizes[-1], len(sizes)) == (low, low + span, min(7, span + 1))
+    found = sizes(1000)(f"{low}..{low + span}", "--mentions")
+    assert (found[0], found[-1], len(found)) == (low, low + span, min(7, span + 1))
 
 
 @pytest.mark.parametrize(
@@ -44,10 +44,17 @@ def test_a_range_has_both_ends_and_up_to_seven_values(low, span):
     [("8GiB", 2**33), (" 1.5 gib", 3 * 2**29), ("2G", 2**31), ("500MB", 5 * 10**8), (2**21, 2**21)],
 )
 def test_bytes(text, size):
-    assert parse_bytes(text, "--memory-limit") == size
+    assert byte_count(text, "--memory-limit") == size
 
 
 @pytest.mark.parametrize("text", ["", "8", "-1GiB", "1,5GiB", "GiB", "8 gigs", "nan"])
 def test_bad_bytes(text):
     with pytest.raises(UsageError, match="bad --memory-limit"):
-        parse_bytes(text, "--memory-limit")
+        byte_count(text, "--memory-limit")
+
+
+def test_durations():
+    assert [duration(given, "") for given in ("5min", "5 MIN", "300s", 300)] == [300] * 4
+    for bad in ("", "0", 0.02, "nan", "-5", "5ms"):
+        with pytest.raises(UsageError, match="valid"):
+            duration(bad, "--max-time")

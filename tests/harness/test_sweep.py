@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import dcabench
-from dcabench import plot, sweep
+from dcabench import plot, store, sweep
 from dcabench.analysis.results import results_frame
 from dcabench.store import load_run
 from made_up_aida import write_made_up_aida
@@ -26,7 +26,9 @@ def python(*arguments, **environment):
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept") / "run"
-    flags = shlex.split("--candidates 2, 6 --documents 3 --quick --device cpu --price-per-hour 2")
+    flags = shlex.split(
+        "--candidates 2, 6 --documents 3 --quick --device cpu --price-per-hour 2 --long"
+    )
     return folder, python("-m", "dcabench.sweep", *flags, "--out", folder)
 
 
@@ -123,12 +125,13 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--set damping=0", "> 0"),
         ("--set hops", "KEY=VALUE"),
         ("--threads 0", "1 to"),
-        ("--threads many", "--help"),
+        ("--threads many", "1 to 1,024"),
+        ("--seed 1 --seed 2", "given twice"),
         ("--task parsing", "linking"),
         ("--candidates 10001", "1 to 10,000"),
         ("--candidates 1..100:1 --mentions 1..30:1", "up to 10,000"),
         ("--memory-limit 8", "512MiB"),
-        ("--margin 0.02", "as in 2%"),
+        ("--margin 0.02", "0.1% to 100%"),
         ("--max-time soon", "5min"),
         ("--price-per-hour 0", "above 0"),
         ("--executor ray", "local, slurm"),
@@ -158,11 +161,32 @@ def test_a_dry_run_lists_the_points_and_writes_nothing(tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_used_folder_is_left_alone(tmp_path, capsys):
-    (tmp_path / "notes.txt").write_text("mine")
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["notes.txt"], "new or empty folder"),
+        ([".lock"], "new or empty folder"),
+        (["run.json", ".run.json.1.tmp", "points/.a.json.1.tmp", ".slurm/log"], "damaged"),
+    ],
+)
+def test_a_used_folder_is_left_alone(tmp_path, capsys, names, message):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
     assert sweep.main(["--out", str(tmp_path)]) == 2
-    assert "new or empty folder" in capsys.readouterr().err
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert message in capsys.readouterr().err
+    files = (path for path in tmp_path.rglob("*") if path.is_file())
+    found = {path.relative_to(tmp_path).as_posix(): path.read_text() for path in files}
+    assert found == dict.fromkeys(names, "mine")
+
+
+def test_only_a_run_s_own_drafts_are_cleared_away(tmp_path):
+    folder = shutil.copytree(FIXTURES / "run-format-1", tmp_path / "run")
+    ours, theirs = [".run.json.7.tmp", "points/.a.json.7.tmp"], [".notes.7.tmp", "points/.a.tmp"]
+    for name in (*ours, *theirs):
+        (folder / name).write_text("")
+    with store.claim(folder):
+        assert [name for name in (*ours, *theirs) if (folder / name).exists()] == theirs
 
 
 def test_help_imports_nothing_heavy():

@@ -1,0 +1,1 @@
+"""A pytest-benchmark suite of the bundled methods, with exact counts of memory and operations."""

@@ -1,0 +1,3 @@
+from suite.counts import pin_instructions
+
+pin_instructions()

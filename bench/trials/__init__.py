@@ -1,0 +1,1 @@
+"""What the trials of `duel` and the gate plant, and the load that they run beside."""

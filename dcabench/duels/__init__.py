@@ -1,1 +1,0 @@
-"""The workings of `duel`: two versions of a method, side by side."""

@@ -1,0 +1,1 @@
+"""The measuring engine under `sweep`, `duel` and the gate. Start at `engine.py`."""

@@ -1,0 +1,174 @@
+"""The one measuring engine. A sweep gives it all its points, and a duel two at a time."""
+
+import sys
+import uuid
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Never
+
+from tqdm import tqdm
+
+from dcabench.core.interfaces import REFERENCE
+from dcabench.core.records import Notice, NoticeKind, Point, Record
+from dcabench.measure.measurement import Measurement, size_in_words
+from dcabench.measure.memory import MemoryQueue
+from dcabench.measure.pool import Pool
+from dcabench.measure.timing.guards import remembers_documents
+from dcabench.measure.timing.schedule import Effort
+from dcabench.measure.timing.sets import Outcome, SetTimer
+from dcabench.measure.timing.stopping import Rule
+from dcabench.measure.workers.failures import Failure
+from dcabench.meters.device import matrix_rate
+
+_BAR = "{percentage:3.0f}%|{bar:20}| {elapsed} spent, {remaining} left{postfix}"
+_NOT_TRIED = "not tried"
+_LIMITS_HIT = {"oom": "ran out of memory", "timeout": "timed out"}
+
+
+def progress_bar(total: int, shown: bool) -> "tqdm[Never]":
+    interval = 0.2 if sys.stderr.isatty() else 60
+    return tqdm(
+        total=total,
+        bar_format=_BAR,
+        smoothing=0.02,
+        mininterval=interval,
+        maxinterval=60,
+        leave=False,
+        disable=not shown,
+    )
+
+
+class Engine:
+    def __init__(
+        self,
+        pool: Pool,
+        effort: Effort,
+        *,
+        earlier: Iterable[Record] = (),
+        bar: "tqdm[Never] | None" = None,
+    ) -> None:
+        """`earlier` are the run's finished points. `bar` counts workers; with it failures show."""
+        self._pool, self._effort, self._bar = pool, effort, bar
+        self._timer = SetTimer(pool, effort, self._skip_if_smaller_size_failed)
+        self._failed: list[tuple[object, Record]] = [(None, record) for record in earlier]
+        self._remembering: dict[object, Notice] = {}  # by series
+        self._matrix_rates: dict[str, list[float]] = {}  # by device
+
+    def measure(self, points: Sequence[Measurement], more: Rule, *, memory: bool = True) -> None:
+        """Measure and finish `points`, which come smallest size first."""
+
+        def going() -> list[Measurement]:
+            return [point for point in points if not point.finished]
+
+        for point in points:
+            if point.job.broken:
+                self._finish(point, point.job.broken)
+        # A resumed sweep goes on with the sets that it began.
+        begun = (timing.set_id for point in points for timing in point.record.timings)
+        name = (next(begun, None) or uuid.uuid4().hex[:8]).partition("-")[0]
+        minor = _minor(points)
+
+        self._time_set([point for point in going() if not point.record.timings], name, 0, minor)
+        if memory:
+            waiting = [point for point in going() if not point.record.memory]
+            self._store(MemoryQueue(self._pool).run(waiting, self._skip_if_smaller_size_failed))
+        number = 0
+        while due := more(going()):
+            number = 1 + max(number, *map(_latest_set, due))
+            self._pool.reseed((point.job for point in due), always=number == 1)
+            self._time_set(due, name, number, minor)
+        for point in going():
+            self._check_for_a_cache(point)
+            rate = self._matrix_rate(point.point) if point.record.flops_per_doc else None
+            point.record = replace(point.record, matrix_flops_per_s=rate)
+            self._finish(point)
+
+    def _time_set(
+        self, points: list[Measurement], name: str, number: int, minor: list[Measurement]
+    ) -> None:
+        """Time one more worker for each point, and judge its answers."""
+        self._store(self._timer.run(points, f"{name}-{number}", minor))
+        counted = [one.point for one in points if one.record.flops_per_doc and not one.job.on_gpu]
+        if counted and number in (0, 2):
+            self._take_matrix_rate(counted[0])
+
+    def _store(self, outcomes: Generator[Outcome, None, None]) -> None:
+        with closing(outcomes):
+            for point, failure in outcomes:
+                if failure:
+                    self._finish(point, failure)
+                else:
+                    point.save()
+                if self._bar is not None:
+                    self._bar.total = max(self._bar.total, self._bar.n + 1)
+                    self._bar.update()
+
+    def _finish(self, point: Measurement, failure: Failure | None = None) -> None:
+        point.finish(failure)
+        if failure is None:
+            return
+        is_new = all(record.detail != failure.detail for _, record in self._failed)
+        if self._bar is not None and is_new and not failure.detail.startswith(_NOT_TRIED):
+            trace = failure.traceback if failure.status == "error" else ""
+            message = f"{point.label}: {failure.status}: {failure.detail}\n{trace}"
+            self._bar.write(message.rstrip(), file=sys.stderr)
+        self._failed.append((point.job.source, point.record))
+
+    def _skip_if_smaller_size_failed(self, measurement: Measurement) -> Failure | None:
+        """Fail a point untried if its series hit a limit at a size no larger on either axis."""
+        point = measurement.point
+        if self._bar is not None:
+            self._bar.set_postfix_str(measurement.label, refresh=False)
+        for source, record in self._failed:
+            other = record.point
+            if (
+                record.status in _LIMITS_HIT
+                and not record.detail.startswith(_NOT_TRIED)
+                and (source, replace(other, candidates=0, mentions=None)) == measurement.series
+                and (other.mentions is None) == (point.mentions is None)
+                and other.candidates <= point.candidates
+                and (other.mentions or 0) <= (point.mentions or 0)
+            ):
+                reason = f"this series {_LIMITS_HIT[record.status]} at {size_in_words(other)}"
+                return Failure(record.status, f"{_NOT_TRIED}: {reason} ({record.detail})")
+        return None
+
+    def _check_for_a_cache(self, point: Measurement) -> None:
+        found = self._pool.run(remembers_documents, point.job) if point.may_remember else None
+        if isinstance(found, Failure):
+            text = f"checking why failed: {found.detail}"
+            point.add_notices(Notice(NoticeKind.FASTER_ON_REPEATS, text))
+        elif found:
+            self._remembering[point.series] = found
+        # A cache outside the worker, on disk or in a service, is already full at the next size.
+        if point.series in self._remembering:
+            point.add_notices(self._remembering[point.series])
+
+    def _matrix_rate(self, point: Point) -> float | None:
+        """The device's best matrix rate: a busy moment can only lower it."""
+        if point.device not in self._matrix_rates:
+            self._take_matrix_rate(point)
+        return max(self._matrix_rates[point.device], default=0) or None
+
+    def _take_matrix_rate(self, point: Point) -> None:
+        rates = self._matrix_rates.setdefault(point.device, [])
+        if self._effort.profiled:
+            server, cuda = self._pool.server(), point.device != "cpu"
+            if not isinstance(rate := server.run(_rate, point, cuda=cuda), Failure):
+                rates.append(rate)
+
+
+def _rate(point: Point) -> float:
+    return matrix_rate(point.device, point.threads)
+
+
+def _minor(points: Sequence[Measurement]) -> list[Measurement]:
+    """The references whose other backend is measured too. The contest is between those others."""
+    others = (one.point for one in points if one.point.backend != REFERENCE)
+    shadowed = {replace(point, backend=REFERENCE) for point in others}
+    return [one for one in points if one.point in shadowed]
+
+
+def _latest_set(point: Measurement) -> int:
+    return int((point.record.timings[-1].set_id or "").partition("-")[2])

@@ -1,0 +1,68 @@
+"""A sweep on the machine that measures it, be that the user's or a node of a cluster."""
+
+import sys
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dcabench import store
+from dcabench.core.interfaces import Selection
+from dcabench.core.records import Manifest
+from dcabench.measure.engine import Engine, progress_bar
+from dcabench.measure.measurement import Measurement
+from dcabench.measure.options import SweepOptions
+from dcabench.measure.plan.plan import Plan
+from dcabench.measure.pool import Pool
+from dcabench.measure.resume import conditions
+from dcabench.measure.timing import schedule
+from dcabench.measure.timing.stopping import at_margin
+from dcabench.meters.machine import describe_machine
+from dcabench.registry import load_task
+
+
+class LocalSweep:
+    def __init__(self, plan: Plan[SweepOptions], pool: Pool, folder: Path) -> None:
+        self._plan, self._pool, self._folder = plan, pool, folder
+        self._started = time.monotonic()
+        self._device, self._gpu = pool.find_device()
+
+    def describe(self) -> Manifest:
+        """Return the run's manifest. Raise UsageError if a model does not suit the data."""
+        plan, options, jobs = self._plan, self._plan.options, self._plan.jobs(self._device)
+        self._pool.admit(jobs)
+        task = load_task(plan.task)
+        return Manifest(
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            command=plan.command,
+            workload=plan.workload.name,
+            split=options.split,
+            workload_hash=plan.workload.content_hash,
+            seed=options.seed,
+            points=[job.point for job in jobs],
+            machine=describe_machine(self._gpu),
+            labels=task.labels,
+            stages=list(getattr(task, "stages", ())),
+            claims=getattr(task, "claims", None),
+            conditions=conditions(plan) | {"--device": self._device},
+            timeout_s=options.timeout,
+            memory_limit_bytes=self._pool.limits.memory_bytes,
+        )
+
+    def preload(self) -> dict[str, float]:
+        """Import all that workers will need, and return the seconds that each backend took."""
+        if self._plan.options.progress:
+            print("Loading the backends; the first run also compiles them.", file=sys.stderr)
+        return self._pool.preload(self._plan.jobs(self._device, self._plan.selections[:1]))
+
+    def measure(self, sizes: Sequence[Selection] | None = None) -> None:
+        """Measure the points of these sizes, or of all, that the folder lacks."""
+        options, earlier = self._plan.options, store.load_run(self._folder).records
+        done = {record.point for record in earlier}
+        jobs = [job for job in self._plan.jobs(self._device, sizes) if job.point not in done]
+        points = [Measurement.resume(job, self._folder) for job in jobs]
+        workers = sum(options.processes + 1 - len(one.record.timings) for one in points)
+        effort = schedule.QUICK if options.quick else schedule.NORMAL
+        rule = at_margin(options.processes, options.margin, options.max_time, self._started)
+        with progress_bar(workers, options.progress) as bar:
+            Engine(self._pool, effort, earlier=earlier, bar=bar).measure(points, rule)

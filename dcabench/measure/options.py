@@ -1,0 +1,216 @@
+"""The options that say what to measure. `sweep` and `duel` add their own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from dcabench.core.errors import UsageError, unknown
+from dcabench.core.options import (
+    MOST_CANDIDATES,
+    MOST_DOCUMENTS,
+    MOST_MENTIONS,
+    Options,
+    assignments,
+    byte_count,
+    choice,
+    device_name,
+    duration,
+    list_of,
+    method_name,
+    option,
+    path,
+    paths,
+    price,
+    public_workload,
+    real,
+    sizes,
+    text,
+    whole,
+    word,
+)
+
+MOST_POINTS = 10_000
+_PROCESSES, _QUICK_PROCESSES = 4, 2
+
+
+def check_points(count: int) -> None:
+    if count > MOST_POINTS:
+        raise UsageError(f"the sweep has too many points; valid: up to {MOST_POINTS:,}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointOptions(Options):
+    """The points to measure. What is None here is filled in from the task, by `make_plan`."""
+
+    sweeps_candidates: ClassVar[bool] = False  # over the task's range, if no size is given
+
+    task: str | None = option(
+        None, "linking (default) or coref", parse=word, metavar="NAME", fixed=True
+    )
+    methods: list[str] | None = option(
+        None,
+        "for linking: dca,deep-ed,ment-norm (default), rel-norm, local, prior; "
+        "also plug-ins, by name or as my_module:MyLinker",
+        parse=list_of(method_name),
+        metavar="NAMES",
+        form="words",
+    )
+    backends: list[str] | None = option(
+        None,
+        "reference, tuned or both (default: all that the device has)",
+        parse=list_of(word),
+        metavar="NAMES",
+        form="words",
+    )
+    candidates: list[int] | None = option(
+        None,
+        "per mention (default for linking: 8, or 5..35 in a sweep without --mentions)",
+        parse=sizes(MOST_CANDIDATES),
+        metavar="SPEC",
+        form="words",
+    )
+    mentions: list[int] | None = option(
+        None,
+        "per document (default: the documents' own lengths)",
+        parse=sizes(MOST_MENTIONS),
+        metavar="SPEC",
+        form="words",
+    )
+    documents: int | None = option(
+        None,
+        "take the first N (default: all; synthetic: up to 10)",
+        parse=whole(1, MOST_DOCUMENTS),
+        metavar="N",
+        fixed=True,
+    )
+    batch_size: int = option(
+        1, "documents per call", parse=whole(1, MOST_DOCUMENTS), metavar="N", fixed=True
+    )
+    workload: str = option(
+        "synthetic",
+        "synthetic, aida:PATH, deep-ed:PATH, jsonl:PATH, or conll:PATH for coref",
+        parse=text,
+        metavar="W",
+        stored=lambda workload: [public_workload(workload)],
+    )
+    split: str = option(
+        "test", "train, dev, test, or the data's own name", parse=word, metavar="NAME", fixed=True
+    )
+    phase: str = option(
+        "infer",
+        "infer, or train to time one update per batch",
+        parse=choice("infer", "train"),
+        metavar="NAME",
+        stored=lambda phase: [] if phase == "infer" else [phase],
+        fixed=True,
+    )
+    input: str | None = option(
+        None,
+        "time from ids or text (default: text if a method needs it)",
+        parse=choice("ids", "text"),
+        metavar="KIND",
+        fixed=True,
+    )
+    device: str = option("auto", "auto, cpu, cuda or cuda:N", parse=device_name)
+    threads: int = option(
+        1, "CPU threads for each worker", parse=whole(1, 1024), metavar="N", fixed=True
+    )
+    seed: int = option(
+        0, "for weights and synthetic documents", parse=whole(0, 2**32 - 1), metavar="N", fixed=True
+    )
+    timeout: float | None = option(
+        None,
+        "for each step of a worker (default: none)",
+        parse=real(0.001, 10**7),
+        metavar="SECONDS",
+    )
+    memory_limit: int | None = option(
+        None,
+        "for each worker, as in 8GiB (default: 80% of what is free)",
+        parse=byte_count,
+        metavar="SIZE",
+        form="words",
+        fixed=True,
+    )
+    # `make_plan` withholds the private values before it stores the command.
+    settings: Mapping[str, object] | None = option(
+        None,
+        "change a setting; hops=0,1,2 makes one series per value",
+        parse=assignments,
+        metavar="KEY=VALUE",
+        form="list",
+        flags=("--set",),
+        stored=lambda settings: [f"{key}={values}" for key, values in settings.items()],
+    )
+    checkpoint: list[Path] = option(
+        (),
+        "trained weights; may be repeated",
+        parse=paths,
+        metavar="DIR",
+        form="repeated",
+        stored=lambda folders: [f"PATH/{folder.name}" for folder in folders],
+    )
+    quick: bool = option(False, "measure with fewer repetitions", form="switch", fixed=True)
+    progress: bool = option(True, form="keyword")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.phase == "train" and self.input not in (None, "ids"):
+            raise unknown("input for --phase train", str(self.input), ["ids"])
+        check_points(len(self.methods or [None]) * self.sizes)
+
+    @property
+    def sizes(self) -> int:
+        return len(self.candidates or [None]) * len(self.mentions or [None])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions(PointOptions):
+    sweeps_candidates: ClassVar[bool] = True
+
+    processes: int = option(
+        None,
+        f"timed per point (default: {_PROCESSES}, or {_QUICK_PROCESSES} with --quick)",
+        parse=whole(1, 1000),
+        metavar="N",
+        fixed=True,
+    )
+    margin: float | None = option(
+        None,
+        "measure until the ratios' 95% intervals are within, say, 2%",
+        parse=real(0.1, 100, "%"),
+        metavar="PERCENT",
+        form="words",
+        stored=lambda margin: [f"{margin:g}%"],
+    )
+    max_time: float | None = option(
+        None,
+        "measure for this long, as in 5min (default with --margin: 10min)",
+        parse=duration,
+        metavar="TIME",
+        form="words",
+        stored=lambda seconds: [f"{seconds:.15g}s"],
+    )
+    price_per_hour: float | None = option(
+        None, "the machine's price, to report costs", parse=price, metavar="PRICE", stored=None
+    )
+    executor: str = option(
+        "local", "local or slurm", parse=choice("local", "slurm"), metavar="NAME", stored=None
+    )
+    dry_run: bool = option(
+        False, "only list the points, with estimated memory", form="switch", stored=None
+    )
+    long: bool = option(False, "print every point and verdict", form="switch", stored=None)
+    out: Path | None = option(
+        None,
+        "the run folder (default: a new one under runs/)",
+        parse=path,
+        metavar="DIR",
+        stored=None,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        usual = _QUICK_PROCESSES if self.quick else _PROCESSES
+        object.__setattr__(self, "processes", self.processes or usual)

@@ -1,0 +1,131 @@
+"""How long workers are timed, and the order in which they take their turns.
+
+Points whose ratio matters form a block, and in each of its rounds they run back to back, in random
+order. Every block's rounds are spread over the whole time, so that drift reaches all sizes alike.
+"""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Generic, Protocol, TypeVar
+
+_ALIKE = 4  # a point this many times slower than another must not cost that one its rounds
+_LEAST_CALLS = 100  # to meet a pause that comes only now and then
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effort:
+    """How one worker is timed."""
+
+    budget_s: float  # for all its turns; it always takes one sample
+    minor_budget_s: float  # the same, for a reference whose tuned backend is measured too
+    patience_s: float  # the most that a point's first worker takes to make `_LEAST_CALLS`
+    long_pass_s: float  # from here on, the first pass is the only sample
+    pause_budget_s: float = 5  # the most that it takes to weigh its pauses
+    slow_call_s: float = 10  # from here on, no call is made more than three times in all
+    warmup_s: float = 0.005  # at the start of each turn, to fill the caches again
+    sample_s: float = 0.01  # passes are looped until a sample lasts this long
+    turn_s: float = 0.1  # a longer pass is spread over several turns
+    pinned: bool = False  # all workers stay on the same processors, which hides extra threads
+    profiled: bool = True  # a point's first worker also measures energy and stages
+
+    def loops(self, pass_s: float) -> int:
+        """The passes in one sample."""
+        return max(1, math.ceil(self.sample_s / max(pass_s, 1e-7)))
+
+    def parts(self, costs_s: Sequence[float]) -> int:
+        """The turns in one sample."""
+        wanted = math.ceil(sum(costs_s) / self.turn_s) if self.turn_s else len(costs_s)
+        return max(1, min(len(costs_s), wanted))
+
+    def round_s(self, costs_s: Sequence[float]) -> float:
+        return self.warmup_s + max(self.sample_s, sum(costs_s))
+
+    def patient_rounds(self, costs_s: Sequence[float]) -> int:
+        calls = len(costs_s) * self.loops(sum(costs_s))
+        return min(math.ceil(_LEAST_CALLS / calls), int(self.patience_s / self.round_s(costs_s)))
+
+
+NORMAL = Effort(budget_s=0.3, minor_budget_s=0.05, patience_s=0.5, long_pass_s=5)
+QUICK = Effort(budget_s=0.07, minor_budget_s=0.05, patience_s=0.35, long_pass_s=1)
+
+
+def call_by_call(max_time_s: float) -> Effort:
+    """The effort for two versions of one method, which suffer alike from cold caches."""
+    return Effort(
+        budget_s=max_time_s / 64,
+        minor_budget_s=max_time_s / 64,
+        patience_s=max_time_s / 6,
+        pause_budget_s=max_time_s / 6,
+        long_pass_s=math.inf,
+        slow_call_s=math.inf,
+        warmup_s=0,
+        sample_s=0,
+        turn_s=0,
+        pinned=True,
+        profiled=False,
+    )
+
+
+class Timeable(Protocol):
+    @property
+    def size(self) -> Hashable: ...
+
+    costs_s: list[float]  # of each call of a pass
+    budget_s: float
+    least_rounds: int
+
+
+Member = TypeVar("Member", bound=Timeable)
+
+
+class Block(Generic[Member]):
+    def __init__(self, members: list[Member], effort: Effort, rng: random.Random) -> None:
+        self.members, self._rng = members, rng
+        self._parts = [effort.parts(one.costs_s) for one in members]
+        self._draws: list[float] = []  # of the latest round, if the next is to mirror it
+        round_s = fmean(effort.round_s(one.costs_s) for one in members)
+        least = max(one.least_rounds for one in members)
+        self.rounds = max(1, least, round(members[0].budget_s / round_s))
+
+    def next_round(self) -> list[tuple[Member, int, int]]:
+        """The turns of one round: a member, the part of its pass, and its number of parts.
+
+        Every second round mirrors the one before, since going first or last makes a difference.
+        """
+        turns = [
+            (member, part, parts)
+            for member, parts in zip(self.members, self._parts, strict=True)
+            for part in range(parts)
+        ]
+        draws = [1 - draw for draw in self._draws] or [self._rng.random() for _ in turns]
+        self._draws = [] if self._draws else draws
+        times = [(part + draw) / parts for (_, part, parts), draw in zip(turns, draws, strict=True)]
+        return [turns[at] for at in sorted(range(len(turns)), key=times.__getitem__)]
+
+
+def form_blocks(
+    members: Sequence[Member], effort: Effort, rng: random.Random
+) -> Iterator[Block[Member]]:
+    alike = defaultdict(list)
+    for member in sorted(members, key=lambda one: sum(one.costs_s)):
+        alike[member.size, member.budget_s].append(member)
+    for rest in alike.values():
+        while rest:
+            most_s = _ALIKE * effort.round_s(rest[0].costs_s)
+            block = [one for one in rest if effort.round_s(one.costs_s) <= most_s]
+            del rest[: len(block)]
+            yield Block(block, effort, rng)
+
+
+def spread_rounds(blocks: Sequence[Block[Member]], rng: random.Random) -> list[Block[Member]]:
+    """List each block once for each of its rounds, evenly through the whole."""
+    rounds = [
+        ((number + rng.random()) / block.rounds, block)
+        for block in blocks
+        for number in range(block.rounds)
+    ]
+    return [block for _, block in sorted(rounds, key=lambda timed: timed[0])]

@@ -1,0 +1,1 @@
+"""The isolated processes in which methods run, and their limits."""

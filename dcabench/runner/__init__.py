@@ -1,1 +1,0 @@
-"""Plans a sweep, and measures its points in isolated processes."""
