@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model, Runtime
@@ -80,7 +80,9 @@ def check_prediction(prediction: object, document: Document) -> None:
     check_choices(prediction.choices, prediction.scores, document.candidates.lengths, document.name)
 
 
-def check_choices(choices: ArrayLike, scores: ArrayLike, lengths: Ids, name: str) -> None:
+def check_choices(
+    choices: ArrayLike, scores: ArrayLike, lengths: NDArray[np.integer], name: str
+) -> None:
     """Check choices [n] and scores [s] for a document whose mentions have `lengths` candidates."""
     choices, scores = np.asarray(choices), np.asarray(scores)
     if (choices.shape, scores.shape) != (lengths.shape, (lengths.sum(),)):
