@@ -94,6 +94,8 @@ __all__ = [
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
     "ReferenceBackend": "linking.nn.reference",
+    "TextLinker": "linking.text_linker",  # without the neural linkers' modules
+    "TrainableTextLinker": "linking.text_linker",
     "UsageError": "core.errors",
     "benchmark_method": "fixtures",
     "compare_runs": "compare",

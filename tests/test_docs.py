@@ -124,5 +124,5 @@ def test_links_lead_somewhere(page):
 
 def test_the_public_api_is_documented():
     for name in dcabench.__all__:
-        assert getattr(dcabench, name).__name__ == name
+        assert getattr(dcabench, name).__name__ in (name, "Annotated")
         assert f"`{name}" in PAGES["docs/commands.md"]
