@@ -47,10 +47,10 @@ def draw_figures(
     chosen = _with_methods(runs, methods) if methods else runs
     entries = all_figures(chosen, studies, look)
     tables = list(study_tables(studies)) if look.paper or only else []
-    valid = dict.fromkeys(item.name for item in (*entries.values(), *(t for t, _ in tables)))
+    names = [entry.name for entry in entries.values()] + [table.name for table, _ in tables]
     for name in only:
-        if name not in valid:
-            raise unknown("figure", name, valid)
+        if name not in names:
+            raise unknown("figure", name, dict.fromkeys(names))
 
     folder, earlier = OutputFolder(out, [*runs, *studies]), Unindexed(runs, studies)
     drawn = Drawn([], [] if only else missing(chosen), [])
