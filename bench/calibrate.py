@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from known_loads import BUSY_S, FAST_S, SLOW_S
+from calibration.known_loads import BUSY_S, FAST_S, SLOW_S
 from scipy.special import stdtr, stdtrit
 
 from dcabench import run_sweep
@@ -96,7 +96,9 @@ def sweep(
 
 def memory_errors(sizes_kib: Sequence[int] = SIZES_KIB) -> list[MemoryRow]:
     rows = []
-    for record in sweep(["known_costs:Allocate"], {"library": LIBRARIES, "kib": sizes_kib}, 1):
+    for record in sweep(
+        ["calibration.known_costs:Allocate"], {"library": LIBRARIES, "kib": sizes_kib}, 1
+    ):
         assert record.memory is not None
         known, measured = int(str(record.settings["kib"])) * KIB, record.memory.host_peak_bytes
         rows.append(
@@ -114,7 +116,10 @@ def load_errors(
     loads_mib: Sequence[int] = LOADS_MIB, places: Sequence[str] = PLACES
 ) -> list[AccountRow]:
     """Each reading is less that of the same linker with no load, whose interpreters count too."""
-    records = sweep(["known_loads:Hold"], {"place": places, "mib": [0, *loads_mib]}, 1)
+    records = sweep(["calibration.known_loads:Hold"], {"place": places, "mib": [0, *loads_mib]}, 1)
+    for one in records:
+        if one.memory is None or one.memory.total_bytes is None:
+            raise UsageError(f"{one.point.variant} has no total memory: {one.notices}")
     found = {(one.settings["place"], one.settings["mib"]): one.memory for one in records}
     rows = []
     for place, mib in itertools.product(places, loads_mib):
@@ -138,12 +143,12 @@ def processor_errors(processes: int = PROCESSES) -> list[AccountRow]:
             known=1e3 * BUSY_S,
             measured=1e3 * statistics.median(t.cpu_s or 0 for t in record.timings) / 2,
         )
-        for record in sweep(["known_loads:Busy"], places, processes)
+        for record in sweep(["calibration.known_loads:Busy"], places, processes)
     ]
 
 
 def latency_errors() -> list[AccountRow]:
-    (record,) = sweep(["known_loads:Uneven"], {}, documents=100)
+    (record,) = sweep(["calibration.known_loads:Uneven"], {}, documents=100)
     known = {"p50": FAST_S, "p95": SLOW_S, "p99": SLOW_S}
     return [
         AccountRow(
@@ -166,7 +171,7 @@ def accounts_markdown(rows: Sequence[AccountRow]) -> str:
 
 def _step_seconds() -> float:
     """Timed in one long call, with no harness around it."""
-    from known_costs import chain
+    from calibration.known_costs import chain
 
     start = time.perf_counter()
     chain(_DIRECT_STEPS)
@@ -182,7 +187,7 @@ def _time(record: Record) -> Estimate:
 def time_errors() -> list[TimeRow]:
     direct = [_step_seconds() for _ in range(4)]
     records = sweep(
-        ["known_costs:Spin", "known_costs:Compute"],
+        ["calibration.known_costs:Spin", "calibration.known_costs:Compute"],
         {"microseconds": MICROSECONDS, "kilosteps": KILOSTEPS},
     )
     step_s = statistics.median(direct + [_step_seconds() for _ in range(4)])
@@ -222,7 +227,7 @@ def coverage(repeats: int) -> list[CoverageRow]:
     sweeps = []
     for repeat in range(repeats):
         print(f"Repeat {repeat + 1} of {repeats}", file=sys.stderr)
-        sweeps.append(sweep(["known_costs:Compute", "dca", "ment-norm"], {}))
+        sweeps.append(sweep(["calibration.known_costs:Compute", "dca", "ment-norm"], {}))
     return [
         count_coverage(f"{same[0].point.method} {same[0].point.backend}", list(map(_time, same)))
         for same in zip(*sweeps, strict=True)

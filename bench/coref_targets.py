@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from gating.allocations import allocated_peak
 from scoreboard import Row, race, show
+from suite.counts import allocated_peak
 from threadpoolctl import threadpool_limits
 
 from dcabench.core.interfaces import REFERENCE, TUNED, Runtime, Selection

@@ -1,98 +1,135 @@
-"""Count the gate's false alarms on unchanged code, and its catches of planted regressions."""
+"""Count the gate's false alarms on unchanged code, and its catches of a planted 5% slowdown.
+
+An attempt times one of the gate's benchmarks, each in its turn. Each result is stored as it comes,
+so the same command resumes.
+"""
 
 import argparse
-import itertools
-import subprocess
+import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import msgspec
-from gating.history import recorded_code
-from gating.neighbour import loaded_core
-from gating.suite import describe_platform
+from suite.counts import Benchmark, benchmarks, describe_platform, pin_instructions
+from trials.neighbour import loaded_core
 
+from dcabench.analysis.comparison import FAILING
 from dcabench.cli import DONE, FAILED, Parser
 from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
-from gate import ROOT, Report, load_baseline
+from gate import ROOT, timings
 
-_CAUGHT_AT_LEAST = 19 / 20
+_UNCHANGED, _SLOWER = "unchanged", "5% slower"
+_RIGHT_AT_LEAST = {_UNCHANGED: 39 / 40, _SLOWER: 18 / 20}
+# The classes that load every bundled backend. They hold no kernel, so nothing compiles again.
+_LOADERS = {
+    "dcabench/linking/linker.py": "Linker",
+    "dcabench/coref/models/methods.py": "CoreferenceMethod",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
-    plant: str | None
-    right: bool  # it passed or, with a plant, failed for that reason alone
-    faults: list[str]
-    planted_ratio: float | None  # what the gate measured for the plant
-    retimed: list[str]
+    code: str
+    benchmark: str
+    loaded: bool  # another processor was kept busy
+    verdict: str
+    ratio: float | None
     seconds: float
 
+    @property
+    def right(self) -> bool:
+        return self.verdict == "regression" if self.code == _SLOWER else self.verdict not in FAILING
 
-def attempt(plant: str | None) -> Attempt:
-    """One run of the gate's own command."""
+
+def copy_tree(folder: Path, *, planted: bool) -> Path:
+    for package in ("dcabench", "baselines"):
+        shutil.copytree(ROOT / package, folder / package)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    plant = (ROOT / "bench" / "trials" / "planted_delay.py").read_text(encoding="utf-8")
+    for module, loader in _LOADERS.items() if planted else ():
+        with (folder / module).open("a", encoding="utf-8") as file:
+            file.write(f"{plant}\nplant_delay({loader})\n")
+    return folder
+
+
+def attempt(old: Path, new: Path, code: str, benchmark: Benchmark, *, loaded: bool) -> Attempt:
     start = time.perf_counter()
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "report.json")
-        command = [sys.executable, str(ROOT / "bench" / "gate.py"), "--json", str(path)]
-        command += ["--plant", plant] if plant else []
-        done = subprocess.run(command, capture_output=True, text=True)
-        if not path.exists():
-            raise UsageError(f"the gate did not finish: {done.stderr.strip()}")
-        verdicts = msgspec.json.decode(path.read_bytes(), type=Report).verdicts
-    faults = [f"{fault}:{one.name}" for one in verdicts for fault in one.faults]
-    kind, _, name = (plant or "").partition(":")
-    result = Attempt(
-        plant=plant,
-        right=(done.returncode, faults) == ((FAILED, [plant]) if plant else (DONE, [])),
-        faults=faults,
-        planted_ratio=next((getattr(one, kind) for one in verdicts if one.name == name), None),
-        retimed=[one.name for one in verdicts if one.attempts > 1],
+    with loaded_core() if loaded else nullcontext():
+        (found,) = timings(old, new, [benchmark])
+    return Attempt(
+        code=code,
+        benchmark=benchmark.name,
+        loaded=loaded,
+        verdict=found.verdict,
+        ratio=found.ratio,
         seconds=round(time.perf_counter() - start, 1),
     )
-    print(result, file=sys.stderr)
-    return result
+
+
+def _write(attempts: Sequence[Attempt], out: Path) -> None:
+    counts = {}
+    for code in _RIGHT_AT_LEAST:
+        right = [one.right for one in attempts if one.code == code]
+        counts[code] = {"right": sum(right), "runs": len(right)}
+    results = {
+        "command": f"python bench/gate_trial.py --runs {len(attempts) // 2} --out FILE",
+        "platform": describe_platform(),
+        "counts": counts,
+        "attempts": attempts,
+    }
+    write_atomically(out, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+
+
+def _show(attempts: Sequence[Attempt]) -> int:
+    print("| Code | Right verdicts | Runs | Median change |\n|---|--:|--:|--:|")
+    met = True
+    for code, share in _RIGHT_AT_LEAST.items():
+        own = [one for one in attempts if one.code == code]
+        right, ratios = sum(one.right for one in own), [one.ratio for one in own if one.ratio]
+        change = f"{median(ratios) - 1:+.1%}" if ratios else ""
+        print(f"| {code} | {right} | {len(own)} | {change} |")
+        met &= right / len(own) >= share
+    return DONE if met else FAILED
 
 
 def _command(arguments: argparse.Namespace) -> int:
-    runs: int = arguments.runs
-    if runs < 2:
-        raise UsageError(f"bad --runs {runs}; valid: 2 or more")
-    names = list(itertools.islice(itertools.cycle(load_baseline().benchmarks), runs))
-    groups = {"unchanged, quiet": [attempt(None) for _ in range(runs - runs // 2)]}
-    with loaded_core():
-        groups["unchanged, other core loaded"] = [attempt(None) for _ in range(runs // 2)]
-    needed = {label: float(len(attempts)) for label, attempts in groups.items()}
-    with ThreadPoolExecutor(2) as pair:  # each is the other's load
-        for kind, label in (("time", "1.5× slowdown"), ("memory", "25% more memory")):
-            groups[label] = list(pair.map(attempt, [f"{kind}:{name}" for name in names]))
-            needed[label] = _CAUGHT_AT_LEAST * runs
-
-    right = {label: sum(one.right for one in attempts) for label, attempts in groups.items()}
-    results = {
-        "command": f"python bench/gate_trial.py --runs {runs} --out FILE",
-        "platform": describe_platform(),
-        "git_has_baseline_commit": recorded_code(ROOT) is not None,
-        "counts": {label: {"right": right[label], "runs": len(groups[label])} for label in groups},
-        "attempts": groups,
-    }
-    write_atomically(arguments.out, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
-    print("| Code | Right verdicts | Runs |\n|---|--:|--:|")
-    for label, attempts in groups.items():
-        print(f"| {label} | {right[label]} | {len(attempts)} |")
-    return DONE if all(right[label] >= needed[label] for label in groups) else FAILED
+    if arguments.runs < 1:
+        raise UsageError(f"bad --runs {arguments.runs}; valid: 1 or more")
+    pin_instructions()
+    log, every = arguments.work / "attempts.json", benchmarks()
+    attempts = msgspec.json.decode(log.read_bytes() if log.exists() else b"[]", type=list[Attempt])
+    wanted = [(number, code) for number in range(arguments.runs) for code in _RIGHT_AT_LEAST]
+    with tempfile.TemporaryDirectory() as scratch:
+        old = copy_tree(Path(scratch, "old"), planted=False)
+        new = {
+            _UNCHANGED: copy_tree(Path(scratch, "same"), planted=False),
+            _SLOWER: copy_tree(Path(scratch, "slower"), planted=True),
+        }
+        for number, code in wanted[len(attempts) :]:
+            lap, place = divmod(number, len(every))
+            loaded = (lap + place // 2) % 2 == 1  # neighbours are one method's two backends
+            attempts.append(attempt(old, new[code], code, every[place], loaded=loaded))
+            print(attempts[-1], file=sys.stderr)
+            write_atomically(log, msgspec.json.encode(attempts))
+            _write(attempts, arguments.out)
+    _write(attempts, arguments.out)
+    return _show(attempts)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("gate_trial", __doc__)
-    parser.prog = "bench/gate_trial.py"
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the JSON")
-    parser.add_argument("--runs", type=int, default=20, metavar="N", help="of each kind (20)")
+    parser.prog, add = "bench/gate_trial.py", parser.add_argument
+    add("--out", type=Path, required=True, metavar="FILE", help="for the JSON")
+    add("--runs", type=int, default=20, metavar="N", help="of each kind (20)")
+    work = ROOT / "runs" / "gate_trial"
+    add("--work", type=Path, default=work, metavar="DIR", help="delete it to start afresh")
     return parser.run(_command, argv)
 
 

@@ -1,7 +1,7 @@
 """Measure how well sweeps repeat on this machine, and write results/precision.txt.
 
 Each part keeps its work in the folder, so the same command goes on after an interruption. The file
-covers whatever is there. Exits with 1 if a target is missed.
+is written after each sweep, and covers whatever is there. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -10,24 +10,19 @@ import io
 import json
 import math
 import os
-import random
 import shutil
 import subprocess
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean, geometric_mean, median, stdev
-from typing import Any, TypeVar
+from statistics import fmean, geometric_mean, median, stdev, variance
+from typing import Any
 
-from dcabench.runner.failures import Failure
-from dcabench.runner.local_sweep import LocalSweep
-from dcabench.runner.plan import make_plan
-from dcabench.runner.pool import Pool
-from dcabench.runner.timed_point import TimedPoint, Visit
+from calibration.slow_linker import CALL_LOG
 from scoreboard import Row, show
-from slow_linker import CALL_LOG
 
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import speed_up
@@ -37,97 +32,71 @@ from dcabench.core.errors import UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.statistics import Estimate, samples_per_doc
-from dcabench.meters.timing import NORMAL
-from dcabench.runner.options import Options
 from dcabench.store import load_run
 
-Result = TypeVar("Result")
-
-ROOT = Path(__file__).parents[1]
-PARTS = ("sweeps", "margin", "alone", "slow")
-
-
-def sweep(folder: Path, *flags: str, **environment: str) -> None:
-    """Run it whole, since its duration counts, unless that has been done."""
-    if (done := folder.with_suffix(".json")).exists():
-        return
-    shutil.rmtree(folder, ignore_errors=True)
-    print(f"Sweeping into {folder}", file=sys.stderr)
-    command = [sys.executable, "-m", "dcabench.sweep", "--device", "cpu", *flags]
-    start = time.perf_counter()
-    said = subprocess.check_output([*command, "--out", folder], env=os.environ | environment)
-    write_atomically(done, json.dumps({"seconds": time.perf_counter() - start}).encode())
-    write_atomically(folder.with_suffix(".txt"), said)
+ROOT = Path(__file__).resolve().parents[1]
+PARTS = ("sweeps", "margin", "slow")
+_README = ("--candidates", "5..35")
+_SIDES = ("this", "other")  # checkouts
 
 
-def slow_sweep(folder: Path) -> None:
-    if not (folder / "slow.json").exists():
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    folder: Path
+    flags: Sequence[str]
+    cache: Path
+    cold: bool = False  # it finds the cache empty, and compiles
+    checkout: Path = ROOT
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def done(self) -> bool:
+        return self.folder.with_suffix(".json").exists()
+
+    def run(self) -> None:
+        """Run it whole, since its duration counts."""
+        for stale in (self.folder, self.cache) if self.cold else (self.folder,):
+            shutil.rmtree(stale, ignore_errors=True)
+        print(f"Sweeping into {self.folder}", file=sys.stderr)
+        python = self.checkout / "run"
+        subprocess.run([python, "-c", ""], check=True)  # any setting up stays outside the clock
+        start = time.perf_counter()
+        said = subprocess.check_output(
+            [python, "-m", "dcabench.sweep", *self.flags, "--out", self.folder],
+            cwd=self.checkout,
+            env={**os.environ, "DCABENCH_CACHE": str(self.cache), **self.environment},
+        )
+        taken = {"seconds": time.perf_counter() - start}
+        write_atomically(self.folder.with_suffix(".txt"), said)
+        write_atomically(self.folder.with_suffix(".json"), json.dumps(taken).encode())
+
+
+def part_sweeps(part: str, folder: Path, count: int) -> Iterator[Sweep]:
+    cache, cpu = folder / "cache", ["--device", "cpu"]
+    if part == "sweeps":
+        for number in range(1, count + 1):
+            yield Sweep(folder / f"sweep-{number:02}", cpu, cache, cold=number == 1)
+    elif part == "margin":
+        yield Sweep(folder / "margin", [*cpu, "--backends", "tuned", "--margin", "2%"], cache)
+    elif not (folder / "slow.json").exists():
         write_atomically(log := folder / "slow-calls.txt", b"")
-        path = os.pathsep.join([str(ROOT / "bench"), *sys.path])
-        flags = "--methods slow_linker:Slow --candidates 8 --documents 1 --quick --processes 1"
-        sweep(folder / "slow", *flags.split(), PYTHONPATH=path, **{CALL_LOG: str(log.absolute())})
+        flags = "--methods calibration.slow_linker:Slow --candidates 8 --documents 1 --quick"
+        variables = {"PYTHONPATH": str(ROOT / "bench"), CALL_LOG: str(log)}
+        yield Sweep(
+            folder / "slow", [*cpu, *flags.split(), "--processes=1"], cache, environment=variables
+        )
 
 
-def crowd_effects(rounds: int) -> dict[str, list[float]]:
-    """By point, a turn's time after other workers over that of its third turn in a row.
-
-    The two are a moment apart, whereas a separate sweep of the point alone would show the drift.
-    """
-    options = Options(
-        task="linking",
-        methods=["dca", "deep-ed", "ment-norm"],
-        backends=None,
-        candidates=list(range(5, 36, 5)),
-        mentions=None,
-        documents=None,
-        batch_size=1,
-        workload="synthetic",
-        split="test",
-        settings={},
-        checkpoints=[],
-        phase="infer",
-        input=None,
-        device="cpu",
-        threads=1,
-        processes=1,
-        seed=0,
-        quick=False,
-        timeout=None,
-        memory_limit=None,
-        executor="local",
-    )
-    with contextlib.ExitStack() as stack:
-        pool = stack.enter_context(contextlib.closing(Pool(1, None)))
-        plan, workers = make_plan(options, pool), {}
-        LocalSweep(plan, pool).preload()
-        for _, job in plan.all_jobs("cpu"):
-            worker = stack.enter_context(contextlib.closing(pool.shared.start()))
-            _sound(
-                worker.hold(TimedPoint, Visit(job=job, effort=NORMAL, costs_s=None, companions=0))
-            )
-            _sound(worker.call(TimedPoint.first_pass, None))
-            workers[f"{job.point.method} {job.point.backend} {job.point.candidates}"] = worker
-        tuned = [name for name in workers if " tuned " in name]
-        references = [name for name in workers if name not in tuned]
-        timed, processor = set(), None
-        for number in range(rounds):
-            names = [*tuned, references[number % len(references)]]  # one of the slow ones
-            timed.update(names)
-            for name in random.sample(names, len(names)):
-                for _ in range(3):
-                    processor = _sound(workers[name].call(TimedPoint.turn, (0, 1, processor)))
-        effects = {}
-        for name in sorted(timed):
-            found = _sound(workers[name].call(TimedPoint.findings, 0))
-            times = list(map(sum, found.timing.samples_s))
-            effects[name] = [a / b for a, b in zip(times[::3], times[2::3], strict=True)]
-        return effects
-
-
-def _sound(result: Result | Failure) -> Result:
-    if isinstance(result, Failure):
-        raise UsageError(f"a worker failed: {result.detail}")
-    return result
+def alternating_sweeps(other: Path, folder: Path, readme: int, tuned: int) -> Iterator[Sweep]:
+    """Pairs of sweeps from two checkouts, which take turns to go first."""
+    sides = list(zip(_SIDES, (ROOT, other), strict=True))
+    kinds = [("readme", _README, readme), ("tuned", (*_README, "--backends", "tuned"), tuned)]
+    for kind, flags, pairs in kinds:
+        for number in range(1, pairs + 1):
+            sides.reverse()
+            for side, checkout in sides:
+                cold, own = (kind, number) == ("readme", 1), folder / side
+                yield Sweep(own / f"{kind}-{number:02}", flags, own / "cache", cold, checkout)
 
 
 def tuned_ratios(run: Run) -> dict[tuple[str, int], Estimate]:
@@ -165,7 +134,7 @@ def _stored(path: Path) -> Any:
 
 
 def sweep_rows(folder: Path) -> Iterator[Row]:
-    done = sorted(folder.glob("sweep-*.json"))
+    done = sorted(folder.glob("sweep-*.json")) or sorted(folder.glob("this/readme-*.json"))
     if len(done) < 2:
         return
     runs = [load_run(path.with_suffix("")) for path in done]
@@ -173,8 +142,8 @@ def sweep_rows(folder: Path) -> Iterator[Row]:
     yield Row("default sweeps", len(runs), "", at_least=10)
     yield Row("the longest, compiling included", max(seconds), "s", at_most=180)
     yield Row("the median", median(seconds), "s")
-    scatter = math.sqrt(fmean(one**2 for run in runs for one in round_scatters(run)))
-    yield Row("one round's ratio, SD", 100 * scatter, "%")
+    if scatters := [one**2 for run in runs for one in round_scatters(run)]:
+        yield Row("one round's ratio, SD", 100 * math.sqrt(fmean(scatters)), "%")
     yield from _ratio_rows([tuned_ratios(run) for run in runs])
     exponents: dict[tuple[str, str], list[float]] = defaultdict(list)
     verdicts = defaultdict(list)
@@ -220,53 +189,73 @@ def _ratio_rows(sweeps: Sequence[dict[tuple[str, int], Estimate]]) -> Iterator[R
     yield Row("contests that each side has won", sum({1, -1} <= o for o in outcomes), unit, 0)
 
 
+def _paired(folder: Path, kind: str) -> list[list[Path]]:
+    """The finished sweeps of a kind that both checkouts have, [side][pair]."""
+    ours, theirs = ({one.name for one in (folder / s).glob(f"{kind}-*.json")} for s in _SIDES)
+    return [[folder / side / name for name in sorted(ours & theirs)] for side in _SIDES]
+
+
+def pooled_spread(groups: Sequence[Sequence[Path]]) -> float:
+    """The SD of a tuned ratio between sweeps of one kind, in percent, pooled over the ratios."""
+    variances, freedoms = [], []
+    for group in groups:
+        sweeps = [tuned_ratios(load_run(path.with_suffix(""))) for path in group]
+        for key in sweeps[0]:
+            variances.append(variance(math.log(one[key].value) for one in sweeps))
+            freedoms.append(len(sweeps) - 1)
+    return 100 * math.sqrt(fmean(variances, freedoms))
+
+
+def beside_rows(folder: Path) -> Iterator[Row]:
+    readme, tuned = _paired(folder, "readme"), _paired(folder, "tuned")
+    ours, theirs = ([_stored(path)["seconds"] for path in side] for side in readme)
+    for cache, pairs in {"empty": slice(1), "full": slice(1, None)}.items():
+        if count := len(ours[pairs]):
+            here, there = fmean(ours[pairs]), fmean(theirs[pairs])
+            note = f"{here:.0f} s over {there:.0f} s; pairs: {count}"
+            yield Row(f"time over the other's, {cache} cache", here / there, "", 0.65, note=note)
+    if kinds := [kind for kind in (readme, tuned) if len(kind[0]) > 1]:
+        here, there = (pooled_spread(groups) for groups in zip(*kinds, strict=True))
+        note = f"{sum(len(kind[0]) for kind in kinds)} sweeps each"
+        yield Row("tuned ratios' pooled SD, this checkout", here, "%", note=note)
+        yield Row("tuned ratios' pooled SD, the other", there, "%")
+        yield Row("this SD over the other's", here / there, "", at_most=1)
+
+
 def rows(folder: Path) -> Iterator[Row]:
     yield from sweep_rows(folder)
+    yield from beside_rows(folder)
     if (path := folder / "margin.json").exists():
         widest = max(map(_reach, tuned_ratios(load_run(folder / "margin")).values()))
         yield Row("--margin 2%, widest interval", widest, "± %", at_most=2)
         yield Row("--margin 2%, time", _stored(path)["seconds"], "s", at_most=600)
-    if (path := folder / "alone.json").exists():
-        effects = _stored(path)
-        for backend in ("tuned", "reference"):
-            own = {name: found for name, found in effects.items() if f" {backend} " in name}
-            pooled = 100 * abs(median(one for found in own.values() for one in found) - 1)
-            yield Row(f"among others against alone, {backend}", pooled, "%", at_most=5)
-        tuned = {name: median(found) - 1 for name, found in effects.items() if " tuned " in name}
-        worst = max(tuned, key=lambda name: abs(tuned[name]))
-        note = f"{worst}: {tuned[worst]:+.1%}"
-        yield Row("the same, worst tuned point", 100 * abs(tuned[worst]), "%", 5, note=note)
     if (folder / "slow.json").exists():
         calls = len((folder / "slow-calls.txt").read_text().splitlines())
         yield Row("calls of a point that takes over 10 s", calls, "", at_most=3)
 
 
-def _command(arguments: argparse.Namespace) -> int:
-    folder: Path = arguments.folder
-
-    def sweeps() -> None:
-        cache = folder.absolute() / "cache"  # the first sweep finds it empty, and compiles
-        if not (folder / "sweep-01.json").exists():
-            shutil.rmtree(cache, ignore_errors=True)
-        for number in range(1, arguments.sweeps + 1):
-            sweep(folder / f"sweep-{number:02}", DCABENCH_CACHE=str(cache))
-
-    def alone() -> None:
-        if not (path := folder / "alone.json").exists():
-            write_atomically(path, json.dumps(crowd_effects(arguments.rounds)).encode())
-
-    parts: dict[str, Callable[[], None]] = {
-        "sweeps": sweeps,
-        "margin": lambda: sweep(folder / "margin", "--backends", "tuned", "--margin", "2%"),
-        "alone": alone,
-        "slow": lambda: slow_sweep(folder),
-    }
-    for part in arguments.only or PARTS:
-        parts[part]()
+def _write(folder: Path, out: Path) -> int:
     with contextlib.redirect_stdout(io.StringIO()) as text:
         code = show("python bench/precision.py", rows(folder))
-    write_atomically(arguments.out, text.getvalue().encode())
-    print(text.getvalue(), end="")
+    write_atomically(out, text.getvalue().encode())
+    return code
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    folder, other = arguments.folder.absolute(), arguments.beside
+    wanted: list[Sweep] = []
+    if other:
+        if not (other / "run").is_file():
+            raise UsageError(f"bad --beside {other}; valid: a checkout, with its own ./run")
+        wanted += alternating_sweeps(other.absolute(), folder, arguments.pairs, arguments.tuned)
+    for part in arguments.only or (() if other else PARTS):
+        wanted += part_sweeps(part, folder, arguments.sweeps)
+    for sweep in wanted:
+        if not sweep.done:
+            sweep.run()
+            _write(folder, arguments.out)
+    code = _write(folder, arguments.out)
+    print(arguments.out.read_text(encoding="utf-8"), end="")
     return code
 
 
@@ -275,7 +264,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.prog, add = "bench/precision.py", parser.add_argument
     add("--only", action="append", choices=PARTS, help="a part to run; may be repeated")
     add("--sweeps", type=int, default=10, metavar="N", help="default sweeps (10)")
-    add("--rounds", type=int, default=84, metavar="N", help="of the part `alone` (84)")
+    add("--beside", type=Path, metavar="FOLDER", help="alternate with another checkout's sweeps")
+    add("--pairs", type=int, default=3, metavar="N", help="of the README's sweep, beside it (3)")
+    add("--tuned", type=int, default=4, metavar="N", help="further pairs, tuned only (4)")
     add("--folder", type=Path, default=ROOT / "runs" / "precision", help="keeps the work")
     add("--out", type=Path, default=ROOT / "results" / "precision.txt", metavar="FILE")
     return parser.run(_command, argv)

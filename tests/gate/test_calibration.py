@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from calibrate import LIBRARIES, count_coverage, expected_coverage, memory_errors
-from known_costs import Size, allocate
+from calibration.known_costs import Size, allocate
 from suite.counts import allocated_peak
 
 from dcabench.core.statistics import estimate

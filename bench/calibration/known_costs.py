@@ -85,14 +85,14 @@ class _Known(Method[Dataset]):
 
 class Spin(_Known):
     settings = Duration
-    backends: ClassVar = {REFERENCE: Backend("known_costs:spin")}
+    backends: ClassVar = {REFERENCE: Backend("calibration.known_costs:spin")}
 
 
 class Compute(_Known):
     settings = Length
-    backends: ClassVar = {REFERENCE: Backend("known_costs:compute")}
+    backends: ClassVar = {REFERENCE: Backend("calibration.known_costs:compute")}
 
 
 class Allocate(_Known):
     settings = Size
-    backends: ClassVar = {REFERENCE: Backend("known_costs:allocate")}
+    backends: ClassVar = {REFERENCE: Backend("calibration.known_costs:allocate")}

@@ -5,31 +5,33 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from dcabench import TextLinker
 
-# Holds argv[1] MiB, and answers each line after argv[2] seconds of processor time.
+# Holds argv[1] MiB, and spends argv[2] seconds of processor time on each line, pipes included.
 _SERVER = """
 import sys, time
 held = b"x" * (int(sys.argv[1]) << 20)
+end = time.process_time()
 for line in sys.stdin:
-    end = time.process_time() + float(sys.argv[2])
+    end += float(sys.argv[2])
     while time.process_time() < end:
         pass
     print(flush=True)
 """
 FAST_S, SLOW_S, BUSY_S = 0.002, 0.010, 0.005
+_CALLER_S = 0.001  # of `BUSY_S`, which the linker keeps for itself when a child does the rest
 
 
-def _command(place: str, mib: int, busy_s: float = 0) -> list[str]:
+def _command(place: str, mib: int, busy_s: float) -> list[str]:
     server = [sys.executable, "-IS", "-c", _SERVER, str(mib), str(busy_s)]
     return ["sh", "-c", '"$@"; exit', "sh", *server] if "grandchild" in place else server
 
 
-def _spin(seconds: float, clock: Any) -> None:
-    end = clock() + seconds
+def _spin_until(end: float, clock: Callable[[], float]) -> None:
     while clock() < end:
         pass
 
@@ -69,7 +71,7 @@ class Hold(_Known):
         if place.endswith("model"):
             self._held = b"x" * (mib << 20)
         elif not place.startswith("brief"):
-            self.start(_command(place, mib))
+            self.start(_command(place, mib, FAST_S))  # an idle child would leave no total memory
         for _ in range(2 if place == "forked-model" else 0):
             if os.fork() == 0:
                 time.sleep(600)  # it is killed with the worker
@@ -88,18 +90,22 @@ class Place:
 
 
 class Busy(_Known):
-    """Computes for `BUSY_S`, then sleeps as long, so that wall time is no stand-in."""
+    """Uses `BUSY_S` of processor time a call, and sleeps as long, so wall time is no stand-in.
+
+    Sleeping and pipes cost processor time too, so it computes last, for what is left.
+    """
 
     settings: ClassVar[Any] = Place
 
     def setup(self) -> None:
         if self.settings.place != "model":
-            self.start(_command(self.settings.place, 0, BUSY_S))
+            self.start(_command(self.settings.place, 0, BUSY_S - _CALLER_S))
 
     def work(self) -> None:
+        end = time.process_time() + (_CALLER_S if self._child else BUSY_S)
         super().work()
-        _spin(0 if self._child else BUSY_S, time.process_time)
         time.sleep(BUSY_S)
+        _spin_until(end, time.process_time)
 
 
 class Uneven(_Known):
@@ -109,4 +115,4 @@ class Uneven(_Known):
         self._durations = itertools.cycle([FAST_S] * 6 + [SLOW_S])
 
     def work(self) -> None:
-        _spin(next(self._durations), time.perf_counter)
+        _spin_until(time.perf_counter() + next(self._durations), time.perf_counter)

@@ -1,0 +1,1 @@
+"""Methods of known cost, against which the meters and the engine are checked."""
