@@ -71,17 +71,20 @@ class Hold(_Known):
         if place.endswith("model"):
             self._held = b"x" * (mib << 20)
         elif not place.startswith("brief"):
-            self.start(_command(place, mib, FAST_S))  # an idle child would leave no total memory
+            self.start(_command(place, mib, 0))
         for _ in range(2 if place == "forked-model" else 0):
             if os.fork() == 0:
                 time.sleep(600)  # it is killed with the worker
                 os._exit(0)
 
     def work(self) -> None:
+        start = time.perf_counter()
         if self.settings.place.startswith("brief"):
             command = _command(self.settings.place, self.settings.mib, FAST_S)
             subprocess.run(command, input=b"\n", stdout=subprocess.DEVNULL, check=True)
         super().work()
+        # Computes for as long as it waited, since a method that mostly waits has no total memory.
+        _spin_until(2 * time.perf_counter() - start, time.perf_counter)
 
 
 @dataclass(frozen=True, slots=True)
