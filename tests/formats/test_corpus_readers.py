@@ -10,12 +10,17 @@ import unicodedata
 import pytest
 
 from dcabench.core.errors import InputError, UsageError
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Irregularities, Listed
+from dcabench.linking.data.annotations import (
+    MAYBE_UTF16,
+    AnnotatedDocument,
+    Annotation,
+    Irregularities,
+    Listed,
+)
 from dcabench.linking.data.formats import aida, deep_ed, jsonl, kilt, nif, pubtator, wned, zelda
 from dcabench.linking.data.formats.link_input import read_brackets
 from dcabench.linking.data.formats.repairs import (
     LEFT_OUT,
-    MAYBE_UTF16,
     MERGED,
     MOVED,
     RAGGED,
@@ -402,6 +407,27 @@ def test_offsets_that_may_count_utf16_units_get_a_message(read, capsys):
         read(jsonl, line(7, EMOJI[:6]))
     jsonl.DocumentParser({})(line(7))
     assert MAYBE_UTF16 in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("reader", "content"),
+    [
+        (aida, '-DOCSTART- (1 A)\n\nBad\tB\t"Bad\tTölz"\tBad_Tölz\n'),
+        (aida, '-DOCSTART- (1 A)\n\n"Bad"\t"B"\t"""Bad""\tTölz"\t"Bad_Tölz"\n'),
+        (pubtator, PUBTATOR.replace("\tBad Tölz\t", '\t"Bad\tTölz"\t')),
+        (pubtator, PUBTATOR.replace("\tPlace\t", '\t"Place\tname"\t')),
+    ],
+)
+def test_a_quoted_tab_is_refused_and_shifts_no_column(read, reader, content):
+    with pytest.raises(InputError, match=r":3: the quoted cell .* holds a tab"):
+        read(reader, content)
+
+
+def test_a_quotation_mark_that_is_a_token_of_aida_opens_no_cell(read):
+    content = '-DOCSTART- (1 A)\nAl\tB\tAl "\tAl_X\n"\tI\tAl "\tAl_X\n'
+    (document,), irregular = read(aida, content)
+    assert (document.text, irregular) == ('Al "', {})
+    assert document.annotations == (Annotation(0, 4, ("Al_X",)),)
 
 
 def test_an_unclosed_bracket_is_refused_without_holding_the_text_again():

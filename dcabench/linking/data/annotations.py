@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -15,6 +15,11 @@ MAX_MENTIONS = 100_000  # of a document
 MAX_CANDIDATES = 10_000  # of a mention
 MAX_MENTION_CHARACTERS = 2000
 MAX_ID_CHARACTERS = 200  # of a document
+
+MAYBE_UTF16 = (
+    "mentions have offsets that were read as characters but may count UTF-16 units; "
+    "a mention's `text` would settle it"
+)
 
 # Entity ids, any of which is right. None: the mention is NIL or unlabelled, and is not scored.
 # Empty: it has an entity that the data does not name, so every answer is wrong.
@@ -105,6 +110,13 @@ class Irregularities:
     def add(self, kind: str, place: str) -> None:
         """`kind` completes "3 ...", as in "mentions were moved to their text"."""
         self.places.setdefault(kind, []).append(place)
+
+    def doubts(self) -> list[str]:
+        """A note on the mentions that may have been misread, to stay with the data, if any were."""
+        if not (places := self.places.get(MAYBE_UTF16)):
+            return []
+        file, colon, rest = places[0].partition(":")
+        return [f"{len(places):,} {MAYBE_UTF16}; the first: {PurePath(file).name}{colon}{rest}"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import (
     MAX_TEXT_BYTES,
@@ -57,14 +58,18 @@ def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> tuple[Sourc
     vectors = KnowledgeBase.without_vectors(1 + len(rows))
     if "words.txt" in tables:
         words, vectors = _read_vectors(tables, lines, rows)
-    notes = tables.get(jsonl.NOTES_FILE)
+    notes, irregularities = tables.get(jsonl.NOTES_FILE), Irregularities()
     source = Source(
-        splits={name: jsonl.read_documents(file, entities) for name, file in splits.items()},
+        splits={
+            name: jsonl.read_documents(file, entities, irregularities)
+            for name, file in splits.items()
+        },
         entities=entities,
         vocabulary=Vocabulary(
             words=words, entities=codes_in_order(entities.values()), pattern=word_pattern(words)
         ),
         notes=jsonl.read_notes(notes) if notes else [],
+        irregularities=irregularities,
     )
     return source, vectors
 

@@ -5,12 +5,13 @@ in where the documents, entities and vectors come from.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dcabench.linking.data.annotations import (
     AnnotatedDocument,
+    Irregularities,
     Labelled,
     TieBreak,
     by_hash,
@@ -29,6 +30,7 @@ class Source:
     vocabulary: Vocabulary
     tie_break: TieBreak | None = by_hash
     notes: Sequence[str] = ()  # what is known of the data that no count could show
+    irregularities: Irregularities = field(default_factory=Irregularities)  # as splits are read
 
     def label(
         self, split: str, entity_vectors: Floats, keep: Callable[[Labelled], None] | None = None

@@ -14,7 +14,7 @@ from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.core.scoring import dropped_mentions
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.annotations import Labelled
+from dcabench.linking.data.annotations import MAYBE_UTF16, Labelled
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.array_store import LAYOUT, Split, load_kb, save_kb, save_split
@@ -31,6 +31,10 @@ class StoredAudit(msgspec.Struct):
     notes: list[str]
 
 
+def _read_audit(folder: Path) -> StoredAudit:
+    return msgspec.json.decode((folder / AUDIT_FILE).read_bytes(), type=StoredAudit)
+
+
 def _store(source: Source, vectors: KnowledgeBase, folder: Path) -> None:
     """Fill `folder` with a source's arrays and text, and print the audit."""
     entities = dict(source.entities)
@@ -40,8 +44,14 @@ def _store(source: Source, vectors: KnowledgeBase, folder: Path) -> None:
         if counts.documents:
             audit.splits[split] = counts
             print(*describe_split(split, counts), sep="\n", file=sys.stderr)
-    for note in source.notes:
-        print(f"note: {note}", file=sys.stderr)
+    audit.notes = source.irregularities.doubts() + audit.notes
+    # `StoredWorkload.cached` prints the doubts, at every use.
+    for kind, places in source.irregularities.places.items():
+        if kind != MAYBE_UTF16:
+            print(f"warning: {len(places):,} {kind}; the first: {places[0]}", file=sys.stderr)
+    for note in audit.notes:
+        if MAYBE_UTF16 not in note:
+            print(f"note: {note}", file=sys.stderr)
     save_kb(folder / "kb", vectors)
     save_tables(folder, entities.values(), source.vocabulary)
     (folder / AUDIT_FILE).write_bytes(msgspec.json.encode(audit))
@@ -89,6 +99,9 @@ class StoredWorkload:
         """Open a cached workload, or build it with `read`. The hash must cover the recipe."""
         key = f"{name}-{content_hash}-{LAYOUT}"
         folder = cached_folder(key, lambda draft: _store(*read(), draft))
+        for note in _read_audit(folder).notes:
+            if MAYBE_UTF16 in note:
+                print(f"warning: {note}", file=sys.stderr)
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)
 
     @property
@@ -120,7 +133,7 @@ class StoredWorkload:
         return Corpus(load_kb(self.folder / "kb"), documents, lambda *_: text, dropped)
 
     def audit(self, selection: Selection) -> Audit:
-        stored = msgspec.json.decode((self.folder / AUDIT_FILE).read_bytes(), type=StoredAudit)
+        stored = _read_audit(self.folder)
         counts = stored.splits[self._folder(selection.split).name]
         return make_audit(counts, selection.candidates, stored.notes)
 

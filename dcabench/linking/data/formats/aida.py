@@ -19,6 +19,7 @@ from dcabench.linking.data.formats.files import (
     BadLineError,
     check_size,
     numbered_lines,
+    refuse_quoted_tab,
     tab_fields,
 )
 from dcabench.linking.data.formats.repairs import within_limits
@@ -29,6 +30,7 @@ SPLITS = {"train": range(1, 947), "dev": range(947, 1163), "test": range(1163, 1
 _START = re.compile(r"-DOCSTART-\s*(?:\((.*)\))?", re.IGNORECASE)
 _NAME = re.compile(r"([0-9]{1,9})(?:test[ab])? \S.*", re.IGNORECASE)
 _OTHER_SEPARATOR = re.compile(r'([ ,;|])"?[BI]"?\1')
+_QUOTE_IN_MENTION = re.compile(r'"\t[BI]\t', re.IGNORECASE)  # a token, which opens no cell
 _EXAMPLE = "-DOCSTART- (947testa CRICKET)"
 
 NO_ENTITY = "mentions name neither an entity nor --NME--, and are not scored"
@@ -116,6 +118,8 @@ def _documents(path: Path, irregularities: Irregularities) -> Iterator[Annotated
         while len(columns) > 1 and not columns[-1]:
             columns.pop()
         try:
+            if not _QUOTE_IN_MENTION.match(line):
+                refuse_quoted_tab(line)
             if start := _START.match(columns[0]):
                 if document is not None:
                     yield document.finish()

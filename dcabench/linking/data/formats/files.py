@@ -27,6 +27,8 @@ _CHUNK_BYTES = 1 << 20
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?(?:[eE]\+?0?\d)?")
 _NOT_JSON = re.compile(r"[:,[]\s*(-?Infinity|NaN)\s*[],}]")  # Python's `json` writes these
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_CELL = rf'{_QUOTED.pattern}|[^"\t]*+'
+_SPREADSHEET_ROW = re.compile(rf"(?:{_CELL})(?:\t(?:{_CELL}))*+")
 
 Parsed = TypeVar("Parsed")
 
@@ -159,6 +161,17 @@ def tab_fields(line: str) -> list[str]:
     if '"' in quoted or ("," in quoted and "," not in bare) or not any(map(str.isalpha, bare)):
         return [one[1:-1].replace('""', '"') if '"' in one else one for one in fields]
     return fields
+
+
+def refuse_quoted_tab(line: str) -> None:
+    """Refuse a spreadsheet's cell that holds a tab, which would shift the columns after it."""
+    if '"' in line and _SPREADSHEET_ROW.fullmatch(line):
+        for cell in _QUOTED.findall(line):
+            if "\t" in cell:
+                raise BadLineError(
+                    f"the quoted cell {cell[:60]!r} holds a tab, and this format has no quoting; "
+                    "replace that tab with a space"
+                )
 
 
 def whole_number(text: str | None) -> int | None:

@@ -18,6 +18,7 @@ from dcabench.linking.data.annotations import (
     MAX_ID_CHARACTERS,
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
+    MAYBE_UTF16,
     AnnotatedDocument,
     Annotation,
     CorpusFile,
@@ -34,7 +35,6 @@ from dcabench.linking.data.formats.files import (
     require_file,
 )
 from dcabench.linking.data.formats.repairs import (
-    MAYBE_UTF16,
     RAGGED,
     Marked,
     in_characters,

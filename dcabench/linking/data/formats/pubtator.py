@@ -8,7 +8,13 @@ from typing import NamedTuple
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Gold, Irregularities
 from dcabench.linking.data.formats.entity_ids import OMIM, is_nil
-from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields, whole_number
+from dcabench.linking.data.formats.files import (
+    BadLineError,
+    parse_lines,
+    refuse_quoted_tab,
+    tab_fields,
+    whole_number,
+)
 from dcabench.linking.data.formats.repairs import Marked, annotate, within_limits
 
 MAX_LINE_BYTES = 16 << 20  # an "abstract" may be a whole article
@@ -78,6 +84,7 @@ def _documents(path: Path, irregularities: Irregularities) -> Iterator[Annotated
 
 
 def _parse(line: str) -> _Passage | _Row:
+    refuse_quoted_tab(line)
     fields = tab_fields(line)
     if passage := _PASSAGE.fullmatch("\t".join(fields)):
         return _Passage(passage[1].strip(), passage[2] in "tT", passage[3].rstrip("\t"))

@@ -21,6 +21,7 @@ from dcabench.linking.data.annotations import (
     MAX_ID_CHARACTERS,
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
+    MAYBE_UTF16,
     AnnotatedDocument,
     Annotation,
     Gold,
@@ -40,10 +41,6 @@ RAGGED = "mentions start or end in a space or inside a word, so their offsets ma
 UTF16 = "mentions had offsets in UTF-16 units, which were converted to characters"
 UTF8 = "mentions had offsets in UTF-8 bytes, which were converted to characters"
 CRLF = "mentions had offsets that count each line end as CRLF, which were converted"
-MAYBE_UTF16 = (
-    "mentions have offsets that were read as characters but may count UTF-16 units; "
-    "a mention's `text` would settle it"
-)
 
 # What each character of a text adds to an offset, by the rule's message.
 _WIDTHS: dict[str, Callable[[str], int]] = {

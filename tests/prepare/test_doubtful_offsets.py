@@ -1,0 +1,50 @@
+"""Offsets that may count UTF-16 units are named whenever their data is used."""
+
+import json
+
+import pytest
+
+from dcabench import prepare_workload
+from dcabench.core.interfaces import Selection
+from dcabench.linking.data.annotations import MAYBE_UTF16
+from dcabench.linking.data.formats.link_input import read_new_documents
+from dcabench.linking.task import Linking
+
+MENTION = {"start": 7, "end": 9, "gold": "Q1", "candidates": [{"id": "Q1"}]}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "own/splits").mkdir(parents=True)
+    line = {"id": tmp_path.name, "text": "😀😀😀 UK vs US", "mentions": [MENTION]}
+    (tmp_path / "own/splits/test.jsonl").write_text(json.dumps(line))
+    (tmp_path / "own/entities.jsonl").write_text('{"id": "Q1", "title": "UK"}')
+    return tmp_path / "own"
+
+
+def assert_every_use_warns(folder, capsys):
+    capsys.readouterr()
+    for _ in range(2):  # the second time from the cache
+        workload = Linking().open(f"jsonl:{folder}")
+        assert capsys.readouterr().err.count(MAYBE_UTF16) == 1
+    warning = workload.audit(Selection(candidates=1, split="test")).warnings[0]
+    assert warning.startswith(f"1 {MAYBE_UTF16}; the first: test.jsonl: document")
+
+
+def test_a_workload_warns_at_every_use(folder, capsys):
+    assert_every_use_warns(folder, capsys)
+
+
+def test_a_prepared_workload_keeps_the_doubt(folder, tmp_path, capsys):
+    prepare_workload(
+        corpus=[f"test=jsonl:{folder}/splits/test.jsonl"],
+        kb=[f"jsonl:{folder}/entities.jsonl"],
+        out=tmp_path / "prepared",
+    )
+    assert_every_use_warns(tmp_path / "prepared", capsys)
+
+
+def test_the_input_of_link_warns_at_every_use(folder, capsys):
+    for _ in range(2):
+        list(read_new_documents(folder / "splits/test.jsonl", {}))
+        assert MAYBE_UTF16 in capsys.readouterr().err
