@@ -94,8 +94,6 @@ __all__ = [
 # Imported on first use: `python -m dcabench.sweep` must not find itself imported already.
 _HOMES = {
     "ReferenceBackend": "linking.nn.reference",
-    "TextLinker": "linking.text_linker",  # without the neural linkers' modules
-    "TrainableTextLinker": "linking.text_linker",
     "UsageError": "core.errors",
     "benchmark_method": "fixtures",
     "compare_runs": "compare",
@@ -115,5 +113,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # In a duel, `linking` may be another version's, which alone knows where it keeps a name.
     home = _HOMES.get(name, "linking.api")
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)

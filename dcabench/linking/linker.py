@@ -3,7 +3,7 @@
 import pkgutil
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
@@ -36,18 +36,17 @@ from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.nn.convolution import descriptions
-from dcabench.linking.nn.encoder.reader import EncoderLearner, Reader
-from dcabench.linking.nn.encoder.transformer import check_transformer, transformer_flops
 from dcabench.linking.settings import on_encoder
 
-_CHECKED_WINDOWS = 4
+if TYPE_CHECKING:  # the encoder's modules are imported only for a model that has one
+    from dcabench.linking.nn.encoder.reader import Reader
 
 
 class FromText:
     """Runs a linker of id arrays on text, with tokenising and id look-ups in the timed call."""
 
     def __init__(
-        self, backend: LinkerBackend, vocabulary: Vocabulary, reader: Reader | None = None
+        self, backend: LinkerBackend, vocabulary: Vocabulary, reader: "Reader | None" = None
     ) -> None:
         self._backend, self._vocabulary, self._reader = backend, vocabulary, reader
         self.implementation = getattr(backend, "implementation", "")
@@ -132,7 +131,7 @@ class Linker(Method[Corpus]):
             return backend
         text = data.text
         vocabulary = text.vocabulary if self.reads_words(model.settings) else text.entity_vocabulary
-        return FromText(backend, vocabulary, Reader(model, text, runtime) if encoder else None)
+        return FromText(backend, vocabulary, _reader(model, data, runtime) if encoder else None)
 
     def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
         """Return the backend that links id arrays, even when the timed input is text."""
@@ -156,7 +155,9 @@ class Linker(Method[Corpus]):
         if is_reference or REFERENCE not in self.backends:
             return
         if on_encoder(model.settings):
-            data = _with_checked_encoder(model, data, runtime)
+            from dcabench.linking.nn.encoder.reader import with_checked_encoder
+
+            data = with_checked_encoder(model, data, runtime)
         document = probe_document(data.documents).without_gold()
         (prediction,) = map(realised, self.backend(model, data, runtime)([document]))
         judge = Runtime(backend=REFERENCE, threads=runtime.threads)
@@ -166,11 +167,9 @@ class Linker(Method[Corpus]):
         backend, total = self.backend(model, data, Runtime(backend=self.fastest_backend)), 0
         documents: Iterable[Document] = (one.without_gold() for one in data.documents)
         if on_encoder(model.settings):
-            reader = Reader(model, data.text, Runtime(backend=self.fastest_backend))
+            reader = _reader(model, data, Runtime(backend=self.fastest_backend))
             texts = [one.document for one in data.text.labelled]
-            total = sum(
-                transformer_flops(reader.variant, reader.windows(x).passages) for x in texts
-            )
+            total = sum(map(reader.flops, texts))
             documents = map(reader.remembered, texts, documents)
         for document in documents:
             for piece in backend.pieces(document):
@@ -185,6 +184,8 @@ class Linker(Method[Corpus]):
         backend = self.backend(model, data, runtime)
         learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
         if on_encoder(model.settings):
+            from dcabench.linking.nn.encoder.reader import EncoderLearner
+
             return EncoderLearner(learner, data, runtime, self.backend)
         return learner
 
@@ -195,6 +196,12 @@ class Linker(Method[Corpus]):
         return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
 
 
+def _reader(model: Model, data: Corpus, runtime: Runtime) -> "Reader":
+    from dcabench.linking.nn.encoder.reader import Reader
+
+    return Reader(model, data.text, runtime)
+
+
 def _plain(answer: object) -> Answer:
     """An answer with its work done, and without the `terms` that only `verify` reads."""
     if isinstance(answer, Links):
@@ -202,16 +209,3 @@ def _plain(answer: object) -> Answer:
     if not isinstance(answer, Prediction):
         raise WrongAnswerError(f"expected a Prediction, not {type(answer).__name__}")
     return Prediction(np.asarray(answer.choices), np.asarray(answer.scores))
-
-
-def _with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:
-    """Check the transformer, and return a corpus of only the largest document, encoded.
-
-    The later stages of two backends can then be compared on equal input.
-    """
-    reader = Reader(model, data.text, runtime)
-    pairs = zip(data.text.labelled, data.documents, strict=True)
-    text, ids = max(pairs, key=lambda pair: pair[1].total_candidates)
-    passages = reader.windows(text.document).passages[:_CHECKED_WINDOWS]
-    check_transformer(reader.variant, runtime, passages)
-    return Corpus(data.kb, reader([text.document], [ids]))

@@ -1,8 +1,9 @@
 """The entity linking task: its workloads, stages, predictions file and checks."""
 
-from collections.abc import Mapping, Sequence
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage
 from dcabench.core.errors import unknown
@@ -11,13 +12,17 @@ from dcabench.core.records import Labels
 from dcabench.linking.answers import Answer, encode_predictions
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.paper import CLAIMS, EXPERIMENTS
-from dcabench.linking.workloads.aida import open_aida
-from dcabench.linking.workloads.deep_ed import open_deep_ed
-from dcabench.linking.workloads.jsonl import open_jsonl
-from dcabench.linking.workloads.stored import StoredWorkload
-from dcabench.linking.workloads.synthetic import Synthetic, open_synthetic, parse_repeats
 
-_READERS = {"aida": open_aida, "deep-ed": open_deep_ed, "jsonl": open_jsonl}
+if TYPE_CHECKING:
+    from dcabench.linking.workloads.stored import StoredWorkload
+    from dcabench.linking.workloads.synthetic import Synthetic
+
+# Named, so that only the workload that is asked for is imported, with its readers.
+_READERS = {
+    "aida": "dcabench.linking.workloads.aida:open_aida",
+    "deep-ed": "dcabench.linking.workloads.deep_ed:open_deep_ed",
+    "jsonl": "dcabench.linking.workloads.jsonl:open_jsonl",
+}
 
 
 class Linking:
@@ -37,14 +42,17 @@ class Linking:
         Stage("messages", "#FFAABB", GLOBAL_INFERENCE),
     )
 
-    def open(self, workload: str) -> Synthetic | StoredWorkload:
+    def open(self, workload: str) -> "Synthetic | StoredWorkload":
         kind, _, path = (part.strip() for part in workload.partition(":"))
         if kind.lower() == "synthetic":
+            from dcabench.linking.workloads.synthetic import open_synthetic, parse_repeats
+
             return open_synthetic(parse_repeats(path)) if path else open_synthetic()
         if kind.lower() not in _READERS or not path:
             raise unknown("workload", workload, ["synthetic", *(f"{k}:PATH" for k in _READERS)])
+        read: Callable[[Path], StoredWorkload] = pkgutil.resolve_name(_READERS[kind.lower()])
         # A shell does not expand the tilde in "aida:~/data".
-        return _READERS[kind.lower()](Path(path).expanduser())
+        return read(Path(path).expanduser())
 
     def predictions(
         self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Answer]

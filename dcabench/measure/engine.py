@@ -14,12 +14,11 @@ from dcabench.core.records import Notice, NoticeKind, Point, Record
 from dcabench.measure.measurement import Measurement, size_in_words
 from dcabench.measure.memory import MemoryQueue
 from dcabench.measure.pool import Pool
-from dcabench.measure.timing.guards import remembers_documents
+from dcabench.measure.timing.guards import matrix_rate_at, remembers_documents
 from dcabench.measure.timing.schedule import Effort
 from dcabench.measure.timing.sets import Outcome, SetTimer
 from dcabench.measure.timing.stopping import Rule
 from dcabench.measure.workers.failures import Failure
-from dcabench.meters.device import matrix_rate
 
 _BAR = "{percentage:3.0f}%|{bar:20}| {elapsed} spent, {remaining} left{postfix}"
 _NOT_TRIED = "not tried"
@@ -155,12 +154,8 @@ class Engine:
         rates = self._matrix_rates.setdefault(point.device, [])
         if self._effort.profiled:
             server, cuda = self._pool.server(), point.device != "cpu"
-            if not isinstance(rate := server.run(_rate, point, cuda=cuda), Failure):
+            if not isinstance(rate := server.run(matrix_rate_at, point, cuda=cuda), Failure):
                 rates.append(rate)
-
-
-def _rate(point: Point) -> float:
-    return matrix_rate(point.device, point.threads)
 
 
 def _minor(points: Sequence[Measurement]) -> list[Measurement]:

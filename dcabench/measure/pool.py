@@ -21,8 +21,9 @@ Result = TypeVar("Result")
 _LEAST_IMPORT_S = 120  # an import may compile, so a short --timeout does not bind it
 _QUICK_IMPORT_S = 2
 # Named, not imported: the meters that these use stay out of the parent process.
-_FOR_TIMING = ("dcabench.measure.timing.timed_point", "dcabench.meters.energy")
-_FOR_MEMORY = ("dcabench.measure.memory", "memory_profiler")
+# NumPy would import `ma` in every worker, at its first `unique`.
+_FOR_TIMING = ("dcabench.measure.timing.timed_point", "dcabench.meters.energy", "numpy.ma")
+_FOR_MEMORY = ("dcabench.measure.memory", "memory_profiler", "numpy.ma")
 
 
 class Pool:

@@ -9,8 +9,8 @@ from dcabench.core.digests import method_digests
 from dcabench.core.errors import InputError
 from dcabench.core.records import Manifest, hardware_differences
 from dcabench.measure.options import SweepOptions
+from dcabench.measure.plan.job import NO_BACKEND
 from dcabench.measure.plan.plan import Plan
-from dcabench.measure.plan.series import NO_BACKEND
 from dcabench.registry import load_method
 
 _DEFAULTS = "default settings"

@@ -11,8 +11,8 @@ from dcabench.core.interfaces import IDS, TEXT, Selection, Workload
 from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names, stored_settings
 from dcabench.measure.options import PointOptions
-from dcabench.measure.plan.job import Job
-from dcabench.measure.plan.series import Series, plan_series
+from dcabench.measure.plan.job import Job, Series
+from dcabench.measure.plan.series import plan_series
 from dcabench.measure.versions import Source
 from dcabench.measure.workers.failures import Failure
 from dcabench.registry import load_method, load_task

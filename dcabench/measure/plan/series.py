@@ -5,20 +5,16 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from dcabench.checkpoints import Checkpoint
 from dcabench.core.declarations import Traits
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import (
-    IDS,
     REFERENCE,
-    TEXT,
     TUNED,
-    Backend,
     Method,
-    NoSettings,
     Schedule,
 )
 from dcabench.core.privacy import is_withheld
@@ -33,55 +29,12 @@ from dcabench.core.settings import (
     value_label,
 )
 from dcabench.measure.options import PointOptions, check_points
+from dcabench.measure.plan.job import Series
 from dcabench.measure.workers.failures import Failure
-from dcabench.measure.workers.server import Imports
 from dcabench.registry import load_method
 
-NO_BACKEND = "none"  # that of a plug-in which does not load
 _ORACLE = "oracle"  # in the name of every series that sees gold labels
 _Choices = Mapping[str, list[Any]]  # the values to try, by setting
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Series:
-    """One curve: a method with its weights and settings, on one backend."""
-
-    method: str
-    variant: str = ""
-    backend: str = NO_BACKEND
-    settings: Any = field(default_factory=NoSettings)
-    training: Any = None
-    checkpoint: Checkpoint | None = None
-    traits: Traits = field(default_factory=Traits)
-    diagnostic: bool = False
-    scored: bool = False  # it has a checkpoint, or needs none
-    code: Backend | None = None
-    helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
-    counts_flops: bool = False
-    input_kinds: tuple[str, ...] = (IDS, TEXT)
-    broken: Failure | None = None
-
-    @property
-    def model(self) -> str:
-        return " ".join(filter(None, [self.method, self.variant]))
-
-    def device(self, chosen: str) -> str:
-        """The device that this series runs on: `chosen`, or the CPU if its backend lacks that."""
-        able = self.code is None or chosen.partition(":")[0] in self.code.devices
-        return chosen if able else "cpu"
-
-    def modules(self, device: str) -> list[str]:
-        return [self.code.module(device), *self.helpers] if self.code else []
-
-    def imports(self, device: str) -> Imports:
-        """The modules that the method itself needs, without the harness or other backends."""
-        if self.code is None:
-            return Imports(self.method, (), ())
-        own = [self.code.module(device)]
-        modules = (kind.__module__ for kind in type(load_method(self.method)).__mro__[1:])
-        bases = tuple(module for module in modules if module.startswith("dcabench."))
-        # torch's optimisers import its compiler on first use, which takes seconds.
-        return Imports(self.method, bases, (*own, *(["torch._dynamo"] if self.training else [])))
 
 
 def plan_series(

@@ -16,9 +16,9 @@ import numpy as np
 
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.core.records import Notice, NoticeKind
+from dcabench.core.records import Notice, NoticeKind, Point
 from dcabench.measure.plan.job import Calls, Job, LoadedPoint
-from dcabench.meters.device import synchronizer
+from dcabench.meters.device import matrix_rate, synchronizer
 from dcabench.meters.timing import running_clock, waited_s
 from dcabench.meters.tree import ProcessTree, process_status, read_stat
 
@@ -178,3 +178,8 @@ def _paging_s(tree: ProcessTree) -> float:
             seconds += stat.minor_faults * _MINOR_FAULT_S + stat.major_faults * _MAJOR_FAULT_S
             seconds += process_status(pid).get("RssFile", 0) * _FILE_BYTE_S
     return seconds
+
+
+def matrix_rate_at(point: Point) -> float:
+    """The speed on matrix products that a method's own is held against."""
+    return matrix_rate(point.device, point.threads)

@@ -19,8 +19,16 @@ from dcabench.linking.nn.encoder.entities import EntityTable, cached_array, dige
 from dcabench.linking.nn.encoder.head import mention_views
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
-from dcabench.linking.nn.encoder.transformer import Transformer, Variant, open_transformer
+from dcabench.linking.nn.encoder.transformer import (
+    Transformer,
+    Variant,
+    check_transformer,
+    open_transformer,
+    transformer_flops,
+)
 from dcabench.linking.text_linker import Examples
+
+_CHECKED_WINDOWS = 4
 
 
 class Reader:
@@ -42,6 +50,9 @@ class Reader:
 
     def windows(self, document: TextDocument) -> Windows:
         return Windows(document, self._tokenizer, self._window)
+
+    def flops(self, document: TextDocument) -> int:
+        return transformer_flops(self.variant, self.windows(document).passages)
 
     def __call__(self, documents: Sequence[TextDocument], ids: list[Document]) -> list[Document]:
         """Encode the documents, and add the vectors to `ids`, their id arrays."""
@@ -110,3 +121,16 @@ class EncoderLearner:
 
     def restore(self, moments: Weights) -> None:
         self._learner.restore(moments)
+
+
+def with_checked_encoder(model: Model, data: Corpus, runtime: Runtime) -> Corpus:
+    """Check the transformer, and return a corpus of only the largest document, encoded.
+
+    The later stages of two backends can then be compared on equal input.
+    """
+    reader = Reader(model, data.text, runtime)
+    pairs = zip(data.text.labelled, data.documents, strict=True)
+    text, ids = max(pairs, key=lambda pair: pair[1].total_candidates)
+    passages = reader.windows(text.document).passages[:_CHECKED_WINDOWS]
+    check_transformer(reader.variant, runtime, passages)
+    return Corpus(data.kb, reader([text.document], [ids]))
