@@ -88,6 +88,7 @@ def _ablate(options: AblateOptions) -> "DataFrame":
     study = Ablations(
         experiments=task.experiments,
         claims=task.claims,
+        terms=getattr(task, "terms", ()),
         machine=describe_machine(None),
         workload=source,
         selection=Selection(candidates=counts[0], documents=options.documents),

@@ -58,6 +58,14 @@ class Stage:
 
 
 @dataclass(frozen=True, slots=True)
+class Term:
+    """A task's own word, which the report explains where it, or its plural, first appears."""
+
+    name: str
+    meaning: str  # follows "Name: "
+
+
+@dataclass(frozen=True, slots=True)
 class Contrast:
     """Two trained models to compare; the claim is that `ours` is more accurate than `theirs`."""
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.core.declarations import Claims, Experiment, Stage
+from dcabench.core.declarations import Claims, Experiment, Stage, Term
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.records import Audit, Labels
 from dcabench.core.settings import Count
@@ -276,6 +276,7 @@ class Task(Protocol):
     labels: Labels
     # A task may leave these out.
     stages: Sequence[Stage]  # in the order of a call
+    terms: Sequence[Term]
     claims: Claims | None
     experiments: Sequence[Experiment]  # what `ablate` trains
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from dcabench.core.declarations import Claims, Stage, Traits
+from dcabench.core.declarations import Claims, Stage, Term, Traits
 from dcabench.core.records import Audit, Notice, NoticeKind, Record, Run
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class _Known(msgspec.Struct):
     methods: dict[str, Traits]
     workloads: dict[str, Audit]
     stages: list[Stage]
+    terms: list[Term]
     starts_from: dict[str, str]  # by system
     claims: Claims
 
@@ -51,6 +52,8 @@ def decode_record(text: str) -> Record:
 
 
 def upgrade_run(run: Run) -> Run:
+    if run.manifest.terms is None:
+        run = replace(run, manifest=replace(run.manifest, terms=_known().terms))
     if run.manifest.stages is not None:
         return run
     manifest = replace(run.manifest, stages=_known().stages, claims=_known().claims)
@@ -58,6 +61,8 @@ def upgrade_run(run: Run) -> Run:
 
 
 def upgrade_study(study: "Study") -> "Study":
+    if study.terms is None:
+        study = replace(study, terms=_known().terms)
     if study.machine is None and not any(trial.starts_from for trial in study.trials):
         # Both fields are younger than the declarations.
         starts = _known().starts_from

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from dcabench.core.declarations import Claims, Stage, Traits
+from dcabench.core.declarations import Claims, Stage, Term, Traits
 
 FORMAT_VERSION = 2
 
@@ -244,6 +244,7 @@ class Manifest:
     machine: Machine
     labels: Labels = Labels()
     stages: list[Stage] | None = None  # the task's; None only in a file that needs migrating
+    terms: list[Term] | None = None  # likewise
     claims: Claims | None = None  # the task's, if it has any
     import_s: dict[str, float] = field(default_factory=dict)  # by module; includes compiling
     # What must stay the same for a later sweep to add to the run: flags, code and weights.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dcabench.core.declarations import Claims
+from dcabench.core.declarations import Claims, Term
 from dcabench.core.errors import InputError
 from dcabench.core.files import write_atomically
 from dcabench.core.migration import upgrade_study
@@ -41,6 +41,7 @@ class Study:
     code: str = ""  # a digest; seeds are added only by the same code
     audit: Audit | None = None  # of the split, at the most candidates
     claims: Claims | None = None  # the task's; None only in a file that needs migrating
+    terms: list[Term] | None = None  # likewise
     machine: Machine | None = None  # on which it began
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage
+from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage, Term
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
 from dcabench.core.records import Labels
@@ -40,6 +40,20 @@ class Linking:
         Stage("scorer", "#EEDD88"),  # a linker that is not collective has it too
         Stage("pair table", "#44BB99", GLOBAL_INFERENCE),
         Stage("messages", "#FFAABB", GLOBAL_INFERENCE),
+    )
+    terms = (
+        Term("Local model", "scores each mention from its own context alone."),
+        Term("History", "the entities linked earlier in the same document."),
+        Term("Hop", "a step from a linked entity to its neighbours in the knowledge base."),
+        Term(
+            "Attention",
+            "how earlier entities are weighted: all of them (soft), or only the k best (top-k).",
+        ),
+        Term(
+            "In-KB accuracy",
+            "the share of mentions linked correctly, of those whose entity is in the knowledge "
+            "base.",
+        ),
     )
 
     def open(self, workload: str) -> "Synthetic | StoredWorkload":

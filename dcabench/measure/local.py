@@ -43,6 +43,7 @@ class LocalSweep:
             machine=describe_machine(self._gpu),
             labels=task.labels,
             stages=list(getattr(task, "stages", ())),
+            terms=list(getattr(task, "terms", ())),
             claims=getattr(task, "claims", None),
             conditions=conditions(plan) | {"--device": self._device},
             timeout_s=options.timeout,

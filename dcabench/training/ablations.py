@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from dcabench.checkpoints import Checkpoint
-from dcabench.core.declarations import Claims, Experiment
+from dcabench.core.declarations import Claims, Experiment, Term
 from dcabench.core.digests import changed_digests, method_digests
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
@@ -34,6 +34,7 @@ TRIALS_FILE, REPORT_FILE = "trials.csv", "report.html"  # derived from the study
 class Ablations:
     experiments: Sequence[Experiment]
     claims: Claims | None
+    terms: Sequence[Term]
     machine: Machine
     workload: Workload
     selection: Selection  # of training
@@ -99,6 +100,7 @@ class Ablations:
             code=self._code_digest(),
             audit=self.workload.audit(Selection(candidates=self.candidates[-1], split=self.split)),
             claims=self.claims,
+            terms=list(self.terms),
             machine=self.machine,
         )
         if not (self.out / STUDY_FILE).exists():

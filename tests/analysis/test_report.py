@@ -16,9 +16,10 @@ from dcabench.analysis.metrics import TIME
 from dcabench.analysis.page import write_report
 from dcabench.analysis.page.contents import compose, exports
 from dcabench.analysis.tables import Table, as_markdown, number
-from dcabench.core.declarations import Traits
+from dcabench.core.declarations import Term, Traits
 from dcabench.core.records import Labels, Notice, NoticeKind
 from dcabench.core.studies import save_study
+from dcabench.linking.task import Linking
 from dcabench.plot import plot_runs
 from dcabench.report import main, report_runs
 from made_up_runs import (
@@ -195,6 +196,23 @@ def test_both_tasks_side_by_side(tmp_path):
         assert words in text
     files = plot_runs(*folders, out=tmp_path / "plots")
     assert {path.parent.name for path in files} == {"linking", "coref"}
+
+
+def test_the_page_explains_its_tasks_terms_and_no_others(tmp_path):
+    def text(terms):
+        run = make_lawful(candidates=(5, 35), extra=lambda point: {"accuracy": 0.5})
+        if terms is not None:  # otherwise those that an old run gets
+            run = replace(run, manifest=replace(run.manifest, terms=terms))
+        write_report([run], tmp_path / "report.html", drawn=NO_FIGURES)
+        return Page(tmp_path / "report.html").text
+
+    old, own = (
+        text(None),
+        text([Term("Made-up", "invented for a test."), Term("a(", "no pattern.")]),
+    )
+    assert Linking.terms[-1].meaning in old
+    assert Linking.terms[-1].meaning not in own
+    assert "invented for a test." in own
 
 
 def test_users_names_stay_text(tmp_path):

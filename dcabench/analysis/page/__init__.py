@@ -52,11 +52,12 @@ def write_report(
     environment.filters |= {"exports": exports, "headings": _headings}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
+    declared = [*(run.manifest.terms for run in runs), *(study.terms for study in studies)]
     page = environment.get_template("template.html").render(
         report=contents,
         about=about,
         gallery=gallery(contents.setups, studies, drawn),
-        glossary=Glossary(),
+        glossary=Glossary(term for terms in declared for term in terms or ()),
         policy=POLICY,
         style=_asset("report.css"),
         script=script,

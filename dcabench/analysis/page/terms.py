@@ -1,8 +1,10 @@
 """The page's technical terms, each explained where it first appears."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from dcabench.core import declarations
 
 
 class Term(NamedTuple):
@@ -11,7 +13,7 @@ class Term(NamedTuple):
     meaning: str
 
 
-TERMS = (
+_SHARED = (  # by every task
     Term("Mention", r"mentions?", "a phrase in a document that refers to something."),
     Term(
         "Candidate",
@@ -38,25 +40,12 @@ TERMS = (
         r"operation counts?|MFLOP",
         "the arithmetic that an algorithm needs, whatever code runs it. An MFLOP is a million.",
     ),
-    Term("Local model", r"local model", "scores each mention from its own context alone."),
     Term(
         "Global inference",
         r"global inference|collective",
         "the step in which a collective method lets a document's decisions inform each other.",
     ),
-    Term("History", r"history", "the entities linked earlier in the same document."),
-    Term("Hop", r"hops?", "a step from a linked entity to its neighbours in the knowledge base."),
-    Term(
-        "Attention",
-        r"attention",
-        "how earlier entities are weighted: all of them (soft), or only the k best (top-k).",
-    ),
     Term("Ablation", r"ablations?", "a model with one setting changed, to show what that adds."),
-    Term(
-        "In-KB accuracy",
-        r"in-KB accuracy",
-        "the share of mentions linked correctly, of those whose entity is in the knowledge base.",
-    ),
     Term("F1", r"F1", "the harmonic mean of precision and recall."),
     Term(
         "Gold",
@@ -94,13 +83,15 @@ TERMS = (
     ),
 )
 
-_ANY = re.compile("|".join(rf"\b({term.pattern})\b" for term in TERMS), re.I)
-
 
 class Glossary:
     """Remembers which terms one page has explained so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Iterable[declarations.Term]) -> None:
+        """`declared` are the terms of the page's tasks."""
+        own = (Term(one.name, f"{re.escape(one.name)}s?", one.meaning) for one in declared)
+        self._terms = [*_SHARED, *{term.name: term for term in own if term.name}.values()]
+        self._any = re.compile("|".join(rf"\b({term.pattern})\b" for term in self._terms), re.I)
         self._explained: set[Term] = set()
         self._used: set[Term] = set()
         self._marked: set[Term] = set()
@@ -108,8 +99,8 @@ class Glossary:
     def mark(self, text: str) -> Iterator[tuple[str, Term | None]]:
         """Split `text` so that each term's first appearance stands alone, with that term."""
         done = 0
-        for found in _ANY.finditer(text):
-            if (term := TERMS[(found.lastindex or 1) - 1]) not in self._marked:
+        for found in self._any.finditer(text):
+            if (term := self._terms[(found.lastindex or 1) - 1]) not in self._marked:
                 self._marked.add(term)
                 yield text[done : found.start()], None
                 yield found[0], term
@@ -121,7 +112,7 @@ class Glossary:
         text = re.sub(r"<[^>]*>", " ", html)
         found = [
             term
-            for term in TERMS
+            for term in self._terms
             if term not in self._explained and re.search(rf"\b({term.pattern})\b", text, re.I)
         ]
         self._used.update(found)
