@@ -12,6 +12,7 @@ import pytest
 from dcabench.core.errors import InputError, UsageError
 from dcabench.linking.data.annotations import (
     MAYBE_UTF16,
+    RAGGED,
     AnnotatedDocument,
     Annotation,
     Irregularities,
@@ -23,7 +24,6 @@ from dcabench.linking.data.formats.repairs import (
     LEFT_OUT,
     MERGED,
     MOVED,
-    RAGGED,
     RENAMED,
     UTF16,
 )
@@ -416,6 +416,7 @@ def test_offsets_that_may_count_utf16_units_get_a_message(read, capsys):
         (aida, '-DOCSTART- (1 A)\n\n"Bad"\t"B"\t"""Bad""\tTölz"\t"Bad_Tölz"\n'),
         (pubtator, PUBTATOR.replace("\tBad Tölz\t", '\t"Bad\tTölz"\t')),
         (pubtator, PUBTATOR.replace("\tPlace\t", '\t"Place\tname"\t')),
+        (deep_ed, '\n\nd\td\t"Bad\tTölz"\ta\tb\tCANDIDATES\tEMPTYCAND\tGT:\t-1\n'),
     ],
 )
 def test_a_quoted_tab_is_refused_and_shifts_no_column(read, reader, content):

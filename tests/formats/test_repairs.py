@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcabench.linking.data.annotations import Irregularities
+from dcabench.linking.data.annotations import RAGGED, Irregularities
 from dcabench.linking.data.formats.repairs import (
     CRLF,
     LEFT_OUT,
     MAX_SHIFT,
     MOVED,
-    RAGGED,
     RESPELLED,
     TRANSLITERATED,
     UTF8,

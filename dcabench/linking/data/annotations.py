@@ -20,6 +20,8 @@ MAYBE_UTF16 = (
     "mentions have offsets that were read as characters but may count UTF-16 units; "
     "a mention's `text` would settle it"
 )
+RAGGED = "mentions start or end in a space or inside a word, so their offsets may be wrong"
+DOUBTS = (MAYBE_UTF16, RAGGED)  # irregularities that were not mended, and so stay with the data
 
 # Entity ids, any of which is right. None: the mention is NIL or unlabelled, and is not scored.
 # Empty: it has an entity that the data does not name, so every answer is wrong.
@@ -112,11 +114,18 @@ class Irregularities:
         self.places.setdefault(kind, []).append(place)
 
     def doubts(self) -> list[str]:
-        """A note on the mentions that may have been misread, to stay with the data, if any were."""
-        if not (places := self.places.get(MAYBE_UTF16)):
-            return []
-        file, colon, rest = places[0].partition(":")
-        return [f"{len(places):,} {MAYBE_UTF16}; the first: {PurePath(file).name}{colon}{rest}"]
+        """A note for each kind of mention that may have been misread. It names no folder."""
+        notes = []
+        for kind in DOUBTS:
+            if places := self.places.get(kind):
+                file, colon, rest = places[0].partition(":")
+                first = f"{PurePath(file).name}{colon}{rest}"
+                notes.append(f"{len(places):,} {kind}; the first: {first}")
+        return notes
+
+
+def is_doubt(note: str) -> bool:
+    return any(kind in note for kind in DOUBTS)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -100,7 +100,7 @@ def prepare(
     _report_overlap(splits, irregularities)
     notes += [note for kb in sources for note in kb.notes]
     notes += [note for workload in bases for note in workload.notes(splits)]
-    notes = list(dict.fromkeys(map(canonical, irregularities.doubts() + notes)))
+    notes = list(dict.fromkeys(map(canonical, notes + irregularities.doubts())))
 
     begin("finding candidates")
     splits, entities = join(splits, sources, irregularities, progress)

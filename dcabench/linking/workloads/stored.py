@@ -14,7 +14,7 @@ from dcabench.core.interfaces import Selection
 from dcabench.core.records import Audit
 from dcabench.core.scoring import dropped_mentions
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.annotations import MAYBE_UTF16, Labelled
+from dcabench.linking.data.annotations import DOUBTS, Labelled, is_doubt
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.array_store import LAYOUT, Split, load_kb, save_kb, save_split
@@ -29,6 +29,7 @@ AUDIT_FILE = "audit.json"
 class StoredAudit(msgspec.Struct):
     splits: dict[str, LabelCounts]
     notes: list[str]
+    doubts: list[str] = []  # printed at every use
 
 
 def _read_audit(folder: Path) -> StoredAudit:
@@ -38,20 +39,18 @@ def _read_audit(folder: Path) -> StoredAudit:
 def _store(source: Source, vectors: KnowledgeBase, folder: Path) -> None:
     """Fill `folder` with a source's arrays and text, and print the audit."""
     entities = dict(source.entities)
-    audit = StoredAudit({}, list(source.notes))
+    audit = StoredAudit({}, [note for note in source.notes if not is_doubt(note)])
     for split in source.splits:
         counts = _store_split(source, vectors, split, folder / "splits" / split, entities)
         if counts.documents:
             audit.splits[split] = counts
             print(*describe_split(split, counts), sep="\n", file=sys.stderr)
-    audit.notes = source.irregularities.doubts() + audit.notes
-    # `StoredWorkload.cached` prints the doubts, at every use.
+    audit.doubts = [*filter(is_doubt, source.notes), *source.irregularities.doubts()]
     for kind, places in source.irregularities.places.items():
-        if kind != MAYBE_UTF16:
+        if kind not in DOUBTS:
             print(f"warning: {len(places):,} {kind}; the first: {places[0]}", file=sys.stderr)
     for note in audit.notes:
-        if MAYBE_UTF16 not in note:
-            print(f"note: {note}", file=sys.stderr)
+        print(f"note: {note}", file=sys.stderr)
     save_kb(folder / "kb", vectors)
     save_tables(folder, entities.values(), source.vocabulary)
     (folder / AUDIT_FILE).write_bytes(msgspec.json.encode(audit))
@@ -99,9 +98,8 @@ class StoredWorkload:
         """Open a cached workload, or build it with `read`. The hash must cover the recipe."""
         key = f"{name}-{content_hash}-{LAYOUT}"
         folder = cached_folder(key, lambda draft: _store(*read(), draft))
-        for note in _read_audit(folder).notes:
-            if MAYBE_UTF16 in note:
-                print(f"warning: {note}", file=sys.stderr)
+        for doubt in _read_audit(folder).doubts:
+            print(f"warning: {doubt}", file=sys.stderr)
         return cls(name=name, content_hash=content_hash, folder=folder, aliases=aliases)
 
     @property
@@ -135,7 +133,8 @@ class StoredWorkload:
     def audit(self, selection: Selection) -> Audit:
         stored = _read_audit(self.folder)
         counts = stored.splits[self._folder(selection.split).name]
-        return make_audit(counts, selection.candidates, stored.notes)
+        audit = make_audit(counts, selection.candidates, stored.notes)
+        return replace(audit, warnings=audit.warnings + stored.doubts)
 
     def _folder(self, name: str) -> Path:
         folders = {split: self.folder / "splits" / split for split in self.splits}

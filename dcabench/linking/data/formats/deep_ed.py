@@ -22,7 +22,12 @@ from dcabench.linking.data.annotations import (
     Listed,
 )
 from dcabench.linking.data.formats.entity_ids import wikipedia_id
-from dcabench.linking.data.formats.files import BadLineError, parse_lines, tab_fields
+from dcabench.linking.data.formats.files import (
+    BadLineError,
+    parse_lines,
+    refuse_quoted_tab,
+    tab_fields,
+)
 from dcabench.linking.data.formats.repairs import within_limits
 from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import UNTYPED
@@ -119,6 +124,7 @@ def parse_line(line: str) -> Line:
     first, second, text, left, right, opening, *listed, closing, gold = fields
     for where, word, found in (("sixth", "CANDIDATES", opening), ("last but one", "GT:", closing)):
         if found.upper() != word:
+            refuse_quoted_tab(line)  # only now: contexts have quotation marks of their own
             raise BadLineError(f"the {where} field must be {word}, got {found[:40]!r}")
     if len(name := f"{first} {second}") > MAX_NAME_CHARACTERS:
         raise BadLineError(

@@ -19,6 +19,7 @@ from dcabench.linking.data.annotations import (
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
     MAYBE_UTF16,
+    RAGGED,
     AnnotatedDocument,
     Annotation,
     CorpusFile,
@@ -35,7 +36,6 @@ from dcabench.linking.data.formats.files import (
     require_file,
 )
 from dcabench.linking.data.formats.repairs import (
-    RAGGED,
     Marked,
     in_characters,
     is_ragged,

@@ -22,6 +22,7 @@ from dcabench.linking.data.annotations import (
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
     MAYBE_UTF16,
+    RAGGED,
     AnnotatedDocument,
     Annotation,
     Gold,
@@ -37,7 +38,6 @@ RESPELLED = "mentions were kept although the text has other capitals, accents or
 TRANSLITERATED = "mentions were kept although they spell their text in ASCII"
 LEFT_OUT = "mentions were left out because their offsets do not match their text"
 MERGED = "mentions were merged with another on the same span, and any of their entities is right"
-RAGGED = "mentions start or end in a space or inside a word, so their offsets may be wrong"
 UTF16 = "mentions had offsets in UTF-16 units, which were converted to characters"
 UTF8 = "mentions had offsets in UTF-8 bytes, which were converted to characters"
 CRLF = "mentions had offsets that count each line end as CRLF, which were converted"
