@@ -12,15 +12,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
-import psutil
-from scoreboard import Row, race, show
-
-from dcabench.core import stages
-from dcabench.core.interfaces import REFERENCE, Runtime, Selection
-from dcabench.core.settings import make_settings
-from dcabench.registry import load_method, load_task
+from checking.scoreboard import Row, show
+from checking.sweeps import measure, seconds
 
 ROOT = Path(__file__).parents[1]
 MOST_MS = 1.0
@@ -40,34 +34,27 @@ def python(*words: object) -> str:
     return shlex.join([sys.executable, *map(str, words)])
 
 
-def measure(name: str, data: Any, **values: str) -> tuple[float, float, float]:
-    """Milliseconds a document, in all and in the stage "adapter", and the keeper's own MiB."""
-    method, runtime = load_method(name), Runtime(backend=REFERENCE)
-    model = method.build(data, make_settings(method.settings, values), 0)
-    linker, documents = method.load(model, data, runtime), method.inputs(model, data, runtime)
-    (whole_s,) = race(lambda: [linker([one]) for one in documents], rounds=21)
-    with stages.recording() as seconds:
-        linker(documents)
-    (keeper,) = psutil.Process().children()
-    to_ms = 1000 / len(documents)
-    return whole_s * to_ms, seconds["adapter"] * to_ms, keeper.memory_full_info().uss / 2**20
+def cost(name: str, **values: str) -> tuple[float, float]:
+    """Milliseconds a document, in all and in the stage "adapter"."""
+    size = {"candidates": CANDIDATES, "mentions": MENTIONS, "documents": DOCUMENTS}
+    settings = {key: [value] for key, value in values.items()}
+    (record,) = measure(methods=name, settings=settings, **size)
+    whole = 1000 * seconds(record)
+    return whole, whole * record.stage_shares["adapter"]
 
 
 def rows() -> Iterator[Row]:
-    selection = Selection(candidates=CANDIDATES, mentions=MENTIONS, documents=DOCUMENTS)
-    data = load_task("linking").open("synthetic").load(selection)
-    whole, adapter, keeper = measure("command", data, run=python("-c", IDLE))
+    whole, adapter = cost("command", run=python("-c", IDLE))
     yield Row("command, a program that does nothing", whole, "ms", at_most=MOST_MS)
     yield Row("  of which the stage 'adapter'", adapter, "ms")
-    whole, *_ = measure("command", data, run=python(ROOT / "examples/command_program.py"))
+    whole, _ = cost("command", run=python(ROOT / "examples/command_program.py"))
     yield Row("command, the example program", whole, "ms", note="it parses with Python's json")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     run, url = python(ROOT / "examples/nif_service.py", port), f"http://127.0.0.1:{port}/"
-    whole, adapter, _ = measure("nif", data, run=run, url=url)
+    whole, adapter = cost("nif", run=run, url=url)
     yield Row("nif, the example service", whole, "ms")
     yield Row("  of which the stage 'adapter'", adapter, "ms")
-    yield Row("the keeper process, private memory", keeper, "MiB")
 
 
 if __name__ == "__main__":

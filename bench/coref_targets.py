@@ -1,7 +1,7 @@
 """Check coreference's speed and memory targets on this machine: `python bench/coref_targets.py`.
 
-The two sides of each ratio take turns in one process, on one thread. Memory is counted
-allocations: at 1,000 mentions it is too small for the sweep's meter. Exits with 1 on a miss.
+Times come from sweeps. Memory is counted allocations: at 1,000 mentions it is too small for the
+sweep's meter. Exits with 1 on a miss.
 """
 
 import sys
@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from scoreboard import Row, race, show
+from checking.scoreboard import Row, show
+from checking.sweeps import measure, pick, ratio
 from suite.counts import allocated_peak
 from threadpoolctl import threadpool_limits
 
@@ -23,39 +24,38 @@ USUAL, SHORT, LONG = 300, 1000, 10_000  # mentions
 LEAST_SPEED_UP, MOST_GROWTH = 5, 12
 
 
-def one_pass(name: str, backend: str, mentions: int, documents: int) -> Callable[[], object]:
-    data = Synthetic().load(
-        Selection(candidates=CANDIDATES, mentions=mentions, documents=documents)
-    )
+def one_call(name: str, mentions: int) -> Callable[[], object]:
+    data = Synthetic().load(Selection(candidates=CANDIDATES, mentions=mentions, documents=1))
     method = load_method(name)
     model = method.build(data, method.settings(), 0)
-    return partial(method.load(model, data, Runtime(backend=backend)), data.documents)
+    return partial(method.load(model, data, Runtime(backend=TUNED)), data.documents)
 
 
 def speed_ups() -> Iterator[Row]:
-    for name in ("centralized", "decentralized"):
-        reference, tuned = race(*(one_pass(name, one, USUAL, 3) for one in (REFERENCE, TUNED)))
+    names = ["centralized", "decentralized"]
+    records = measure(task="coref", methods=names, mentions=USUAL, documents=3)
+    for name in names:
+        gain, note = ratio(*(pick(records, method=name, backend=b) for b in (REFERENCE, TUNED)))
         what = f"{name} tuned, {USUAL} mentions"
-        yield Row(what, reference / tuned, "× as fast", at_least=LEAST_SPEED_UP)
+        yield Row(what, gain, "× as fast", at_least=LEAST_SPEED_UP, note=note)
 
 
-def growth(name: str, quantity: str, ratio: float, note: str) -> Row:
+def growth(name: str, quantity: str, factor: float, note: str) -> Row:
     what = f"{name} tuned, {quantity} of {LONG:,}"
-    return Row(what, ratio, f"× {SHORT:,}'s", at_most=MOST_GROWTH, note=note)
+    return Row(what, factor, f"× {SHORT:,}'s", at_most=MOST_GROWTH, note=note)
 
 
 def time_growth() -> Iterator[Row]:
-    documents = LONG // SHORT  # so that both sides read as much text
+    records = measure(task="coref", backends=TUNED, mentions=[SHORT, LONG], documents=2)
     for name in METHODS:
-        calls = one_pass(name, TUNED, LONG, 1), one_pass(name, TUNED, SHORT, documents)
-        long, short = race(*calls, rounds=41)
-        yield growth(name, "time", documents * long / short, f"{long * 1e3:.1f} ms")
+        long, short = (pick(records, method=name, mentions=n) for n in (LONG, SHORT))
+        yield growth(name, "time", *ratio(long, short))
 
 
 def memory_growth() -> Iterator[Row]:
     for name in METHODS:
-        one_pass(name, TUNED, SHORT, 1)()  # pays the libraries' one-off costs
-        short, long = (allocated_peak(one_pass(name, TUNED, n, 1)) for n in (SHORT, LONG))
+        one_call(name, SHORT)()  # pays the libraries' one-off costs
+        short, long = (allocated_peak(one_call(name, n)) for n in (SHORT, LONG))
         note = f"{long / 2**20:.2f} against {short / 2**20:.2f} MiB"
         yield growth(name, "memory", long / short, note)
 

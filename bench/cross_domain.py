@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from scoreboard import Row, show
+from checking.scoreboard import Row, show
 
 from dcabench import evaluate_checkpoint, prepare_workload
 from dcabench.core.files import write_atomically

@@ -8,11 +8,12 @@ memory pass, records and figures. Exits with 1 if a target is missed.
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from statistics import median
 
-from scoreboard import Call, Row, race, seconds, show
+from checking.scoreboard import Row, show
 
 from dcabench.store import load_run
 
@@ -20,16 +21,17 @@ MOST_PER_POINT_S, MOST_HELP_S = 0.5, 0.5
 FEW, MANY = "5,35", "5..35:2"
 
 
-def command(*arguments: str) -> Call:
-    words = [sys.executable, "-m", "dcabench", *arguments]
-    return partial(subprocess.run, words, check=True, capture_output=True)
+def command_seconds(*arguments: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "dcabench", *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def beyond_measuring(candidates: str) -> tuple[float, int]:
     """The seconds of a whole sweep that went into neither clocks nor sensors, and its points."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--methods", "prior", "--device", "cpu", "--candidates", candidates]
-        taken = seconds(command("sweep", *flags, "--out", folder))
+        taken = command_seconds("sweep", *flags, "--out", folder)
         records = load_run(Path(folder)).records
     for record in records:
         taken -= (record.energy and record.energy.window_s) or 0
@@ -45,7 +47,7 @@ def rows() -> Iterator[Row]:
     yield Row("harness, for each point", per_point, "s", at_most=MOST_PER_POINT_S)
     yield Row("harness, once a sweep", few_s - few * per_point, "s")
     for words in (["--help"], ["sweep", "--help"]):
-        (taken,) = race(command(*words))
+        taken = median(command_seconds(*words) for _ in range(9))
         yield Row(" ".join(["dcabench", *words]), taken, "s", at_most=MOST_HELP_S)
 
 

@@ -22,7 +22,7 @@ from statistics import fmean, geometric_mean, median, stdev, variance
 from typing import Any
 
 from calibration.slow_linker import CALL_LOG
-from scoreboard import Row, show
+from checking.scoreboard import Row, show
 
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import speed_up

@@ -113,8 +113,7 @@ step-litbank() {
 step-gum() { bench gum_scores "$gum" --out "$results/gum_scores.json"; }
 
 step-targets() {
-    check bench targets --aida "$pprforned" --prepared "$work/aida-text" \
-        --figure "$root/docs/gain_vs_repeats.png" >"$results/targets.txt"
+    check bench targets --prepared "$work/aida-text" >"$results/targets.txt"
     check bench coref_targets >"$results/coref_targets.txt"
     check bench overhead >"$results/overhead.txt"
     check bench adapter_cost

@@ -1,35 +1,25 @@
 """Check the linkers' speed and memory targets on this machine: `python bench/targets.py`.
 
-The two sides of each ratio take turns, so a machine whose speed drifts changes both. Exits with 1
-if a target is missed. Name groups, such as `floors`, to run only those.
+Every time comes from a sweep. Exits with 1 if a target is missed. Name groups, such as `floors`, to
+run only those.
 """
 
 import argparse
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import fields, replace
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import torch
-from gains import METHODS, Versus, gains, repeats
-from scoreboard import Call, Row, race, seconds, show
-from threadpoolctl import threadpool_limits
+from checking.scoreboard import Row, show
+from checking.sweeps import measure, pick, ratio, seconds
+from checking.worst_case import WorstCase
 
-from dcabench import run_sweep
-from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import Runtime, Selection
-from dcabench.linking.corpus import Corpus
-from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, open_synthetic
-from dcabench.registry import load_method, load_task
+from dcabench.analysis.metrics import floor_seconds
+from dcabench.cli import Parser
+from dcabench.core.errors import unknown
+from dcabench.core.interfaces import IDS, REFERENCE, TEXT, TUNED
+from dcabench.linking.workloads.synthetic import open_synthetic
 
-ROUNDS, MATRIX = 9, 1024
+METHODS = ("dca", "deep-ed", "ment-norm")
 FLOORS: dict[tuple[int, int], dict[str, float]] = {
     (100, 35): {"local": 5, "dca": 2, "deep-ed": 3, "ment-norm": 3},
     (20, 35): {"dca": 2.5, "deep-ed": 4, "ment-norm": 4},
@@ -47,170 +37,109 @@ AUTHORS_MS = {
 }
 
 
-def corpus(mentions: int | None, candidates: int, documents: int) -> Corpus:
-    selection = Selection(candidates=candidates, mentions=mentions, documents=documents)
-    return open_synthetic().load(selection)
-
-
-def worst_case(mentions: int, candidates: int) -> Corpus:
-    """The input of the authors' timings: no entity recurs, and neighbours are drawn uniformly."""
-    data, rng = corpus(mentions, candidates, 1), np.random.default_rng(0)
-    words = rng.integers(1, WORDS, (ENTITIES + 1, NEIGHBOURS), np.int32)
-    ids = 1 + rng.choice(ENTITIES, (mentions, candidates), replace=False).astype(np.int32)
-    document = replace(data.documents[0], candidates=Ragged.from_padded(ids))
-    tables = {field.name: getattr(data.kb, field.name) for field in fields(KnowledgeBase)}
-    tables["neighbours"] = Ragged.from_padded(words)
-    return Corpus(KnowledgeBase(**tables), [document])
-
-
-def load(name: str, backend: str, data: Corpus, threads: int = 0, **settings: object) -> Call:
-    """One pass: a document a call or, with `threads`, all of them in one call."""
-    method = load_method(name)
-    model = method.build(data, method.settings(**settings), 0)
-    link = method.load(model, data, Runtime(backend=backend, threads=threads or 1))
-    if threads:
-        return partial(link, data.documents)
-    return lambda: [link([document]) for document in data.documents]
-
-
-def race_matrix(call: Call, rounds: int = ROUNDS) -> tuple[float, float]:
-    """The call's seconds, and the matrix rate meanwhile: the better of two libraries'."""
-    array = np.ones((MATRIX, MATRIX), np.float32)
-    tensor = torch.from_numpy(array)
-    own, *products = race(call, lambda: array @ array, lambda: tensor @ tensor, rounds=rounds)
-    return own, 2 * MATRIX**3 / min(products)
-
-
 def floors() -> Iterator[Row]:
     for (mentions, candidates), limits in FLOORS.items():
-        data = corpus(mentions, candidates, 200 // mentions)
+        size = {"mentions": mentions, "candidates": candidates, "documents": 200 // mentions}
+        records = measure(methods=list(limits), backends=TUNED, **size)
         for name, limit in limits.items():
-            method = load_method(name)
-            flops = method.flops(method.build(data, method.settings(), 0), data) or 0
-            taken, rate = race_matrix(load(name, "tuned", data))
-            note = f"{taken / len(data.documents) * 1e3:.1f} ms; {rate / 1e9:.0f} GFLOP/s"
+            record = pick(records, method=name)
+            taken, rate = seconds(record), record.matrix_flops_per_s or np.nan
+            note = f"{taken * 1e3:.1f} ms; {rate / 1e9:.0f} GFLOP/s"
             note += "; the aim is under 1" * (mentions == 100 and name in METHODS)
-            what = f"{name} tuned, {mentions} × {candidates}"
-            yield Row(what, taken * rate / flops, "× floor", at_most=limit, note=note)
+            what, floor = f"{name} tuned, {mentions} × {candidates}", floor_seconds(record)
+            yield Row(what, taken / (floor or np.nan), "× floor", at_most=limit, note=note)
 
 
 def references() -> Iterator[Row]:
+    data = WorstCase(open_synthetic().folder)
     for (mentions, candidates), timings in AUTHORS_MS.items():
-        data = worst_case(mentions, candidates)
+        size = {"mentions": mentions, "candidates": candidates, "documents": 1}
+        records = measure(data, methods=list(timings), backends=REFERENCE, **size)
         for name, theirs in timings.items():
-            taken, rate = race_matrix(load(name, "reference", data), rounds=3)
-            scaled = theirs * AUTHORS_RATE / rate
+            record = pick(records, method=name)
+            taken = 1e3 * seconds(record)
+            scaled = theirs * AUTHORS_RATE / (record.matrix_flops_per_s or np.nan)
             what = f"{name} reference, {mentions} × {candidates}"
-            note = f"{taken * 1e3:.0f} ms against {scaled:.0f}"
-            yield Row(what, taken * 1e3 / scaled, "× authors'", at_most=1, note=note)
+            note = f"{taken:.0f} ms against {scaled:.0f}"
+            yield Row(what, taken / scaled, "× authors'", at_most=1, note=note)
 
 
 def overhead() -> Iterator[Row]:
-    data = corpus(20, 8, 10)
+    records = measure(methods=METHODS, mentions=20, candidates=8, documents=10)
     for name in METHODS:
-        tuned, reference = race(*(load(name, b, data) for b in ("tuned", "reference")), rounds=41)
-        note = f"{tuned * 100:.2f} ms against {reference * 100:.2f}"
-        yield Row(f"{name} tuned, 20 × 8", reference / tuned, "× as fast", at_least=4, note=note)
+        gain, note = ratio(*(pick(records, method=name, backend=b) for b in (REFERENCE, TUNED)))
+        yield Row(f"{name} tuned, 20 × 8", gain, "× as fast", at_least=4, note=note)
 
 
 def threads() -> Iterator[Row]:
-    data = corpus(None, 35, 64)
+    """A sweep has one number of threads, so these ratios are between two sweeps."""
+    size = {"candidates": 35, "documents": 64, "batch_size": 64}
+    sweeps = [measure(methods=METHODS, backends=TUNED, threads=count, **size) for count in (1, 2)]
     for name in METHODS:
-        one, two = race(load(name, "tuned", data, 1), load(name, "tuned", data, 2))
-        yield Row(f"{name}, 2 threads, 64 documents", one / two, "× as fast", at_least=1.6)
+        gain, note = ratio(*(pick(records, method=name) for records in sweeps))
+        yield Row(f"{name}, 2 threads, 64 documents", gain, "× as fast", at_least=1.6, note=note)
 
 
 def smoothness() -> Iterator[Row]:
     """A step would stand out from the parabola that the operation counts follow."""
-    counts = np.arange(5, 36)
-    corpora = [corpus(20, int(count), 10) for count in counts]
+    counts = list(range(5, 36))
+    records = measure(methods=METHODS, backends=TUNED, mentions=20, candidates=counts, documents=10)
     for name in METHODS:
-        taken = np.array(race(*(load(name, "tuned", data) for data in corpora), rounds=9))
+        taken = np.array([seconds(pick(records, method=name, candidates=one)) for one in counts])
         misfit = np.abs(taken / np.polyval(np.polyfit(counts, taken, 2, w=1 / taken), counts) - 1)
         note = f"at {counts[misfit.argmax()]} candidates"
         yield Row(f"{name}, 20 × 5..35:1", 100 * misfit.max(), "% off curve", at_most=10, note=note)
 
 
 def length() -> Iterator[Row]:
-    short, long = corpus(1000, 8, 10), corpus(10_000, 8, 1)
-    ten, one = race(*(load("dca", "tuned", d, history_limit=20) for d in (short, long)), rounds=3)
-    what = "dca, history_limit=20, 10,000 × 8"
-    yield Row(what, 10 * one / ten, "× 1,000's", at_most=12, note=f"{one:.2f} s")
-    yield Row("dca, no limit, 10,000 × 8", seconds(load("dca", "tuned", long)), "s")
+    dca = {"methods": "dca", "backends": TUNED, "candidates": 8, "documents": 1}
+    records = measure(mentions=[1000, 10_000], settings={"history_limit": 20}, **dca)
+    growth, note = ratio(pick(records, mentions=10_000), pick(records, mentions=1000))
+    yield Row("dca, history_limit=20, 10,000 × 8", growth, "× 1,000's", at_most=12, note=note)
+    (record,) = measure(mentions=10_000, quick=True, processes=1, **dca)
+    yield Row("dca, no limit, 10,000 × 8", seconds(record), "s")
 
 
 def memory() -> Iterator[Row]:
-    """Through the sweep, whose limit stops a worker that passes it."""
-    cases: list[tuple[str, int, int, dict[str, Any]]] = [
-        ("ment-norm", 100, 100, {}),
-        ("ment-norm", 1000, 1024, {"memory_limit": "1GiB"}),
-    ]
-    for name, mentions, limit, flags in cases:
-        with tempfile.TemporaryDirectory() as out:
-            (row,) = run_sweep(
-                methods=name,
-                backends="tuned",
-                candidates=35,
-                mentions=mentions,
-                documents=1,
-                device="cpu",
-                quick=True,
-                processes=1,
-                out=out,
-                progress=False,
-                **flags,
-            ).to_dict("records")
-        ok = row["status"] == "ok"
-        peak = row["peak_memory_bytes"] / 2**20 if ok else np.inf
-        note = f"{row['seconds_per_doc']:.2f} s" if ok else row["detail"]
-        yield Row(f"{name} tuned, {mentions:,} × 35", peak, "MiB", at_most=limit, note=note)
+    point = {"methods": "ment-norm", "backends": TUNED, "candidates": 35, "documents": 1}
+    for mentions, most, limit in ((100, 100, None), (1000, 1024, "1GiB")):
+        (record,) = measure(mentions=mentions, memory_limit=limit, quick=True, processes=1, **point)
+        peak, note = np.inf, record.detail
+        if record.status == "ok" and record.memory:
+            peak, note = record.memory.host_peak_bytes / 2**20, f"{seconds(record):.2f} s"
+        yield Row(f"ment-norm tuned, {mentions:,} × 35", peak, "MiB", at_most=most, note=note)
 
 
 def text(prepared: str | None) -> Iterator[Row]:
+    """A sweep has one kind of input, so this ratio is between two sweeps."""
     if prepared is None:
         print("left out: DCA from text, which needs --prepared", flush=True)
         return
-    data = load_task("linking").open(f"jsonl:{prepared}").load(Selection(candidates=35))
-    method = load_method("dca")
-    model = method.build(data, method.settings(), 0)
-
-    def one_pass(kind: str) -> Call:
-        runtime = Runtime(backend="tuned", input=kind)
-        link, inputs = method.load(model, data, runtime), method.inputs(model, data, runtime)
-        return lambda: [link([document]) for document in inputs]
-
-    words, ids = np.array(race(one_pass("text"), one_pass("ids"), rounds=3)) / len(data.documents)
-    note = f"{words * 1e3:.2f} ms against {ids * 1e3:.2f}"
-    yield Row("dca from text, AIDA-B × 35", words / ids, "× from ids", at_most=2, note=note)
+    dca = {"methods": "dca", "backends": TUNED, "candidates": 35, "workload": f"jsonl:{prepared}"}
+    (words,), (ids,) = (measure(input=kind, **dca) for kind in (TEXT, IDS))
+    cost, note = ratio(words, ids)
+    yield Row("dca from text, AIDA-B × 35", cost, "× from ids", at_most=2, note=note)
 
 
-def main() -> int:
-    groups: dict[str, Callable[[], Iterator[Row]]] = {
-        "gains": lambda: gains(versus(), given.aida),
-        "repeats": lambda: repeats(versus(), given.figure),
-        "text": lambda: text(given.prepared),
-        **{g.__name__: g for g in (floors, references, overhead, threads, smoothness, length)},
-        "memory": memory,
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("groups", nargs="*", metavar="GROUP", help=f"{', '.join(groups)} (default: all)")
-    add("--release", default="704ed27", metavar="COMMIT", help="what `gains` are measured against")
-    add("--aida", metavar="PATH", help="as in --workload aida:PATH, for `gains`")
+_GROUPS = (floors, references, overhead, threads, smoothness, length, memory)
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    groups: dict[str, Callable[[], Iterator[Row]]] = {"text": lambda: text(arguments.prepared)}
+    groups |= {group.__name__: group for group in _GROUPS}
+    if strangers := sorted(set(arguments.groups) - set(groups)):
+        raise unknown("group", strangers[0], groups)
+    rows = (row for name in arguments.groups or groups for row in groups[name]())
+    return show("sizes are mentions × candidates", rows)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("targets", __doc__)
+    parser.prog, add = "bench/targets.py", parser.add_argument
+    names = ", ".join(group.__name__ for group in (text, *_GROUPS))
+    add("groups", nargs="*", metavar="GROUP", help=f"{names} (default: all)")
     add("--prepared", metavar="PATH", help="AIDA with text, from `dcabench prepare`, for `text`")
-    add("--figure", type=Path, metavar="FILE", help="where `repeats` draws its curve")
-    given = parser.parse_args()
-    if strangers := sorted(set(given.groups) - set(groups)):
-        parser.error(str(unknown("group", strangers[0], groups)))
-    threadpool_limits(1)
-    torch.set_num_threads(1)
-    with ExitStack() as processes:
-        versus = cache(lambda: Versus(given.release, processes))
-        rows = (row for name in given.groups or groups for row in groups[name]())
-        try:
-            return show("sizes are mentions × candidates", rows)
-        except UsageError as error:
-            parser.error(str(error))
+    return parser.run(_command, argv)
 
 
 if __name__ == "__main__":
