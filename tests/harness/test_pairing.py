@@ -24,7 +24,13 @@ from dcabench.core.statistics import (
 )
 from dcabench.measure.measurement import Measurement
 from dcabench.measure.timing import stopping
-from dcabench.measure.timing.schedule import NORMAL, call_by_call, form_blocks, spread_rounds
+from dcabench.measure.timing.schedule import (
+    NORMAL,
+    Effort,
+    call_by_call,
+    form_blocks,
+    spread_rounds,
+)
 from dcabench.measure.workers.limits import Needs, fit
 from made_up_runs import make_point
 
@@ -56,12 +62,12 @@ def measurement(found):
 class Member:
     size: int
     costs_s: list[float]
-    budget_s: float = NORMAL.budget_s
+    effort: Effort = NORMAL
     least_rounds: int = 0
 
 
-def turns(members, rng, effort=NORMAL):
-    rounds = spread_rounds(list(form_blocks(members, effort, rng)), rng)
+def turns(members, rng):
+    rounds = spread_rounds(list(form_blocks(members, rng)), rng)
     return [turn for block in rounds for turn in block.next_round()]
 
 
@@ -77,8 +83,9 @@ def test_every_point_makes_whole_passes_in_order(points):
 
 
 def test_rivals_run_back_to_back_in_either_order_and_a_slow_one_costs_them_nothing():
-    members = [Member(size, [pass_s], 0.4) for size in (5, 35) for pass_s in (0.008, 0.012)]
-    members.append(Member(5, [2], 0.4))
+    effort = replace(NORMAL, budget_s=0.4)
+    members = [Member(size, [pass_s], effort) for size in (5, 35) for pass_s in (0.008, 0.012)]
+    members.append(Member(5, [2], effort))
     order = [members.index(turn[0]) for turn in turns(members, random.Random(0))]
     assert Counter(order) == {0: 25, 1: 25, 2: 25, 3: 25, 4: 1}
     order.remove(4)
@@ -86,8 +93,8 @@ def test_rivals_run_back_to_back_in_either_order_and_a_slow_one_costs_them_nothi
 
 
 def test_two_versions_alternate_on_each_call_and_go_first_equally_often():
-    old, new = (Member(8, [0.001] * 5, 0.02) for _ in range(2))
-    order = turns([old, new], random.Random(0), call_by_call(12))
+    old, new = (Member(8, [0.001] * 5, call_by_call(64 * 0.02)) for _ in range(2))
+    order = turns([old, new], random.Random(0))
     assert [part for _, part, _ in order] == [part for part in range(5) for _ in range(2)] * 4
     assert set(Counter(order[::2]).values()) == {2}
 

@@ -8,7 +8,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Generic, Protocol, TypeVar
 
@@ -21,7 +21,6 @@ class Effort:
     """How one worker is timed."""
 
     budget_s: float  # for all its turns; it always takes one sample
-    minor_budget_s: float  # the same, for a reference whose tuned backend is measured too
     patience_s: float  # the most that a point's first worker takes to make `_LEAST_CALLS`
     long_pass_s: float  # from here on, the first pass is the only sample
     pause_budget_s: float = 5  # the most that it takes to weigh its pauses
@@ -29,8 +28,13 @@ class Effort:
     warmup_s: float = 0.005  # at the start of each turn, to fill the caches again
     sample_s: float = 0.01  # passes are looped until a sample lasts this long
     turn_s: float = 0.1  # a longer pass is spread over several turns
+    brief_warmup: bool = False  # a point's later workers need not make a whole first pass
     pinned: bool = False  # all workers stay on the same processors, which hides extra threads
     profiled: bool = True  # a point's first worker also measures energy and stages
+
+    def minor(self) -> "Effort":
+        """The effort for a reference whose tuned backend is measured too."""
+        return replace(self, budget_s=0.05, patience_s=0, turn_s=0.4, brief_warmup=True)
 
     def loops(self, pass_s: float) -> int:
         """The passes in one sample."""
@@ -49,15 +53,14 @@ class Effort:
         return min(math.ceil(_LEAST_CALLS / calls), int(self.patience_s / self.round_s(costs_s)))
 
 
-NORMAL = Effort(budget_s=0.3, minor_budget_s=0.05, patience_s=0.5, long_pass_s=5)
-QUICK = Effort(budget_s=0.07, minor_budget_s=0.05, patience_s=0.35, long_pass_s=1)
+NORMAL = Effort(budget_s=0.3, patience_s=0.5, long_pass_s=5)
+QUICK = Effort(budget_s=0.07, patience_s=0.35, long_pass_s=1)
 
 
 def call_by_call(max_time_s: float) -> Effort:
     """The effort for two versions of one method, which suffer alike from cold caches."""
     return Effort(
         budget_s=max_time_s / 64,
-        minor_budget_s=max_time_s / 64,
         patience_s=max_time_s / 6,
         pause_budget_s=max_time_s / 6,
         long_pass_s=math.inf,
@@ -65,6 +68,7 @@ def call_by_call(max_time_s: float) -> Effort:
         warmup_s=0,
         sample_s=0,
         turn_s=0,
+        brief_warmup=True,
         pinned=True,
         profiled=False,
     )
@@ -75,7 +79,7 @@ class Timeable(Protocol):
     def size(self) -> Hashable: ...
 
     costs_s: list[float]  # of each call of a pass
-    budget_s: float
+    effort: Effort
     least_rounds: int
 
 
@@ -83,13 +87,14 @@ Member = TypeVar("Member", bound=Timeable)
 
 
 class Block(Generic[Member]):
-    def __init__(self, members: list[Member], effort: Effort, rng: random.Random) -> None:
+    def __init__(self, members: list[Member], rng: random.Random) -> None:
+        effort = members[0].effort
         self.members, self._rng = members, rng
         self._parts = [effort.parts(one.costs_s) for one in members]
         self._draws: list[float] = []  # of the latest round, if the next is to mirror it
         round_s = fmean(effort.round_s(one.costs_s) for one in members)
         least = max(one.least_rounds for one in members)
-        self.rounds = max(1, least, round(members[0].budget_s / round_s))
+        self.rounds = max(1, least, round(effort.budget_s / round_s))
 
     def next_round(self) -> list[tuple[Member, int, int]]:
         """The turns of one round: a member, the part of its pass, and its number of parts.
@@ -107,18 +112,16 @@ class Block(Generic[Member]):
         return [turns[at] for at in sorted(range(len(turns)), key=times.__getitem__)]
 
 
-def form_blocks(
-    members: Sequence[Member], effort: Effort, rng: random.Random
-) -> Iterator[Block[Member]]:
+def form_blocks(members: Sequence[Member], rng: random.Random) -> Iterator[Block[Member]]:
     alike = defaultdict(list)
     for member in sorted(members, key=lambda one: sum(one.costs_s)):
-        alike[member.size, member.budget_s].append(member)
-    for rest in alike.values():
+        alike[member.size, member.effort].append(member)
+    for (_, effort), rest in alike.items():
         while rest:
             most_s = _ALIKE * effort.round_s(rest[0].costs_s)
             block = [one for one in rest if effort.round_s(one.costs_s) <= most_s]
             del rest[: len(block)]
-            yield Block(block, effort, rng)
+            yield Block(block, rng)
 
 
 def spread_rounds(blocks: Sequence[Block[Member]], rng: random.Random) -> list[Block[Member]]:

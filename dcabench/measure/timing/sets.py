@@ -35,7 +35,7 @@ class _LiveWorker:
 
     measurement: Measurement
     process: Worker
-    budget_s: float
+    effort: Effort
     costs_s: list[float] = field(default_factory=list)
     least_rounds: int = 0
     single_threaded: bool = False
@@ -102,17 +102,17 @@ class SetTimer:
         if failure := self._before(point):
             yield point, failure
             return
-        start, effort, minor = time.monotonic(), self._effort, point in self._minor
-        budget_s = effort.minor_budget_s if minor else effort.budget_s
-        worker = _LiveWorker(point, self._pool.fork(point.job), budget_s)
+        start = time.monotonic()
+        effort = self._effort.minor() if point in self._minor else self._effort
+        worker = _LiveWorker(point, self._pool.fork(point.job), effort)
         for other in self._alive:
             worker.neighbours.add(other.measurement)
             other.neighbours.add(point)
         self._alive.append(worker)
         processors = self._processors[: point.point.threads + point.job.on_gpu]
-        known_s, brief = point.costs_s, (minor or effort.pinned) and point.warms_up_quickly
+        known_s, brief = point.costs_s, effort.brief_warmup and point.warms_up_quickly
         try:
-            request = point.job, replace(effort, budget_s=budget_s), processors
+            request = point.job, effort, processors
             _expect(worker.process.hold(TimedPoint, request, self._pool.limits))
             worker.seconds = time.monotonic() - start
             ready = self._ask(worker, TimedPoint.first_pass, (known_s, brief, self._on_gpu(worker)))
@@ -120,9 +120,9 @@ class SetTimer:
             yield from self._fail(worker, error.failure)
             return
         worker.costs_s, worker.single_threaded = ready.costs_s, ready.single_threaded
-        first_rounds = 0 if minor or known_s else effort.patient_rounds(ready.costs_s)
+        first_rounds = 0 if known_s else effort.patient_rounds(ready.costs_s)
         worker.least_rounds = max(point.least_rounds, first_rounds)
-        turns_s = max(budget_s, sum(ready.costs_s))
+        turns_s = max(effort.budget_s, sum(ready.costs_s))
         point.needs = replace(ready.needs, seconds=worker.seconds + turns_s)
         self._latest[point.series] = point.needs
         if ready.long:
@@ -143,7 +143,7 @@ class SetTimer:
         failures: list[Outcome] = []
 
         def take_all() -> None:
-            blocks = list(form_blocks(workers, self._effort, self._random))
+            blocks = list(form_blocks(workers, self._random))
             for block in spread_rounds(blocks, self._random):
                 failures.extend(self._round(block))
             for block in blocks:
