@@ -23,7 +23,7 @@ _LONG_CALL_S = 2
 _COLD_S = 0.05  # of the first pass, after its first call
 _LONGEST_WARMUP_S = 0.1  # a call this long loses little to cold caches
 _MOST_KEPT_CALLS = 2000  # for the percentiles
-# A pause is a call this many times slower than at its best, and by this long. Cold caches cost less.
+# A pause is a call this many times slower than its best, and by this long. Cold caches cost less.
 _PAUSE_FACTOR, _LEAST_PAUSE_S = 3, 0.005
 PAUSE_SHARE = 0.1  # of the time measured: the most that one pause should weigh
 
