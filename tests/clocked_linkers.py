@@ -57,6 +57,10 @@ class NewPause(Stall):
     usual_s, pause_s, period = 0.003, 0.05, 60
 
 
+class RareStall(Stall):
+    usual_s, pause_s, period = 0.01, 2, 100
+
+
 class Quota(Steady):
     """A client whose quota ends after twelve calls, and that then answers nothing, at once."""
 
@@ -66,6 +70,17 @@ class Quota(Steady):
         self.calls += 1
         sleep(5e-4)
         return super().link(document) if self.calls <= 12 else [None] * len(document.mentions)
+
+
+class SlowQuota(Steady):
+    """So slow that a worker times few passes, of which the first spends its quota."""
+
+    calls = 0
+
+    def link(self, document):
+        self.calls += 1
+        sleep(0.09)
+        return first(document) if self.calls <= 12 else [None] * len(document.mentions)
 
 
 class Unstable(Steady):
@@ -97,6 +112,17 @@ class Leak(Steady):
 
     def link(self, document):
         self.kept.append(b"x" * 50_000)
+        return super().link(document)
+
+
+class Memo(Steady):
+    """Keeps something of each document, but only once."""
+
+    def setup(self):
+        self.kept = {}
+
+    def link(self, document):
+        self.kept.setdefault(document.id, b"x" * (50_000 + len(self.kept)))
         return super().link(document)
 
 

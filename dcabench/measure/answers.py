@@ -15,6 +15,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Tally
@@ -39,7 +40,10 @@ class Judgement:
     passes: int  # that were timed
     choices: Choices  # of its first pass; only a point's first worker keeps them
     changed: float  # the share of its timed answers that differ from those choices
-    noise: float  # the most that sampling moves one pass's accuracy, as a standard deviation
+    counts: list[list[float]] = field(default_factory=list)  # that pass's Tally, kept likewise
+    # From pass to pass, the mean sum of squares of the documents' gains in accuracy, and of losses.
+    gains: float = 0
+    losses: float = 0
     first_accuracy: float | None = None
     accuracy: float | None = None  # of the timed passes
     score: Score | None = None  # the same with its interval, if it may be published
@@ -71,7 +75,7 @@ class AnswerLog:
         timed = [tuple(self._calls[number] for number in numbers) for numbers in timed_calls]
         digest = hashlib.sha256(b"".join(first)).hexdigest() if set(timed) == {first} else ""
         if earlier and digest and digest == earlier.digest:
-            return replace(earlier, passes=len(timed), choices=[])
+            return replace(earlier, passes=len(timed), choices=[], counts=[])
         passes = timed
         if len(set(timed)) > _MOST_PASSES:
             passes = [timed[at] for at in np.linspace(0, len(timed) - 1, _MOST_PASSES, dtype=int)]
@@ -83,18 +87,22 @@ class AnswerLog:
 
         baseline, counts = earlier.choices if earlier else choices[first], Counter(passes)
         shares = [share_changed(baseline, choices[one]) for one in counts]
-        # A long pass is its worker's only one, and can only be set against another worker's.
-        steps = [(choices[a], choices[b]) for a, b in itertools.pairwise([first, *passes])]
-        steps = [(baseline, choices[first])] if first_calls == timed_calls[0] else steps
         judgement = Judgement(
             digest=digest,
             passes=len(timed),
             choices=[] if earlier else baseline,
             changed=fmean(shares, counts.values()),
-            noise=math.sqrt(fmean(itertools.starmap(_sampling_variance, steps))),
         )
-        found = [tally for one in passes if (tally := tallies[one])]
-        return _scored(judgement, loaded, tallies[first], found) if found else judgement
+        found = [tally for one in (first, *passes) if (tally := tallies[one])]
+        if not found:
+            return judgement
+        counted = [tally.counts for tally in found]
+        if earlier is None:
+            judgement = replace(judgement, counts=counted[0].tolist())
+        elif first_calls == timed_calls[0]:  # its only pass can be set against another worker's
+            counted[0] = np.array(earlier.counts)
+        gains, losses = _movement(found[0], counted)
+        return _scored(replace(judgement, gains=gains, losses=losses), loaded, found[0], found[1:])
 
 
 def with_answers(record: Record, judgements: Sequence[Judgement]) -> Record:
@@ -124,7 +132,10 @@ def with_answers(record: Record, judgements: Sequence[Judgement]) -> Record:
 
 
 def share_changed(one: Choices, other: Choices) -> float:
-    return sum(_changes_by_document(one, other))
+    if one == other:
+        return 0.0
+    pairs = [pair for a, b in zip(one, other, strict=True) for pair in itertools.zip_longest(a, b)]
+    return sum(a != b for a, b in pairs) / len(pairs)
 
 
 def _changes(judgements: Sequence[Judgement], changed: float) -> Iterator[Notice]:
@@ -137,7 +148,9 @@ def _changes(judgements: Sequence[Judgement], changed: float) -> Iterator[Notice
         yield Notice(NoticeKind.ANSWERS_VARY, said)
         return
     passes = [one.passes for one in judgements]
-    overall, noise = fmean(timed, passes), math.sqrt(fmean(one.noise**2 for one in judgements))
+    overall = fmean(timed, passes)
+    # Chance moves a pass's accuracy both ways, where a spent quota moves it only down.
+    noise = math.sqrt(np.mean([(one.gains, one.losses) for one in judgements], axis=0).min())
 
     def is_material(accuracy: float, count: int) -> bool:
         chance = _BEYOND_CHANCE * noise * math.sqrt(1 / count + 1 / sum(passes))
@@ -154,7 +167,7 @@ def _changes(judgements: Sequence[Judgement], changed: float) -> Iterator[Notice
 
 
 def _scored(
-    judgement: Judgement, loaded: LoadedPoint, first: Tally | None, timed: Sequence[Tally]
+    judgement: Judgement, loaded: LoadedPoint, first: Tally, timed: Sequence[Tally]
 ) -> Judgement:
     counts = np.mean([tally.counts for tally in timed], axis=0)  # [documents, k]
     tally = replace(timed[-1], counts=counts)
@@ -169,7 +182,7 @@ def _scored(
     score = next(iter(bootstrap(tally).values()), None) if loaded.series.scored else None
     return replace(
         judgement,
-        first_accuracy=next(iter(metrics(first and replace(first, incomplete="")).values()), None),
+        first_accuracy=next(iter(metrics(replace(first, incomplete="")).values()), None),
         accuracy=next(iter(values.values()), None),
         score=score,
         unknown=values.get("unknown_answers"),
@@ -192,18 +205,18 @@ def _choices(answer: object) -> list[Any]:
     return list(np.asarray(answer[0] if isinstance(answer, tuple) else answer, object).flat)
 
 
-def _changes_by_document(one: Choices, other: Choices) -> list[float]:
-    """For each document, its changed choices as a share of all documents' choices."""
-    if one == other:
-        return []
-    pairs = [list(itertools.zip_longest(a, b)) for a, b in zip(one, other, strict=True)]
-    total = sum(map(len, pairs))
-    return [sum(a != b for a, b in document) / total for document in pairs]
-
-
-def _sampling_variance(one: Choices, other: Choices) -> float:
-    """Bound the variance of a pass's accuracy, if two passes differ only by chance."""
-    return sum(share**2 for share in _changes_by_document(one, other)) / 2
+def _movement(tally: Tally, passes: Sequence[NDArray[np.float64]]) -> tuple[float, float]:
+    """`Judgement.gains` and `losses`. If passes differ by chance, each is a pass's variance."""
+    steps = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for before, after in itertools.pairwise(passes):  # each [documents, k]
+            total = before.sum(axis=0)
+            sums = np.vstack([total, total + after - before])  # with one document changed
+            accuracies = next(iter(tally.metrics(sums).values()))
+            steps.append(accuracies[1:] - accuracies[0])
+    changes = np.array(steps)  # [steps, documents]
+    gains, losses = (np.square(changes[way]).sum() for way in (changes > 0, changes < 0))
+    return float(gains) / len(steps), float(losses) / len(steps)
 
 
 def _mean(values: Sequence[float], weights: Sequence[float]) -> float:

@@ -2,14 +2,13 @@
 
 import sys
 import uuid
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Never
 
 from tqdm import tqdm
 
-from dcabench.core.interfaces import REFERENCE
 from dcabench.core.records import Notice, NoticeKind, Point, Record
 from dcabench.measure.measurement import Measurement, size_in_words
 from dcabench.measure.memory import MemoryQueue
@@ -51,11 +50,21 @@ class Engine:
         self._pool, self._effort, self._bar = pool, effort, bar
         self._timer = SetTimer(pool, effort, self._skip_if_smaller_size_failed)
         self._failed: list[tuple[object, Record]] = [(None, record) for record in earlier]
-        self._remembering: dict[object, Notice] = {}  # by series
+        self._checked: set[Measurement] = set()  # for a cache
         self._matrix_rates: dict[str, list[float]] = {}  # by device
 
-    def measure(self, points: Sequence[Measurement], more: Rule, *, memory: bool = True) -> None:
-        """Measure and finish `points`, which come smallest size first."""
+    def measure(
+        self,
+        points: Sequence[Measurement],
+        more: Rule,
+        *,
+        memory: bool = True,
+        minor: Collection[Measurement] = (),
+    ) -> None:
+        """Measure and finish `points`, which come smallest size first.
+
+        `more` chooses those that get another set of workers. `minor` ones get less time in each.
+        """
 
         def going() -> list[Measurement]:
             return [point for point in points if not point.finished]
@@ -66,25 +75,25 @@ class Engine:
         # A resumed sweep goes on with the sets that it began.
         begun = (timing.set_id for point in points for timing in point.record.timings)
         name = (next(begun, None) or uuid.uuid4().hex[:8]).partition("-")[0]
-        minor = _minor(points)
 
         self._time_set([point for point in going() if not point.record.timings], name, 0, minor)
         if memory:
             waiting = [point for point in going() if not point.record.memory]
             self._store(MemoryQueue(self._pool).run(waiting, self._skip_if_smaller_size_failed))
+        self._check_for_caches(going())
         number = 0
         while due := more(going()):
             number = 1 + max(number, *map(_latest_set, due))
             self._pool.reseed((point.job for point in due), always=number == 1)
             self._time_set(due, name, number, minor)
+        self._check_for_caches(going())
         for point in going():
-            self._check_for_a_cache(point)
             rate = self._matrix_rate(point.point) if point.record.flops_per_doc else None
             point.record = replace(point.record, matrix_flops_per_s=rate)
             self._finish(point)
 
     def _time_set(
-        self, points: list[Measurement], name: str, number: int, minor: list[Measurement]
+        self, points: list[Measurement], name: str, number: int, minor: Collection[Measurement]
     ) -> None:
         """Time one more worker for each point, and judge its answers."""
         self._store(self._timer.run(points, f"{name}-{number}", minor))
@@ -133,16 +142,23 @@ class Engine:
                 return Failure(record.status, f"{_NOT_TRIED}: {reason} ({record.detail})")
         return None
 
-    def _check_for_a_cache(self, point: Measurement) -> None:
-        found = self._pool.run(remembers_documents, point.job) if point.may_remember else None
-        if isinstance(found, Failure):
-            text = f"checking why failed: {found.detail}"
-            point.add_notices(Notice(NoticeKind.FASTER_ON_REPEATS, text))
-        elif found:
-            self._remembering[point.series] = found
+    def _check_for_caches(self, points: Sequence[Measurement]) -> None:
+        for point in points:
+            if point.may_remember and point not in self._checked:
+                self._checked.add(point)
+                if isinstance(found := self._pool.run(remembers_documents, point.job), Failure):
+                    text = f"checking why failed: {found.detail}"
+                    point.add_notices(Notice(NoticeKind.FASTER_ON_REPEATS, text))
+                elif found:
+                    point.add_notices(found)
         # A cache outside the worker, on disk or in a service, is already full at the next size.
-        if point.series in self._remembering:
-            point.add_notices(self._remembering[point.series])
+        remembering: dict[object, Notice] = {}
+        for point in points:
+            if point.series in remembering:
+                point.add_notices(remembering[point.series])
+            for notice in point.record.notices:
+                if notice.kind is NoticeKind.REMEMBERS_DOCUMENTS:
+                    remembering[point.series] = notice
 
     def _matrix_rate(self, point: Point) -> float | None:
         """The device's best matrix rate: a busy moment can only lower it."""
@@ -156,13 +172,6 @@ class Engine:
             server, cuda = self._pool.server(), point.device != "cpu"
             if not isinstance(rate := server.run(matrix_rate_at, point, cuda=cuda), Failure):
                 rates.append(rate)
-
-
-def _minor(points: Sequence[Measurement]) -> list[Measurement]:
-    """The references whose other backend is measured too. The contest is between those others."""
-    others = (one.point for one in points if one.point.backend != REFERENCE)
-    shadowed = {replace(point, backend=REFERENCE) for point in others}
-    return [one for one in points if one.point in shadowed]
 
 
 def _latest_set(point: Measurement) -> int:

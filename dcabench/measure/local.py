@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from dcabench import store
-from dcabench.core.interfaces import Selection
+from dcabench.core.interfaces import REFERENCE, Selection
 from dcabench.core.records import Manifest
 from dcabench.measure.engine import Engine, progress_bar
 from dcabench.measure.measurement import Measurement
@@ -65,5 +66,14 @@ class LocalSweep:
         workers = sum(options.processes + 1 - len(one.record.timings) for one in points)
         effort = schedule.QUICK if options.quick else schedule.NORMAL
         rule = at_margin(options.processes, options.margin, options.max_time, self._started)
+        # A margin covers the ratios to the references too.
+        minor = [] if options.margin or options.max_time else _shadowed_references(points)
         with progress_bar(workers, options.progress) as bar:
-            Engine(self._pool, effort, earlier=earlier, bar=bar).measure(points, rule)
+            Engine(self._pool, effort, earlier=earlier, bar=bar).measure(points, rule, minor=minor)
+
+
+def _shadowed_references(points: Sequence[Measurement]) -> list[Measurement]:
+    """The references whose other backend is measured too. The contest is between those others."""
+    others = (one.point for one in points if one.point.backend != REFERENCE)
+    shadowed = {replace(point, backend=REFERENCE) for point in others}
+    return [one for one in points if one.point in shadowed]

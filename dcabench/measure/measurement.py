@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from statistics import median
 
 import msgspec
 
@@ -46,7 +45,7 @@ class Measurement:
     needs: Needs | None = None
     may_remember: bool = False
     slow: bool = False  # its largest call takes too long to repeat
-    must_be_alone: bool = False  # it failed beside other workers
+    must_be_alone: bool = False  # it failed beside other workers, or it pauses
     ran_with_same_method: bool = False  # and did not fail
 
     @classmethod
@@ -94,9 +93,9 @@ class Measurement:
         self.add_notices(*found.record.notices)
         self.judgements += [judgement] if judgement else []
         self.calls_s += samples.calls_s
-        self.longest_pause_s = max([self.longest_pause_s, *samples.pauses_s])
-        self.timed_s += samples.total_s
-        if len(samples.pauses_s) > 1 and median(samples.pauses_s) > self.longest_pause_s / 2:
+        self.longest_pause_s = max([self.longest_pause_s, *samples.pauses.seconds])
+        self.timed_s += samples.pauses.total_s
+        if samples.pauses.recurring or samples.pauses.heavy:
             self.least_rounds = len(samples.timing.samples_s)
         self.may_remember |= found.may_remember
         self.slow |= found.slow

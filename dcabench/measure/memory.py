@@ -173,24 +173,25 @@ def memory_pass(request: tuple[Job, bool]) -> tuple[Memory, float]:
     _settle()
 
     calls = loaded.load()
-    memory, above_warm = _measure(loaded, calls, ends, meter, slow=slow)
+    memory, above_warm, unseen = _measure(loaded, calls, ends, meter, slow=slow)
     if not loaded.tree.visible:
         return memory, footprint.seconds
     # Only differences are taken from the second load, so what the first left behind cancels.
     peak = max(building.peak_bytes + documents, loading.peak_bytes, warm + above_warm)
     total = max(footprint.peak, peak - harness - documents)
     model = max(0, warm - harness - documents - footprint.bare)
-    growth = None if slow else _growth(loaded, calls, meter)
+    growth = None if slow else max(unseen, _growth_on_repeats(loaded, calls))
     memory = replace(memory, total_bytes=total, model_bytes=model, growth_bytes_per_doc=growth)
     return memory, footprint.seconds
 
 
 def _measure(
     loaded: LoadedPoint, calls: Calls, ends: list[int], meter: TreeMemory, *, slow: bool
-) -> tuple[Memory, int]:
-    """Measure a pass's memory, and also how many bytes it rose above the warmed-up level."""
+) -> tuple[Memory, int, float]:
+    """Measure a pass's memory, its rise above the warmed-up level, and its growth a document."""
     warm, device, largest = 0, loaded.job.point.device, calls[loaded.largest]
     trace: list[Sample] = []
+    kept: list[tuple[int, int]] = []
     if slow:
         calls = list(calls)
         calls[loaded.largest] = lambda: trace.extend(trace_call(largest, device))
@@ -199,19 +200,22 @@ def _measure(
         nonlocal warm
         run_all([calls[at] for at in ends])
         warm = meter.level()
-        run_all([call for at, call in enumerate(calls) if at not in ends])
+        rest = [at for at in range(len(calls)) if at not in ends]
+        kept.append((_kept_bytes(loaded), 0))
+        for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
+            run_all([calls[at] for at in half])
+            kept.append((_kept_bytes(loaded), sum(loaded.sizes[at].documents for at in half)))
 
     loaded.tree.wait_until_idle(_START_S)
     tree = meter if loaded.tree.visible else None
     memory = measure_memory(run_pass, None if slow else largest, device, tree=tree)
     memory = replace(memory, trace=trace or memory.trace)
-    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm)
+    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm), _rate(kept)
 
 
-def _growth(loaded: LoadedPoint, calls: Calls, meter: TreeMemory) -> float:
-    """The bytes that each further document leaves behind, or 0 if the rise does not go on."""
-    places, rates = itertools.cycle(range(len(calls))), []
-    level = _exact_level(meter)
+def _growth_on_repeats(loaded: LoadedPoint, calls: Calls) -> float:
+    """Go on calling in spells, for as long as memory rises in each, and return that rate."""
+    places, kept = itertools.cycle(range(len(calls))), [(_kept_bytes(loaded), 0)]
     for seconds in _SPELLS_S:
         documents, deadline = 0, time.perf_counter() + seconds
         while not documents or (
@@ -219,18 +223,33 @@ def _growth(loaded: LoadedPoint, calls: Calls, meter: TreeMemory) -> float:
         ):
             calls[place := next(places)]()
             documents += loaded.sizes[place].documents
-        before, level = level, _exact_level(meter)
-        if level - before <= _LEAST_GROWTH_BYTES:
+        kept.append((_kept_bytes(loaded), documents))
+        if not _rate(kept):
             return 0.0
-        rates.append((level - before) / documents)
-    return min(rates[1:])
+    return _rate(kept[1:])
 
 
-def _exact_level(meter: TreeMemory) -> int:
-    """The tree's resident bytes, with ours counted page by page."""
+def _rate(kept: Sequence[tuple[int, int]]) -> float:
+    """The least growth a document, from the bytes kept after spells of so many documents.
+
+    A rise that does not go on is a workspace or a cache filling up, and counts as 0.
+    """
+    rises = [(now - was, count) for (was, _), (now, count) in itertools.pairwise(kept)]
+    if all(count and rise > _LEAST_GROWTH_BYTES for rise, count in rises):
+        return min(rise / count for rise, count in rises)
+    return 0.0
+
+
+def _kept_bytes(loaded: LoadedPoint) -> int:
+    """What the method's processes have allocated, counted page by page, and its GPU tensors."""
     _settle()
-    counted = process_status(os.getpid(), "smaps_rollup").get("Rss")
-    return meter.level() + (counted - process_status(os.getpid())["VmRSS"] if counted else 0)
+    pids = [os.getpid(), *loaded.tree.others()]
+    kept = sum(process_status(pid, "smaps_rollup").get("Anonymous", 0) for pid in pids)
+    if loaded.job.on_gpu:
+        import torch
+
+        kept += torch.cuda.memory_allocated(loaded.job.point.device)
+    return kept
 
 
 def _settle() -> None:

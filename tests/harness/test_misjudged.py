@@ -18,7 +18,7 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's"),
 ]
 NAMES = ["Steady", "Stall", "Quota", "Unstable", "Sampling", "Leak", "Titles", "Client"]
-NAMES += ["MalformedOnce"]
+NAMES += ["MalformedOnce", "RareStall", "SlowQuota", "Memo"]
 
 
 def sweep(folder, names, module="clocked_linkers", **flags):
@@ -56,11 +56,12 @@ def test_each_gets_its_right_result(swept):
     assert rows.seconds_per_doc["Steady"] == pytest.approx(0.003, rel=0.05)
     assert rows.seconds_per_doc["Stall"] == pytest.approx(0.006, rel=0.15)
     assert rows.cost_per_million_docs["Stall"] == pytest.approx(6000, rel=0.15)
+    assert rows.seconds_per_doc["RareStall"] == pytest.approx(0.03, rel=0.15)
     printed = rows.seconds_per_doc["Stall"] / rows.seconds_per_doc["Steady"]
     assert time_ratio(records["Stall"], records["Steady"]).value == pytest.approx(printed)
 
     unranked = {name for name, record in records.items() if record.unranked}
-    assert unranked == {"Quota", "Unstable"}
+    assert unranked == {"Quota", "SlowQuota", "Unstable"}
     assert rows.accuracy["Quota"] < 0.1
     assert "where that pass scored 100.0%" in rows.unranked["Quota"]
     assert "workers disagree, and score from 0.0% to 100.0%" in rows.unranked["Unstable"]
@@ -70,6 +71,8 @@ def test_each_gets_its_right_result(swept):
 
     growth = rows.memory_growth_bytes_per_doc
     assert (growth["Leak"], growth["Steady"]) == (pytest.approx(50_000, rel=0.1), 0)
+
+    assert growth["Memo"] == pytest.approx(50_000, rel=0.15)
 
     assert rows.unknown_answers[["Titles", "Steady"]].tolist() == [1, 0]
     said = " ".join(summary(run).split())

@@ -115,6 +115,21 @@ def test_a_worker_that_a_crowded_card_refuses_is_timed_alone(swept, monkeypatch)
     assert [len(record.timings) for record in records] == [2, 2]
 
 
+@pytest.mark.parametrize("settings", [{"needs": "refreshing"}, {"seconds": 0.1}])
+@pytest.mark.slow
+def test_a_method_that_pauses_or_waits_is_timed_in_one_stretch(swept, monkeypatch, settings):
+    report, reported = sets.SetTimer._report, []
+
+    def noting(self, worker, **how):
+        reported.append(str(worker.process.pid))
+        return report(self, worker, **how)
+
+    monkeypatch.setattr(sets.SetTimer, "_report", noting)
+    _, calls = swept(candidates="2,3", settings=settings)
+    stretches = [process for process, _ in itertools.groupby(process for process, _ in calls)]
+    assert list(map(stretches.count, reported)) == [1, 1]
+
+
 @pytest.mark.slow
 def test_a_margin_adds_sets_until_it_is_reached(swept):
     records, _ = swept(candidates=2, settings={"seconds": [0.02, 0.03]}, margin="100%")

@@ -101,7 +101,7 @@ def test_the_time_is_a_plain_loop_s_wherever_in_the_turns_the_pauses_fall(period
     machine = Machine(*[0.001] * calls, start_s=0, period=period, pause_s=pause_s)
     for _ in range(20):
         machine.sampler.turn()
-    while machine.sampler.needs_more_turns(less_delays=True):
+    while machine.sampler.pauses(less_delays=True).heavy:
         machine.sampler.turn()
     timing = machine.timing()
     pass_s = sum(map(sum, timing.samples_s)) / len(timing.samples_s) + timing.pause_correction_s

@@ -13,7 +13,8 @@ from statistics import fmean
 from typing import Generic, Protocol, TypeVar
 
 _ALIKE = 4  # a point this many times slower than another must not cost that one its rounds
-_LEAST_CALLS = 100  # to meet a pause that comes only now and then
+_LEAST_CALLS = 120  # to meet a pause that comes only now and then
+_TURN_OVERHEAD_S = 3e-4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +24,7 @@ class Effort:
     budget_s: float  # for all its turns; it always takes one sample
     patience_s: float  # the most that a point's first worker takes to make `_LEAST_CALLS`
     long_pass_s: float  # from here on, the first pass is the only sample
-    pause_budget_s: float = 5  # the most that it takes to weigh its pauses
+    pause_budget_s: float = 5  # after this long, it takes no further round
     slow_call_s: float = 10  # from here on, no call is made more than three times in all
     warmup_s: float = 0.005  # at the start of each turn, to fill the caches again
     sample_s: float = 0.01  # passes are looped until a sample lasts this long
@@ -46,23 +47,24 @@ class Effort:
         return max(1, min(len(costs_s), wanted))
 
     def round_s(self, costs_s: Sequence[float]) -> float:
-        return self.warmup_s + max(self.sample_s, sum(costs_s))
+        overhead_s = _TURN_OVERHEAD_S * self.parts(costs_s)
+        return self.warmup_s + max(self.sample_s, sum(costs_s), overhead_s)
 
     def patient_rounds(self, costs_s: Sequence[float]) -> int:
         calls = len(costs_s) * self.loops(sum(costs_s))
         return min(math.ceil(_LEAST_CALLS / calls), int(self.patience_s / self.round_s(costs_s)))
 
 
-NORMAL = Effort(budget_s=0.3, patience_s=0.5, long_pass_s=5)
-QUICK = Effort(budget_s=0.07, patience_s=0.35, long_pass_s=1)
+NORMAL = Effort(budget_s=0.3, patience_s=4, long_pass_s=5)
+QUICK = Effort(budget_s=0.07, patience_s=1.5, long_pass_s=1)
 
 
 def call_by_call(max_time_s: float) -> Effort:
     """The effort for two versions of one method, which suffer alike from cold caches."""
     return Effort(
         budget_s=max_time_s / 64,
-        patience_s=max_time_s / 6,
-        pause_budget_s=max_time_s / 6,
+        patience_s=max_time_s / 4,
+        pause_budget_s=max_time_s / 4,
         long_pass_s=math.inf,
         slow_call_s=math.inf,
         warmup_s=0,
@@ -95,6 +97,7 @@ class Block(Generic[Member]):
         round_s = fmean(effort.round_s(one.costs_s) for one in members)
         least = max(one.least_rounds for one in members)
         self.rounds = max(1, least, round(effort.budget_s / round_s))
+        self.spare_rounds = int(effort.pause_budget_s / round_s)  # for weighing a pause
 
     def next_round(self) -> list[tuple[Member, int, int]]:
         """The turns of one round: a member, the part of its pass, and its number of parts.

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import psutil
 
 from dcabench.core.records import Notice
+from dcabench.measure.answers import Judgement
 from dcabench.measure.measurement import Measurement
 from dcabench.measure.pool import Pool
+from dcabench.measure.timing.sampler import Pauses
 from dcabench.measure.timing.schedule import Block, Effort, form_blocks, spread_rounds
 from dcabench.measure.timing.timed_point import TimedPoint
 from dcabench.measure.workers.failures import Failure
@@ -40,7 +42,14 @@ class _LiveWorker:
     least_rounds: int = 0
     single_threaded: bool = False
     seconds: float = 0  # spent on it so far
+    turns_s: float = 0  # the part of that in turns
+    rounds: int = 0  # taken so far
     neighbours: set[Measurement] = field(default_factory=set)  # those that lived beside it
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether it pauses for long, or has proved far slower than its first pass."""
+        return self.turns_s > self.effort.pause_budget_s
 
     @property
     def size(self) -> Hashable:
@@ -128,7 +137,8 @@ class SetTimer:
         if ready.long:
             point.loads.append(ready.load)
             yield from self._report(worker, less_delays=worker.single_threaded)
-        elif ready.has_background_activity:  # it would disturb the others
+        elif ready.has_background_activity or (ready.mostly_waits and not effort.pinned):
+            # It would disturb the others; or a rate limit would recover during their turns.
             yield from self._take_turns([worker])
 
     def _finish_group(self) -> Iterator[Outcome]:
@@ -140,48 +150,77 @@ class SetTimer:
     def _take_turns(self, workers: list[_LiveWorker]) -> Iterator[Outcome]:
         # One clock for all: a method's wait for its own threads cannot be told from a delay.
         less_delays = all(worker.single_threaded for worker in workers)
+        # Two versions of a method suffer alike from each other's turns.
+        interrupted = len(workers) > 1 and not self._effort.pinned
         failures: list[Outcome] = []
+
+        def has_unweighed_pause(worker: _LiveWorker) -> bool:
+            pauses = self._pauses(worker, less_delays)
+            return pauses.heavy and not (worker.out_of_time or (interrupted and pauses.recurring))
 
         def take_all() -> None:
             blocks = list(form_blocks(workers, self._random))
             for block in spread_rounds(blocks, self._random):
                 failures.extend(self._round(block))
             for block in blocks:
-                while self._needs_more_turns(block, less_delays):
+                for _ in range(block.spare_rounds):
+                    if not any(map(has_unweighed_pause, block.members)):
+                        break
                     failures.extend(self._round(block))
 
         load = with_load(take_all, lambda: time.process_time() + self._used_s)[1]
         yield from failures
         for worker in workers:
-            if worker in self._alive:
+            if worker not in self._alive:
+                continue
+            if interrupted and self._pauses(worker, less_delays).recurring:
+                yield from self._start_again_alone(worker)
+            else:
                 worker.measurement.loads.append(load)
                 yield from self._report(worker, less_delays=less_delays)
 
     def _round(self, block: Block[_LiveWorker]) -> Iterator[Outcome]:
+        resting = [worker for worker in block.members if worker.out_of_time]
         for worker, part, parts in block.next_round():
-            if worker in self._alive:
+            if worker in self._alive and worker not in resting:
                 try:
-                    turn = part, parts, self._processor
-                    self._processor, used_s = self._ask(worker, TimedPoint.turn, turn)
-                    self._used_s += used_s
+                    turn = self._ask(worker, TimedPoint.turn, (part, parts, self._processor))
                 except _WorkerFailedError as error:
                     yield from self._fail(worker, error.failure)
+                    continue
+                self._processor = turn.processor
+                self._used_s += turn.cpu_s
+                worker.turns_s += turn.wall_s
+                worker.rounds += part == 0
 
-    def _needs_more_turns(self, block: Block[_LiveWorker], less_delays: bool) -> bool:
-        return any(
-            worker.process.call(TimedPoint.needs_more_turns, less_delays) is True
-            for worker in block.members
-            if worker in self._alive
-        )
+    def _pauses(self, worker: _LiveWorker, less_delays: bool) -> Pauses:
+        found = worker in self._alive and worker.process.call(TimedPoint.pauses, less_delays)
+        return found if isinstance(found, Pauses) else Pauses([], 0)
+
+    def _start_again_alone(self, worker: _LiveWorker) -> Iterator[Outcome]:
+        """Time a method that pauses in one stretch. Its timers ran on during the others' turns."""
+        point = worker.measurement
+        try:
+            self._judge(worker)  # a malformed answer gets no second try
+        except _WorkerFailedError as error:
+            yield from self._fail(worker, error.failure)
+            return
+        self._leave(worker)
+        point.must_be_alone, point.least_rounds = True, worker.rounds
+        self._again.append(point)
+
+    def _judge(self, worker: _LiveWorker) -> Judgement | None:
+        point = worker.measurement
+        if point.point.phase != "infer":
+            return None
+        return self._check(worker, TimedPoint.judge, next(iter(point.judgements), None))
 
     def _report(self, worker: _LiveWorker, *, less_delays: bool) -> Iterator[Outcome]:
         """Collect a worker's times, have it judge their answers, and end it."""
-        point, judgement = worker.measurement, None
+        point = worker.measurement
         try:
             found = self._ask(worker, TimedPoint.findings, (less_delays, self._on_gpu(worker)))
-            if point.point.phase == "infer":
-                earlier = point.judgements[0] if point.judgements else None
-                judgement = self._check(worker, TimedPoint.judge, earlier)
+            judgement = self._judge(worker)
             model = point.job.source, point.point.method, point.point.variant, worker.size
             if point.job.counts_flops and not point.record.timings and model not in self._flops:
                 self._flops[model] = self._check(worker, TimedPoint.count_flops, None)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 import psutil
 
@@ -17,7 +18,7 @@ from dcabench.core.records import Energy, Notice, NoticeKind, Record
 from dcabench.measure.answers import AnswerLog, Judgement
 from dcabench.measure.plan.job import Job, LoadedPoint, run_all
 from dcabench.measure.timing import guards
-from dcabench.measure.timing.sampler import OTHER_STAGE, Sampler, Samples
+from dcabench.measure.timing.sampler import OTHER_STAGE, Pauses, Sampler, Samples
 from dcabench.measure.timing.schedule import Effort
 from dcabench.measure.workers.failures import raised
 from dcabench.measure.workers.limits import Needs, own_needs
@@ -39,7 +40,14 @@ class Ready:
     load: Load  # on the machine, during it
     single_threaded: bool  # so its waits for a processor are other programs' doing
     has_background_activity: bool  # its other processes, which are not suspended, never rest
+    mostly_waits: bool
     needs: Needs
+
+
+class Turn(NamedTuple):
+    processor: int | None  # that it ran on
+    wall_s: float
+    cpu_s: float  # of all its processes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,6 +102,7 @@ class TimedPoint:
         self._split_stages_if_free(sum(sampler.costs_s) / len(self._calls))
         self._helped = bool(self._others.cpu_s or tree.others())
         restless = not tree.comes_to_rest(_REST_S)
+        waits = not self._job.on_gpu and guards.mostly_waits(self._others.usage(*sampler.usage()))
         if not sampler.long:
             self._others = guards.Others(tree)
         self._loaded.check_source()  # only now, for the imports inside functions
@@ -104,16 +113,18 @@ class TimedPoint:
             load=load,
             single_threaded=point.threads == 1 and not elsewhere,
             has_background_activity=restless,
+            mostly_waits=bool(waits),
             needs=own_needs(tree.others(), point.device, bool(self._loaded.unmetered)),
         )
 
-    def turn(self, request: tuple[int, int, int | None]) -> tuple[int | None, float]:
-        """Time one part of a pass. Return the processor that it ran on, and the seconds it used.
+    def turn(self, request: tuple[int, int, int | None]) -> Turn:
+        """Time one part of a pass.
 
         The request is the part, the number of parts, and the processor of the previous turn.
         """
         part, parts, processor = request
         tree, used = self._loaded.tree, time.process_time() + self._others.cpu_s
+        start = time.perf_counter()
         if moves := tree.visible and not self._effort.pinned:
             _move_to(processor)
         if self._helped:  # looking at other processes is slow
@@ -121,13 +132,14 @@ class TimedPoint:
                 self._sampler.turn(part, parts)
         else:
             self._sampler.turn(part, parts)
+        wall_s = time.perf_counter() - start
         processor = psutil.Process().cpu_num() if moves else None
         if self._helped:
             tree.comes_to_rest(_REST_S)
-        return processor, time.process_time() + self._others.cpu_s - used
+        return Turn(processor, wall_s, time.process_time() + self._others.cpu_s - used)
 
-    def needs_more_turns(self, less_delays: bool) -> bool:
-        return self._sampler.needs_more_turns(less_delays=less_delays)
+    def pauses(self, less_delays: bool) -> Pauses:
+        return self._sampler.pauses(less_delays=less_delays)
 
     def findings(self, request: tuple[bool, int]) -> Findings:
         """The request has `less_delays`, and the number of other workers on the GPU."""
