@@ -28,7 +28,8 @@ _EPILOG = (
 )
 
 
-def sweep(options: SweepOptions) -> "DataFrame":
+@takes(SweepOptions)
+def run_sweep(options: SweepOptions) -> "DataFrame":
     """Run a sweep, write its run folder, and return the rows of its `results.csv`.
 
     The keywords are the command's flags; `settings` is `--set`, with a value or a list for each
@@ -36,6 +37,11 @@ def sweep(options: SweepOptions) -> "DataFrame":
     result's `attrs["folder"]`. Bad arguments raise `UsageError`.
     With `dry_run` nothing is written, and the rows are the points with `estimated_memory_bytes`.
     """
+    return sweep(options)
+
+
+def sweep(options: SweepOptions) -> "DataFrame":
+    """A whole sweep: plan the points, measure those that the folder lacks, and publish."""
     if sys.platform == "win32":
         raise UsageError("sweeps do not run on Windows itself; valid: Linux in WSL (wsl --install)")
     # Imported late, here and in every command, so that --help and refusals are instant.
@@ -69,9 +75,6 @@ def sweep(options: SweepOptions) -> "DataFrame":
                 pool.close()
                 slurm.cancel_jobs(folder)
             return _publish(folder, options)
-
-
-run_sweep = takes(SweepOptions)(sweep)
 
 
 def _measure_what_is_missing(
