@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dcabench.core import stages
 from dcabench.core.records import Timing
-from dcabench.measure.timing.schedule import Effort
+from dcabench.measure.timing.schedule import LONGEST_WARMUP_S, Effort
 from dcabench.meters.timing import Stopwatch
 
 OTHER_STAGE = "other"
@@ -22,7 +22,6 @@ _PLACE, _PURPOSE, _WALL, _CPU, _DELAY = _COLUMNS = range(5)  # of the log of cal
 _FIRST_PASS, _WARM_UP, _TIMED = range(3)  # the purposes
 _LONG_CALL_S = 2
 _COLD_S = 0.05  # of the first pass, after its first call
-_LONGEST_WARMUP_S = 0.1  # a call this long loses little to cold caches
 _MOST_KEPT_CALLS = 2000  # for the percentiles
 # A pause is a call this many times slower than usual, and by this long. Cold caches cost less.
 _PAUSE_FACTOR, _LEAST_PAUSE_S = 3, 0.005
@@ -219,7 +218,7 @@ class Sampler:
         spent = 0.0
         while spent < self._effort.warmup_s:
             place = (start - 1 - len(places)) % len(self._places)
-            if self.costs_s[place] > _LONGEST_WARMUP_S:
+            if self.costs_s[place] > LONGEST_WARMUP_S:
                 break
             places.append(place)
             spent += max(self.costs_s[place], 1e-5)

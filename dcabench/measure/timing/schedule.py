@@ -14,7 +14,8 @@ from typing import Generic, Protocol, TypeVar
 
 _ALIKE = 4  # a point this many times slower than another must not cost that one its rounds
 _LEAST_CALLS = 120  # to meet a pause that comes only now and then
-_TURN_OVERHEAD_S = 3e-4
+_CALLS_A_TURN, _TURN_OVERHEAD_S = 3, 3e-4
+LONGEST_WARMUP_S = 0.1  # a call this long loses little to cold caches
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,7 +29,7 @@ class Effort:
     slow_call_s: float = 10  # from here on, no call is made more than three times in all
     warmup_s: float = 0.005  # at the start of each turn, to fill the caches again
     sample_s: float = 0.01  # passes are looped until a sample lasts this long
-    turn_s: float = 0.1  # a longer pass is spread over several turns
+    turn_s: float = 0.02  # a longer pass is spread over several turns
     brief_warmup: bool = False  # a point's later workers need not make a whole first pass
     pinned: bool = False  # all workers stay on the same processors, which hides extra threads
     profiled: bool = True  # a point's first worker also measures energy and stages
@@ -43,8 +44,10 @@ class Effort:
 
     def parts(self, costs_s: Sequence[float]) -> int:
         """The turns in one sample."""
-        wanted = math.ceil(sum(costs_s) / self.turn_s) if self.turn_s else len(costs_s)
-        return max(1, min(len(costs_s), wanted))
+        pass_s, calls = sum(costs_s), len(costs_s)
+        # Short turns share more of the machine's changes in speed, but each needs a warm-up.
+        turn_s = max(self.turn_s, _CALLS_A_TURN * min(pass_s / calls, LONGEST_WARMUP_S))
+        return max(1, min(calls, round(pass_s / turn_s))) if self.turn_s else calls
 
     def round_s(self, costs_s: Sequence[float]) -> float:
         overhead_s = _TURN_OVERHEAD_S * self.parts(costs_s)
