@@ -132,7 +132,9 @@ class SetTimer:
         first_rounds = 0 if known_s else effort.patient_rounds(ready.costs_s)
         worker.least_rounds = max(point.least_rounds, first_rounds)
         turns_s = max(effort.budget_s, sum(ready.costs_s))
-        point.needs = replace(ready.needs, seconds=worker.seconds + turns_s)
+        point.needs = replace(
+            ready.needs or point.needs or Needs(), seconds=worker.seconds + turns_s
+        )
         self._latest[point.series] = point.needs
         if ready.long:
             point.loads.append(ready.load)

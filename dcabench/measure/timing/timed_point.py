@@ -41,7 +41,7 @@ class Ready:
     single_threaded: bool  # so its waits for a processor are other programs' doing
     has_background_activity: bool  # its other processes, which are not suspended, never rest
     mostly_waits: bool
-    needs: Needs
+    needs: Needs | None  # None where an earlier worker's still hold; finding them takes time
 
 
 class Turn(NamedTuple):
@@ -107,6 +107,9 @@ class TimedPoint:
             self._others = guards.Others(tree)
         self._loaded.check_source()  # only now, for the imports inside functions
         elsewhere = self._helped or self._loaded.unmetered or self._job.on_gpu
+        needs = None
+        if known_s is None or self._job.on_gpu:
+            needs = own_needs(tree.others(), point.device, bool(self._loaded.unmetered))
         return Ready(
             costs_s=sampler.costs_s,
             long=sampler.long,
@@ -114,7 +117,7 @@ class TimedPoint:
             single_threaded=point.threads == 1 and not elsewhere,
             has_background_activity=restless,
             mostly_waits=bool(waits),
-            needs=own_needs(tree.others(), point.device, bool(self._loaded.unmetered)),
+            needs=needs,
         )
 
     def turn(self, request: tuple[int, int, int | None]) -> Turn:
