@@ -17,7 +17,7 @@ from dcabench.analysis.metrics import floor_seconds
 from dcabench.cli import Parser
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import IDS, REFERENCE, TEXT, TUNED
-from dcabench.linking.workloads.synthetic import open_synthetic
+from dcabench.linking.data.workloads.synthetic import open_synthetic
 
 METHODS = ("dca", "deep-ed", "ment-norm")
 FLOORS: dict[tuple[int, int], dict[str, float]] = {

@@ -13,7 +13,7 @@ from dcabench.cli import DONE, Parser
 from dcabench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from dcabench.linking.preparation.pipeline import Summary
+    from dcabench.linking.data.preparation.pipeline import Summary
 
 
 def prepare_workload(
@@ -40,7 +40,7 @@ def _prepare(
     out: str | PathLike[str],
     progress: bool,
 ) -> "Summary":
-    from dcabench.linking.preparation.pipeline import prepare
+    from dcabench.linking.data.preparation.pipeline import prepare
 
     if not corpus:
         raise UsageError("no --corpus; valid: one or more [SPLIT=]FORMAT:PATH")

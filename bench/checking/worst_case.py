@@ -6,9 +6,9 @@ import numpy as np
 
 from dcabench.core.interfaces import Selection
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, Synthetic
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.workloads.synthetic import ENTITIES, NEIGHBOURS, WORDS, Synthetic
 
 
 class WorstCase(Synthetic):

@@ -19,12 +19,12 @@ from dcabench.linking.data.annotations import (
     Listed,
     separate_gold,
 )
-from dcabench.linking.data.candidates import AliasIndex
 from dcabench.linking.data.formats.files import BadLineError
 from dcabench.linking.data.formats.jsonl import DocumentParser
 from dcabench.linking.data.formats.link_input import read_brackets, read_new_documents
 from dcabench.linking.data.pieces import capped
 from dcabench.linking.data.text import Mention, TextDocument
+from dcabench.linking.kb.name_index import AliasIndex
 
 Row = dict[str, Any]  # one mention's answer, as `link` prints it
 

@@ -14,14 +14,14 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.paper import CLAIMS, EXPERIMENTS
 
 if TYPE_CHECKING:
-    from dcabench.linking.workloads.stored import StoredWorkload
-    from dcabench.linking.workloads.synthetic import Synthetic
+    from dcabench.linking.data.workloads.stored import StoredWorkload
+    from dcabench.linking.data.workloads.synthetic import Synthetic
 
 # Named, so that only the workload that is asked for is imported, with its readers.
 _READERS = {
-    "aida": "dcabench.linking.workloads.aida:open_aida",
-    "deep-ed": "dcabench.linking.workloads.deep_ed:open_deep_ed",
-    "jsonl": "dcabench.linking.workloads.jsonl:open_jsonl",
+    "aida": "dcabench.linking.data.workloads.aida:open_aida",
+    "deep-ed": "dcabench.linking.data.workloads.deep_ed:open_deep_ed",
+    "jsonl": "dcabench.linking.data.workloads.jsonl:open_jsonl",
 }
 
 
@@ -59,7 +59,7 @@ class Linking:
     def open(self, workload: str) -> "Synthetic | StoredWorkload":
         kind, _, path = (part.strip() for part in workload.partition(":"))
         if kind.lower() == "synthetic":
-            from dcabench.linking.workloads.synthetic import open_synthetic, parse_repeats
+            from dcabench.linking.data.workloads.synthetic import open_synthetic, parse_repeats
 
             return open_synthetic(parse_repeats(path)) if path else open_synthetic()
         if kind.lower() not in _READERS or not path:

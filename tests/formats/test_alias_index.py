@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
-from dcabench.linking.data.candidates import AliasIndex
 from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Entity
+from dcabench.linking.kb.name_index import AliasIndex
 
 ENTITIES = [
     Entity("river", "Arno", popularity=50),

@@ -27,6 +27,7 @@ from dcabench.linking.data.formats.repairs import (
     RENAMED,
     UTF16,
 )
+from dcabench.linking.kb.kilt import read_kb
 
 TEXT = "In Bad Tölz, Bob swam."
 XML = """<?xml version="1.0" encoding="UTF-8"?>
@@ -459,7 +460,7 @@ def test_kilt_as_a_knowledge_base_gives_lists_by_text_and_ignores_answers(tmp_pa
     path, irregularities = tmp_path / "lists.jsonl", Irregularities()
     lists = [["Rome (band)"], ["Rome", "AS Roma"], ["Rome", "AS Roma"]]
     path.write_text(lines(*(kilt_line("<Rome>", "Only gold", one) for one in lists)))
-    knowledge = kilt.read_kb(path, irregularities)
+    knowledge = read_kb(path, irregularities)
     assert {one.id: one.title for one in knowledge.entities} == {
         "AS_Roma": "AS Roma",
         "Rome": "Rome",

@@ -5,8 +5,8 @@ import pytest
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import Irregularities
-from dcabench.linking.data.formats.ctd import read_kb
 from dcabench.linking.data.text import Entity
+from dcabench.linking.kb.ctd import read_kb
 
 ROWS = [
     ["DiseaseName", "DiseaseID", "AltDiseaseIDs", "Definition", "ParentIDs", "Synonyms"],

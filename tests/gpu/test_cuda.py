@@ -6,8 +6,8 @@ import torch
 
 import dcabench
 from dcabench.core.interfaces import Runtime, Selection
+from dcabench.linking.data.workloads.synthetic import open_synthetic
 from dcabench.linking.nn.gpu.tensors import Batch
-from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.meters.memory import measure_memory
 from dcabench.registry import load_method
 from gpu.support import NAMES, check_batch, loaded, needs_gpu

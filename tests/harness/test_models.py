@@ -9,7 +9,7 @@ from dcabench import UsageError, sweep
 from dcabench.checkpoints import Origin, load_checkpoint, save_checkpoint
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.core.settings import stored_settings
-from dcabench.linking.workloads.synthetic import open_synthetic
+from dcabench.linking.data.workloads.synthetic import open_synthetic
 from dcabench.measure.options import PointOptions
 from dcabench.measure.plan.series import plan_series
 from dcabench.registry import load_method

@@ -10,9 +10,9 @@ from dcabench.core.interfaces import Runtime, Selection
 from dcabench.kernels import thread_pool
 from dcabench.linking.agreement import check_agreement, probe_document
 from dcabench.linking.conformance.generated import SHAPES, random_corpus
+from dcabench.linking.data.workloads.synthetic import open_synthetic
 from dcabench.linking.features.documents import NO_CHOICE
 from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method
 
 TUNED, REFERENCE = Runtime(backend="tuned"), Runtime(backend="reference")

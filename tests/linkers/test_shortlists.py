@@ -15,8 +15,8 @@ from dcabench.kernels.products import whole_vectors
 from dcabench.linking.conformance.case import BUNDLED
 from dcabench.linking.conformance.checks import verify
 from dcabench.linking.conformance.generated import random_corpus
+from dcabench.linking.data.workloads.synthetic import open_synthetic
 from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.workloads.synthetic import open_synthetic
 from dcabench.registry import load_method, load_task
 from dcabench_baselines.lbp import propagation, shortlist_kernels
 from dcabench_baselines.lbp.reference import max_product

@@ -3,9 +3,9 @@ import pytest
 
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Runtime, Selection
+from dcabench.linking.data.workloads.jsonl import open_jsonl
+from dcabench.linking.data.workloads.synthetic import aida_b_lengths, open_synthetic
 from dcabench.linking.features.documents import MISSED
-from dcabench.linking.workloads.jsonl import open_jsonl
-from dcabench.linking.workloads.synthetic import aida_b_lengths, open_synthetic
 from dcabench.registry import load_method, load_task
 from made_up_data import TITLES, WORDS, mention, write_jsonl
 

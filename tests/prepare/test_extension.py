@@ -6,8 +6,8 @@ import pytest
 from dcabench import UsageError
 from dcabench.core.interfaces import Selection
 from dcabench.linking.data.formats.jsonl import find_splits
+from dcabench.linking.data.workloads.jsonl import open_jsonl
 from dcabench.linking.fingerprint import fingerprint, matches
-from dcabench.linking.workloads.jsonl import open_jsonl
 
 NEW = [{"id": "A0", "title": "Pisa river tower"}, {"id": "A1", "title": "Qq", "links": ["T2"]}]
 
@@ -23,7 +23,7 @@ def extended(project, base, **flags):
 
 
 def test_old_rows_stay_and_new_ones_join_their_space(project, monkeypatch):
-    monkeypatch.setattr("dcabench.linking.preparation.embedding.COMMON_WORDS", 0)
+    monkeypatch.setattr("dcabench.linking.data.preparation.embedding.COMMON_WORDS", 0)
     base = project.prepare()[0]
     out = extended(project, base)
     for name in ("words.npy", "entities.npy"):

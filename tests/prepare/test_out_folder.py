@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dcabench import UsageError
-from dcabench.linking.preparation import folder
+from dcabench.linking.data.preparation import folder
 from dcabench.linking.task import Linking
 
 WORKLOAD = {"entities.jsonl", "prepared.json", "splits"}

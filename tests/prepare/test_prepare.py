@@ -17,9 +17,9 @@ from dcabench.linking.data.annotations import (
     CorpusFile,
     KnowledgeFile,
 )
+from dcabench.linking.data.preparation import readers
 from dcabench.linking.data.text import Entity
-from dcabench.linking.preparation import readers
-from dcabench.linking.workloads.jsonl import open_jsonl
+from dcabench.linking.data.workloads.jsonl import open_jsonl
 from dcabench.prepare import main
 
 

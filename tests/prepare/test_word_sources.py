@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from dcabench import UsageError
-from dcabench.linking.preparation.word_sources import open_words
+from dcabench.linking.data.preparation.word_sources import open_words
 
 GLOVE = "the 1 0\n, 0 1\nArno 2 -1e0\nriver 3 .5\n"
 

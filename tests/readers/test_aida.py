@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Selection
-from dcabench.linking.data.formats.pprforned import MAX_FILE_BYTES
 from dcabench.linking.data.text import TYPES
+from dcabench.linking.data.workloads import aida
+from dcabench.linking.data.workloads.aida import open_aida
 from dcabench.linking.features.documents import MISSED
 from dcabench.linking.features.tokens import folded_words
-from dcabench.linking.workloads import aida
-from dcabench.linking.workloads.aida import open_aida
+from dcabench.linking.kb.pprforned import MAX_FILE_BYTES
 from made_up_aida import (
     candidate_line,
     document_path,
@@ -211,7 +211,7 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 def test_building_imports_neither_torch_nor_numba(tmp_path):
     script = (
-        "import pathlib, sys; from dcabench.linking.workloads.aida import open_aida;"
+        "import pathlib, sys; from dcabench.linking.data.workloads.aida import open_aida;"
         "open_aida(pathlib.Path(sys.argv[1])); print({'torch', 'numba'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, write_made_up_aida(tmp_path, seed=404)]

@@ -13,8 +13,8 @@ from dcabench.linking.data.formats import deep_ed, files
 from dcabench.linking.data.formats.deep_ed import parse_line
 from dcabench.linking.data.short_names import share_candidates
 from dcabench.linking.data.text import TYPES
+from dcabench.linking.data.workloads.deep_ed import open_deep_ed
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
-from dcabench.linking.workloads.deep_ed import open_deep_ed
 from made_up_data import (
     MENTIONS,
     TITLES,

@@ -17,8 +17,8 @@ from dcabench import sweep
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Runtime
 from dcabench.linking.data.text import TYPES
+from dcabench.linking.data.workloads.jsonl import open_jsonl
 from dcabench.linking.features.documents import MISSED, NO_CHOICE
-from dcabench.linking.workloads.jsonl import open_jsonl
 from dcabench.registry import load_method
 from judging import scored
 from made_up_data import (

@@ -2,7 +2,7 @@ import pytest
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.formats.files import MAX_LINE_BYTES
-from dcabench.linking.data.formats.pprforned import read_collection
+from dcabench.linking.kb.pprforned import read_collection
 from made_up_aida import candidate_line, document_path, mention_line, write_documents
 
 MENTION = mention_line("Arno", "Arno")

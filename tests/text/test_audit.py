@@ -1,7 +1,7 @@
 import pytest
 
 from dcabench.core.interfaces import Selection
-from dcabench.linking.workloads.jsonl import open_jsonl
+from dcabench.linking.data.workloads.jsonl import open_jsonl
 from made_up_data import TITLES, mention, write_jsonl, write_lines
 
 RIVER, CLUB, POET = TITLES[:3]

@@ -1,1 +1,1 @@
-"""Documents with text, the knowledge base, candidates, and the readers of their files."""
+"""Corpora: their documents and readers, the workloads made of them, and `prepare`."""

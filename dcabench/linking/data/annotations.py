@@ -74,23 +74,25 @@ def with_priors(listed: Sequence[Listed]) -> list[tuple[str, float]]:
     return [(one.id, weight / total) for one, weight in zip(listed, weights, strict=True)]
 
 
+def ranked(
+    listed: Sequence[Listed], tie_break: TieBreak | None = by_hash
+) -> list[tuple[str, float]]:
+    """Candidates' ids and priors, by falling prior. Without `tie_break`, ties keep their order."""
+    pairs = with_priors(listed)
+    if tie_break is not None:
+        pairs.sort(key=lambda pair: tie_break(pair[0]))
+    return sorted(pairs, key=lambda pair: -pair[1])
+
+
 def separate_gold(
     source: AnnotatedDocument, entities: Mapping[str, Entity], tie_break: TieBreak | None = by_hash
 ) -> Labelled:
-    """Split a document into what linkers see and its gold labels.
-
-    Mentions come in text order, and candidates by prior. Without `tie_break`, ties keep their
-    order.
-    """
+    """Split a document into what linkers see, in text order and ranked, and its gold labels."""
     mentions, annotations = [], sorted(source.annotations, key=lambda one: (one.start, one.end))
     for one in annotations:
-        pairs = with_priors(one.candidates or ())
-        if tie_break is not None:
-            pairs.sort(key=lambda pair: tie_break(pair[0]))
-        pairs.sort(key=lambda pair: -pair[1])
         candidates = tuple(
             Candidate(id_, _title(id_, entities), min(max(prior, MIN_PRIOR), 1.0))
-            for id_, prior in pairs
+            for id_, prior in ranked(one.candidates or (), tie_break)
         )
         text = source.text[one.start : one.end]
         mentions.append(Mention(one.start, one.end, text, candidates, one.type))

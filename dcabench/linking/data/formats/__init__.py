@@ -1,1 +1,1 @@
-"""Readers of the file formats that `prepare` and `--workload` accept."""
+"""A reader for each format of corpus, and the handling of files that all readers share."""

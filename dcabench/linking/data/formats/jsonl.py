@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
@@ -24,17 +23,9 @@ from dcabench.linking.data.annotations import (
     Annotation,
     CorpusFile,
     Irregularities,
-    KnowledgeFile,
     Listed,
 )
-from dcabench.linking.data.formats.files import (
-    MAX_TEXT_BYTES,
-    BadLineError,
-    check_size,
-    decode_line,
-    parse_lines,
-    require_file,
-)
+from dcabench.linking.data.formats.files import BadLineError, decode_line, parse_lines
 from dcabench.linking.data.formats.repairs import (
     Marked,
     in_characters,
@@ -45,14 +36,11 @@ from dcabench.linking.data.names import canonical
 from dcabench.linking.data.text import TYPES, UNTYPED, Entity
 
 ENTITIES_FILE, NOTES_FILE, SPLITS_FOLDER = "entities.jsonl", "notes.txt", "splits"
-MAX_ENTITIES_BYTES = 8 * MAX_TEXT_BYTES
 MAX_LINE_BYTES = 64 << 20
 MAX_MENTION_TOKENS = 100
 
 _Name = Annotated[str, Meta(pattern=r"\S")]
 _Id = _Name | int
-
-OTHER_IDS_FILE = "other_ids.json"  # the id for each alternative one, kept for extending
 
 
 class _Object(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -141,14 +129,6 @@ def find_splits(folder: Path) -> dict[str, Path]:
 def read_notes(path: Path) -> list[str]:
     """Cautions about the data, one a line, which go wherever its accuracy does."""
     return [note for _, note in parse_lines(path, canonical)]
-
-
-def read_entity_lines(path: Path) -> list[EntityLine]:
-    lines: dict[str, EntityLine] = {}
-    for number, line in parse_lines(path, _parse_entity, MAX_LINE_BYTES):
-        if lines.setdefault(line.key, line) is not line:
-            raise InputError(path, f"{line.key[:80]!r} is listed twice", number)
-    return list(lines.values())
 
 
 def read_documents(
@@ -257,7 +237,7 @@ def type_name(name: str | None) -> str:
     return name.strip().upper()
 
 
-def _parse_entity(line: str) -> EntityLine:
+def parse_entity(line: str) -> EntityLine:
     entity = _decode(line, _ENTITIES)
     type_name(entity.type)
     return entity
@@ -336,32 +316,3 @@ def _keys(problem: str, line: Any) -> str:
     kind = MentionObject if "$.mentions[" in problem else line
     kind = CandidateObject if "].candidates[" in problem else kind
     return ", ".join(name for name in kind.__struct_fields__ if name != "meta")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class JsonlKnowledge(KnowledgeFile):
-    folder: Path | None  # if a whole workload was named
-    neighbours: Mapping[str, list[str]]  # words, by entity id; `Entity` has no place for them
-
-
-def read_kb(path: Path, irregularities: Irregularities) -> JsonlKnowledge:
-    """Read a file of entities, or a workload's folder to extend."""
-    folder = path if path.is_dir() else None
-    file = require_file(path / ENTITIES_FILE) if folder else path
-    check_size(file, MAX_ENTITIES_BYTES)
-    lines = read_entity_lines(file)
-    if not (lines or folder):
-        raise InputError(file, "holds no entities")
-    return JsonlKnowledge(
-        entities=[line.entity() for line in lines],
-        other_ids=_other_ids(path / OTHER_IDS_FILE) if folder else {},
-        folder=folder,
-        neighbours={line.key: line.neighbours for line in lines if line.neighbours is not None},
-    )
-
-
-def _other_ids(path: Path) -> dict[str, str]:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, str]) if path.exists() else {}
-    except msgspec.DecodeError as error:
-        raise InputError(path, f"damaged: {error}") from None

@@ -1,6 +1,5 @@
 """KILT's JSON Lines for entity linking, as GENRE has them: a mention a line, with candidates."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
     MAX_CANDIDATES,
     AnnotatedDocument,
@@ -17,15 +15,12 @@ from dcabench.linking.data.annotations import (
     CorpusFile,
     Gold,
     Irregularities,
-    KnowledgeFile,
     Listed,
 )
-from dcabench.linking.data.formats.entity_ids import wikipedia_gold, wikipedia_id, wikipedia_title
+from dcabench.linking.data.formats.entity_ids import wikipedia_gold, wikipedia_id
 from dcabench.linking.data.formats.files import decode_line, parse_lines
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
 from dcabench.linking.data.formats.repairs import within_limits
-from dcabench.linking.data.names import canonical
-from dcabench.linking.data.text import Entity
 
 _START, _END = "[START_ENT]", "[END_ENT]"
 UNMARKED = f"mentions were left out because `input` does not mark one with {_START} and {_END}"
@@ -44,12 +39,11 @@ class _Line(msgspec.Struct):
 
 
 _LINES = msgspec.json.Decoder(_Line, strict=False)
-_List = tuple[Listed, ...]
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     def documents() -> Iterator[AnnotatedDocument]:
-        for count, (number, one) in enumerate(parse_lines(path, _parse, MAX_LINE_BYTES), 1):
+        for count, (number, one) in enumerate(parse_lines(path, parse_line, MAX_LINE_BYTES), 1):
             if one is None:
                 irregularities.add(UNMARKED, f"{path}:{number}")
                 continue
@@ -62,43 +56,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     return CorpusFile(documents=checked, notes=[_ONE_MENTION])
 
 
-def read_kb(path: Path, irregularities: Irregularities) -> KnowledgeFile:
-    """Read a file's candidates as a knowledge base, with lists by mention text. Ignores answers."""
-    exact: dict[str, Counter[_List]] = defaultdict(Counter)
-    folded: dict[str, Counter[_List]] = defaultdict(Counter)
-    ids: dict[str, None] = {}
-    for number, document in parse_lines(path, _parse, MAX_LINE_BYTES):
-        if document is None:
-            irregularities.add(UNMARKED, f"{path}:{number}")
-            continue
-        (one,) = document.annotations
-        if one.candidates is not None:
-            name = canonical(document.text[one.start : one.end])
-            if len(exact[name]) == 1 and one.candidates not in exact[name]:
-                kind = "names have several lists of candidates, and get their commonest"
-                irregularities.add(kind, f"{path}:{number}")
-            exact[name][one.candidates] += 1
-            folded[name.casefold()][one.candidates] += 1
-            ids.update(dict.fromkeys(listed.id for listed in one.candidates))
-    if not ids:
-        raise InputError(path, "no line has `candidates`, which GENRE's files do")
-
-    def attach(document: AnnotatedDocument) -> AnnotatedDocument:
-        annotations = []
-        for one in document.annotations:
-            name = canonical(document.text[one.start : one.end])
-            # GENRE's files have "New York" where the documents have "NEW YORK".
-            lists = exact.get(name) or folded.get(name.casefold())
-            if one.candidates is None and lists:
-                one = replace(one, candidates=lists.most_common(1)[0][0])
-            annotations.append(one)
-        return replace(document, annotations=tuple(annotations))
-
-    entities = [Entity(id_, wikipedia_title(id_)) for id_ in sorted(ids)]
-    return KnowledgeFile(entities=entities, attach=attach)
-
-
-def _parse(text: str) -> AnnotatedDocument | None:
+def parse_line(text: str) -> AnnotatedDocument | None:
     """Parse a line, or return None if it does not mark one mention."""
     line = decode_line(text, _LINES)
     left, _, rest = line.input.partition(_START)

@@ -16,13 +16,14 @@ from dcabench.linking.data.formats.files import (
     require_file,
     wrong_folder,
 )
+from dcabench.linking.data.workloads.source import Source
+from dcabench.linking.data.workloads.stored import StoredWorkload
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import DESCRIPTION_WORDS, Vocabulary, codes_in_order
 from dcabench.linking.features.ragged import Ids, Ragged
 from dcabench.linking.features.tokens import look_up, split_tokens, word_pattern
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
-from dcabench.linking.workloads.source import Source
-from dcabench.linking.workloads.stored import StoredWorkload
+from dcabench.linking.kb.jsonl import MAX_ENTITIES_BYTES, read_entity_lines
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 _VECTORS = {
@@ -30,7 +31,7 @@ _VECTORS = {
     "words.npy": MAX_ARRAY_BYTES,
     "entities.npy": MAX_ARRAY_BYTES,
 }
-_LIMITS = _VECTORS | {jsonl.ENTITIES_FILE: jsonl.MAX_ENTITIES_BYTES, jsonl.NOTES_FILE: 1 << 20}
+_LIMITS = _VECTORS | {jsonl.ENTITIES_FILE: MAX_ENTITIES_BYTES, jsonl.NOTES_FILE: 1 << 20}
 _MAX_LINKS = 100  # of an entity, for DCA's second hop
 
 
@@ -51,7 +52,7 @@ def open_jsonl(path: Path) -> StoredWorkload:
 
 def _read(tables: Mapping[str, Path], splits: Mapping[str, Path]) -> tuple[Source, KnowledgeBase]:
     print("jsonl: reading documents and vectors; later runs use the cache", file=sys.stderr)
-    lines = jsonl.read_entity_lines(tables[jsonl.ENTITIES_FILE])
+    lines = read_entity_lines(tables[jsonl.ENTITIES_FILE])
     entities = {line.key: line.entity() for line in lines}
     rows = {id_: row for row, id_ in enumerate(entities, 1)}
     words: dict[str, int] = {}

@@ -17,11 +17,11 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import DOUBTS, Labelled, is_doubt
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
 from dcabench.linking.data.text import Entity
+from dcabench.linking.data.workloads.source import Source
+from dcabench.linking.data.workloads.text_store import StoredText, save_documents, save_tables
 from dcabench.linking.features.array_store import LAYOUT, Split, load_kb, save_kb, save_split
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import gold_slots
-from dcabench.linking.workloads.source import Source
-from dcabench.linking.workloads.text_store import StoredText, save_documents, save_tables
 
 AUDIT_FILE = "audit.json"
 

@@ -16,12 +16,12 @@ import msgspec
 import numpy as np
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, by_hash, with_priors
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, ranked
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, BadLineError
+from dcabench.linking.data.preparation.embedding import Embedding
+from dcabench.linking.data.preparation.readers import Splits
 from dcabench.linking.data.text import UNTYPED, Entity
-from dcabench.linking.preparation.embedding import Embedding
-from dcabench.linking.preparation.readers import Splits
 
 WORDS_FILE, WORD_VECTORS_FILE, ENTITY_VECTORS_FILE = "words.txt", "words.npy", "entities.npy"
 
@@ -183,8 +183,7 @@ def _document_line(document: AnnotatedDocument) -> bytes:
 
 def _mention(mention: Annotation, text: str) -> jsonl.MentionObject:
     """Make a mention's object, with candidates by prior and hash: files may list gold first."""
-    pairs = with_priors(mention.candidates or ())
-    pairs.sort(key=lambda pair: (-pair[1], by_hash(pair[0])))
+    pairs = ranked(mention.candidates or ())
     candidates = [jsonl.CandidateObject(id=id_, prior=float(prior)) for id_, prior in pairs]
     gold = mention.gold
     return jsonl.MentionObject(

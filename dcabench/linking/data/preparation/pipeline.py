@@ -12,18 +12,19 @@ import numpy as np
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.annotations import Irregularities, KnowledgeFile
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
-from dcabench.linking.data.formats.jsonl import NOTES_FILE, OTHER_IDS_FILE, JsonlKnowledge
+from dcabench.linking.data.formats.jsonl import NOTES_FILE
 from dcabench.linking.data.names import canonical
+from dcabench.linking.data.preparation import folder
+from dcabench.linking.data.preparation.embedding import Embedding, embed, extend
+from dcabench.linking.data.preparation.extension import RECORD_FILE, BaseWorkload, Provenance
+from dcabench.linking.data.preparation.knowledge import join
+from dcabench.linking.data.preparation.readers import Splits, find_input, read_corpora
+from dcabench.linking.data.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
 from dcabench.linking.data.text import Entity
+from dcabench.linking.data.workloads.source import Source
 from dcabench.linking.features.encoding import Vocabulary, codes_in_order
 from dcabench.linking.features.tokens import word_pattern
-from dcabench.linking.preparation import folder
-from dcabench.linking.preparation.embedding import Embedding, embed, extend
-from dcabench.linking.preparation.extension import RECORD_FILE, BaseWorkload, Provenance
-from dcabench.linking.preparation.knowledge import join
-from dcabench.linking.preparation.readers import Splits, find_input, read_corpora
-from dcabench.linking.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
-from dcabench.linking.workloads.source import Source
+from dcabench.linking.kb.jsonl import OTHER_IDS_FILE, JsonlKnowledge
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

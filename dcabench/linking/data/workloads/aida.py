@@ -9,7 +9,13 @@ from tqdm import tqdm
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
 from dcabench.linking.data.formats.aida import SPLITS
-from dcabench.linking.data.formats.pprforned import (
+from dcabench.linking.data.workloads.source import Source
+from dcabench.linking.data.workloads.stored import StoredWorkload
+from dcabench.linking.features.documents import KnowledgeBase
+from dcabench.linking.features.encoding import Vocabulary, codes_in_order
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.features.tokens import FOLDED_WORDS, folded_words
+from dcabench.linking.kb.pprforned import (
     DOCUMENTS,
     NOTES,
     Collection,
@@ -18,12 +24,6 @@ from dcabench.linking.data.formats.pprforned import (
     missing_documents,
     read_collection,
 )
-from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.encoding import Vocabulary, codes_in_order
-from dcabench.linking.features.ragged import Ragged
-from dcabench.linking.features.tokens import FOLDED_WORDS, folded_words
-from dcabench.linking.workloads.source import Source
-from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 4  # raise it with any change to the stored arrays, or users keep their old ones
 ALIASES = {

@@ -9,12 +9,16 @@ from dcabench.core.errors import InputError, UsageError
 from dcabench.core.settings import CountFromZero
 from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import find_file, read_whole, require_file
+from dcabench.linking.data.preparation.embedding import Embedding
+from dcabench.linking.data.preparation.folder import (
+    ENTITY_VECTORS_FILE,
+    WORD_VECTORS_FILE,
+    WORDS_FILE,
+)
+from dcabench.linking.data.preparation.readers import Splits
+from dcabench.linking.data.preparation.word_sources import WordSource, open_words
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.vectors import Tokens, Vectors, check_widths
-from dcabench.linking.preparation.embedding import Embedding
-from dcabench.linking.preparation.folder import ENTITY_VECTORS_FILE, WORD_VECTORS_FILE, WORDS_FILE
-from dcabench.linking.preparation.readers import Splits
-from dcabench.linking.preparation.word_sources import WordSource, open_words
 
 RECORD_FILE = "prepared.json"
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import normalize
 
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.names import canonical
+from dcabench.linking.data.preparation.word_sources import COMMON_WORDS, WordSource
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.graph_vectors import build_kb, count_matrix, link_graph
 from dcabench.linking.features.ragged import Floats, Ragged
@@ -25,7 +26,6 @@ from dcabench.linking.features.tokens import (
     split_tokens,
     word_pattern,
 )
-from dcabench.linking.preparation.word_sources import COMMON_WORDS, WordSource
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

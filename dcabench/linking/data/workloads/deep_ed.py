@@ -20,14 +20,14 @@ from dcabench.linking.data.formats.files import (
 )
 from dcabench.linking.data.short_names import share_candidates
 from dcabench.linking.data.text import UNTYPED, Entity
+from dcabench.linking.data.workloads import aida, dca_extras
+from dcabench.linking.data.workloads.source import Source
+from dcabench.linking.data.workloads.stored import StoredWorkload
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary, entity_code
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.features.tokens import BETWEEN_SPACES, is_content_word
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
-from dcabench.linking.workloads import aida, dca_extras
-from dcabench.linking.workloads.source import Source
-from dcabench.linking.workloads.stored import StoredWorkload
 
 RECIPE = 1  # raise it with any change to the stored arrays, or users keep their old ones
 UNKNOWN = "#UNK#"

@@ -18,11 +18,11 @@ from dcabench.linking.data.annotations import (
     KnowledgeFile,
     Listed,
 )
-from dcabench.linking.data.candidates import AliasIndex
 from dcabench.linking.data.formats.entity_ids import OMIM, uri_id, wikipedia_id, wikipedia_title
 from dcabench.linking.data.names import canonical
+from dcabench.linking.data.preparation.readers import Splits
 from dcabench.linking.data.text import UNTYPED, Entity
-from dcabench.linking.preparation.readers import Splits
+from dcabench.linking.kb.name_index import AliasIndex
 
 _Identify = Callable[[str, str | None], str]  # from a name, and the id space of a bare number
 
