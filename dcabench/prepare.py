@@ -1,94 +1,85 @@
 """Turn a corpus and a knowledge base, in the field's own formats, into a workload."""
 
-import argparse
 import json
 import shlex
 import sys
 from collections.abc import Sequence
-from os import PathLike, fspath
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcabench.cli import DONE, Parser
+from dcabench.cli import DONE, run_command
 from dcabench.core.errors import UsageError
+from dcabench.core.options import Options, option, path, takes
 
 if TYPE_CHECKING:
     from dcabench.linking.data.preparation.pipeline import Summary
 
 
-def prepare_workload(
-    *,
-    corpus: str | Sequence[str],
-    out: str | PathLike[str],
-    kb: str | Sequence[str] = (),
-    vectors: str | PathLike[str] | None = None,
-    progress: bool = True,
-) -> dict[str, Any]:
+def _sources(given: str | Sequence[str], flag: str) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareOptions(Options):
+    corpus: list[str] = option(
+        help="documents: aida, wned, nif, zelda, kilt, pubtator, deep-ed or jsonl; "
+        "without SPLIT= they are test, and aida's follow their numbers",
+        parse=_sources,
+        metavar="[SPLIT=]FORMAT:PATH",
+        form="list",
+    )
+    kb: list[str] = option(
+        (),
+        "entities: pprforned, kilt, ctd, or jsonl (a file, or a workload to extend)",
+        parse=_sources,
+        metavar="FORMAT:PATH",
+        form="list",
+    )
+    vectors: str | None = option(
+        None,
+        "a Hugging Face model's name or folder, a GloVe or word2vec text file, or none "
+        "(default: sentence-transformers/all-MiniLM-L6-v2, or the extended workload's)",
+        parse=lambda given, flag: str(given).strip(),
+        metavar="MODEL_OR_FILE",
+    )
+    out: Path = option(help="a new or empty folder", parse=path, metavar="DIR")
+    progress: bool = option(True, form="keyword")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Flags(PrepareOptions):
+    json: bool = option(False, "print one JSON object", form="switch")
+
+
+@takes(PrepareOptions)
+def prepare_workload(options: PrepareOptions) -> dict[str, Any]:
     """Convert corpora and a knowledge base into the folder `out`, for `workload="jsonl:OUT"`.
 
     Returns what `prepare --json` prints.
 
-    The arguments are the command's flags. Bad arguments and files raise `UsageError`.
+    The keywords are the command's flags. Bad arguments and files raise `UsageError`.
     """
-    return _prepare(corpus, kb, vectors, out, progress).as_json()
+    return _prepare(options).as_json()
 
 
-def _prepare(
-    corpus: str | Sequence[str],
-    kb: str | Sequence[str],
-    vectors: str | PathLike[str] | None,
-    out: str | PathLike[str],
-    progress: bool,
-) -> "Summary":
+def _prepare(options: PrepareOptions) -> "Summary":
     from dcabench.linking.data.preparation.pipeline import prepare
 
-    if not corpus:
+    if not options.corpus:
         raise UsageError("no --corpus; valid: one or more [SPLIT=]FORMAT:PATH")
-    return prepare(
-        [corpus] if isinstance(corpus, str) else corpus,
-        [kb] if isinstance(kb, str) else kb,
-        None if vectors is None else fspath(vectors).strip(),
-        Path(out).expanduser(),
-        progress,
-    )
+    return prepare(options.corpus, options.kb, options.vectors, options.out, options.progress)
 
 
-def _command(arguments: argparse.Namespace) -> int:
-    summary = _prepare(arguments.corpus, arguments.kb, arguments.vectors, arguments.out, True)
-    print(json.dumps(summary.as_json()) if arguments.json else "\n".join(summary.lines()))
-    print(f"Use it as --workload {shlex.quote(f'jsonl:{arguments.out}')}", file=sys.stderr)
+def _command(flags: _Flags) -> int:
+    summary = _prepare(flags)
+    print(json.dumps(summary.as_json()) if flags.json else "\n".join(summary.lines()))
+    print(f"Use it as --workload {shlex.quote(f'jsonl:{flags.out}')}", file=sys.stderr)
     return DONE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("prepare", __doc__)
-    add = parser.add_argument
-    add(
-        "--corpus",
-        required=True,
-        action="extend",
-        nargs="+",
-        metavar="[SPLIT=]FORMAT:PATH",
-        help="documents: aida, wned, nif, zelda, kilt, pubtator, deep-ed or jsonl; "
-        "without SPLIT= they are test, and aida's follow their numbers",
-    )
-    add(
-        "--kb",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="FORMAT:PATH",
-        help="entities: pprforned, kilt, ctd, or jsonl (a file, or a workload to extend)",
-    )
-    add(
-        "--vectors",
-        metavar="MODEL_OR_FILE",
-        help="a Hugging Face model's name or folder, a GloVe or word2vec text file, or none "
-        "(default: sentence-transformers/all-MiniLM-L6-v2, or the extended workload's)",
-    )
-    add("--out", required=True, metavar="DIR", help="a new or empty folder")
-    add("--json", action="store_true", help="print one JSON object")
-    return parser.run(_command, argv)
+    return run_command("prepare", __doc__, _Flags, _command, argv)
 
 
 if __name__ == "__main__":

@@ -173,6 +173,9 @@ def test_a_training_document_in_another_split_is_reported(project):
 def test_bad_usage_gets_one_line(project, capsys, flags, message):
     path, out = project.corpus(("Arno", {})).removeprefix("jsonl:"), project.new_path()
     words = flags.format(path=path, empty=project.file([])).split()
-    assert main(["--vectors", "none", "--out", str(out), *words]) == 2
+    for flag, usual in (("--vectors", "none"), ("--out", str(out))):
+        if flag not in words:
+            words += [flag, usual]
+    assert main(words) == 2
     assert message.format(path=path) in capsys.readouterr().err.splitlines()[-1]
     assert not out.exists()

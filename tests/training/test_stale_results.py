@@ -231,6 +231,7 @@ def test_a_dump_replaces_only_an_earlier_dump(here):
         ("link", "--workload synthetic --method prior --method dca"),
         ("train", "--method dca --out a --init b --init c"),
         ("ablate", "--out a --workload b --workload c"),
+        ("prepare", "--corpus nif:a --out b --vectors c --vectors d"),
         ("verify", "--backend tuned --backend reference"),
     ],
 )
