@@ -11,7 +11,7 @@ import pytest
 
 import dcabench
 from dcabench import plot, store, sweep
-from dcabench.analysis.results import results_frame
+from dcabench.analysis.results import write_csv
 from dcabench.store import load_run
 from made_up_aida import write_made_up_aida
 
@@ -195,12 +195,11 @@ def test_help_imports_nothing_heavy():
     assert not any(name in done.stderr for name in ("torch", "numba", "pandas", "matplotlib"))
 
 
-def test_format_1_still_opens():
-    rows = results_frame(load_run(FIXTURES / "run-format-1"))
-    stored = pd.read_csv(FIXTURES / "run-format-1" / "results.csv")
-    assert rows.method.tolist() == stored.method.tolist()
-    for column in ("seconds_per_doc", "seconds_per_doc_high", "peak_memory_bytes", "flops_per_doc"):
-        assert rows[column].tolist() == pytest.approx(stored[column].tolist())
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-1-sets", "run-format-2"])
+def test_a_stored_run_keeps_every_number_and_notice(name, tmp_path):
+    write_csv(load_run(FIXTURES / name), tmp_path / "results.csv")
+    rows, stored = (pd.read_csv(folder / "results.csv") for folder in (tmp_path, FIXTURES / name))
+    pd.testing.assert_frame_equal(rows[stored.columns], stored, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
