@@ -31,7 +31,7 @@ def run_command(
     for field, flag, default, declared in kind.declarations():
         if declared.form == "keyword":
             continue
-        how = _FORMS[declared.form] | {"help": declared.help.replace("%", "%%")}
+        how: dict[str, Any] = _FORMS[declared.form] | {"help": declared.help.replace("%", "%%")}
         if declared.form != "switch":
             how["metavar"] = declared.metavar
             if isinstance(default, str | int | float):

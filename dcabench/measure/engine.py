@@ -164,7 +164,8 @@ class Engine:
         """The device's best matrix rate: a busy moment can only lower it."""
         if point.device not in self._matrix_rates:
             self._take_matrix_rate(point)
-        return max(self._matrix_rates[point.device], default=0) or None
+        rates = self._matrix_rates[point.device]
+        return max(rates) if rates else None
 
     def _take_matrix_rate(self, point: Point) -> None:
         rates = self._matrix_rates.setdefault(point.device, [])

@@ -196,7 +196,7 @@ class SetTimer:
                 worker.rounds += part == 0
 
     def _pauses(self, worker: _LiveWorker, less_delays: bool) -> Pauses:
-        found = worker in self._alive and worker.process.call(TimedPoint.pauses, less_delays)
+        found = worker.process.call(TimedPoint.pauses, less_delays)  # a Failure if it has ended
         return found if isinstance(found, Pauses) else Pauses([], 0)
 
     def _start_again_alone(self, worker: _LiveWorker) -> Iterator[Outcome]:
