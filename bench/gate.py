@@ -35,6 +35,7 @@ from dcabench.measure.versions import git, unpack_revision
 ROOT = Path(__file__).resolve().parents[1]
 _MEASURED = ("dcabench", "baselines")
 _MAX_TIME_S = 8  # for a point
+_CONFIRMATIONS = 2  # one more than a duel's, since there are many benchmarks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,22 +59,13 @@ def baseline_commit(root: Path) -> str | None:
 
 
 def timings(old: Path, new: Path, chosen: Sequence[Benchmark]) -> Iterator[Finding]:
-    """Duel the benchmarks' times. Among so many one may fail by chance, so a failure must recur."""
+    """Duel the benchmarks' times, together where they have one size."""
 
     def size(one: Benchmark) -> tuple[str, str]:
         return one.task, one.backend
 
-    for _, group in itertools.groupby(sorted(chosen, key=size), size):
-        alike = list(group)
-        for finding in _duel(old, new, alike):
-            if finding.verdict in FAILING:
-                again = [one for one in alike if one.method == finding.point.method]
-                for _ in range(2):
-                    (second,) = _duel(old, new, again)
-                    if second.verdict in (*FAILING, "same", "improvement"):
-                        break
-                finding = second
-            yield finding
+    for _, alike in itertools.groupby(sorted(chosen, key=size), size):
+        yield from _duel(old, new, list(alike))
 
 
 def _duel(old: Path, new: Path, alike: Sequence[Benchmark]) -> list[Finding]:
@@ -90,7 +82,7 @@ def _duel(old: Path, new: Path, alike: Sequence[Benchmark]) -> list[Finding]:
         max_time=_MAX_TIME_S,
         progress=False,
     )
-    findings = duel(options, memory=False).findings
+    findings = duel(options, memory=False, confirmations=_CONFIRMATIONS).findings
     return [one for one in findings if one.quantity in (TIME.column, STATUS)]
 
 

@@ -78,20 +78,25 @@ def run_duel(options: DuelOptions) -> "DataFrame":
     return as_frame(duel(options))
 
 
-def duel(options: DuelOptions, *, memory: bool = True) -> "Comparison":
+def duel(options: DuelOptions, *, memory: bool = True, confirmations: int = 1) -> "Comparison":
     """Measure every point from both sources, and judge the new against the old."""
     from dcabench.measure.duel import Duel
     from dcabench.measure.versions import find_source
 
     with closing(Duel(find_source(options.old), find_source(options.new), options)) as sides:
-        pairs = sides.measure(options.threshold, options.max_time, options.processes, memory=memory)
+        pairs = sides.measure(
+            options.threshold,
+            options.max_time,
+            options.processes,
+            memory=memory,
+            confirmations=confirmations,
+        )
         return judge(list(pairs), options)
 
 
 def judge(pairs: Sequence["Pair"], options: DuelOptions) -> "Comparison":
     from dcabench.analysis.comparison import judge_records
-    from dcabench.core.statistics import CONFIDENCE
-    from dcabench.measure.timing.stopping import LOOK_CONFIDENCE
+    from dcabench.measure.timing.stopping import confidence
 
     before, after = ([one.record for one in side if one] for side in zip(*pairs, strict=True))
     found = judge_records(
@@ -99,7 +104,7 @@ def judge(pairs: Sequence["Pair"], options: DuelOptions) -> "Comparison":
         after,
         options.thresholds(options.threshold),
         names=(options.old, options.new),
-        paired_confidence=CONFIDENCE if options.processes else LOOK_CONFIDENCE,
+        paired_confidence=confidence(options.processes),
         notes=list(_notes(pairs, options)),
     )
     answers = [_judge_answers(old, new, options) for old, new in pairs if old and new]

@@ -1,5 +1,6 @@
 """Score a checkpoint, or a method that needs no training, against gold labels, with intervals."""
 
+import itertools
 import json
 import sys
 from collections.abc import Sequence
@@ -70,7 +71,7 @@ def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
     answers = method.answer_all(model, data, runtime)
     tally = method.review(model, data, runtime, answers)
     if file is not None:
-        write_remembered(file, task.predictions(source, selection, data, answers))
+        _write_predictions(file, task.predictions(source, selection, data, answers))
     scores = bootstrap(tally)
     if file is None and not scores:
         raise UsageError(f"split {options.split!r} has no gold labels; valid: --predictions FILE")
@@ -84,7 +85,7 @@ def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
         "diagnostic": method.sees_gold(chosen.settings),
     }
     if tally and tally.unknown:
-        result["warning"] = publishable(tally.unknown, chosen.settings)
+        result["warning"] = publishable(tally.unknown, chosen.settings, quotes_ids=True)
     for name, score in scores.items():
         result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
     if scores:
@@ -93,21 +94,27 @@ def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
 
 
 def _protect(file: Path, *inputs: str | Path) -> None:
-    """Refuse a predictions file that would replace a user's own, or later be read as an input."""
+    """Refuse a predictions file that would replace an input, or later be read as one."""
     target = file.resolve()
     for given in (Path(one).expanduser().resolve() for one in inputs if one):
         # By the start of each suffix: one reader takes x.conll, x.conllu and x.conll.gz alike.
         alike = (one for one in given.rglob("*") if _kinds(one) & _kinds(target))
         if target.is_relative_to(given) and (target.exists() or any(alike)):
             raise UsageError(f"--predictions {file} is among the inputs; valid: outside {given}")
-    if not (is_replaceable(file) or _has_linking_predictions(file)):
-        raise UsageError(f"--predictions {file} was not written by evaluate; valid: another name")
+    if file.is_dir():
+        raise UsageError(f"--predictions {file} is a folder; valid: a file")
 
 
-def _has_linking_predictions(file: Path) -> bool:
-    from dcabench.linking.answers import is_predictions_file
-
-    return file.is_file() and is_predictions_file(file)
+def _write_predictions(file: Path, content: bytes) -> None:
+    """Write them, unless that would lose a user's own file or edits. Then lose neither."""
+    others = (file.with_stem(f"{file.stem}_{number}") for number in itertools.count(2))
+    free = (one for one in itertools.chain([file], others) if is_replaceable(one, content))
+    write_remembered(chosen := next(free), content)
+    if chosen != file:
+        raise UsageError(
+            f"--predictions {file} was edited, or not written by evaluate on this machine, so it "
+            f"was kept and the predictions are in {chosen}; valid: another name"
+        )
 
 
 def _kinds(path: Path) -> set[str]:

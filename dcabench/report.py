@@ -81,7 +81,11 @@ def _write(options: ReportOptions) -> tuple[Path, "Contents"]:
     page = options.out or sources.home / "report.html"
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UsageError(f"bad --out {str(page)!r}; valid: a file that ends in .html")
-    if page.exists() and not is_report(page):
+    # Nobody chose the current folder's report.html, which may be that of other runs.
+    shared = None
+    if options.out is None and len(sources.runs) + len(sources.studies) > 1:
+        shared = OutputFolder(page.parent, [*sources.runs, *sources.studies])
+    elif page.exists() and not is_report(page):
         raise UsageError(f"{page} exists and is not a report; valid: another --out")
     limits = {
         TIME: options.time_budget,
@@ -91,12 +95,16 @@ def _write(options: ReportOptions) -> tuple[Path, "Contents"]:
     }
     contents = write_report(
         sources.runs,
-        page,
+        shared or page,
         studies=sources.studies,
         budget={metric: limit for metric, limit in limits.items() if limit is not None},
         price_per_hour=options.price_per_hour,
         about=options.about or "",
     )
+    if shared:
+        (page,) = shared.written
+        for note in shared.notes:
+            print(note, file=sys.stderr)
     if options.tables:
         folder = OutputFolder(options.tables, [*sources.runs, *sources.studies])
         for table in contents.every_table:

@@ -97,6 +97,24 @@ class Unstable(Steady):
         return [mention.candidates[self.position].id for mention in document.mentions]
 
 
+class Unlucky(Steady):
+    """Is 10% slower in the workers of its first `times` interpreters."""
+
+    times = 0
+
+    def setup(self):
+        servers = Path(f"{os.environ['MADE_UP_LOG']}.{self.times}")
+        with servers.open("a") as log:
+            print(os.getppid(), file=log)
+        self.extra_s = 3e-4 * (
+            str(os.getppid()) in [*dict.fromkeys(servers.read_text().split())][: self.times]
+        )
+
+    def link(self, document):
+        sleep(self.extra_s)
+        return super().link(document)
+
+
 class Sampling(Steady):
     def setup(self):
         self.random = random.Random(os.getpid())

@@ -29,6 +29,7 @@ class _Written:
 class OutputFolder:
     def __init__(self, path: Path, sources: Sequence[Run | Study]) -> None:
         self.path = path
+        self.written: list[Path] = []
         self.notes: list[str] = []  # about the files that had to take another name
         fingerprints = [_fingerprints(source) for source in sources]
         self._sources = sorted({own[0] for own in fingerprints})
@@ -55,14 +56,15 @@ class OutputFolder:
                 break
         if chosen != stem:
             self.notes.append(
-                f"Kept the {self.path / stem} that was there, which is not this run's or was "
-                f"edited. The new one is {chosen}."
+                f"Kept the {self.path / stem} that was there, which was edited or is not known "
+                f"to be this run's. The new one is {chosen}."
             )
         for name, content in files.items():
             write_atomically(self.path / name, content)
             self._index[name] = _Written(_checksum(content), self._sources)
         self._save_index()
-        return [self.path / name for name in files]
+        self.written += (paths := [self.path / name for name in files])
+        return paths
 
     def remove(self, stem: str, suffixes: Sequence[str]) -> None:
         """Remove the files of this name that were written for just these sources."""

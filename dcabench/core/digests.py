@@ -41,6 +41,9 @@ _OUTPUT_FILE = re.compile(
     r"|(^|[\W_])(logs?|tmp)(\.\w+)?$|cache|^events\.out\.",
     re.IGNORECASE,
 )
+# Wherever these lie and whatever they are called, a model may be read from them.
+_WEIGHTS = re.compile(r"\.(np[yz]|pth?|bin|safetensors|onnx|ckpt|pkl|h5|gguf|joblib)$|^model\.")
+_MOST_SINGLE_FILES = 100
 _distributions = cache(packages_distributions)
 
 
@@ -48,15 +51,20 @@ def method_digests(method: Method[Any], *settings: Any) -> dict[str, str]:
     """Map descriptions, such as "the file bert.onnx in model=PATH/bert.onnx…3fa2c1", to digests.
 
     They cover the method's code, and each file or folder that a setting or a command names,
-    except those that look like the method's own logs and caches. All of it may be published.
+    except those that look like the method's own logs and caches. Weights among these count one by
+    one, so that a new file is no change. All of it may be published.
     """
     modules = [kind.__module__ for kind in type(method).__mro__ if issubclass(kind, Method)]
     modules += [one.module(device) for one in method.backends.values() for device in one.devices]
     found = {f"the code of {name}": digest for name, digest in _package_digests(modules).items()}
     for name, value, secret in texts_of(*settings):
-        if secret or privacy.is_secret(name, str(value)) or _names_output(name):
+        if secret or privacy.is_secret(name, str(value)):
             continue
-        for path in _named_paths(name, value):
+        named = _named_paths(name, value)
+        inputs = [] if _names_output(name) else named
+        outputs = (file for path in named for file in _doubtful_files(path, all_of=not inputs))
+        weights = (file for file in outputs if _WEIGHTS.search(file.name))
+        for path in [*inputs, *islice(weights, _MOST_SINGLE_FILES)]:
             last = privacy.public_text("", Path(os.path.abspath(path)).name)  # noqa: PTH100
             kind = "folder" if path.is_dir() else "file"
             key = f"the {kind} {last} in {name}={privacy.public_text(name, value, secret)}"
@@ -151,7 +159,9 @@ def _input_path(text: str) -> Path | None:
 
 def _path_digest(path: Path) -> str:
     """Hash a folder's files, or a file with the modules beside it that it imports."""
-    files = list(islice(_files_in(path), _MOST_FILES)) if path.is_dir() else _with_imports(path)
+    files = _with_imports(path)
+    if path.is_dir():
+        files = [file for file in _files_in(path) if not _is_output(file, path)]
     digest, left = hashlib.sha256(), _MOST_BYTES
     for file in files:
         with suppress(OSError), file.open("rb") as content:
@@ -169,15 +179,29 @@ def _path_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """Yield a folder's files in a fixed order, without hidden ones, logs and caches."""
+def _files_in(folder: Path) -> list[Path]:
+    """A folder's files in a fixed order, through links, and without hidden ones."""
+    found: list[Path] = []
+    seen = set()
+    for place, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(place)) in seen or len(found) > _MOST_FILES:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(f for f in folders if f[0] != "." and not _is_locked(Path(place, f)))
+        found += filter(os.path.isfile, (Path(place, f) for f in sorted(files) if f[0] != "."))
+    return found
 
-    def inputs(names: Iterable[str]) -> list[str]:
-        return sorted(one for one in names if one[0] != "." and not _OUTPUT_FILE.search(one))
 
-    for place, folders, files in os.walk(folder):
-        folders[:] = [one for one in inputs(folders) if not _is_locked(Path(place, one))]
-        yield from filter(os.path.isfile, (Path(place, name) for name in inputs(files)))
+def _is_output(file: Path, folder: Path) -> bool:
+    return any(map(_OUTPUT_FILE.search, file.relative_to(folder).parts))
+
+
+def _doubtful_files(path: Path, *, all_of: bool) -> list[Path]:
+    """The files at `path` that look like a method's own output, or `all_of` them."""
+    if not path.is_dir():
+        return [path] if all_of else []
+    return [file for file in _files_in(path) if all_of or _is_output(file, path)]
 
 
 def _is_locked(folder: Path) -> bool:

@@ -41,12 +41,13 @@ def write_remembered(path: Path, content: bytes) -> None:
         write_atomically(_receipt(hashlib.sha256(content).hexdigest()), b"")
 
 
-def is_replaceable(path: Path) -> bool:
-    """Whether nothing would be lost at `path` but what `write_remembered` wrote."""
+def is_replaceable(path: Path, content: bytes) -> bool:
+    """Whether writing `content` there would lose nothing but what `write_remembered` wrote."""
     if not path.is_file() or not path.stat().st_size:
         return not path.is_dir()
     with path.open("rb") as file:
-        return _receipt(hashlib.file_digest(file, "sha256").hexdigest()).exists()
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return _receipt(digest).exists() or digest == hashlib.sha256(content).hexdigest()
 
 
 def _receipt(digest: str) -> Path:

@@ -20,12 +20,21 @@ _WITHHELD = re.compile(r"…[0-9a-f]{6}")
 # Names are matched in snake case. These hold a credential whatever their value.
 _SECRET_NAME = re.compile(
     r"(secret|pass(word|wd|phrase)|(^|_)(pwd|bearer|credential))s?(_|$)"
-    r"|(^|_)(auth|auth[a-z]*tion|cookies?|headers|pass)$|^token$"
+    r"|(^|_)(auth|auth[a-z]*tion|cookies?|headers|pass|session_?id)$|^token$"
     r"|(^|_)(api|access|account|admin|app|auth|client|hf|licen[cs]e|master|private|refresh"
     r"|service|session|signing|subscription)_?(key|token)s?$"
 )
-# These do unless their value is an ordinary word: `sort_key=prior`, `pad_token=PAD`.
+# These do unless their value is a short, ordinary word: `key=title`, `env=prod`.
 _DOUBTFUL_NAME = re.compile(r"(key|token)s?_?\d*$|(^|_)(env|header|sig|signature)$")
+# A key, token or pass in another sense: `sort_key`, `pad_token`, `second_pass`.
+_ORDINARY_NAME = re.compile(
+    r"(^|_)(sort|cache|id|join|group|index|lookup|primary|foreign|partition|text|label|name|title"
+    r"|pad|unk|bos|eos|sep|cls|mask|start|end|stop|special|max|min|num|n|first|second|last|single"
+    r"|one|two|forward|backward)_(keys?|tokens?|pass)$"
+)
+_ORDINARY_VALUE = re.compile(r"\D*|[a-z]{0,4}\d{1,3}[a-z]?|[<\[].*[>\]]", re.IGNORECASE)
+_SWITCH = re.compile(r"true|false|yes|no|on|off|none|basic", re.IGNORECASE)
+_LOGIN_NAME = re.compile(r"(^|_)(login|user|account|proxy_user)$")
 _DIGEST_NAME = re.compile(r"(^|_)(revision|rev|commit|sha\d*|md5|hash|digest|checksum|id|uuid)$")
 _COMMAND_NAME = re.compile(r"(^|_)(run|command|cmd|args|arguments|argv)$")
 
@@ -54,6 +63,7 @@ _FOLDERS = re.compile(
     r"""|(?<![^\s(=\[,`<:])~?/(?!/)(?:(?![,:]~?/(?!/))[^\s'"])+/"""  # up to a list's next path
 )
 _SHORTEST_SECRET = 3  # anything shorter would match words and numbers of a message by chance
+_LONGEST_WORD = 8  # that is shown under a doubtful name
 _UNMISTAKABLE = 12  # a secret this long is removed even from the middle of a word
 
 
@@ -68,7 +78,7 @@ def public_text(name: str, value: str | PurePath, secret: bool | None = None) ->
         return text
     shown = "" if secret or is_secret(name, text) else _safe_part(name, value)
     from_environment = any(len(one) >= 8 and one in shown for one in _environment_secrets())
-    if from_environment or _looks_like_key(name, shown):
+    if from_environment or looks_like_key(name, shown):
         shown = "PATH" if shown.startswith("PATH/") else ""
     return text if shown == text else f"{shown}…{short_digest(text)}"
 
@@ -76,7 +86,14 @@ def public_text(name: str, value: str | PurePath, secret: bool | None = None) ->
 def is_secret(name: str, text: str) -> bool:
     """Whether a value is a credential as a whole, going by its name."""
     name = snake_case(name)
-    return bool(_SECRET_NAME.search(name) or (_DOUBTFUL_NAME.search(name) and not _is_plain(text)))
+    if _SWITCH.fullmatch(text):
+        return False
+    if _ORDINARY_NAME.search(name):
+        return not (_is_plain(text) or _ORDINARY_VALUE.fullmatch(text))
+    if _SECRET_NAME.search(name) or (_LOGIN_NAME.search(name) and ":" in text):
+        return True
+    is_word = _is_plain(text) and (len(text) <= _LONGEST_WORD or _SPECIAL_TOKEN.fullmatch(text))
+    return bool(_DOUBTFUL_NAME.search(name)) and not is_word
 
 
 def names_secrets(name: str) -> bool:
@@ -152,7 +169,7 @@ def _is_random(text: str) -> bool:
     )
 
 
-def _looks_like_key(name: str, text: str) -> bool:
+def looks_like_key(name: str, text: str) -> bool:
     if any(not _is_plain(key) for key in _ISSUED_KEY.findall(text)):
         return True
     unpinned = re.sub(r"@[0-9a-f]{7,64}$", "", text)  # a model's revision
@@ -174,7 +191,7 @@ def _secrets_of_variable(name: str, value: str) -> list[str]:
         return [value, *filter(_is_random, re.split(r"[\s,:]+", value))]
     if url := _URL.fullmatch(value):
         return list(_passwords(url["user"] or ""))
-    return [value] if re.fullmatch(r"[\w+=-]+", value) and _looks_like_key(name, value) else []
+    return [value] if re.fullmatch(r"[\w+=-]+", value) and looks_like_key(name, value) else []
 
 
 def _safe_part(name: str, value: str | PurePath) -> str:
@@ -190,6 +207,9 @@ def _safe_part(name: str, value: str | PurePath) -> str:
     if rest and (is_command(name) or re.search(r"(^|\s)-|[=/\\@]", text)):
         program = PurePath(first.strip("'\"")).name
         return program if re.fullmatch(r"[\w.+-]+", program) and "=" not in first else ""
+    key, _, assigned = text.partition("=")
+    if re.fullmatch(r"\w+=\w+", text) and _is_plain(text) and not is_secret(key, assigned):
+        return text
     if "=" in text or re.search(r":.*@", text):  # an option, or a login
         return ""
     if _HUB_NAME.fullmatch(text):

@@ -10,7 +10,7 @@ import types
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -231,14 +231,17 @@ def stands_for(stored: object, value: object) -> bool:
     return matches(stored, plain)
 
 
-def publishable(text: str, *settings: Any) -> str:
+def publishable(text: str, *settings: Any, quotes_ids: bool = False) -> str:
     """Remove private settings, the environment's secrets and folders from a message to be stored.
 
-    Each of `settings` is a method's dataclass of them, or None.
+    Each of `settings` is a method's dataclass of them, or None. A message that `quotes_ids` keeps
+    its slashes and URLs, unless it shows the user's own folders.
     """
     for name, value, secret in texts_of(*settings) if text else ():
         text = privacy.scrub(text, name, value, secret)
-    return privacy.without_folders(privacy.without_keys(text))
+    text = privacy.without_keys(text)
+    keep = quotes_ids and not any(f"{place}/" in text for place in (Path.home(), Path.cwd()))
+    return text if keep else privacy.without_folders(text)
 
 
 def texts_of(*settings: Any) -> list[tuple[str, str | PurePath, bool | None]]:
@@ -276,22 +279,27 @@ def _plain(name: str, value: Any, secret: bool | None, show: _Show) -> Any:
         outer = True if secret is None and privacy.names_secrets(name) else secret
         inner = {key: declared_secret(hint) for key, hint in hints.items()}
         return {
-            str(key): _plain(str(key), one, outer if inner.get(key) is None else inner[key], show)
+            _key(str(key), show): _plain(
+                str(key), one, outer if inner.get(key) is None else inner[key], show
+            )
             for key, one in value.items()
         }
     if isinstance(value, list | tuple | set | frozenset):
         items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
         # The words of a command are private together, though each may look harmless.
         line = " ".join(map(str, items))
-        if all(isinstance(one, str) for one in items) and show(name, line, secret) not in (
-            line,
-            "",
-        ):
+        words = all(isinstance(one, str) for one in items)
+        command = words and (privacy.is_command(name) or " -" in line)
+        if command and show(name, line, secret) not in (line, ""):
             secret = True
         return [_plain(name, one, secret, show) for one in items]
     if value is None or type(value) in (bool, int, float):
         return show(name, str(value), secret) if secret and value is not None else value
     return _plain(name, msgspec.to_builtins(value, enc_hook=_describe), secret, show)
+
+
+def _key(key: str, show: _Show) -> str:
+    return show("", key, True) if privacy.looks_like_key("", key) else key
 
 
 def _describe(value: Any) -> object:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Tally
+from dcabench.core.privacy import without_keys
 from dcabench.core.scoring import why_incomplete
 from dcabench.linking.backend import PRUNED, Prediction, check_choices, check_prediction
 from dcabench.linking.corpus import Corpus
@@ -149,12 +149,12 @@ class UnknownAnswers:
         count = f"{self._unknown} of {self._given} answers are no ids of the knowledge base"
         for answer, mention, gold in self._examples:
             if id_ := self._resembling(answer, mention, gold):
-                return f"{count}, such as {answer[:_MOST_SHOWN]!r}, which resembles the id {id_!r}"
+                return f"{count}, such as {_shown(answer)}, which resembles the id {id_!r}"
         answer, mention, gold = self._examples[0]
         kind = ", a Wikidata id" if re.fullmatch(r"(.*[/:])?Q\d+", answer) else ""
         usual = next(iter(_own_ids(mention, gold)), None) or next(iter(self._entities), None)
         beside = f"; its ids look like {usual!r}" if usual else ""
-        return f"{count}, such as {answer[:_MOST_SHOWN]!r}{kind}{beside}"
+        return f"{count}, such as {_shown(answer)}{kind}{beside}"
 
     def _is_known(self, entity: str) -> bool:
         if self._listed is None:
@@ -175,6 +175,13 @@ class UnknownAnswers:
         return next((pair[0] for pair in names if spellings & set(map(_folded, pair))), None)
 
 
+def _shown(answer: str) -> str:
+    """An answer, cut between words: a part of a key could no longer be found and removed."""
+    if len(answer) > _MOST_SHOWN:
+        answer = answer[: answer.rfind(" ", 0, _MOST_SHOWN) + 1] + "…"
+    return repr(answer)
+
+
 def _own_ids(mention: Mention, gold: Gold) -> Iterable[str]:
     yield from gold or ()
     yield from (candidate.id for candidate in mention.candidates)
@@ -184,7 +191,7 @@ def _folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", unquote(name)).casefold()
 
 
-class _Line(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class _Line(msgspec.Struct, kw_only=True):
     """A line of the file that `evaluate --predictions` writes."""
 
     document: str
@@ -204,16 +211,6 @@ def encode_predictions(documents: Sequence[Labelled], answers: Sequence[Answer])
     return msgspec.json.Encoder().encode_lines(line for pair in pairs for line in _lines(*pair))
 
 
-def is_predictions_file(path: Path) -> bool:
-    """Whether every line of a file is one that `encode_predictions` gives."""
-    decoder = msgspec.json.Decoder(_Line)
-    with path.open("rb") as file:
-        try:
-            return all(map(decoder.decode, iter(lambda: file.readline(1 << 20), b"")))
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return False
-
-
 def _lines(labelled: Labelled, answer: Answer) -> Iterator[_Line]:
     document = labelled.document
     links = as_links(answer, document)
@@ -221,6 +218,8 @@ def _lines(labelled: Labelled, answer: Answer) -> Iterator[_Line]:
     rows = zip(document.mentions, labelled.gold, links.entities, scores, strict=True)
     for number, (mention, gold, entity, own) in enumerate(rows, 1):
         correct = None if gold is None else entity in gold
+        if entity and entity not in _own_ids(mention, gold):  # it may be a service's error message
+            entity = without_keys(entity)
         yield _Line(
             document=document.id,
             mention=number,

@@ -174,7 +174,7 @@ def _scored(
     values = metrics(replace(tally, incomplete=""))
     notices = []
     if unknown := next((one.unknown for one in timed if one.unknown), ""):
-        notices.append(Notice(NoticeKind.UNKNOWN_ANSWERS, safe(unknown)))
+        notices.append(Notice(NoticeKind.UNKNOWN_ANSWERS, safe(unknown, quotes_ids=True)))
     if tally.incomplete and loaded.series.scored:
         notices.append(
             Notice(NoticeKind.NO_ACCURACY, tally.incomplete.removeprefix("no accuracy: "))

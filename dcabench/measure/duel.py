@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from dcabench.core.errors import UsageError
 from dcabench.core.records import Point
+from dcabench.core.statistics import paired_verdict, time_ratio
 from dcabench.measure.engine import Engine
 from dcabench.measure.measurement import Measurement
 from dcabench.measure.options import PointOptions
@@ -14,13 +15,14 @@ from dcabench.measure.plan.job import Job
 from dcabench.measure.plan.plan import make_plan
 from dcabench.measure.pool import Pool
 from dcabench.measure.timing.schedule import call_by_call
-from dcabench.measure.timing.stopping import at_verdict
+from dcabench.measure.timing.stopping import at_verdict, confidence
 from dcabench.measure.versions import Source, check_imports
 from dcabench.measure.workers.failures import Failure
 from dcabench.measure.workers.server import import_method
 from dcabench.meters.device import find_device
 
 Pair = tuple[Measurement | None, Measurement | None]  # None: that source lacks the point
+_BEYOND_LUCK = 20  # percent
 
 
 class Duel:
@@ -48,18 +50,51 @@ class Duel:
         return list(self._jobs)
 
     def measure(
-        self, percent: float, max_time_s: float, pairs: int | None = None, *, memory: bool = True
+        self,
+        percent: float,
+        max_time_s: float,
+        pairs: int | None = None,
+        *,
+        memory: bool = True,
+        confirmations: int = 1,
     ) -> Iterator[Pair]:
-        """Measure each point until it is clear whether its time rose by `percent`."""
-        for number, jobs in enumerate(self._jobs.values(), 1):
-            old, new = (Measurement.resume(job) if job else None for job in jobs)
-            if old and new:
-                if self._options.progress:
-                    print(f"{number} of {len(self._jobs)}: {old.label}", file=sys.stderr)
-                engine = Engine(self._pool, call_by_call(max_time_s))
-                engine.measure([old, new], at_verdict(percent, max_time_s, pairs), memory=memory)
-                _check_fair(old, new)
-            yield old, new
+        """Measure each point until it is clear whether its time rose by `percent`.
+
+        All forks of an interpreter share its luck, which can be worth a few percent. So a small
+        regression must recur in new interpreters, `confirmations` times.
+        """
+
+        def take(old: Job, new: Job, memory: bool) -> tuple[Measurement, Measurement]:
+            pair = Measurement.resume(old), Measurement.resume(new)
+            engine = Engine(self._pool, call_by_call(max_time_s))
+            engine.measure(pair, at_verdict(percent, max_time_s, pairs), memory=memory)
+            _check_fair(*pair)
+            return pair
+
+        def verdict(old: Measurement, new: Measurement, percent: float = percent) -> str:
+            change = time_ratio(new.record, old.record, confidence(pairs))
+            return paired_verdict(change, percent) if change else "failed"
+
+        for number, (old, new) in enumerate(self._jobs.values(), 1):
+            if not (old and new):
+                yield _unmeasured(old), _unmeasured(new)
+                continue
+            if self._options.progress:
+                label = Measurement.resume(old).label
+                print(f"{number} of {len(self._jobs)}: {label}", file=sys.stderr)
+            pair = first = take(old, new, memory)
+            if verdict(*pair) == "regression" != verdict(*pair, percent + _BEYOND_LUCK):
+                verdicts: list[str] = []
+                # One attempt more than needed, for an interval that is too wide.
+                while len(verdicts) <= confirmations > verdicts.count("regression"):
+                    self._pool.restart()
+                    verdicts.append(verdict(*(pair := take(old, new, memory=False))))
+                    if verdicts[-1] not in ("regression", "unclear"):
+                        break
+                for side, earlier in zip(pair, first, strict=True):
+                    once = earlier.record  # what is measured only once
+                    side.record = replace(side.record, memory=once.memory, import_s=once.import_s)
+            yield pair
 
     def close(self) -> None:
         self._pool.close()
@@ -94,6 +129,10 @@ def _plan_here(
         device = find_device(options.device)[0] if wanted else "cpu"
     jobs = {job.point: job for job in plan.jobs(device, source=source)}
     return jobs, device, plan.workload.content_hash
+
+
+def _unmeasured(job: Job | None) -> Measurement | None:
+    return Measurement.resume(job) if job else None
 
 
 def _check_fair(old: Measurement, new: Measurement) -> None:

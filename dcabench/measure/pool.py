@@ -142,6 +142,13 @@ class Pool:
             if isinstance(key[1], Imports) and key not in kept:
                 server.close()
 
+    def restart(self) -> None:
+        """Replace the interpreters that timing workers are forked from."""
+        for (_, imported), server in self._servers.items():
+            server.close()
+            if not isinstance(imported, Imports):
+                server.start()
+
     def close(self) -> None:
         for server in self._servers.values():
             server.close()

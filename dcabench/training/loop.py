@@ -97,7 +97,7 @@ class Course:
             tally = self.method.review(*given, self.method.answer_all(*given))
         if tally is None or not (found := metrics(tally)):
             raise UsageError("the dev split has no gold labels; valid: one that has, to select on")
-        return found, publishable(tally.unknown, self.settings, self.training)
+        return found, publishable(tally.unknown, self.settings, self.training, quotes_ids=True)
 
     def run(self, state: State) -> Iterator[State]:
         """Train from `state`, and yield the state after every step. A check makes a new one."""

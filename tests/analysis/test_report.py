@@ -4,6 +4,7 @@ import sys
 from base64 import b64decode
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -325,3 +326,12 @@ print(*{"torch", "numba", "dcabench.linking", "dcabench.coref"} & set(sys.module
 """
     command = [sys.executable, "-c", code, str(store_run(tmp_path, make_run([])))]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_report_of_other_runs_in_the_current_folder_is_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dcabench.analysis.page.gallery", lambda *_: [])
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    old, sets, new = (fixtures / f"run-format-{name}" for name in ("1", "1-sets", "2"))
+    pages = [report_runs(*runs).name for runs in ([old, sets], [old, new], [old, sets])]
+    assert pages == ["report.html", "report_2.html", "report.html"]

@@ -104,6 +104,24 @@ def test_pauses_leaks_and_slow_starts_fail(tmp_path, monkeypatch, new, quantity)
     assert failing(table) == {quantity} - {None}
 
 
+@pytest.mark.parametrize(("interpreters", "verdict"), [(1, "same"), (9, "regression")])
+@pytest.mark.slow
+def test_a_small_regression_must_recur_in_new_interpreters(
+    tmp_path, monkeypatch, interpreters, verdict
+):
+    monkeypatch.setenv("MADE_UP_CLOCK", str(os.getpid()))
+    monkeypatch.setenv("MADE_UP_LOG", str(tmp_path / "log"))
+    for side, unlucky in (("old", 0), ("new", interpreters)):
+        (tmp_path / side).mkdir()
+        code = f"from clocked_linkers import Unlucky\nclass Mine(Unlucky): times = {unlucky}"
+        (tmp_path / side / "mine.py").write_text(code)
+    flags = {"methods": "mine:Mine", "workload": write_ten(tmp_path / "ten"), "candidates": 2}
+    table = dcabench.run_duel(tmp_path / "old", tmp_path / "new", progress=False, **flags)
+    assert table.set_index("quantity").verdict[
+        ["seconds_per_doc", "peak_memory_bytes"]
+    ].tolist() == [verdict, "same"]
+
+
 @needs_git
 @pytest.mark.slow
 def test_a_duel_against_the_release_with_the_old_layout_runs(monkeypatch):

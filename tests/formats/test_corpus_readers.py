@@ -253,6 +253,9 @@ def test_nif_documents_are_in_numeric_order(read):
         ("rs1,c|DEL||3,p|SUB|K|1|W", ("rs1", "c|DEL||3", "p|SUB|K|1|W")),
         ("HGVS:c.12+1del;CorrespondingGene:7;RS#:5", ("HGVS:c.12+1del", "RS#:5")),
         ("Orm,_Kansas|C++", ("Orm,_Kansas", "C++")),
+        ("p.R12W|p.G13D", ("p.R12W", "p.G13D")),
+        ("D1 D2", ("D1", "D2")),
+        ("Type 2", ("Type 2",)),
         ("NIL0007", None),
     ],
 )

@@ -1,9 +1,8 @@
 import shutil
 import subprocess
-from types import SimpleNamespace
 
 import pytest
-from suite.counts import Counts, benchmarks, rises
+from suite.counts import Counts, rises
 
 import gate
 
@@ -31,24 +30,6 @@ def test_the_duel_is_against_the_baseline_s_commit_which_a_shallow_clone_lacks(t
     assert gate.baseline_commit(root) == recorded
     git(tmp_path, "clone", "--depth=1", root.as_uri(), "shallow")
     assert gate.baseline_commit(tmp_path / "shallow") is None
-
-
-@pytest.mark.parametrize(
-    ("verdicts", "final"),
-    [
-        (["same"], "same"),
-        (["regression", "same"], "same"),
-        (["regression", "regression"], "regression"),
-        (["regression", "unclear", "regression"], "regression"),
-        (["failed", "failed"], "failed"),
-    ],
-)
-def test_a_failure_must_recur(monkeypatch, verdicts, final):
-    (dca,) = (one for one in benchmarks() if one.name == "dca-tuned")
-    left = [SimpleNamespace(point=dca, verdict=verdict) for verdict in verdicts]
-    monkeypatch.setattr(gate, "_duel", lambda *_: [left.pop(0)])
-    assert [one.verdict for one in gate.timings(None, None, [dca])] == [final]
-    assert left == []
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from dcabench.core.settings import (
     setting_types,
     several_values,
     stored_settings,
+    stored_value,
 )
 
 
@@ -153,6 +154,10 @@ def test_a_path_is_found_after_any_mark():
         ("subscriptionKey", "swordfish"),
         ("clientSecret", "swordfish"),
         ("openai", "sk-abc123XYZ"),
+        ("openai_key", "mysecretvalue"),
+        ("deepl_key", "abcdef-1234"),
+        ("login", "ida:swordfish"),
+        ("session_id", "0123456789abcdef0123456789abcdef"),
         ("azure", "0123456789abcdef0123456789abcdef"),
         ("login", "6f1c2a9e-77b0-4c1d-9e52-0a3b4c5d6e7f"),
         ("aws", "wJa1rXUt/nFEM7IK/7MDeNGbPxR"),
@@ -177,6 +182,14 @@ def test_random_keys_are_withheld_under_any_name(monkeypatch):
         *("sort_key=prior", "sortKey=docId", "cache_key=doc_id", "key=title", "sort_key=bm25"),
         *("pad_token=PAD", "pad_token=[PAD]", "eos_token=</s>", "unk_token=<|endoftext|>"),
         *("env=prod", "header=first", "separator=/", "separator==", "author=me", "monkey=see"),
+        *(
+            "second_pass=greedy",
+            "auth=none",
+            "filter=type=PER",
+            "cache_key=sha256",
+            "max_tokens=4k",
+        ),
+        *("id_key=wikidataQID", "unk_token=[unused100]", "sort_key=description"),
         "model=sentence-transformers/all-MiniLM-L6-v2",
         "model=BiomedBERT-base-uncased-abstract",
         "variant=Llama3Instruct70BQuantized",
@@ -188,6 +201,17 @@ def test_random_keys_are_withheld_under_any_name(monkeypatch):
 def test_an_ordinary_value_is_shown(assignment):
     name, _, value = assignment.partition("=")
     assert public_text(name, value) == value
+
+
+def test_a_mapping_s_keys_are_judged_and_a_list_of_words_is_no_command():
+    assert "sk-" not in stored_value("weights", {"sk-Ab3dEf6hIj9": 1}, dict)
+    assert stored_value("types", ("PER", "LOC/GPE"), tuple) == '["PER","LOC/GPE"]'
+
+
+def test_a_message_that_quotes_ids_keeps_them_whole():
+    said = "such as 'http://www.wikidata.org/entity/Q42'; its ids look like '/m/02mjmr'"
+    assert publishable(said, quotes_ids=True) == said
+    assert publishable(f"'{Path.cwd()}/a'", quotes_ids=True) == "'a'"
 
 
 def test_a_setting_declares_itself_secret_or_public():
@@ -233,6 +257,7 @@ def test_a_password_is_removed_even_if_it_is_a_word(values):
     ("name", "value", "said"),
     [
         ("SERVICE_API_KEY", "swordfish", "swordfish"),
+        ("MY_KEY", "hunter-two", "hunter-two"),
         ("DB_PASSWORD", "open sesame!", "open%20sesame%21"),
         ("SERVICE", "a8F3kQ9zL2mX7pB4", "a8F3kQ9zL2mX7pB4"),
         ("DATABASE", "postgres://me:swordfish@127.0.0.1/db", "swordfish"),

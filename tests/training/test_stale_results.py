@@ -76,6 +76,9 @@ def test_a_change_in_any_own_module_is_noticed(here):
     [
         ({"model": "private/a b.bin"}, "private/a b.bin", "file a b.bin"),
         ({"model": "private/bert"}, "private/bert/deep/log_priors.npy", "folder bert"),
+        ({"model": "private/bert"}, "private/bert/entity_cache.npy", "file entity_cache.npy"),
+        ({"save_dir": "private/bert"}, "private/bert/model.safetensors", "file model.safetensors"),
+        ({"model_save_path": "private/a.pt"}, "private/a.pt", "file a.pt"),
         ({"models": ("x", "private/a.bin")}, "private/a.bin", "file a.bin"),
         ({"run": 'python "private dir/a.py"'}, "private dir/a.py", "file a.py"),
         ({"run": "python -m mine"}, "mine.py", "file mine.py"),
@@ -103,6 +106,18 @@ def test_what_a_method_writes_is_no_change(here):
     for name in [*outputs, "bert/run/.lock", "bert/run/results.csv"]:
         write(here / name, "written")
     assert digests_for(**values) == before
+
+
+def test_a_linked_folder_counts_and_a_new_cache_of_vectors_does_not(here):
+    write(here / "elsewhere/weights", "0")
+    (here / "bert").mkdir()
+    (here / "bert/encoder").symlink_to(here / "elsewhere")
+    (here / "bert/loop").symlink_to(here / "bert")
+    before = digests_for(model="bert")
+    write(here / "bert/cache/vectors.npy", "written")
+    assert not changed_digests(before, digests_for(model="bert"))
+    write(here / "elsewhere/weights", "1")
+    assert changed_digests(before, digests_for(model="bert"))
 
 
 def test_a_huge_file_is_not_read_whole(here, monkeypatch):
@@ -202,15 +217,20 @@ def test_predictions_replace_only_earlier_predictions(here, ten, method, monkeyp
         monkeypatch.setattr(type(load_method(method)), "needs_training", lambda *_: False)
         flags["workload"] = "synthetic"
     write(here / "mine", '{"document": "notes"}\n')
-    with pytest.raises(UsageError, match="was not written by evaluate"):
+    with pytest.raises(UsageError, match="was kept and the predictions are in mine_2"):
         evaluate_checkpoint(predictions="mine", **flags)
     assert (here / "mine").read_text() == '{"document": "notes"}\n'
     sizes = []
     for documents in (2, 1):
         evaluate_checkpoint(predictions="out", documents=documents, **flags)
         sizes.append((here / "out").stat().st_size)
-        if method == "prior":  # its file is known by its form, as on another machine
-            shutil.rmtree(cache_root() / "written")
+    shutil.rmtree(cache_root() / "written")  # as on another machine
+    evaluate_checkpoint(predictions="out", documents=1, **flags)
+    edited = (here / "out").read_text() + "\n"
+    write(here / "out", edited)
+    with pytest.raises(UsageError, match="was edited"):
+        evaluate_checkpoint(predictions="out", documents=1, **flags)
+    assert (here / "out").read_text() == edited
     assert sizes[0] > sizes[1] > 0
 
 

@@ -12,6 +12,7 @@ from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
 from dcabench.analysis.metrics import with_price
+from dcabench.analysis.output import OutputFolder
 from dcabench.analysis.page.contents import Contents, compose, exports
 from dcabench.analysis.page.gallery import gallery
 from dcabench.analysis.page.terms import Glossary
@@ -28,7 +29,7 @@ _HEADINGS = {"Setup": "Run", "Source": "Run", "Along": "Varied", "At": "Held at"
 
 def write_report(
     runs: Sequence[Run],
-    path: Path,
+    path: Path | OutputFolder,
     *,
     drawn: Drawn | None = None,
     studies: Sequence[Study] = (),
@@ -36,7 +37,7 @@ def write_report(
     price_per_hour: float | None = None,
     about: str = "",
 ) -> Contents:
-    """Write the page, and return what it says.
+    """Write the page, to a file or as a folder's `report.html`, and return what it says.
 
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
@@ -63,7 +64,10 @@ def write_report(
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
-    write_atomically(path, page.encode())
+    if isinstance(path, OutputFolder):
+        path.write("report", {"html": page.encode()})
+    else:
+        write_atomically(path, page.encode())
     return contents
 
 

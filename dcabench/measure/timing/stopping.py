@@ -14,7 +14,7 @@ from statistics import median
 from dcabench.core.interfaces import Selection
 from dcabench.core.records import Record
 from dcabench.core.rivals import rivals, same_size
-from dcabench.core.statistics import paired_verdict, seconds_per_doc, time_ratio
+from dcabench.core.statistics import CONFIDENCE, paired_verdict, seconds_per_doc, time_ratio
 from dcabench.measure.measurement import Measurement
 
 Rule = Callable[[Sequence[Measurement]], list[Measurement]]
@@ -65,6 +65,11 @@ def at_verdict(percent: float, max_time_s: float, pairs: int | None) -> Rule:
         return [] if change and paired_verdict(change, percent) != "unclear" else list(points)
 
     return rule
+
+
+def confidence(pairs: int | None) -> float:
+    """That of the interval with which `at_verdict` stops."""
+    return CONFIDENCE if pairs else LOOK_CONFIDENCE
 
 
 def cautious_margin(contest: Sequence[Record]) -> float:

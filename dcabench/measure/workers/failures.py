@@ -30,9 +30,9 @@ def withhold(*settings: object) -> None:
     _settings.extend(settings)
 
 
-def safe(text: str) -> str:
+def safe(text: str, *, quotes_ids: bool = False) -> str:
     """Remove paths and credentials from a message, in which a method may repeat them."""
-    return publishable(text, *_settings)
+    return publishable(text, *_settings, quotes_ids=quotes_ids)
 
 
 def raised(error: BaseException) -> Failure:

@@ -32,7 +32,7 @@ _DISEASE_TYPE = re.compile(r"(?i)disease|disorder|phenotyp|^modifier$|^composite
 _ID_NOT_TYPE = re.compile(r"(?!T\d{3}\b)\S*\d\S*")  # T047 is a type of UMLS
 # A sequence variant's id holds separators: tmVar's `c|SUB|G|1092+1|A`, or HGVS's `c.1092+1G>A`.
 _VARIANT = re.compile(r"(?:\w+:)?[cgmnpr]?\|[A-Za-z]\w*\||(?:[\w.]+:)*[cgmnpr]\.")
-_NEXT_VARIANT = re.compile(r",\s*(?=[cgmnpr]?\||rs\d)")
+_NEXT_VARIANT = re.compile(r",\s*(?=[cgmnpr]?\||rs\d)|[,|]\s*(?=[cgmnpr]\.)")
 _ABOUT_VARIANT = re.compile(r"(?:VariantGroup|Corresponding\w+):")  # not the variant's own id
 _PLAIN_ID = re.compile(r"-1?|[^\W_][\w:.#()-]*")
 
@@ -115,11 +115,13 @@ def _gold(field: str) -> Gold:
 
 
 def _split_ids(text: str) -> Iterator[str]:
-    """Split at `|`, `+` and `,` where they join ids, and not where they are part of one."""
+    """Split at `|`, `+`, `,` and spaces where they join ids, and not where they are part of one."""
     for part in _NEXT_VARIANT.split(text):
         if _VARIANT.match(part):
             yield part
         elif not _ABOUT_VARIANT.match(part):
             for piece in part.split("|"):
                 ids = re.split(r"\s*[+,]\s*", piece.strip(" ,"))
+                if len(ids) == 1 and all(re.search(r"\d", word) for word in ids[0].split()):
+                    ids = ids[0].split() or ids
                 yield from ids if all(map(_PLAIN_ID.fullmatch, ids)) else [piece]
