@@ -108,7 +108,7 @@ def _ablate(options: AblateOptions) -> "DataFrame":
 
 
 def _command(options: AblateOptions) -> int:
-    from dcabench.analysis.cautions import study_cautions
+    from dcabench.analysis.setups import study_cautions
     from dcabench.core.studies import load_study
     from dcabench.report import report_runs
     from dcabench.training.ablations import REPORT_FILE

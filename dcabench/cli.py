@@ -1,4 +1,4 @@
-"""What the commands share: one-line errors, exit codes and the syntax of `--set`."""
+"""What the commands share: parsing their options, one-line errors and exit codes."""
 
 import argparse
 import os
@@ -10,7 +10,6 @@ from typing import Any, NoReturn, TextIO, TypeVar, cast
 
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench.core.options import Options
-from dcabench.core.settings import parse_assignments as parse_assignments
 
 Chosen = TypeVar("Chosen", bound=Options)
 
@@ -55,12 +54,6 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see --help for what is valid")
-
-    def add_words(self, flag: str, metavar: str, help: str) -> None:
-        """Add a flag whose value the shell may have split at its spaces, as in `5, 8, 35`."""
-        # Only the shell's own words tell `run='prog a=1'` from `run=prog a=1`.
-        action = "extend" if flag == "--set" else _Join
-        self.add_argument(flag, nargs="+", action=action, metavar=metavar, help=help)
 
     def run(self, command: Callable[[argparse.Namespace], int], argv: Sequence[str] | None) -> int:
         try:

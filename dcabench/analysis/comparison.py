@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields, replace
 from statistics import median
 from typing import Literal, NamedTuple
 
-from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
@@ -28,7 +27,7 @@ from dcabench.analysis.metrics import (
     Metric,
     startup_parts,
 )
-from dcabench.analysis.setups import unmetered_notes, unranked_notes
+from dcabench.analysis.setups import accuracy_cautions, unmetered_notes, unranked_notes
 from dcabench.core.errors import UsageError
 from dcabench.core.records import NoticeKind, Point, Record, Run, hardware_differences
 from dcabench.core.statistics import (

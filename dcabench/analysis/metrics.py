@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from dcabench.analysis.energy import on_gpu, total_joules
 from dcabench.analysis.formatting import MIB, mebibytes, rounded
-from dcabench.core.records import Record, Run, Status
+from dcabench.core.records import Manifest, Record, Run, Status
 from dcabench.core.statistics import Estimate, documents, seconds_per_doc
 
 MILLION = 1e6
@@ -120,6 +120,13 @@ def price_notes(records: Iterable[Record]) -> list[str]:
 def hours_per_million(record: Record) -> float | None:
     time = seconds_per_doc(record)
     return None if time is None else time.value * MILLION / 3600
+
+
+def group_share(manifest: Manifest, record: Record, group: str) -> float | None:
+    """A stage group's share of the time. None where the record marks no stage of the group."""
+    names = {stage.name for stage in manifest.stages or () if stage.group == group}
+    shares = [share for name, share in record.stage_shares.items() if name in names]
+    return sum(shares) if shares and record.status == "ok" else None
 
 
 def share_without_features(record: Record) -> float:

@@ -7,8 +7,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from dcabench.analysis.energy import DOMAINS, joules, total_joules
-from dcabench.analysis.findings.stage_groups import group_share
-from dcabench.analysis.metrics import METRICS, floor_seconds, with_price
+from dcabench.analysis.metrics import METRICS, floor_seconds, group_share, with_price
 from dcabench.analysis.tables import Table, as_csv
 from dcabench.core.audit_text import FIGURES, audit_columns
 from dcabench.core.declarations import GLOBAL_INFERENCE

@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import TYPE_CHECKING
 
-from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import TIE, compare
 from dcabench.analysis.energy import energy_notes
-from dcabench.analysis.findings.headlines import final_race, speed_answer
-from dcabench.analysis.findings.stage_groups import global_share_sentences
+from dcabench.analysis.findings.headlines import final_race, global_share_sentences, speed_answer
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
@@ -50,6 +48,7 @@ from dcabench.analysis.metrics import (
 from dcabench.analysis.setups import (
     OTHER_AXIS,
     Setup,
+    accuracy_cautions,
     find_setups,
     old_ratio_notes,
     unmetered_notes,

@@ -11,8 +11,15 @@ from dcabench.linking.backend import LinkerBackend
 from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.documents import Document
 from dcabench.linking.linker import Linker
-from dcabench.linking.nn.flops import attention_flops, local_flops, scorer_flops
-from dcabench.linking.nn.footprint import VOCABULARY, WIDTH, is_compact, local_floats
+from dcabench.linking.nn.costs import (
+    VOCABULARY,
+    WIDTH,
+    attention_flops,
+    is_compact,
+    local_floats,
+    local_flops,
+    scorer_flops,
+)
 from dcabench.linking.nn.training import PAPER
 from dcabench.linking.nn.weights import (
     PRIOR_SLOPE,

@@ -8,8 +8,7 @@ from dcabench.dca.reference import DcaReference
 from dcabench.dca.settings import DcaTraining
 from dcabench.dca.tuned import DcaTuned
 from dcabench.linking.features.documents import Document
-from dcabench.linking.nn.learner import LinkerLearner
-from dcabench.linking.nn.losses import episode_reward, reinforce_loss
+from dcabench.linking.nn.learner import LinkerLearner, episode_reward, reinforce_loss
 
 
 class DcaLearner(LinkerLearner):

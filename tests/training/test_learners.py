@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.conformance.generated import random_corpus
 from dcabench.linking.data.workloads.synthetic import open_synthetic
-from dcabench.linking.nn.losses import episode_reward
+from dcabench.linking.nn.learner import episode_reward
 from dcabench.linking.nn.training import Training
 from dcabench.registry import load_method
 from dcabench.training.session import make_recipe, train

@@ -7,8 +7,7 @@ import numpy as np
 
 from dcabench.core.interfaces import Weights
 from dcabench.linking.api import Backend, Document, Linker, LinkerBackend, Model, Runtime, Training
-from dcabench.linking.nn.flops import local_flops, scorer_flops
-from dcabench.linking.nn.footprint import local_floats
+from dcabench.linking.nn.costs import local_floats, local_flops, scorer_flops
 from dcabench.linking.nn.training import PAPER
 from dcabench.linking.nn.weights import PRIOR_SLOPE, local_weights, scorer_weights
 from dcabench.linking.settings import LocalModelSettings

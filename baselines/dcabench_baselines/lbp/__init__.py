@@ -8,8 +8,7 @@ from dcabench.core.interfaces import REFERENCE, Weights
 from dcabench.linking.api import Backend, Document, Linker, LinkerBackend, Model, Runtime, Training
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.ragged import Offsets
-from dcabench.linking.nn.flops import local_flops, scorer_flops
-from dcabench.linking.nn.footprint import WIDTH, local_floats
+from dcabench.linking.nn.costs import WIDTH, local_floats, local_flops, scorer_flops
 from dcabench.linking.nn.training import PAPER
 from dcabench.linking.nn.weights import PRIOR_SLOPE, local_weights, near, scorer_weights
 from dcabench_baselines.lbp.settings import (

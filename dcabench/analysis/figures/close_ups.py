@@ -15,7 +15,7 @@ from dcabench.analysis.figures.scales import linear_x, linear_y, log_limits, log
 from dcabench.analysis.figures.sheet import Chart, open_sheet, point_cells
 from dcabench.analysis.figures.styles import Styles, swatch
 from dcabench.analysis.findings.growth import trend
-from dcabench.analysis.findings.stage_groups import global_share_sentences
+from dcabench.analysis.findings.headlines import global_share_sentences
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,

@@ -6,7 +6,6 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from dcabench.analysis.cautions import study_cautions
 from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet
 from dcabench.analysis.figures.styles import DEFAULT, Look, system_title
 from dcabench.analysis.findings.trials import (
@@ -17,6 +16,7 @@ from dcabench.analysis.findings.trials import (
     history_limits,
 )
 from dcabench.analysis.formatting import counted, describe_study
+from dcabench.analysis.setups import study_cautions
 from dcabench.analysis.tables import Cell, Row, Table
 from dcabench.core.records import Labels
 from dcabench.core.statistics import Estimate

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import pts_to_poststep
 
-from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.figures.labels import Label, label_points
 from dcabench.analysis.figures.scales import linear_x, log_x, plain
 from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, point_cells
@@ -17,7 +16,7 @@ from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.frontier import frontier
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted, distinct, one_line
 from dcabench.analysis.metrics import ACCURACY, PEAK, TOTAL_MEMORY, Metric
-from dcabench.analysis.setups import Setup, descriptions, unmetered_notes
+from dcabench.analysis.setups import Setup, descriptions, joint_cautions, unmetered_notes
 from dcabench.core.records import Record
 
 _CROWDED = 7  # series, from which a legend alone is hard to follow

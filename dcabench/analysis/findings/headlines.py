@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from dcabench.analysis.cautions import accuracy_cautions, study_cautions
 from dcabench.analysis.comparison import Outcome, outcome, speed_up
 from dcabench.analysis.findings.crossovers import Crossover, crossovers, has_intervals
 from dcabench.analysis.findings.trials import accuracy, arms
@@ -14,13 +13,15 @@ from dcabench.analysis.formatting import (
     counted,
     model_name,
     one_line,
+    ordered_series,
     size_label,
     size_of,
     study_label,
     with_interval,
 )
-from dcabench.analysis.metrics import ACCURACY, TIME
-from dcabench.analysis.setups import AXES, OTHER_AXIS, Setup
+from dcabench.analysis.metrics import ACCURACY, TIME, group_share
+from dcabench.analysis.setups import AXES, OTHER_AXIS, Setup, accuracy_cautions, study_cautions
+from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record, Run
 from dcabench.core.rivals import podium, same_size
 from dcabench.core.studies import Study
@@ -160,3 +161,29 @@ def _failures(setup: Setup, records: Sequence[Record]) -> list[str]:
             first.setdefault(_name(setup, record), record)
     failures = [f"{n} at {size_label(r.point)} ({FAILURES[r.status]})" for n, r in first.items()]
     return [f"First failures: {'; '.join(failures)}."] if failures else []
+
+
+def staged_records(setup: Setup) -> list[Record]:
+    """Each series at its largest size with stages, if a transformer runs in any of them."""
+    series = ordered_series(record.point for record in setup.ranked)
+    staged = ([r for r in setup.of(one) if r.status == "ok" and r.stage_shares] for one in series)
+    largest = [records[-1] for records in staged if records]
+    read = any(group_share(setup.run.manifest, record, TRANSFORMER) for record in largest)
+    return largest if read else []
+
+
+def global_share_sentences(setup: Setup) -> list[str]:
+    """One for each size at which a series with both a transformer and global inference ends."""
+    by_size: dict[str, list[str]] = {}
+    for record in staged_records(setup):
+        share = group_share(setup.run.manifest, record, GLOBAL_INFERENCE)
+        if share is not None and group_share(setup.run.manifest, record, TRANSFORMER):
+            words = f"{share:.1%} for {SeriesKey.of(record.point).label}"
+            by_size.setdefault(size_label(record.point), []).append(words)
+    return [
+        setup.about(
+            f"Once a transformer reads the text, global inference's share of the time at {size} "
+            f"is {'; '.join(shares)}."
+        )
+        for size, shares in by_size.items()
+    ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.frontier import Advice, Budget
 from dcabench.analysis.formatting import (
@@ -33,7 +32,7 @@ from dcabench.analysis.page.measurements import (
     metric_cells,
     real_sizes,
 )
-from dcabench.analysis.setups import unmetered_notes, unranked_notes
+from dcabench.analysis.setups import joint_cautions, unmetered_notes, unranked_notes
 from dcabench.analysis.tables import Table, number
 from dcabench.core.records import Record, Run
 

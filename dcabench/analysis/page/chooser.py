@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.comparison import outcome
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.findings.frontier import Budget, advise, within
@@ -16,7 +15,7 @@ from dcabench.analysis.formatting import (
 from dcabench.analysis.metrics import ACCURACY, COST, ENERGY, P99, PEAK, TIME, TOTAL_MEMORY
 from dcabench.analysis.page.measurements import mean_sizes
 from dcabench.analysis.page.origins import Origins
-from dcabench.analysis.setups import Setup
+from dcabench.analysis.setups import Setup, accuracy_cautions
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_doc
 

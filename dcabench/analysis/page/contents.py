@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from dcabench.analysis.cautions import joint_cautions
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.claims.verdicts import Outcome, Verdict
 from dcabench.analysis.figures.catalogue import missing
 from dcabench.analysis.findings.frontier import Budget, advise
-from dcabench.analysis.findings.headlines import Headline, run_headline, study_headline
-from dcabench.analysis.findings.stage_groups import global_share_sentences
+from dcabench.analysis.findings.headlines import (
+    Headline,
+    global_share_sentences,
+    run_headline,
+    study_headline,
+)
 from dcabench.analysis.formatting import counted, one_line, study_label
 from dcabench.analysis.latex import as_latex
 from dcabench.analysis.page import conclusions
@@ -25,7 +28,7 @@ from dcabench.analysis.page.measurements import (
 )
 from dcabench.analysis.page.origins import Origins, find_origins, overview
 from dcabench.analysis.page.studies import study_tables
-from dcabench.analysis.setups import Setup
+from dcabench.analysis.setups import Setup, joint_cautions
 from dcabench.analysis.tables import Table, as_markdown
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Run

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dcabench.analysis.cautions import accuracy_cautions
 from dcabench.analysis.comparison import speed_up
 from dcabench.analysis.energy import energy_notes
-from dcabench.analysis.findings.stage_groups import group_share, staged_records
+from dcabench.analysis.findings.headlines import staged_records
 from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
@@ -26,10 +25,11 @@ from dcabench.analysis.metrics import (
     TIME,
     UNKNOWN_ANSWERS,
     Metric,
+    group_share,
     other_metrics,
     price_notes,
 )
-from dcabench.analysis.setups import Setup, old_ratio_notes, unmetered_notes
+from dcabench.analysis.setups import Setup, accuracy_cautions, old_ratio_notes, unmetered_notes
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record

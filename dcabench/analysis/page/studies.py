@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcabench.analysis.cautions import study_cautions
 from dcabench.analysis.findings.trials import (
     Arm,
     accuracy,
@@ -12,6 +11,7 @@ from dcabench.analysis.findings.trials import (
     total_train_seconds,
 )
 from dcabench.analysis.formatting import counted, describe_study, one_line, study_label
+from dcabench.analysis.setups import study_cautions
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.records import Labels
 from dcabench.core.statistics import mean

@@ -9,7 +9,7 @@ from dcabench.core.errors import InputError, WrongAnswerError
 from dcabench.linking.backend import Prediction
 from dcabench.linking.conformance.case import Case
 from dcabench.linking.features.documents import Document
-from dcabench.linking.nn.losses import episode_reward, margin_loss, reinforce_loss
+from dcabench.linking.nn.learner import episode_reward, margin_loss, reinforce_loss
 
 _COMMITTED = {"teacher_forced": "gold", "episode": "actions"}
 

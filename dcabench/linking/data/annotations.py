@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -144,7 +144,3 @@ class KnowledgeFile:
     attach: Callable[[AnnotatedDocument], AnnotatedDocument] | None = None
     other_ids: Mapping[str, str] = field(default_factory=dict)  # the id for each alternative one
     notes: Sequence[str] = ()
-
-
-CorpusReader = Callable[[Path, Irregularities], CorpusFile]
-KnowledgeReader = Callable[[Path, Irregularities], KnowledgeFile]
