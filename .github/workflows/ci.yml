@@ -24,7 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the gate measures the baseline's commit again on an unknown processor
+          fetch-depth: 0 # the gate's duel is against the baseline's commit
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
