@@ -1,7 +1,7 @@
 """Fail if a bundled method got slower, or needs more memory or operations.
 
 The suite in bench/suite checks the exact counts against bench/baseline.json. Then the working tree
-meets the commit that recorded that baseline, in a duel.
+meets the commit that recorded that baseline, or the one given by --against, in a duel.
 """
 
 import itertools

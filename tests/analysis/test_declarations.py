@@ -111,7 +111,9 @@ def markdown_columns(text):
 
 
 def test_files_without_declarations_give_the_columns_that_their_release_gave():
-    sources = load_sources([HERE.parent / "fixtures"])
+    sources = load_sources(
+        [HERE.parent / "fixtures" / f"{kind}-format-1" for kind in ("run", "study")]
+    )
     exports = exported(compose(sources.runs, sources.studies, {}))
     for stored in (HERE / "format-1-tables").iterdir():
         released = markdown_columns(stored.read_text(encoding="utf-8"))

@@ -328,9 +328,9 @@ print(*{"torch", "numba", "dcabench.linking", "dcabench.coref"} & set(sys.module
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
 
 
+@pytest.mark.slow
 def test_the_report_of_other_runs_in_the_current_folder_is_kept(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dcabench.analysis.page.gallery", lambda *_: [])
     fixtures = Path(__file__).parents[1] / "fixtures"
     old, sets, new = (fixtures / f"run-format-{name}" for name in ("1", "1-sets", "2"))
     pages = [report_runs(*runs).name for runs in ([old, sets], [old, new], [old, sets])]
