@@ -109,7 +109,7 @@ class Engine:
                 else:
                     point.save()
                 if self._bar is not None:
-                    self._bar.total = max(self._bar.total, self._bar.n + 1)
+                    self._bar.total = max(self._bar.total or 0, self._bar.n + 1)
                     self._bar.update()
 
     def _finish(self, point: Measurement, failure: Failure | None = None) -> None:
