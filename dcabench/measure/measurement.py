@@ -85,9 +85,13 @@ class Measurement:
             return False
         return (self.record.timings[0].first_pass_s or 0) < 2 * sum(costs_s)
 
-    def add_timing(self, found: Findings, set_id: str, judgement: Judgement | None) -> None:
+    def add_timing(
+        self, found: Findings, set_id: str, judgement: Judgement | None, *, first_pass: bool
+    ) -> None:
+        """Add a worker's findings. Its `first_pass` counts only if nothing ran beside it."""
         samples, earlier = found.samples, self.record
-        timings = [*earlier.timings, replace(samples.timing, set_id=set_id)]
+        timing = replace(samples.timing, set_id=set_id)
+        timings = [*earlier.timings, timing if first_pass else replace(timing, first_pass_s=None)]
         known = earlier if earlier.timings else found.record
         self.record = replace(known, timings=timings, notices=earlier.notices)
         self.add_notices(*found.record.notices)

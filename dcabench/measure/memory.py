@@ -40,8 +40,10 @@ if TYPE_CHECKING:
 _POLL_S = 0.005
 _START_S = 10  # for a process that `load` started and did not wait for
 # Memory has grown if it rises by more than this in each of these further spells of calls.
-_LEAST_GROWTH_BYTES, _SPELLS_S = 16 * 1024, (0.05, 0.25, 0.25)
+_LEAST_GROWTH_BYTES, _SPELLS_S = 16 * 1024, (0.03, 0.25, 0.25)
 _MOST_SPELL_DOCUMENTS = 200
+# On new documents, libraries also keep a little for each new shape of their arrays.
+_LEAST_GROWTH_ON_NEW_BYTES = 32 * 1024  # a document
 
 
 class MemoryQueue:
@@ -180,7 +182,7 @@ def memory_pass(request: tuple[Job, bool]) -> tuple[Memory, float]:
     peak = max(building.peak_bytes + documents, loading.peak_bytes, warm + above_warm)
     total = max(footprint.peak, peak - harness - documents)
     model = max(0, warm - harness - documents - footprint.bare)
-    growth = None if slow else max(unseen, _growth_on_repeats(loaded, calls))
+    growth = None if slow else _growth_on_repeats(loaded, calls) or unseen
     memory = replace(memory, total_bytes=total, model_bytes=model, growth_bytes_per_doc=growth)
     return memory, footprint.seconds
 
@@ -210,7 +212,8 @@ def _measure(
     tree = meter if loaded.tree.visible else None
     memory = measure_memory(run_pass, None if slow else largest, device, tree=tree)
     memory = replace(memory, trace=trace or memory.trace)
-    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm), _rate(kept)
+    growth = rate if (rate := _rate(kept)) > _LEAST_GROWTH_ON_NEW_BYTES else 0.0
+    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm), growth
 
 
 def _growth_on_repeats(loaded: LoadedPoint, calls: Calls) -> float:

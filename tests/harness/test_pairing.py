@@ -87,7 +87,7 @@ def test_rivals_run_back_to_back_in_either_order_and_a_slow_one_costs_them_nothi
     members = [Member(size, [pass_s], effort) for size in (5, 35) for pass_s in (0.008, 0.012)]
     members.append(Member(5, [2], effort))
     order = [members.index(turn[0]) for turn in turns(members, random.Random(0))]
-    assert Counter(order) == {0: 25, 1: 25, 2: 25, 3: 25, 4: 1}
+    assert Counter(order) == {0: 17, 1: 17, 2: 17, 3: 17, 4: 1}
     order.remove(4)
     assert set(zip(order[::2], order[1::2], strict=True)) == {(0, 1), (1, 0), (2, 3), (3, 2)}
 
@@ -101,7 +101,7 @@ def test_two_versions_alternate_on_each_call_and_go_first_equally_often():
 
 def simulated(rng, passes, luck):
     """Four sets on a machine whose speed wanders, with some luck for each process."""
-    members = [Member(5, [pass_s]) for pass_s in passes]
+    members = [Member(5, [pass_s], replace(NORMAL, budget_s=0.5)) for pass_s in passes]
     samples, speed = {member: [[] for _ in range(4)] for member in members}, 0.0
     for number in range(4):
         lucks = {member: rng.gauss(0, luck) for member in members}

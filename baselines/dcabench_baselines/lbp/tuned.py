@@ -5,13 +5,16 @@ from abc import abstractmethod
 
 import numpy as np
 
+# Its own kernels first: on a cold start, another process compiles the shared ones meanwhile.
+from dcabench_baselines.lbp.mention_kernels import multiply, window_means
+from dcabench_baselines.lbp.propagation import Graph
+
+# isort: split
 from dcabench.kernels.products import whole_vectors
 from dcabench.linking.api import Document, KnowledgeBase, Model, Prediction, Runtime
 from dcabench.linking.features.ragged import Floats
 from dcabench.linking.nn.attention import ABOVE_KTH, TOP_K
 from dcabench.linking.nn.tuned import Scorer, TunedBackend, local_model
-from dcabench_baselines.lbp.mention_kernels import multiply, window_means
-from dcabench_baselines.lbp.propagation import Graph
 
 
 class _Propagating(TunedBackend):

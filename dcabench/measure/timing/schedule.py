@@ -36,7 +36,7 @@ class Effort:
 
     def minor(self) -> "Effort":
         """The effort for a reference whose tuned backend is measured too."""
-        return replace(self, budget_s=0.05, patience_s=0, turn_s=0.4, brief_warmup=True)
+        return replace(self, budget_s=0.05, patience_s=0, turn_s=1, brief_warmup=True)
 
     def loops(self, pass_s: float) -> int:
         """The passes in one sample."""
@@ -50,8 +50,12 @@ class Effort:
         return max(1, min(calls, round(pass_s / turn_s))) if self.turn_s else calls
 
     def round_s(self, costs_s: Sequence[float]) -> float:
-        overhead_s = _TURN_OVERHEAD_S * self.parts(costs_s)
-        return self.warmup_s + max(self.sample_s, sum(costs_s), overhead_s)
+        """What one sample takes, with the warm-ups of its turns."""
+        call_s = sum(costs_s) / len(costs_s)
+        warmup_s = max(self.warmup_s, call_s) if self.warmup_s and call_s < LONGEST_WARMUP_S else 0
+        timed_s = self.loops(sum(costs_s)) * sum(costs_s)
+        parts = self.parts(costs_s)
+        return parts * warmup_s + max(timed_s, parts * _TURN_OVERHEAD_S)
 
     def patient_rounds(self, costs_s: Sequence[float]) -> int:
         calls = len(costs_s) * self.loops(sum(costs_s))

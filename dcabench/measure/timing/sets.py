@@ -1,6 +1,7 @@
 """Times one set of points: a worker for each, taking turns, with as many alive as fit."""
 
 import itertools
+import math
 import os
 import random
 import time
@@ -16,9 +17,9 @@ from dcabench.measure.measurement import Measurement
 from dcabench.measure.pool import Pool
 from dcabench.measure.timing.sampler import Pauses
 from dcabench.measure.timing.schedule import Block, Effort, form_blocks, spread_rounds
-from dcabench.measure.timing.timed_point import TimedPoint
+from dcabench.measure.timing.timed_point import Ready, TimedPoint
 from dcabench.measure.workers.failures import Failure
-from dcabench.measure.workers.limits import Limits, Needs, default_memory_limit, fit
+from dcabench.measure.workers.limits import Limits, Needs, default_memory_limit, fit, processors
 from dcabench.measure.workers.processes import Worker
 from dcabench.meters.tree import with_load
 
@@ -38,6 +39,7 @@ class _LiveWorker:
     measurement: Measurement
     process: Worker
     effort: Effort
+    overlapped: bool  # it may have started beside another
     costs_s: list[float] = field(default_factory=list)
     least_rounds: int = 0
     single_threaded: bool = False
@@ -64,6 +66,7 @@ class SetTimer:
         self._pool, self._effort, self._before = pool, effort, before
         self._memory_bytes, self._random = default_memory_limit(), random.Random()
         self._alive: list[_LiveWorker] = []
+        self._starting: list[_LiveWorker] = []  # those of them that are not ready yet
         self._again: list[Measurement] = []  # to be tried with no other worker alive
         self._latest: dict[Hashable, Needs] = {}  # by series
         self._flops: dict[Hashable, float | Notice | None] = {}  # a method's backends share them
@@ -107,29 +110,51 @@ class SetTimer:
         return fit([one.needs or Needs() for one in alive], guesses, self._memory_bytes)
 
     def _start(self, point: Measurement) -> Iterator[Outcome]:
-        """Start a point's worker, and have it make its first pass."""
+        """Have a point's worker load and make its first pass, beside another's if both may."""
+        overlaps = self._may_overlap(point)
+        yield from self._wait_for_starts(leaving=processors() - 1 if overlaps else 0)
         if failure := self._before(point):
             yield point, failure
             return
-        start = time.monotonic()
         effort = self._effort.minor() if point in self._minor else self._effort
-        worker = _LiveWorker(point, self._pool.fork(point.job), effort)
+        worker = _LiveWorker(point, self._pool.fork(point.job), effort, overlapped=overlaps)
         for other in self._alive:
             worker.neighbours.add(other.measurement)
             other.neighbours.add(point)
         self._alive.append(worker)
-        processors = self._processors[: point.point.threads + point.job.on_gpu]
-        known_s, brief = point.costs_s, effort.brief_warmup and point.warms_up_quickly
-        try:
-            request = point.job, effort, processors
-            _expect(worker.process.hold(TimedPoint, request, self._pool.limits))
-            worker.seconds = time.monotonic() - start
-            ready = self._ask(worker, TimedPoint.first_pass, (known_s, brief, self._on_gpu(worker)))
-        except _WorkerFailedError as error:
-            yield from self._fail(worker, error.failure)
-            return
+        self._starting.append(worker)
+        pinned_to = self._processors[: point.point.threads + point.job.on_gpu]
+        brief = effort.brief_warmup and point.warms_up_quickly
+        worker.process.begin_hold(TimedPoint, (point.job, effort, pinned_to))
+        request = point.costs_s, brief, self._on_gpu(worker)
+        worker.process.begin_call(TimedPoint.first_pass, request)
+        if not overlaps:
+            yield from self._wait_for_starts()
+
+    def _may_overlap(self, point: Measurement) -> bool:
+        """Whether a point is known to start quickly, on one processor, and to bear company."""
+        if not point.ran_with_same_method or self._pool.limits.seconds or self._effort.pinned:
+            return False
+        first = point.record.timings[0]
+        quick = first.load_s + (first.first_pass_s or math.inf) < self._effort.long_pass_s / 2
+        return quick and point.point.threads == 1 and not point.job.on_gpu
+
+    def _wait_for_starts(self, leaving: int = 0) -> Iterator[Outcome]:
+        while len(self._starting) > leaving:
+            worker, start = self._starting.pop(0), time.monotonic()
+            try:
+                _expect(worker.process.receive(self._pool.limits))
+                ready = _expect(worker.process.result(self._pool.limits))
+            except _WorkerFailedError as error:
+                yield from self._fail(worker, error.failure)
+            else:
+                worker.seconds = time.monotonic() - start
+                yield from self._started(worker, ready)
+
+    def _started(self, worker: _LiveWorker, ready: Ready) -> Iterator[Outcome]:
+        point, effort = worker.measurement, worker.effort
         worker.costs_s, worker.single_threaded = ready.costs_s, ready.single_threaded
-        first_rounds = 0 if known_s else effort.patient_rounds(ready.costs_s)
+        first_rounds = 0 if point.costs_s else effort.patient_rounds(ready.costs_s)
         worker.least_rounds = max(point.least_rounds, first_rounds)
         turns_s = max(effort.budget_s, sum(ready.costs_s))
         point.needs = replace(
@@ -141,12 +166,15 @@ class SetTimer:
             yield from self._report(worker, less_delays=worker.single_threaded)
         elif ready.has_background_activity or (ready.mostly_waits and not effort.pinned):
             # It would disturb the others; or a rate limit would recover during their turns.
+            yield from self._wait_for_starts()
             yield from self._take_turns([worker])
 
     def _finish_group(self) -> Iterator[Outcome]:
+        yield from self._wait_for_starts()
         yield from self._take_turns(list(self._alive))
         while self._again:
             yield from self._start(self._again.pop(0))
+            yield from self._wait_for_starts()
             yield from self._take_turns(list(self._alive))
 
     def _take_turns(self, workers: list[_LiveWorker]) -> Iterator[Outcome]:
@@ -230,7 +258,7 @@ class SetTimer:
             yield from self._fail(worker, error.failure)
             return
         self._leave(worker)
-        point.add_timing(found, self._set_id, judgement)
+        point.add_timing(found, self._set_id, judgement, first_pass=not worker.overlapped)
         if isinstance(flops := self._flops.get(model), Notice):
             point.add_notices(flops)
         elif flops is not None:

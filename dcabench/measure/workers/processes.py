@@ -65,7 +65,9 @@ class Worker:
         self, make: Callable[[Argument], object], argument: Argument, limits: Limits = NO_LIMITS
     ) -> Failure | None:
         """Have the worker keep `make(argument)`, for `call`."""
-        return self._then_rest(self.ask(server.hold, (make, argument), limits))
+        self.begin_hold(make, argument)
+        failure: Failure | None = self.result(limits)
+        return failure
 
     def call(
         self,
@@ -74,7 +76,25 @@ class Worker:
         limits: Limits = NO_LIMITS,
     ) -> Result | Failure:
         """Run `function(held, argument)` in the worker, then suspend it and its children."""
-        return self._then_rest(self.ask(server.call_held, (function, argument), limits))
+        self.begin_call(function, argument)
+        result: Result | Failure = self.result(limits)
+        return result
+
+    def begin_hold(self, make: Callable[[Argument], object], argument: Argument) -> None:
+        self.send(server.hold, (make, argument))
+
+    def begin_call(self, function: Callable[[Any, Argument], object], argument: Argument) -> None:
+        self.send(server.call_held, (function, argument))
+
+    def result(self, limits: Limits) -> Any:
+        """Like `receive`, and then suspend the worker and its children until the next request.
+
+        Their spinning thread pools would take a processor from the worker that is timed next.
+        """
+        result = self.receive(limits)
+        if not self._ended and sys.platform == "linux":
+            server.signal_group(self.pid, signal.SIGSTOP)
+        return result
 
     def ask(
         self, function: Callable[[Argument], Result], argument: Argument, limits: Limits = NO_LIMITS
@@ -115,12 +135,6 @@ class Worker:
         """Kill the worker and whatever it started."""
         if not self._ended:
             self._end(Failure("error", "the worker was closed"))
-
-    def _then_rest(self, result: Result) -> Result:
-        # Or its spinning thread pools would take a processor from the worker that is timed next.
-        if not self._ended and sys.platform == "linux":
-            server.signal_group(self.pid, signal.SIGSTOP)
-        return result
 
     def _watch(self, limits: Limits) -> Failure | None:
         """Wait for the reply, and enforce the limits: a worker in a kernel hears no signal."""
