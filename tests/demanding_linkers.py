@@ -20,15 +20,16 @@ class Demand:
     seconds: float = 0.0
 
 
-def _follows_another_process(log):
-    return len({line.split()[0] for line in Path(log).read_text().splitlines()[-2:]}) > 1
+def _was_interrupted(log):
+    *earlier, own = (line.split()[0] for line in Path(log).read_text().splitlines())
+    return own in earlier and earlier[-1] != own
 
 
 def _work(settings, document):
     with Path(os.environ["MADE_UP_LOG"]).open("a") as log:
         print(os.getpid(), document, file=log)
     time.sleep(settings.seconds)
-    if settings.needs == "refreshing" and _follows_another_process(log.name):
+    if settings.needs == "refreshing" and _was_interrupted(log.name):
         time.sleep(0.05)  # as for a token that expired while another worker had its turn
     lap("waiting")
 
