@@ -19,7 +19,7 @@ from dcabench.core.records import Audit, Labels
 from dcabench.core.settings import Count
 
 REFERENCE, TUNED = "reference", "tuned"
-IDS, TEXT = "ids", "text"  # what a timed call starts from
+IDS, TEXT, SPANS, RAW = INPUTS = "ids", "text", "spans", "raw"  # where a timed call starts
 Weights = dict[str, NDArray[np.float32]]
 
 

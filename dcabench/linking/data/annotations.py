@@ -1,7 +1,7 @@
 """What readers give: documents with gold labels and candidates, entities, and their repairs."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -135,12 +135,17 @@ class CorpusFile:
     documents: Iterable[AnnotatedDocument]
     split_of: Callable[[str], str] | None = None  # by document id, if the format has its own splits
     notes: Sequence[str] = ()  # cautions that go wherever this data's accuracy does
+    origin: str | None = None  # see `KnowledgeFile.origin`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KnowledgeFile:
-    entities: Sequence[Entity]
+    entities: Iterable[Entity]  # read once; those of one id are merged, and their counts add up
     # Gives a document's mentions their candidates, if the source has lists of its own.
     attach: Callable[[AnnotatedDocument], AnnotatedDocument] | None = None
     other_ids: Mapping[str, str] = field(default_factory=dict)  # the id for each alternative one
     notes: Sequence[str] = ()
+    # If its counts come from documents that a corpus may hold too: a name for those, which that
+    # corpus shares, and the entities without the links of the documents that have the given ids.
+    origin: str | None = None
+    leaving_out: Callable[[Container[str]], Iterable[Entity]] | None = None

@@ -40,3 +40,6 @@ class Entity(Struct, frozen=True, gc=False):
     links: tuple[str, ...] = ()  # entity ids, the most important first
     type: str = UNTYPED
     popularity: float | None = None  # any count, such as incoming links
+    alias_counts: tuple[float, ...] = ()  # how often each alias means it; empty if not counted
+    redirects: tuple[str, ...] = ()  # its other ids, which are names too
+    neighbours: tuple[str, ...] | None = None  # words that stand in for `links` in DCA's second hop
