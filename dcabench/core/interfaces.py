@@ -120,6 +120,7 @@ class Tally:
     metrics: Callable[[NDArray[np.float64]], dict[str, NDArray[np.float64]]]
     unknown: str = ""  # a sentence on answers that name nothing known, to show beside the metrics
     incomplete: str = ""  # why the documents give no accuracy, if they leave out what was asked for
+    totals: tuple[str, ...] = ()  # names for the first columns, whose sums are reported as they are
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -103,12 +103,15 @@ def test_the_join_keeps_what_both_have_and_counts_the_rest(project):
     assert project.read(out / "splits/train.jsonl")[0]["mentions"] == [
         {"start": 20, "end": 24, "text": "Arno", "gold": "Arno_(poet)", "candidates": listed}
     ]
+    assert project.read(out / "splits/train.jsonl")[0]["labels"] == [
+        {"start": 0, "end": 4, "text": "Arno"},
+        {"start": 9, "end": 17, "text": "St. Elst", "gold": "St._Élst"},
+    ]
     assert project.read(out / "splits/test.jsonl")[0]["mentions"][0]["gold"] == "Renamed"
     assert project.read(out / "entities.jsonl")[0]["links"] == ["Arno_(river)"]
     assert [(one["count"], one["kind"]) for one in summary["irregularities"]] == [
         (1391, "documents of PPRforNED are missing or empty"),
-        (1, "NIL mentions were left out of the join"),
-        (1, "in-KB mentions are not in PPRforNED, and were left out"),
+        (1, "in-KB mentions are not in PPRforNED, and count from raw text only"),
         (1, "in-KB mentions of PPRforNED are not in the text"),
     ]
     assert "not comparable with the paper's" in (out / "notes.txt").read_text()

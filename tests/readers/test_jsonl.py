@@ -150,7 +150,7 @@ def test_a_checkpoint_fits_other_documents_with_the_same_vectors(tmp_path):
         (document(mention(0, {POET: 1, CLUB: None})), "give all or none"),
         (document(id="first"), "id 'first' is also that of line 1"),
         (document(id="x" * 201), "length <= 200"),
-        (document(**{"a\nb": 1}), "valid: id, text, tokens, mentions, and meta"),
+        (document(**{"a\nb": 1}), "valid: id, text, tokens, mentions, labels"),
         (document(mention(0, Gold=POET)), "`Gold` - at `$.mentions[0]`; valid: start, end,"),
         (document(mention(0), mention(2)), "0 <= start < end <= 2 - at `$.mentions[1]`"),
         (document(mention(-1)), "0 <= start < end"),

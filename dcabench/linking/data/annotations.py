@@ -13,6 +13,7 @@ from dcabench.linking.data.text import UNTYPED, Candidate, Entity, Mention, Span
 MIN_PRIOR = 0.001
 MAX_MENTIONS = 100_000  # of a document
 MAX_CANDIDATES = 10_000  # of a mention
+MAX_LABEL_DEPTH = 20  # parts within parts
 MAX_MENTION_CHARACTERS = 2000
 MAX_ID_CHARACTERS = 200  # of a document
 
@@ -46,11 +47,30 @@ class Annotation(Struct, frozen=True, gc=False):
     id_space: str | None = None  # what a bare number in `gold` stands for, if the file says
 
 
+class Label(Struct, frozen=True, gc=False):
+    """A span that a linker should find in raw text."""
+
+    start: int
+    end: int
+    gold: Gold = None
+    optional: bool = False  # missing it costs nothing, and finding it earns nothing
+    parts: tuple["Label", ...] = ()  # an alternative: linking these is as right as linking it
+
+
+class Extras(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What scoring from raw text needs beyond a document's mentions. No linker is given it."""
+
+    labels: tuple[Label, ...] = ()  # one on a mention's span is scored in place of that mention
+    unlabelled: tuple[Span, ...] = ()  # text in which an answer cannot be wrong
+    whole_words: bool = False  # whether spans match if they widen to the same words
+
+
 class AnnotatedDocument(Struct, frozen=True, gc=False):
     id: str
     text: str
     annotations: tuple[Annotation, ...]  # in any order
     tokens: tuple[Span, ...] | None = None  # only if the data came tokenised
+    extras: Extras = Extras()
 
 
 class Labelled(Struct, frozen=True, gc=False):
@@ -58,6 +78,18 @@ class Labelled(Struct, frozen=True, gc=False):
 
     document: TextDocument
     gold: tuple[Gold, ...]  # by mention
+    extras: Extras = Extras()
+
+    @property
+    def labels(self) -> list[Label]:
+        """Everything that a linker should find in the raw text, NIL mentions too, in text order."""
+        replaced = {(label.start, label.end) for label in self.extras.labels}
+        labels = [
+            Label(mention.start, mention.end, gold)
+            for mention, gold in zip(self.document.mentions, self.gold, strict=True)
+            if (mention.start, mention.end) not in replaced
+        ]
+        return sorted([*labels, *self.extras.labels], key=lambda label: (label.start, label.end))
 
 
 def by_hash(id_: str) -> bytes:
@@ -97,7 +129,7 @@ def separate_gold(
         text = source.text[one.start : one.end]
         mentions.append(Mention(one.start, one.end, text, candidates, one.type))
     document = TextDocument(source.id, source.text, tuple(mentions), source.tokens)
-    return Labelled(document, tuple(one.gold for one in annotations))
+    return Labelled(document, tuple(one.gold for one in annotations), source.extras)
 
 
 def _title(id_: str, entities: Mapping[str, Entity]) -> str:

@@ -22,6 +22,7 @@ from dcabench.linking.data.annotations import (
     AnnotatedDocument,
     Irregularities,
     KnowledgeFile,
+    Label,
     Listed,
 )
 from dcabench.linking.data.formats.aida import document_number
@@ -282,9 +283,10 @@ def _join(
     irregularities: Irregularities,
     document: AnnotatedDocument,
 ) -> AnnotatedDocument:
-    """Give an AIDA document PPRforNED's candidates, keeping the in-KB mentions that both have.
+    """Give an AIDA document PPRforNED's candidates, for the in-KB mentions that both have.
 
-    The gold is PPRforNED's too, since some pages were renamed.
+    The gold is PPRforNED's too, since some pages were renamed. The other mentions become labels,
+    which count from raw text only: a missing list would tell a linker that they are NIL.
     """
     if (number := document_number(document.id)) is None:
         return document
@@ -302,10 +304,16 @@ def _join(
             gold = (wikipedia_id(mention.gold or ""),)
             joined.append(replace(one, gold=gold, candidates=listed, type=mention.type))
     for kind, count in (
-        ("NIL mentions were left out of the join", len(document.annotations) - len(ours)),
-        ("in-KB mentions are not in PPRforNED, and were left out", len(ours) - len(joined)),
+        (
+            "in-KB mentions are not in PPRforNED, and count from raw text only",
+            len(ours) - len(joined),
+        ),
         ("in-KB mentions of PPRforNED are not in the text", len(theirs) - len(joined)),
     ):
         for _ in range(count):
             irregularities.add(kind, f"document {document.id}")
-    return replace(document, annotations=tuple(joined))
+    listed_spans = {(one.start, one.end) for one in joined}
+    rest = [one for one in document.annotations if (one.start, one.end) not in listed_spans]
+    labels = (*document.extras.labels, *(Label(one.start, one.end, one.gold) for one in rest))
+    extras = replace(document.extras, labels=labels)
+    return replace(document, annotations=tuple(joined), extras=extras)

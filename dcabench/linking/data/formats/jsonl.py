@@ -15,6 +15,7 @@ from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
     MAX_CANDIDATES,
     MAX_ID_CHARACTERS,
+    MAX_LABEL_DEPTH,
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
     MAYBE_UTF16,
@@ -22,7 +23,9 @@ from dcabench.linking.data.annotations import (
     AnnotatedDocument,
     Annotation,
     CorpusFile,
+    Extras,
     Irregularities,
+    Label,
     Listed,
 )
 from dcabench.linking.data.formats.files import BadLineError, decode_line, parse_lines
@@ -33,7 +36,7 @@ from dcabench.linking.data.formats.repairs import (
     maybe_utf16,
 )
 from dcabench.linking.data.names import canonical
-from dcabench.linking.data.text import TYPES, UNTYPED, Entity
+from dcabench.linking.data.text import TYPES, UNTYPED, Entity, Span
 
 ENTITIES_FILE, NOTES_FILE, SPLITS_FOLDER = "entities.jsonl", "notes.txt", "splits"
 MAX_LINE_BYTES = 64 << 20
@@ -55,11 +58,19 @@ class CandidateObject(_Object):
     prior: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
-class MentionObject(_Object):
+class _SpanObject(_Object):
     start: int
     end: int
     text: str | None = None  # if given, it must be what the offsets hold
     gold: _Id | Annotated[list[_Id], Meta(max_length=MAX_CANDIDATES)] | None = None
+
+
+class LabelObject(_SpanObject):
+    optional: bool = False
+    parts: list["LabelObject"] = []
+
+
+class MentionObject(_SpanObject):
     type: str | None = None
     long_form: str | None = None
     candidates: Annotated[list[CandidateObject], Meta(max_length=MAX_CANDIDATES)] | None = None
@@ -70,6 +81,9 @@ class DocumentLine(_Object, kw_only=True):
     text: str | None = None
     tokens: list[str] | None = None
     mentions: Annotated[list[MentionObject], Meta(max_length=MAX_MENTIONS)]
+    labels: Annotated[list[LabelObject], Meta(max_length=MAX_MENTIONS)] = []
+    unlabelled: Annotated[list[Span], Meta(max_length=MAX_MENTIONS)] = []
+    whole_words: bool = False
 
 
 class EntityLine(_Object, kw_only=True):
@@ -107,6 +121,27 @@ _Line = TypeVar("_Line", bound=_Object)
 # Not strict, so that "0.5" and 3.0, which data-frame exports write, are the numbers they look like.
 _DOCUMENTS = msgspec.json.Decoder(DocumentLine, strict=False)
 _ENTITIES = msgspec.json.Decoder(EntityLine, strict=False)
+
+
+def extras_as_keys(extras: Extras, text: str) -> dict[str, Any]:
+    """The keywords of a `DocumentLine` that hold a document's extras."""
+
+    def written(label: Label) -> LabelObject:
+        gold = label.gold
+        return LabelObject(
+            start=label.start,
+            end=label.end,
+            text=text[label.start : label.end],
+            gold=None if gold is None else gold[0] if len(gold) == 1 else [*gold],
+            optional=label.optional,
+            parts=list(map(written, label.parts)),
+        )
+
+    return {
+        "labels": list(map(written, extras.labels)),
+        "unlabelled": list(extras.unlabelled),
+        "whole_words": extras.whole_words,
+    }
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
@@ -168,9 +203,10 @@ class DocumentParser:
             starts = accumulate((len(token) + 1 for token in tokens), initial=0)
             spans = tuple((at, at + len(token)) for token, at in zip(tokens, starts, strict=False))
             text = " ".join(tokens)
-        else:
+        marked = [*document.mentions, *_with_parts(document.labels)]
+        if spans is None:
             name = f"document {document.id!r}"
-            self._check_offsets(text, document.mentions, f"{source}: {name}" if source else name)
+            self._check_offsets(text, marked, f"{source}: {name}" if source else name)
         annotations = []
         for place, mention in enumerate(document.mentions):
             try:
@@ -180,9 +216,31 @@ class DocumentParser:
             except BadLineError as error:
                 raise BadLineError(f"{error} - at `$.mentions[{place}]`") from None
             annotations.append(Annotation(start, end, gold, listed, type_, mention.long_form))
-        return AnnotatedDocument(str(document.id), text, tuple(annotations), spans)
+        extras = self._extras(document, text, spans)
+        return AnnotatedDocument(str(document.id), text, tuple(annotations), spans, extras)
 
-    def _check_offsets(self, text: str, mentions: list[MentionObject], place: str) -> None:
+    def _extras(self, document: DocumentLine, text: str, tokens: tuple[Span, ...] | None) -> Extras:
+        def label(given: LabelObject) -> Label:
+            start, end = _span(given, text, tokens)
+            parts = tuple(map(label, given.parts))
+            if any(part.start < start or end < part.end for part in parts):
+                raise BadLineError("a part lies outside its label")
+            gold = _gold(given, self._identify, self._entities)
+            return Label(start, end, gold, given.optional, parts)
+
+        labels, unlabelled = [], []
+        try:
+            for number, given in enumerate(document.labels):
+                place = f"labels[{number}]"
+                labels.append(label(given))
+            for number, (start, end) in enumerate(document.unlabelled):
+                place = f"unlabelled[{number}]"
+                unlabelled.append(_in_characters(start, end, text, tokens))
+        except BadLineError as error:
+            raise BadLineError(f"{error} - at `$.{place}`") from None
+        return Extras(tuple(labels), tuple(unlabelled), document.whole_words)
+
+    def _check_offsets(self, text: str, mentions: list[_SpanObject], place: str) -> None:
         """Convert offsets that the mentions' `text` shows to be in another unit; report doubt."""
         marks = [Marked(one.start, one.end, one.text, None, place) for one in mentions]
         converted, rule = in_characters(text, marks)
@@ -243,22 +301,31 @@ def parse_entity(line: str) -> EntityLine:
     return entity
 
 
-def _span(
-    mention: MentionObject, text: str, tokens: tuple[tuple[int, int], ...] | None
-) -> tuple[int, int]:
-    """Check a mention's offsets, and return them in characters."""
-    start, end = mention.start, mention.end
-    unit, size, most = "characters", len(text), MAX_MENTION_CHARACTERS
-    if tokens is not None:
-        unit, size, most = "tokens", len(tokens), MAX_MENTION_TOKENS
+def _with_parts(labels: list[LabelObject], depth: int = 0) -> Iterator[LabelObject]:
+    for label in labels:
+        if depth > MAX_LABEL_DEPTH:
+            raise BadLineError(f"`parts` are nested deeper than the limit of {MAX_LABEL_DEPTH}")
+        yield label
+        yield from _with_parts(label.parts, depth + 1)
+
+
+def _in_characters(start: int, end: int, text: str, tokens: tuple[Span, ...] | None) -> Span:
+    unit, size = ("characters", len(text)) if tokens is None else ("tokens", len(tokens))
     if not 0 <= start < end <= size:
         raise BadLineError(
             f"start {start} and end {end} count {unit}, and need 0 <= start < end <= {size}"
         )
-    if end - start > most:
-        raise BadLineError(f"a mention is longer than the limit of {most:,} {unit}")
+    return (start, end) if tokens is None else (tokens[start][0], tokens[end - 1][1])
+
+
+def _span(mention: _SpanObject, text: str, tokens: tuple[Span, ...] | None) -> Span:
+    """Check a mention's offsets, and return them in characters."""
+    start, end = _in_characters(mention.start, mention.end, text, tokens)
+    unit, most = "characters", MAX_MENTION_CHARACTERS
     if tokens is not None:
-        start, end = tokens[start][0], tokens[end - 1][1]
+        unit, most = "tokens", MAX_MENTION_TOKENS
+    if mention.end - mention.start > most:
+        raise BadLineError(f"a mention is longer than the limit of {most:,} {unit}")
     if mention.text is not None and canonical(mention.text) != canonical(text[start:end]):
         raise BadLineError(
             f"start and end count {unit}, and hold {text[start:end][:60]!r}, "
@@ -268,7 +335,7 @@ def _span(
 
 
 def _gold(
-    mention: MentionObject, identify: Callable[[str | int], str], entities: Mapping[str, Entity]
+    mention: _SpanObject, identify: Callable[[str | int], str], entities: Mapping[str, Entity]
 ) -> tuple[str, ...] | None:
     if mention.gold is None:
         return None
@@ -314,5 +381,6 @@ def _decode(line: str, decoder: "msgspec.json.Decoder[_Line]") -> _Line:
 def _keys(problem: str, line: Any) -> str:
     """The keys of the object that msgspec's message points at."""
     kind = MentionObject if "$.mentions[" in problem else line
+    kind = LabelObject if "$.labels[" in problem else kind
     kind = CandidateObject if "].candidates[" in problem else kind
     return ", ".join(name for name in kind.__struct_fields__ if name != "meta")

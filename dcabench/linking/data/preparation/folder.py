@@ -175,7 +175,8 @@ def write_lines(path: Path, lines: Sequence[str]) -> None:
 def _document_line(document: AnnotatedDocument) -> bytes:
     annotations = sorted(document.annotations, key=lambda mention: (mention.start, mention.end))
     mentions = [_mention(annotation, document.text) for annotation in annotations]
-    line = jsonl.DocumentLine(id=document.id, text=document.text, mentions=mentions)
+    extras = jsonl.extras_as_keys(document.extras, document.text)
+    line = jsonl.DocumentLine(id=document.id, text=document.text, mentions=mentions, **extras)
     if len(encoded := msgspec.json.encode(line) + b"\n") > jsonl.MAX_LINE_BYTES:
         raise BadLineError(f"with its candidates it exceeds {jsonl.MAX_LINE_BYTES >> 20} MiB")
     return encoded

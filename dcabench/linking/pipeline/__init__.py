@@ -1,0 +1,1 @@
+"""The stages from raw text to entities, and the scoring of their answers."""
