@@ -1,4 +1,4 @@
-"""Check what `command` and `nif` add to a linker's time: `python bench/adapter_cost.py`.
+"""Check what `command`, `http` and `nif` add to a linker's time: `python bench/adapter_cost.py`.
 
 The documents have 20 mentions of 35 candidates. The linkers do next to no work, so a whole call,
 pipes and sockets included, is the adapter's cost. Writes results/adapter_cost.txt, and exits with 1
@@ -28,6 +28,15 @@ for line in sys.stdin.buffer:
     print(answer, flush=True)
     answer = usual
 """
+# The example service, which writes headers and body apart, without its parsing.
+IDLE_SERVICE = f"""
+import json, sys
+sys.path.append({str(ROOT / "examples")!r})
+import http_service as service
+usual = json.dumps({{"entities": ["An_entity_of_some_length"] * {MENTIONS}}}).encode()
+service.link = lambda request: usual if len(request) > 100 else b'{{"entities": []}}'
+service.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), service.Handler).serve_forever()
+"""
 
 
 def python(*words: object) -> str:
@@ -43,16 +52,23 @@ def cost(name: str, **values: str) -> tuple[float, float]:
     return whole, whole * record.stage_shares["adapter"]
 
 
+def service(*words: object) -> dict[str, str]:
+    """The settings that start a service on a free port."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return {"run": python(*words, port), "url": f"http://127.0.0.1:{port}/"}
+
+
 def rows() -> Iterator[Row]:
     whole, adapter = cost("command", run=python("-c", IDLE))
     yield Row("command, a program that does nothing", whole, "ms", at_most=MOST_MS)
     yield Row("  of which the stage 'adapter'", adapter, "ms")
     whole, _ = cost("command", run=python(ROOT / "examples/command_program.py"))
     yield Row("command, the example program", whole, "ms", note="it parses with Python's json")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    run, url = python(ROOT / "examples/nif_service.py", port), f"http://127.0.0.1:{port}/"
-    whole, adapter = cost("nif", run=run, url=url)
+    whole, adapter = cost("http", **service("-c", IDLE_SERVICE))
+    yield Row("http, a service that does nothing", whole, "ms", at_most=MOST_MS)
+    yield Row("  of which the stage 'adapter'", adapter, "ms")
+    whole, adapter = cost("nif", **service(ROOT / "examples/nif_service.py"))
     yield Row("nif, the example service", whole, "ms")
     yield Row("  of which the stage 'adapter'", adapter, "ms")
 

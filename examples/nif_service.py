@@ -22,7 +22,6 @@ def link(mention: str) -> str:
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"  # keeps the connection open
-    disable_nagle_algorithm = True  # or each answer waits 40 ms for an acknowledgement
 
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["Content-Length"])).decode()

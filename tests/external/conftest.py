@@ -10,6 +10,7 @@ import pytest
 from dcabench.core.interfaces import Runtime
 from dcabench.core.settings import make_settings
 from dcabench.linking.data.text import Mention, TextDocument
+from mock_service import serve
 
 
 def _load(method, kb=(), threads=1, **values):
@@ -37,6 +38,11 @@ def python():
     """The `run` setting for a script, named from the repository's root."""
     root = Path(__file__).parents[2]
     return lambda script, *words: shlex.join([sys.executable, "-S", str(root / script), *words])
+
+
+@pytest.fixture
+def server():
+    yield from serve()
 
 
 @pytest.fixture

@@ -111,7 +111,7 @@ def test_harmless_variants_of_an_answer(start, document, line):
         ('{"error": "no model"}\n', "no model.*missing required field `entities`"),
         ('{"entities": [7]}\n', "got `int`"),
         ('{"entities": ["\xff"]}\n', "(?i)utf-8"),
-        ('{"entities": []}\n', "0 entities for the 1 mentions of document say"),
+        ('{"entities": []}\n', "document say: 0 entities for the 1 mentions"),
         ('{"entities": ["a"]}\n' * 2, "trailing characters"),
     ],
 )

@@ -38,14 +38,16 @@ def workload(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("method", ["command", "nif"])
+@pytest.mark.parametrize("method", ["command", "http", "nif"])
 @pytest.mark.slow
 def test_a_sweep_scores_the_example(method, workload, python, port, tmp_path, new_processes):
     settings = [f"run={python('examples/command_program.py')}"]
     if method == "nif":
         pytest.importorskip("rdflib")
+    if method != "command":
         url = f"http://ann:hunter2@127.0.0.1:{port}/"
-        settings = [f"run={python('examples/nif_service.py', port)}", f"url={url}"]
+        run = python(f"examples/{method}_service.py", port)
+        settings = [f"run={run}", f"url={url}", "headers=X-Team: hunter2"]
     flags = ["--workload", f"jsonl:{workload}", "--candidates", "2", "--quick", "--device", "cpu"]
     out = tmp_path / "run"
     settings.append("title=My linker")

@@ -5,10 +5,8 @@ import shutil
 import socket
 import ssl
 import subprocess
-import threading
 import time
 from base64 import b64encode
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import given, settings
@@ -19,51 +17,11 @@ from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench_baselines.external import Nif
 from dcabench_baselines.external.base import LinkerError
 from dcabench_baselines.external.nif import entity_id
+from mock_service import Handler, serve
 
 rdflib = pytest.importorskip("rdflib")
 NIF = rdflib.Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 DBR = "http://dbpedia.org/resource/"
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Echoes the probe, and leaves other requests to the server's `act`."""
-
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def do_POST(self):
-        self.body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.seen.append((self.path, self.headers, self.body, self.client_address))
-        (Handler.echo if b"Ready?" in self.body else self.server.act)(self)
-
-    def echo(self, more=""):
-        self.reply(self.body + more.encode())
-
-    def reply(self, body, status=200, **headers):
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def serve(tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as one:
-        if tls:
-            one.socket = tls.wrap_socket(one.socket, server_side=True)
-        one.url = f"{'https' if tls else 'http'}://127.0.0.1:{one.server_port}/nif"
-        one.seen, one.act, one.outlasted = [], Handler.echo, False
-        one.handle_error = lambda *_: None
-        threading.Thread(target=one.serve_forever, args=[0.01]).start()
-        yield one
-        one.shutdown()
-
-
-@pytest.fixture
-def server():
-    yield from serve()
 
 
 def annotation(start, end, *names, rest=""):
@@ -95,7 +53,7 @@ def test_the_request_is_gerbils(server, load, document):
 
     check()
     path, headers, *_ = server.seen[-1]
-    assert (path, headers["Accept"]) == ("/nif", "application/x-turtle")
+    assert (path, headers["Accept"]) == ("/link", "application/x-turtle")
     assert headers["Content-Type"] == "application/x-turtle;charset=UTF-8"
     assert len({client for *_, client in server.seen}) == 1  # one connection
 
@@ -204,17 +162,13 @@ def test_https_has_the_same_bound_and_checks_the_certificate(
         load(Nif, url=tls_server.url)
 
 
-def hang_up(handler):
-    handler.close_connection = True
-
-
 @pytest.mark.parametrize(
     ("act", "kind", "cause"),
     [
         (lambda h: h.reply(b"no\nmodel", 500), LinkerError, r"HTTP 500 .*plain: no \| model"),
         (lambda h: h.reply(b"", 307, Location="/other"), LinkerError, "HTTP 307"),
         (lambda h: h.rfile.read(1), LinkerError, "within timeout=0.5 s"),
-        (hang_up, LinkerError, "closed connection"),
+        (Handler.hang_up, LinkerError, "closed connection"),
         (
             lambda h: h.reply(b"#", **{"Content-Length": 9, "Connection": "close"}),
             LinkerError,
@@ -262,7 +216,7 @@ def test_credentials_are_sent_and_never_quoted(server, load, document):
         load(Nif, url=url).link(document())
     path, headers, *_ = server.seen[-1]
     token = b64encode(b"ann:s@esame").decode()
-    assert (path, headers["Authorization"]) == ("/nif?key=hunter2", f"Basic {token}")
+    assert (path, headers["Authorization"]) == ("/link?key=hunter2", f"Basic {token}")
     assert not any(secret in str(raised.value) for secret in ("hunter2", "esame", token))
 
 
@@ -344,6 +298,6 @@ def test_a_started_service_that_dies(load, document, python, port, new_processes
 
 
 def test_another_server_on_the_port_is_not_timed_instead(server, load, monkeypatch):
-    monkeypatch.setattr("dcabench_baselines.external.nif.GRACE_S", -1)
+    monkeypatch.setattr("dcabench_baselines.external.service.GRACE_S", -1)
     with pytest.raises(LinkerError, match="already listens"):
         load(Nif, run="cat", url=server.url)

@@ -1,16 +1,16 @@
-"""What `command` and `nif` share: their settings, their stages, and their error messages."""
+"""What `command`, `http` and `nif` share: settings, the steps of a call, and error messages."""
 
 import re
-from base64 import b64encode
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
 
 from msgspec import Meta
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.settings import publishable
-from dcabench.linking.api import Model, Public, TextDocument, TextLinker
+from dcabench.linking.api import Model, Public, TextDocument, TextLinker, lap
 from dcabench.linking.corpus import Corpus
 from dcabench_baselines.external.program import Program, why_unmetered
 
@@ -42,8 +42,15 @@ class BadAnswerError(LinkerError, WrongAnswerError):
     """An external linker's output is malformed."""
 
 
+class MalformedError(ValueError):
+    """What is wrong with a reply, from a function that reads one."""
+
+
 class External(TextLinker):
+    """A linker in another process. A call writes a request, exchanges it, and reads the reply."""
+
     _program: Program | None = None
+    _secrets: Sequence[str] = ()  # as they are sent, which may differ from how they were set
 
     def title_for(self, settings: Any) -> str:
         return str(settings.title)
@@ -55,6 +62,38 @@ class External(TextLinker):
         self.validate(settings)  # here, so that a sweep is refused before it starts
         return super().build(data, settings, seed)
 
+    def link(self, document: TextDocument) -> list[str | None]:
+        return self._ask(document, "timeout")
+
+    def _ask(self, document: TextDocument, limit: str) -> list[str | None]:
+        """Link a document within the seconds of the setting named `limit`."""
+        request = self._request(document)
+        lap(ADAPTER)
+        reply = self._exchange(request, document, limit)
+        lap(LINKER)
+        try:
+            entities = self._answer(reply, document)
+        except MalformedError as error:
+            problem = f"{self._quote(reply)!r} to {subject(document)}: {self._quote(str(error))}"
+            raise self._failure(f"{problem}; {self._valid}", BadAnswerError) from None
+        lap(ADAPTER)
+        return entities
+
+    @property
+    @abstractmethod
+    def _valid(self) -> str:
+        """What a reply should be, for the end of a message."""
+
+    @abstractmethod
+    def _request(self, document: TextDocument) -> bytes: ...
+
+    @abstractmethod
+    def _exchange(self, request: bytes, document: TextDocument, limit: str) -> bytes: ...
+
+    @abstractmethod
+    def _answer(self, reply: bytes, document: TextDocument) -> list[str | None]:
+        """Read a reply, or raise MalformedError."""
+
     def _start(self, *, piped: bool) -> Program:
         settings: Any = self.settings
         self.unmetered = why_unmetered(settings.run) if settings.metered else "metered=false is set"
@@ -63,46 +102,28 @@ class External(TextLinker):
 
     def _quote(self, text: str | bytes) -> str:
         """Quote the start of the linker's output, without private settings."""
-        return quote_start(text, self.settings)
+        text = text[:4096]
+        line = self._line(text if isinstance(text, str) else text.decode(errors="replace"))
+        return line if len(line) <= _START_CHARACTERS else f"{line[:_START_CHARACTERS]}…"
 
     def _failure(self, problem: str, kind: type[LinkerError] = LinkerError) -> Exception:
         """Make an error, and stop the program, whose next answer might be to the wrong document."""
-        if self._program and (tail := quote_end(self._program.stop(), self.settings)):
-            problem += f"; its stderr ends: {tail}"
+        if self._program and (tail := self._line(self._program.stop())):
+            cut = "…" if len(tail) > _END_CHARACTERS else ""
+            problem += f"; its stderr ends: {cut}{tail[-_END_CHARACTERS:]}"
         return kind(problem)
+
+    def _line(self, text: str) -> str:
+        """Reduce a linker's output to one line without secrets. A record keeps only one line.
+
+        A usage message echoes its arguments, and an error page its request. They are taken out
+        before the text is cut short, after which half a secret would not be recognised.
+        """
+        for secret in self._secrets:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "…", text)
+        text = publishable(_CONTROLS.sub("", text), self.settings)
+        return " | ".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
 
 
 def subject(document: TextDocument) -> str:
     return "the empty document sent at start-up" if document is PROBE else f"document {document.id}"
-
-
-def basic_credentials(url: str) -> str | None:
-    """The user and password of a URL, as HTTP's Basic scheme sends them."""
-    parts = urlsplit(url)
-    if parts.username is None:
-        return None
-    return b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-
-
-def quote_start(text: str | bytes, settings: Any) -> str:
-    text = text[:4096]
-    line = _line(text if isinstance(text, str) else text.decode(errors="replace"), settings)
-    return line if len(line) <= _START_CHARACTERS else f"{line[:_START_CHARACTERS]}…"
-
-
-def quote_end(text: str, settings: Any) -> str:
-    line = _line(text, settings)
-    return line if len(line) <= _END_CHARACTERS else f"…{line[-_END_CHARACTERS:]}"
-
-
-def _line(text: str, settings: Any) -> str:
-    """Reduce a linker's output to one line without secrets. A record keeps only one line.
-
-    A usage message echoes its arguments, and an error page its request. They are taken out before
-    the text is cut short, after which half a secret would not be recognised.
-    """
-    url = getattr(settings, "url", "")
-    if credentials := basic_credentials(url):
-        text = text.replace(credentials, "…")
-    text = publishable(_CONTROLS.sub("", text), settings)
-    return " | ".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))

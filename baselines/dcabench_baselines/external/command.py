@@ -5,16 +5,12 @@ import os
 import select
 import sys
 import time
-from codecs import BOM_UTF8
 from contextlib import suppress
 
-import msgspec
-
 from dcabench.core.errors import UsageError
-from dcabench.linking.api import TextDocument, lap
+from dcabench.linking.api import TextDocument
+from dcabench_baselines.external import json_messages
 from dcabench_baselines.external.base import (
-    ADAPTER,
-    LINKER,
     MAX_ANSWER_BYTES,
     PROBE,
     BadAnswerError,
@@ -26,14 +22,6 @@ from dcabench_baselines.external.program import split_command
 
 _PIPE_BYTES = 1 << 20  # so that a document goes in one write
 _READ_BYTES = 1 << 16
-_FORM = 'valid: one line of {"entities": [ID or null, ...]}, with logs on stderr'
-
-
-class _Answer(msgspec.Struct):
-    entities: list[str | None]
-
-
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Answer).decode
 
 
 class Command(External):
@@ -61,36 +49,29 @@ class Command(External):
             self._events.register(source, select.POLLIN)
         self._ask(PROBE, "start_timeout")
 
-    def link(self, document: TextDocument) -> list[str | None]:
-        return self._ask(document, "timeout")
+    @property
+    def _valid(self) -> str:
+        return f"valid: one line of {json_messages.FORM}, with logs on stderr"
 
-    def _ask(self, document: TextDocument, limit: str) -> list[str | None]:
+    def _request(self, document: TextDocument) -> bytes:
         if self._unanswered:  # its next line might be the answer to that one
             raise self._failure("the program was stopped after an earlier failure or interrupt")
         self._unanswered = True
-        line = self._exchange(document, limit)
-        try:
-            entities = _decode(line.removeprefix(BOM_UTF8)).entities
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            problem = f"{self._quote(line)!r} to {subject(document)}: {error}; {_FORM}"
-            raise self._failure(problem, BadAnswerError) from None
-        if len(entities) != (wanted := len(document.mentions)):
-            problem = f"{len(entities)} entities for the {wanted} mentions of {subject(document)}"
-            raise self._failure(problem, BadAnswerError)
-        self._unanswered = False
-        lap(ADAPTER)
-        return entities
-
-    def _exchange(self, document: TextDocument, limit: str) -> bytes:
-        """Send a document and return the reply. Reads while it writes: either pipe may fill."""
-        seconds = getattr(self.settings, limit)
-        deadline, answer = time.monotonic() + seconds, bytearray()
-        unsent = memoryview(_encode(document) + b"\n")
         # An extra line would pass for the next document's answer.
         if document is not PROBE and self._stdout in dict(self._events.poll(0)):
             self._refuse_extra(self._read(document))
-        lap(ADAPTER)
-        if unsent := self._write(unsent, document):
+        return json_messages.write_request(document) + b"\n"
+
+    def _answer(self, reply: bytes, document: TextDocument) -> list[str | None]:
+        entities = json_messages.read_response(reply, document)
+        self._unanswered = False
+        return entities
+
+    def _exchange(self, request: bytes, document: TextDocument, limit: str) -> bytes:
+        """Send a document and return the reply. Reads while it writes: either pipe may fill."""
+        seconds = getattr(self.settings, limit)
+        deadline, answer = time.monotonic() + seconds, bytearray()
+        if unsent := self._write(memoryview(request), document):
             self._events.register(self._stdin, select.POLLOUT)
         while True:
             left = deadline - time.monotonic()
@@ -104,7 +85,9 @@ class Command(External):
             if self._stdout in ready:
                 answer += (part := self._read(document))
                 if len(answer) > MAX_ANSWER_BYTES:
-                    problem = f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}; {_FORM}"
+                    problem = (
+                        f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}; {self._valid}"
+                    )
                     raise self._failure(problem, BadAnswerError)
                 if b"\n" in part and b"\n" in (answer := answer.lstrip()):
                     break
@@ -112,17 +95,16 @@ class Command(External):
                 if self._running.ending():
                     raise self._ended(document)
                 self._events.unregister(self._running)  # it was only a launcher
-        lap(LINKER)
         if unsent:
             problem = (
                 f"{self._quote(bytes(answer))!r} came before all of {subject(document)} was read"
             )
-            raise self._failure(f"{problem}; {_FORM}", BadAnswerError)
+            raise self._failure(f"{problem}; {self._valid}", BadAnswerError)
         return bytes(answer)  # a second line fails to decode
 
     def _refuse_extra(self, extra: bytes) -> None:
         if extra.strip():
-            problem = f"{self._quote(extra)!r} came after the answer; {_FORM}"
+            problem = f"{self._quote(extra)!r} came after the answer; {self._valid}"
             raise self._failure(problem, BadAnswerError)
 
     def _write(self, data: memoryview, document: TextDocument) -> memoryview:

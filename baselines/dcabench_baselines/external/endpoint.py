@@ -1,25 +1,27 @@
-"""Posts Turtle to one URL, over a connection that is kept open. No proxy, and no redirects."""
+"""Posts to one URL, over a connection that is kept open. No proxy, and no redirects."""
 
+import re
 import socket
 import ssl
 import time
 import weakref
+from base64 import b64encode
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from http.client import HTTPConnection, HTTPException, HTTPSConnection, IncompleteRead
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from string import punctuation
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from dcabench.core.errors import UsageError
-from dcabench_baselines.external.base import MAX_ANSWER_BYTES, basic_credentials
+from dcabench_baselines.external.base import MAX_ANSWER_BYTES
 
-_HEADERS = {  # GERBIL's
-    "Content-Type": "application/x-turtle;charset=UTF-8",
-    "Accept": "application/x-turtle",
-    "Accept-Charset": "UTF-8",
-}
 _SCHEMES: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([\t -~]*)", re.ASCII)
+_FRAMING = {"content-length", "transfer-encoding"}
+_SHORTEST_SECRET = 4  # a shorter value of a header would match a message's words by chance
+_QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only
 
 
 class Response(NamedTuple):
@@ -29,7 +31,10 @@ class Response(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, url: str) -> None:
+    def __init__(
+        self, url: str, headers: Mapping[str, str] | str, usual_headers: Mapping[str, str]
+    ) -> None:
+        """`headers` is the user's setting, which overrides `usual_headers`."""
         try:
             parts = urlsplit(url.strip())
             kind = _SCHEMES[parts.scheme]
@@ -40,9 +45,18 @@ class Endpoint:
         except (KeyError, ValueError, HTTPException):  # not quoted, since it may hold a password
             raise UsageError("bad setting url; valid: http://HOST:PORT/PATH, or https") from None
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        self._target, self._headers = quote(target, safe=punctuation), dict(_HEADERS)
-        if credentials := basic_credentials(url):
-            self._headers["Authorization"] = f"Basic {credentials}"
+        self._target = quote(target, safe=punctuation)
+        private = _parse_headers(headers)
+        if parts.username is not None:
+            if "authorization" in map(str.lower, private):
+                raise UsageError("url has a login, and headers has Authorization; give only one")
+            login = unquote(f"{parts.username}:{parts.password or ''}")
+            private["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        given = {name.lower() for name in private}
+        self._headers = {k: v for k, v in usual_headers.items() if k.lower() not in given} | private
+        # A value's last word is the token of a scheme such as Bearer.
+        values = (part for value in private.values() for part in (value, *value.split()[-1:]))
+        self.secrets = [value for value in values if len(value) >= _SHORTEST_SECRET]
         weakref.finalize(self, self._connection.close)
 
     def listens(self) -> bool:
@@ -55,22 +69,8 @@ class Endpoint:
     def post(self, body: bytes, seconds: float) -> Response:
         """Post `body`. Raise TimeoutError once `seconds` have passed."""
         deadline = time.monotonic() + seconds
-        if self._connection.sock is not None:
-            try:
-                return self._post(body, deadline)
-            except (ConnectionError, ssl.SSLEOFError):  # a server may close an idle connection
-                pass
-        return self._post(body, deadline)
-
-    def _post(self, body: bytes, deadline: float) -> Response:
-        connection = self._connection
         try:
-            if connection.sock is None:
-                connection.sock = self._connect(deadline)
-            assert isinstance(connection.sock, _DeadlineSocket)
-            connection.sock.deadline = deadline
-            connection.request("POST", self._target, body, self._headers)
-            with connection.getresponse() as response:
+            with self._begin(body, deadline) as response:
                 content = bytearray()
                 while part := response.read1(1 << 16):
                     content += part
@@ -80,8 +80,24 @@ class Endpoint:
                     raise IncompleteRead(bytes(content), response.length)
                 return Response(response.status, response.reason, bytes(content))
         except BaseException:
-            connection.close()
+            self._connection.close()
             raise
+
+    def _begin(self, body: bytes, deadline: float) -> HTTPResponse:
+        """Send the request, and read the response's headers."""
+        connection = self._connection
+        if connection.sock is not None:
+            with suppress(ConnectionError, ssl.SSLEOFError):  # a server may close an idle one
+                return self._send(body, deadline)
+            connection.close()
+        connection.sock = self._connect(deadline)
+        return self._send(body, deadline)
+
+    def _send(self, body: bytes, deadline: float) -> HTTPResponse:
+        assert isinstance(self._connection.sock, _DeadlineSocket)
+        self._connection.sock.deadline = deadline
+        self._connection.request("POST", self._target, body, self._headers)
+        return self._connection.getresponse()
 
     def _connect(self, deadline: float) -> socket.socket:
         """Connect to the first of the host's addresses that accepts."""
@@ -120,6 +136,21 @@ class Endpoint:
         return context
 
 
+def _parse_headers(given: Mapping[str, str] | str) -> dict[str, str]:
+    """Read the setting `headers`. Errors quote none of it, since it may be secret."""
+    lines = given.splitlines() if isinstance(given, str) else map(": ".join, given.items())
+    headers = {}
+    for line in filter(str.strip, lines):
+        if not (found := _HEADER.fullmatch(line.strip())):
+            raise UsageError(
+                """bad setting headers; valid: 'Name: value' or '{"Name": "value"}', in ASCII"""
+            )
+        if found[1].lower() in _FRAMING:
+            raise UsageError(f"headers may not set {found[1]}, which follows from each document")
+        headers[found[1]] = found[2]
+    return headers
+
+
 class _DeadlineSocket(socket.socket):
     """A socket whose reads and writes share one deadline. A timeout starts anew with each byte."""
 
@@ -127,6 +158,10 @@ class _DeadlineSocket(socket.socket):
 
     def recv_into(self, *arguments: Any, **keywords: Any) -> int:
         self.settimeout(_left(self.deadline))
+        if _QUICK_ACK is not None:
+            # A server that writes headers and body apart sends the body once the headers are
+            # acknowledged, which the kernel puts off for 40 ms. The option does not last.
+            self.setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
         return super().recv_into(*arguments, **keywords)
 
     def send(self, *arguments: Any) -> int:  # which TLS's `sendall` calls in a loop

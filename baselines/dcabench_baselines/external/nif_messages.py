@@ -10,6 +10,7 @@ from rdflib.term import Node
 
 from dcabench.linking.api import TextDocument
 from dcabench.linking.data.text import Span
+from dcabench_baselines.external.base import MalformedError
 
 _NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 _ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")
@@ -23,10 +24,6 @@ _PREFIXES = f"""\
 @prefix nif: <{_NIF}> .
 """
 _quoted = json.JSONEncoder(ensure_ascii=False).encode  # a JSON string is also a Turtle string
-
-
-class BadNifError(ValueError):
-    pass
 
 
 def write_request(document: TextDocument, number: int) -> bytes:
@@ -69,10 +66,10 @@ def read_response(body: bytes, document: TextDocument) -> dict[Span, list[str]]:
             data=body.decode("utf-8-sig"), format="turtle", publicID=_DOCUMENT
         )
     except Exception as error:  # the parser raises several kinds, AssertionError among them
-        raise BadNifError("it is not Turtle in UTF-8") from error
+        raise MalformedError("it is not Turtle in UTF-8") from error
     resources = list(triples.about.values())
     if not any(_TEXT in resource or _BEGIN in resource for resource in resources):
-        raise BadNifError("it holds no NIF document")
+        raise MalformedError("it holds no NIF document")
     best: dict[Span, tuple[float, list[str]]] = {}
     for resource in resources:
         # NIF 2.1 lets a span hold its annotations in units.
@@ -88,11 +85,11 @@ def _span(resource: dict[Node, list[Node]], text: str) -> Span:
     try:
         start, end = int(str(resource[_BEGIN][0])), int(str(resource[_END][0]))
     except ValueError:
-        raise BadNifError("an offset is not a whole number") from None
+        raise MalformedError("an offset is not a whole number") from None
     # Shifted spans would match no mention, and pass for a linker that abstains.
     anchors = [str(anchor).split() for anchor in resource[_ANCHOR]]
     if not 0 <= start <= end <= len(text) or (anchors and text[start:end].split() not in anchors):
-        raise BadNifError(
+        raise MalformedError(
             f"the span {start} to {end} does not hold its anchor; offsets count code points, "
             "not bytes or UTF-16 units"
         )
@@ -103,4 +100,4 @@ def _confidence(resource: dict[Node, list[Node]]) -> float:
     try:
         return max((float(str(value)) for value in resource[_CONFIDENCE]), default=0.0)
     except ValueError:
-        raise BadNifError("a confidence is not a number") from None
+        raise MalformedError("a confidence is not a number") from None
