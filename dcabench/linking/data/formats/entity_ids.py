@@ -19,7 +19,7 @@ _ITEM = re.compile(_SITE + r"wikidata\.org/(?:entity|wiki)/(?P<item>Q\d+)/?", re
 # "Nil" and "NME" are pages.
 _NIL = re.compile(r"NIL[-_]?\d*|<NIL>|\*null\*|(?i:--(?:NIL|NME|OOKB)--|notInWiki|NotInLexico)")
 _NIL_IN_URI = re.compile(r"nil[-_]?\d*|-*NIL-*|(?i:unknown_entity)")
-_CHARACTER_REFERENCE = re.compile(r"&#?\w+;")
+_CHARACTER_REFERENCE = re.compile(r"&#?\w{1,32};")
 _UTF16_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 # Hosts whose names need no language: two of DBpedia's follow English Wikipedia and Wikidata.
 _UNMARKED = ("en", "live", "wikidata")
@@ -35,10 +35,17 @@ def wikipedia_id(text: str) -> str:
         return item["item"].upper()
     while page := _PAGE.fullmatch(text):  # some corpora repeat the prefix
         text, language = page["title"], (page["language"] or "en").lower()
-    title = canonical(_unescaped(text).replace("_", " ")).replace(" ", "_")
-    if len(initial := title[:1].upper()) == 1:  # ß has no capital of one letter
-        title = initial + title[1:]
+    title = title_id(text)
     return title if language in _UNMARKED else f"{language}.wikipedia.org/wiki/{title}"
+
+
+def title_id(title: str, capital: bool = True) -> str:
+    """A wiki page's title as an id: unescaped, with `_` for a space, and a `capital` first."""
+    if "%" in title or "&" in title or "\\" in title:
+        title = _unescaped(title)
+    title = canonical(title.replace("_", " ")).replace(" ", "_")
+    initial = title[:1].title()  # unlike `upper`, it leaves Georgian as it is
+    return initial + title[1:] if capital and len(initial) == 1 else title  # ß would become Ss
 
 
 def wikipedia_title(id_: str) -> str:

@@ -1,8 +1,9 @@
 """Finds, hashes and reads a user's files: whole, as lines of text, or as a pickle of plain data.
 
-Any of them may be gzipped, as `NAME.gz`. A fault is an `InputError` that names the file.
+Any of them may be compressed, as `NAME.gz` or `NAME.bz2`. A fault is an `InputError`.
 """
 
+import bz2
 import gzip
 import hashlib
 import pickle
@@ -24,6 +25,10 @@ MAX_LINE_BYTES = 1 << 20
 MAX_PICKLE_ITEMS = 200_000_000  # in all its lists, which may be one list many times over
 
 _CHUNK_BYTES = 1 << 20
+_PACKINGS: dict[str, tuple[str | None, Callable[[Path], BufferedIOBase]]] = {
+    ".gz": ("gzip", gzip.GzipFile),
+    ".bz2": ("bzip2", bz2.BZ2File),
+}
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?(?:[eE]\+?0?\d)?")
 _NOT_JSON = re.compile(r"[:,[]\s*(-?Infinity|NaN)\s*[],}]")  # Python's `json` writes these
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -67,14 +72,15 @@ def check_size(path: Path, max_bytes: int) -> None:
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[BufferedIOBase]:
-    """Open a file, unpacking it if it is gzipped. A failure to read it becomes an InputError."""
+    """Open a file, unpacking it if it is compressed. A failure to read it becomes an InputError."""
+    packing, opener = _PACKINGS.get(path.suffix.lower(), (None, partial(open, mode="rb")))
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        with opener(path) as file:
             yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(path, f"damaged, or not gzip: {error}") from None
-    except OSError as error:
-        raise InputError(path, error.strerror or str(error)) from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None)  # only the system's errors have one
+        problem = f"damaged, or not {packing}: {error}" if packing else str(error)
+        raise InputError(path, cause or problem) from None
 
 
 def chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
