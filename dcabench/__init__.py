@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dcabench.ablate import run_ablations
     from dcabench.compare import compare_runs
+    from dcabench.core.counters import count
     from dcabench.core.errors import UsageError
     from dcabench.duel import run_duel
     from dcabench.evaluate import evaluate_checkpoint
@@ -78,6 +79,7 @@ __all__ = [
     "UsageError",
     "benchmark_method",
     "compare_runs",
+    "count",
     "evaluate_checkpoint",
     "lap",
     "load_linker",
@@ -97,6 +99,7 @@ _HOMES = {
     "UsageError": "core.errors",
     "benchmark_method": "fixtures",
     "compare_runs": "compare",
+    "count": "core.counters",
     "evaluate_checkpoint": "evaluate",
     "load_linker": "link",
     "plot_runs": "plot",

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, FAILED, run_command
-from dcabench.core.options import Options, choice, option, path, price, real, takes
+from dcabench.core.options import Options, Prices, choice, option, path, real, takes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,7 +46,7 @@ class VerdictOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(VerdictOptions):
+class CompareOptions(Prices, VerdictOptions):
     old: Path = option(
         help="the run folder to compare against", parse=path, form="positional", metavar="OLD"
     )
@@ -54,9 +54,6 @@ class CompareOptions(VerdictOptions):
     time_threshold: float = threshold(10.0, "rise in time")
     machine_independent: bool = option(
         False, "leave time out; allow unlike hardware", form="switch"
-    )
-    price_per_hour: float | None = option(
-        None, "also show the cost of a million documents", parse=price, metavar="PRICE"
     )
 
 
@@ -72,11 +69,10 @@ def compare_runs(options: CompareOptions) -> "DataFrame":
 
 def _compare(options: CompareOptions) -> "Comparison":
     from dcabench.analysis.comparison import judge_runs
-    from dcabench.analysis.metrics import with_price
+    from dcabench.analysis.metrics import with_prices
     from dcabench.store import load_run
 
-    folders = options.old, options.new
-    old, new = (with_price(load_run(folder), options.price_per_hour) for folder in folders)
+    old, new = with_prices([load_run(options.old), load_run(options.new)], options)
     independent = options.machine_independent
     return judge_runs(
         old, new, options.thresholds(options.time_threshold), machine_independent=independent

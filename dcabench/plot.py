@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, run_command
-from dcabench.core.options import Options, choice, list_of, option, path, word
+from dcabench.core.options import Prices, choice, list_of, option, path, word
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
@@ -18,7 +18,7 @@ _NAMES: dict[str, Any] = {"parse": list_of(word), "metavar": "NAME", "form": "wo
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotOptions(Options):
+class PlotOptions(Prices):
     runs: Sequence[str | PathLike[str]] = option(
         help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
     )
@@ -55,11 +55,13 @@ def _draw(options: PlotOptions) -> "Drawn":
     sources = load_sources(options.runs)
 
     from dcabench.analysis.figures import Look, draw_figures
+    from dcabench.analysis.metrics import with_prices
 
     look = Look(paper=options.style == "paper", linear=options.scale == "linear")
     folder = options.out or sources.home / ("figures/paper" if look.paper else "figures")
     only, methods = options.only or (), options.methods or ()
-    return draw_figures(sources.runs, folder, sources.studies, look, only, methods)
+    runs = with_prices(sources.runs, options)
+    return draw_figures(runs, folder, sources.studies, look, only, methods)
 
 
 def _command(options: PlotOptions) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, run_command
 from dcabench.core.errors import UsageError
-from dcabench.core.options import Options, byte_count, option, path, price, text
+from dcabench.core.options import Prices, byte_count, option, path, text
 
 if TYPE_CHECKING:
     from dcabench.analysis.page.contents import Contents
@@ -36,7 +36,7 @@ def _memory_budget(help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(Options):
+class ReportOptions(Prices):
     runs: Sequence[str | PathLike[str]] = option(
         help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
     )
@@ -50,9 +50,6 @@ class ReportOptions(Options):
     memory_budget: int | None = _memory_budget("above the loaded model and data, as in 64MiB")
     total_memory_budget: int | None = _memory_budget("of all the method's processes, as in 2GiB")
     latency_budget: float | None = _time_budget("for the 99th percentile of a call, as in 50ms")
-    price_per_hour: float | None = option(
-        None, "of the machine, to cost a million documents", parse=price, metavar="PRICE"
-    )
     about: str | None = option(
         None, "opens the page: say what the data is", parse=text, metavar="TEXT"
     )
@@ -65,13 +62,13 @@ def report_runs(*runs: str | PathLike[str], **options: Any) -> Path:
     folder, and in the current one for several. `tables` is a folder for the tables as Markdown and
     LaTeX. `time_budget`, `latency_budget` (for the 99th percentile of a call), `memory_budget` and
     `total_memory_budget` are seconds and bytes, or text such as "20ms" and "64MiB".
-    `price_per_hour` adds costs, and `about` is plain text to open the page with.
+    `price_per_hour` and `price`, by counter, add costs. `about` is text to open the page with.
     """
     return _write(ReportOptions(runs=runs, **options))[0]
 
 
 def _write(options: ReportOptions) -> tuple[Path, "Contents"]:
-    from dcabench.analysis.metrics import P99, PEAK, TIME, TOTAL_MEMORY
+    from dcabench.analysis.metrics import P99, PEAK, TIME, TOTAL_MEMORY, with_prices
     from dcabench.analysis.output import OutputFolder
     from dcabench.analysis.page import is_report, write_report
     from dcabench.analysis.page.contents import exports
@@ -94,11 +91,10 @@ def _write(options: ReportOptions) -> tuple[Path, "Contents"]:
         P99: options.latency_budget,
     }
     contents = write_report(
-        sources.runs,
+        with_prices(sources.runs, options),
         shared or page,
         studies=sources.studies,
         budget={metric: limit for metric, limit in limits.items() if limit is not None},
-        price_per_hour=options.price_per_hour,
         about=options.about or "",
     )
     if shared:

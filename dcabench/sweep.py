@@ -97,17 +97,18 @@ def _measure_what_is_missing(
 
 def _publish(folder: Path, options: SweepOptions) -> "DataFrame":
     from dcabench.analysis.figures import draw_figures
+    from dcabench.analysis.metrics import with_prices
     from dcabench.analysis.page import write_report
     from dcabench.analysis.pyperf_export import export_pyperf
     from dcabench.analysis.results import results_frame, write_csv
     from dcabench.store import load_run
 
-    run, price_per_hour = load_run(folder), options.price_per_hour
-    write_csv(run, folder / "results.csv", price_per_hour=price_per_hour)
+    (run,) = with_prices([load_run(folder)], options)
+    write_csv(run, folder / "results.csv")
     export_pyperf(run, folder / "pyperf.json")
     drawn = draw_figures([run], folder / "figures")
-    write_report([run], folder / "report.html", drawn=drawn, price_per_hour=price_per_hour)
-    frame = results_frame(run, price_per_hour=price_per_hour)
+    write_report([run], folder / "report.html", drawn=drawn)
+    frame = results_frame(run)
     frame.attrs["folder"] = str(folder)
     return frame
 
@@ -139,6 +140,7 @@ def _say(options: SweepOptions, *lines: str) -> None:
 def _command(options: SweepOptions) -> int:
     frame = sweep(options)
 
+    from dcabench.analysis.metrics import with_prices
     from dcabench.analysis.summary import forecast_table, summary
     from dcabench.measure.timing.stopping import margin_reached
     from dcabench.store import load_run
@@ -146,8 +148,8 @@ def _command(options: SweepOptions) -> int:
     if options.dry_run:
         print(forecast_table(frame, frame.attrs["memory_limit_bytes"]))
         return DONE
-    run = load_run(folder := Path(frame.attrs["folder"]))
-    print(summary(run, price_per_hour=options.price_per_hour, long=options.long))
+    (run,) = with_prices([load_run(folder := Path(frame.attrs["folder"]))], options)
+    print(summary(run, long=options.long))
     if options.margin or options.max_time:
         print(margin_reached(run.records, options.margin))
     sys.stdout.flush()

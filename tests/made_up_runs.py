@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dcabench.analysis.metrics import with_prices
 from dcabench.core.declarations import NOT_COLLECTIVE, Traits
 from dcabench.core.migration import upgrade_run, upgrade_study
+from dcabench.core.options import Prices
 from dcabench.core.records import (
     Audit,
     Call,
@@ -104,6 +106,10 @@ def make_run(records, name="made-up", machine=MACHINE):
     )
     # The bundled methods and workloads get their roles, colours and cautions by name.
     return upgrade_run(Run(name=name, manifest=manifest, records=list(records)))
+
+
+def priced(run, **prices):
+    return with_prices([run], Prices(**prices))[0]
 
 
 def make_sweep(

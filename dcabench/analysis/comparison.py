@@ -25,6 +25,7 @@ from dcabench.analysis.metrics import (
     STARTUP,
     TIME,
     Metric,
+    counters,
     startup_parts,
 )
 from dcabench.analysis.setups import accuracy_cautions, unmetered_notes, unranked_notes
@@ -230,7 +231,7 @@ def judge_pair(
     sides = _Side(old, busy[0] or _was_busy([old])), _Side(new, busy[1] or _was_busy([new]))
     found = (
         _judge_metric(metric, *sides, getattr(thresholds, metric.threshold))
-        for metric in METRICS
+        for metric in (*METRICS, *(one for one in counters([old]) if one in counters([new])))
         if metric.threshold and (timed or metric.threshold != "time")
     )
     return [finding for finding in found if finding]
@@ -439,7 +440,7 @@ def _run_notes(old: Run, new: Run) -> Iterator[str]:
     ]:
         yield f"Versions changed: {distinct(changed)}."
     before, now = old.manifest.conditions, new.manifest.conditions
-    for flag in ("--memory-limit", "--quick", "--processes"):
+    for flag in ("--memory-limit", "--quick", "--once", "--processes"):
         if flag in before.keys() & now.keys() and before[flag] != now[flag]:
             yield f"{flag} changed from {before[flag]} to {now[flag]}."
 
@@ -464,7 +465,7 @@ def _record_notes(
         for metric in METRICS
         if metric.threshold and not metric.required
         if any((metric.value(a) is None) != (metric.value(b) is None) for a, b in ran)
-    ]:
+    ] + sorted({one.short for a, b in ran for one in {*counters([a])} ^ {*counters([b])}}):
         yield f"Not compared where only one run has them: {', '.join(one_sided)}."
     yield from accuracy_cautions((record for pair in ran for record in pair), brief=True)
     for name, records in zip(names, (old, new), strict=True):

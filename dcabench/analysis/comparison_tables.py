@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from dcabench.analysis import tables
 from dcabench.analysis.comparison import ANSWERS, FAILING, Comparison, Finding
 from dcabench.analysis.formatting import SeriesKey, listed, one_line, size_label
-from dcabench.analysis.metrics import ACCURACY, METRICS, PERCENT, Metric
+from dcabench.analysis.metrics import ACCURACY, METRICS, PERCENT, Metric, by_column
 from dcabench.analysis.tables import Cell, Row, Table
 from dcabench.core.records import FORMAT_VERSION, Point
 
@@ -72,8 +72,7 @@ def _labeller(comparison: Comparison) -> Callable[[Point], str]:
 
 def _metric(quantity: str) -> Metric | None:
     """The metric whose unit a finding is in. Same answers are a share, like accuracy."""
-    column = ACCURACY.column if quantity == ANSWERS else quantity
-    return next((metric for metric in METRICS if metric.column == column), None)
+    return ACCURACY if quantity == ANSWERS else by_column(quantity)
 
 
 def _cells(finding: Finding) -> Row:

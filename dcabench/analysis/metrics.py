@@ -2,22 +2,30 @@
 
 The list drives results.csv, the terminal's tables, the figures, the report and comparisons. To add
 a column to all of them, add a metric at the end of this file and describe it in docs/output.md.
+Each counter of a run's methods is a further metric; see `counters`.
 """
 
-from collections.abc import Callable, Collection, Iterable
+import re
+import zlib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from statistics import median
-from typing import Literal, NamedTuple
+from functools import cache, partial
+from statistics import fmean, median
+from typing import Any, Literal, NamedTuple
 
 from dcabench.analysis.energy import on_gpu, total_joules
-from dcabench.analysis.formatting import MIB, mebibytes, rounded
+from dcabench.analysis.formatting import MIB, listed, mebibytes, one_line, rounded
+from dcabench.core.options import Prices
 from dcabench.core.records import Manifest, Record, Run, Status
 from dcabench.core.statistics import Estimate, documents, seconds_per_doc
 
 MILLION = 1e6
 FEATURES = "features"  # a stage that every method of a task shares
 _NO_READING = "the record holds no reading"
+# A counter of such a name would take one of dcabench's own columns.
+_TAKEN = re.compile(
+    r"(counted_)*((\w+_)?joules|flops|(floor_|cpu_|first_pass_)?seconds|memory_growth_bytes)"
+)
 
 
 class Unit(NamedTuple):
@@ -52,6 +60,8 @@ class Metric:
     threshold: Literal["time", "memory", "operations", "accuracy"] | None = None  # that judges it
     required: bool = False  # a run that stops measuring it fails
     defeats: tuple[Status, ...] = ()  # the failures that lose to any finished point
+
+    frontier: str = ""  # ends the name of its figure against accuracy; empty if it has none
 
     # Curves against size.
     figure: str = ""  # the start of their files' names; empty if it has none
@@ -91,30 +101,43 @@ class Metric:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _PricedRecord(Record):
-    price_per_hour: float
+    price_per_hour: float | None
+    prices: dict[str, float]  # by counter, spelt as the methods do
+    uncounted: list[str]  # the names that have a price and are no method's counter
 
 
-def with_price(run: Run, price_per_hour: float | None) -> Run:
-    """Give a run's records the price of their machine, from which `COST` is read."""
-    if price_per_hour is None:
-        return run
-    records: list[Record] = [
-        _PricedRecord(
-            **{field.name: getattr(record, field.name) for field in fields(Record)},
-            price_per_hour=price_per_hour,
-        )
-        for record in run.records
-    ]
-    return replace(run, records=records)
+def with_prices(runs: Sequence[Run], prices: Prices) -> list[Run]:
+    """Give the records of runs that are shown together the prices from which `COST` is read."""
+    if prices.price_per_hour is None and not prices.price:
+        return list(runs)
+    given, names = prices.price or {}, _counter_names(r for run in runs for r in run.records)
+    folded = {name.casefold(): price for name, price in given.items()}
+    added: dict[str, Any] = {
+        "price_per_hour": prices.price_per_hour,
+        "prices": {n: p for n in names if (p := given.get(n) or folded.get(n.casefold()))},
+        "uncounted": [name for name in given if name.casefold() not in map(str.casefold, names)],
+    }
+
+    def priced(record: Record) -> Record:
+        return _PricedRecord(**{f.name: getattr(record, f.name) for f in fields(Record)}, **added)
+
+    return [replace(run, records=list(map(priced, run.records))) for run in runs]
 
 
-def price_notes(records: Iterable[Record]) -> list[str]:
-    prices = (record.price_per_hour for record in records if isinstance(record, _PricedRecord))
-    return [
-        f"The cost is of a million documents at {price:g} an hour, through one worker that has "
-        "the machine to itself."
-        for price in dict.fromkeys(prices)
-    ]
+def price_notes(records: Sequence[Record]) -> list[str]:
+    """Say what the cost includes, and what it leaves out."""
+    if not (records and isinstance(first := records[0], _PricedRecord)):
+        return []
+    parts = [f"{price:g} for each of the counter {name}" for name, price in first.prices.items()]
+    if hourly := first.price_per_hour:
+        parts.append(f"{hourly:g} an hour, through one worker that has the machine to itself")
+    notes = [f"The cost is of a million documents at {listed(parts)}."] if parts else []
+    free = [name for name in _counter_names(records) if name not in first.prices]
+    if free := free + ["the machine's time"] * (not hourly):
+        notes.append(f"No price was given for {listed(free)}.")
+    if first.uncounted:
+        notes.append(f"No method counted {listed(first.uncounted)}, which --price names.")
+    return notes
 
 
 def hours_per_million(record: Record) -> float | None:
@@ -166,6 +189,8 @@ def _host_resolution(record: Record) -> float:
 
 
 def _why_unmetered(record: Record) -> str:
+    if record.once:
+        return "it takes a further pass, which --once forbids"
     return record.unmetered or _NO_READING
 
 
@@ -199,7 +224,21 @@ def _accuracy(record: Record) -> Estimate | None:
 def _cost(record: Record) -> float | None:
     if not isinstance(record, _PricedRecord) or (hours := hours_per_million(record)) is None:
         return None
-    return hours * record.price_per_hour
+    costs = [MILLION * price * _count(name, record) for name, price in record.prices.items()]
+    costs += [hours * record.price_per_hour] if record.price_per_hour else []
+    return sum(costs) if costs else None
+
+
+def _count(name: str, record: Record) -> float:
+    """A counter's mean per document over all the timed passes, whose answers give the accuracy."""
+    passes = [len(timing.samples_s) * timing.loops for timing in record.timings]
+    counts = [timing.counts.get(name, 0) for timing in record.timings]
+    return fmean(counts, passes) / documents(record)
+
+
+def _counter_names(records: Iterable[Record]) -> list[str]:
+    timings = (timing for record in records if record.status == "ok" for timing in record.timings)
+    return list(dict.fromkeys(name for timing in timings for name in timing.counts))
 
 
 def _percentile(name: str, meaning: str) -> Metric:
@@ -235,6 +274,7 @@ TIME = _listed(
         threshold="time",
         required=True,
         defeats=("oom", "timeout"),
+        frontier="time",
         figure="time",
         subject="Time",
     )
@@ -300,6 +340,7 @@ PEAK = _listed(
         tabled=False,
         resolution=_host_resolution,
         defeats=("oom",),
+        frontier="memory",
         subject="Memory",
     )
 )
@@ -373,6 +414,7 @@ TOTAL_MEMORY = _listed(
         slack=_PROCESS_SLACK,
         resolution=_host_resolution,
         threshold="memory",
+        frontier="total_memory",
         subject="Total memory",
     )
 )
@@ -425,6 +467,8 @@ COST = _listed(
         reader=_cost,
         short="cost/1M",
         threshold="time",
+        frontier="cost",
+        subject="Cost",
     )
 )
 STARTUP = _listed(
@@ -465,6 +509,38 @@ UNKNOWN_ANSWERS = _listed(
 )
 
 
-def other_metrics(shown: Collection[Metric]) -> list[Metric]:
+def counters(records: Iterable[Record]) -> list[Metric]:
+    """A metric for each counter of these records. It is 0 for a method that counts none."""
+    return list(map(_counter, _counter_names(records)))
+
+
+@cache
+def _counter(name: str) -> Metric:
+    column = f"{'counted_' if _TAKEN.fullmatch(name) else ''}{name}_per_doc"
+    stem = re.sub(r"[^a-z0-9]+", "_", name.lower())[:40]  # for a file's name
+    stem += "" if stem == name else f"_{zlib.crc32(name.encode()):08x}"
+    return Metric(
+        column=column,
+        label=one_line(f"Count of {name} per document"),
+        unit=Unit(""),
+        reader=lambda record: _count(name, record) if record.timings else None,
+        short=one_line(column),
+        threshold="operations",
+        frontier=f"{stem}_per_doc",
+        subject=one_line(f"The count of {name}"),
+    )
+
+
+def by_column(column: str) -> Metric | None:
+    name = column.removesuffix("_per_doc")
+    possible = (*METRICS, _counter(name), _counter(name.removeprefix("counted_")))
+    return next((metric for metric in possible if metric.column == column), None)
+
+
+def all_metrics(records: Iterable[Record]) -> list[Metric]:
+    return [*METRICS, *counters(records)]
+
+
+def other_metrics(records: Iterable[Record], shown: Collection[Metric]) -> list[Metric]:
     """The metrics for a table of details, after one that has `shown`."""
-    return [metric for metric in METRICS if metric.tabled and metric not in shown]
+    return [metric for metric in all_metrics(records) if metric.tabled and metric not in shown]

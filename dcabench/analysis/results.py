@@ -7,7 +7,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from dcabench.analysis.energy import DOMAINS, joules, total_joules
-from dcabench.analysis.metrics import METRICS, floor_seconds, group_share, with_price
+from dcabench.analysis.metrics import Metric, all_metrics, floor_seconds, group_share
 from dcabench.analysis.tables import Table, as_csv
 from dcabench.core.audit_text import FIGURES, audit_columns
 from dcabench.core.declarations import GLOBAL_INFERENCE
@@ -62,18 +62,19 @@ _PLACED = {
 }
 
 
-def columns() -> dict[str, str]:
+def columns(records: Sequence[Record] = ()) -> dict[str, str]:
     """The columns of results.csv in order, each with its pandas type."""
-    return _PLACED | {m.column: _WHOLE if m.unit.whole else _REAL for m in METRICS if m.tabled}
+    tabled = (metric for metric in all_metrics(records) if metric.tabled)
+    return _PLACED | {metric.column: _WHOLE if metric.unit.whole else _REAL for metric in tabled}
 
 
-def results_frame(run: Run, price_per_hour: float | None = None) -> "DataFrame":
+def results_frame(run: Run) -> "DataFrame":
     """One row per finished point. What was not measured is NaN, <NA> or an empty string."""
-    return _frame(_rows(with_price(run, price_per_hour)), columns())
+    return _frame(_rows(run), columns(run.records))
 
 
-def write_csv(run: Run, path: Path, price_per_hour: float | None = None) -> None:
-    table = Table.of_values(_rows(with_price(run, price_per_hour)), columns())
+def write_csv(run: Run, path: Path) -> None:
+    table = Table.of_values(_rows(run), columns(run.records))
     write_atomically(path, as_csv(table).encode())
 
 
@@ -100,12 +101,13 @@ def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> "D
 
 
 def _rows(run: Run) -> list[dict[str, object]]:
-    return [_metrics(record) | _context(run.manifest, record) for record in run.records]
+    metrics = all_metrics(run.records)
+    return [_metrics(record, metrics) | _context(run.manifest, record) for record in run.records]
 
 
-def _metrics(record: Record) -> dict[str, object]:
+def _metrics(record: Record, metrics: Sequence[Metric]) -> dict[str, object]:
     row: dict[str, object] = {}
-    for metric in METRICS:
+    for metric in metrics:
         if metric.tabled and (found := metric.estimate(record)):
             value = round(found.value) if metric.unit.whole else float(found.value)
             name = metric.column

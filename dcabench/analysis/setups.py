@@ -79,8 +79,8 @@ class Setup:
         phase = " Training: one update on each batch." if self.training else ""
         start = "" if point.input == IDS else one_line(f"Timed from {point.input}.")
         machine = f"{self.hardware}, {counted(point.threads, 'thread')}."
-        lines = [machine, f"{workload}{phase} {start}".strip(), *unranked_notes(self.records)]
-        return "\n".join(lines)
+        lines = [machine, f"{workload}{phase} {start}".strip(), *once_notes(self.records)]
+        return "\n".join([*lines, *unranked_notes(self.records)])
 
     def title(self, *parts: str) -> str:
         phase = "training" if self.training and not self.name.endswith("training") else ""
@@ -177,6 +177,15 @@ def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
 def unranked_notes(records: Iterable[Record]) -> list[str]:
     """Say why each unranked series is left out."""
     return _reasons("Not ranked", ((r, distinct(r.unranked)) for r in records if r.unranked))
+
+
+def once_notes(records: Iterable[Record]) -> list[str]:
+    if not any(record.once for record in records):
+        return []
+    return [
+        "Each point got each document once, so its time includes warming up and has no interval. "
+        "Memory, energy, caches and varying answers were not measured."
+    ]
 
 
 def unmetered_notes(records: Iterable[Record]) -> list[str]:

@@ -41,9 +41,9 @@ from dcabench.analysis.metrics import (
     TOTAL_MEMORY,
     UNKNOWN_ANSWERS,
     Metric,
+    counters,
     other_metrics,
     price_notes,
-    with_price,
 )
 from dcabench.analysis.setups import (
     OTHER_AXIS,
@@ -51,6 +51,7 @@ from dcabench.analysis.setups import (
     accuracy_cautions,
     find_setups,
     old_ratio_notes,
+    once_notes,
     unmetered_notes,
     unranked_notes,
 )
@@ -79,11 +80,10 @@ _REMEDIES = {
 _Against = dict[Point, Yardsticks]
 
 
-def summary(run: Run, *, price_per_hour: float | None = None, long: bool = False) -> str:
+def summary(run: Run, *, long: bool = False) -> str:
     """The answer, tables and notes that close a sweep. `long` gives all tables and verdicts."""
     if not run.records:
         return "No point has finished."
-    run = with_price(run, price_per_hour)
     setups, against = find_setups([run]), yardsticks(run.records)
     blocks, tables = [], list[Table]()
     for setup in setups:
@@ -169,7 +169,8 @@ def _by_size(
         by_size = {getattr(record.point, axis) or 0: record for record in own}
         beside: dict[Metric, Row] = {}
         if final := by_size.get(getattr(last, axis) or 0):
-            beside[TIME] = {**_versus(setup, final, against), **_cells(final, [ENERGY, COST])}
+            costs = _cells(final, [ENERGY, *counters(records), COST])
+            beside[TIME] = {**_versus(setup, final, against), **costs}
             beside[PEAK] = _cells(final, [TOTAL_MEMORY])
             beside[ACCURACY] = _cells(final, [UNKNOWN_ANSWERS] if final.unknown_answers else [])
         for metric, table in rows.items():
@@ -213,7 +214,7 @@ def _one_size(setup: Setup, records: Sequence[Record], against: _Against) -> Tab
             **_time_cells(record),
             TIME.short: _size_cell(TIME, record),
             **_versus(setup, record, against),
-            **_cells(record, [PEAK, TOTAL_MEMORY, ENERGY, COST, ACCURACY]),
+            **_cells(record, [PEAK, TOTAL_MEMORY, ENERGY, *counters(records), COST, ACCURACY]),
             **_cells(record, [UNKNOWN_ANSWERS] if record.unknown_answers else []),
         }
         for record in _in_order(records)
@@ -242,7 +243,7 @@ def _long(setup: Setup, against: _Against) -> list[Table]:
         for record in records
     ]
     largest = {SeriesKey.of(record.point): record for record in records if record.status == "ok"}
-    metrics = other_metrics([TIME, *_ALWAYS, *_SCORES])
+    metrics = other_metrics(records, [TIME, *_ALWAYS, *_SCORES])
     details: list[Row] = [
         {"size": size_label(record.point), "": _label([record]), **_cells(record, metrics)}
         for record in _in_order(largest.values())
@@ -366,7 +367,8 @@ def _legend(run: Run, tables: Sequence[Table], long: bool) -> Iterator[str]:
     if any(text.endswith("?") for text in ratios):
         yield "?: unclear, since the ratio's 95% interval is wide and includes 1, or there is none."
     if long:
-        explained = (m for m in other_metrics([TIME, ENERGY]) if m.meaning and m.short in columns)
+        others = other_metrics(run.records, [TIME, ENERGY])
+        explained = (metric for metric in others if metric.meaning and metric.short in columns)
         yield from (f"{metric.short}: {metric.meaning}" for metric in explained)
     if long and MATRIX_SHARE.short in columns:
         rates: dict[str, list[float]] = defaultdict(list)
@@ -393,6 +395,7 @@ def _notes(run: Run, setups: Sequence[Setup], long: bool) -> Iterator[str]:
     if long:
         yield from (sentence for setup in setups for sentence in global_share_sentences(setup))
     yield from price_notes(done)
+    yield from once_notes(done)
     yield from _energy(done)
     if done:
         yield _clock(run, done) + ("" if long else " --long prints the full tables.")
@@ -461,7 +464,7 @@ def _failures(records: Sequence[Record]) -> list[str]:
 
 def _energy(records: Sequence[Record]) -> Iterator[str]:
     yield from energy_notes(records)
-    if lacking := [record for record in records if ENERGY.value(record) is None]:
+    if lacking := [r for r in records if ENERGY.value(r) is None and not r.once]:
         where = f" at {counted(len(lacking), 'point')}" if len(lacking) < len(records) else ""
         yield f"Energy was not measured{where}: {distinct(map(ENERGY.why_missing, lacking))}"
 
@@ -474,7 +477,10 @@ def _clock(run: Run, done: Sequence[Record]) -> str:
         outside.append("turning text into ids" + (" (where timed from ids)" * (len(inputs) > 1)))
     slowest = max(STARTUP.value(record) or 0 for record in done)
     known = all(record.import_s is not None for record in done)
-    outside += ["compiling", f"starting up (at most {slowest:.1f} s)" if known else "starting up"]
+    if any(record.once for record in done):
+        outside.append("loading")
+    else:
+        outside += ["compiling", "starting up" + f" (at most {slowest:.1f} s)" * known]
     text = f"Outside the clock: {listed(outside)}."
     untrained = [r for r in done if r.traits.needs_training and not r.checkpoint]
     if not untrained:

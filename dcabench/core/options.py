@@ -160,9 +160,47 @@ def real(low: float, high: float, unit: str = "") -> Parse:
 def price(given: object, flag: str) -> float:
     """A price. Costs come out in its currency, whichever that is."""
     with suppress(ValueError):
-        if 1e-9 <= (amount := float(str(given).strip(" $€£¥"))) < math.inf:
+        if 1e-15 <= (amount := float(str(given).strip(" $€£¥"))) < math.inf:
             return amount
     raise UsageError(f"bad {flag} {given!r}; valid: a number above 0, as in 0.35")
+
+
+_PRICED = re.compile(r"[\s,;]*([^\s,;].*?)\s*=\s*([^\s,;=]+)(?:[\s,;]+|$)")
+
+
+def counter_prices(given: object, flag: str) -> dict[str, float]:
+    """`--price`: words of NAME=PRICE, or a mapping from Python. A name may hold any text."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        words = given if isinstance(given, list | tuple) else [given]
+        rest, pairs = " ".join(map(str, words)), []
+        while found := _PRICED.match(rest):
+            pairs.append((found[1], found[2]))
+            rest = rest[found.end() :]
+        if rest or not pairs:
+            raise UsageError(f"bad {flag} {rest!r}; valid: NAME=PRICE, as in tokens=2e-7")
+    prices = {" ".join(str(name).split()): price(amount, flag) for name, amount in pairs}
+    if len(prices) < len(pairs):
+        raise UsageError(f"{flag} names a counter twice; valid: each once")
+    return prices
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prices(Options):
+    """The options that give `cost_per_million_docs`. A run stores none, so they may change."""
+
+    price_per_hour: float | None = option(
+        None, "of the machine, to report costs", parse=price, metavar="PRICE", stored=None
+    )
+    price: Mapping[str, float] | None = option(
+        None,
+        "of one of whatever a method counts, as in tokens=2e-7",
+        parse=counter_prices,
+        metavar="NAME=PRICE",
+        form="list",
+        stored=None,
+    )
 
 
 def text(given: object, flag: str) -> str:

@@ -97,6 +97,7 @@ class Timing:
     # Added to the mean sample, so that pauses count as often as they came, in warm-ups too.
     pause_correction_s: float = 0.0
     delay_s: float = 0.0  # shown to be the machine's doing, and left out of the samples
+    counts: dict[str, float] = field(default_factory=dict)  # by counter: of the mean timed pass
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -165,6 +166,7 @@ class Record:
     calls: list[Call] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     time_definition: TimeDefinition = "mean"
+    once: bool = False  # the method got each document only once, so nothing was warmed up
     import_s: float | None = None  # of the method alone, with its kernels already compiled
     memory: Memory | None = None
     energy: Energy | None = None

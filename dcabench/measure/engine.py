@@ -77,7 +77,7 @@ class Engine:
         name = (next(begun, None) or uuid.uuid4().hex[:8]).partition("-")[0]
 
         self._time_set([point for point in going() if not point.record.timings], name, 0, minor)
-        if memory:
+        if memory and not self._effort.once:
             waiting = [point for point in going() if not point.record.memory]
             self._store(MemoryQueue(self._pool).run(waiting, self._skip_if_smaller_size_failed))
         self._check_for_caches(going())

@@ -63,8 +63,10 @@ class LocalSweep:
         done = {record.point for record in earlier}
         jobs = [job for job in self._plan.jobs(self._device, sizes) if job.point not in done]
         points = [Measurement.resume(job, self._folder) for job in jobs]
-        workers = sum(options.processes + 1 - len(one.record.timings) for one in points)
+        each = options.processes + (not options.once)  # and one for the memory
+        workers = sum(each - len(one.record.timings) for one in points)
         effort = schedule.QUICK if options.quick else schedule.NORMAL
+        effort = schedule.ONCE if options.once else effort
         rule = at_margin(options.processes, options.margin, options.max_time, self._started)
         # A margin covers the ratios to the references too.
         minor = [] if options.margin or options.max_time else _shadowed_references(points)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.options import (
@@ -11,6 +10,7 @@ from dcabench.core.options import (
     MOST_DOCUMENTS,
     MOST_MENTIONS,
     Options,
+    Prices,
     assignments,
     byte_count,
     choice,
@@ -21,7 +21,6 @@ from dcabench.core.options import (
     option,
     path,
     paths,
-    price,
     public_workload,
     real,
     sizes,
@@ -42,8 +41,6 @@ def check_points(count: int) -> None:
 @dataclass(frozen=True, kw_only=True)
 class PointOptions(Options):
     """The points to measure. What is None here is filled in from the task, by `make_plan`."""
-
-    sweeps_candidates: ClassVar[bool] = False  # over the task's range, if no size is given
 
     task: str | None = option(
         None, "linking (default) or coref", parse=word, metavar="NAME", fixed=True
@@ -161,14 +158,17 @@ class PointOptions(Options):
         check_points(len(self.methods or [None]) * self.sizes)
 
     @property
+    def sweeps_candidates(self) -> bool:
+        """Whether to take the task's range of them, if no size is given."""
+        return False
+
+    @property
     def sizes(self) -> int:
         return len(self.candidates or [None]) * len(self.mentions or [None])
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepOptions(PointOptions):
-    sweeps_candidates: ClassVar[bool] = True
-
+class SweepOptions(Prices, PointOptions):
     processes: int = option(
         None,
         f"timed per point (default: {_PROCESSES}, or {_QUICK_PROCESSES} with --quick)",
@@ -192,8 +192,11 @@ class SweepOptions(PointOptions):
         form="words",
         stored=lambda seconds: [f"{seconds:.15g}s"],
     )
-    price_per_hour: float | None = option(
-        None, "the machine's price, to report costs", parse=price, metavar="PRICE", stored=None
+    once: bool = option(
+        False,
+        "give each point each document only once, as for a paid service; measures no memory",
+        form="switch",
+        fixed=True,
     )
     executor: str = option(
         "local", "local or slurm", parse=choice("local", "slurm"), metavar="NAME", stored=None
@@ -213,4 +216,12 @@ class SweepOptions(PointOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         usual = _QUICK_PROCESSES if self.quick else _PROCESSES
-        object.__setattr__(self, "processes", self.processes or usual)
+        object.__setattr__(self, "processes", self.processes or (1 if self.once else usual))
+        if self.once and (self.processes > 1 or self.margin or self.max_time):
+            raise UsageError(
+                "--once repeats no document; valid with it: no --processes, --margin or --max-time"
+            )
+
+    @property
+    def sweeps_candidates(self) -> bool:
+        return not self.once

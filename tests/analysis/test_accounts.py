@@ -13,7 +13,7 @@ from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.figures.tradeoffs import draw_tradeoff
 from dcabench.analysis.findings.crossovers import crossovers, pairings
-from dcabench.analysis.metrics import P99, TIME, TOTAL_MEMORY, with_price
+from dcabench.analysis.metrics import P99, TIME, TOTAL_MEMORY
 from dcabench.analysis.page.contents import compose
 from dcabench.analysis.pyperf_export import benchmark_name
 from dcabench.analysis.results import columns, write_csv
@@ -33,6 +33,7 @@ from made_up_runs import (
     make_point,
     make_record,
     make_run,
+    priced,
 )
 
 SINGLE = Traits(single_backend=True)
@@ -52,7 +53,8 @@ def rows(table, start):
 
 def test_the_new_columns_follow_the_old_and_are_empty_where_not_measured(tmp_path):
     failed = replace(make_accounted(make_point(candidates=9)), status="oom")
-    write_csv(make_run([make_accounted(), REMOTE, CACHED, failed]), tmp_path / "r.csv", 3.6)
+    run = make_run([make_accounted(), REMOTE, CACHED, failed])
+    write_csv(priced(run, price_per_hour=3.6), tmp_path / "r.csv")
     with (tmp_path / "r.csv").open(newline="") as file:
         full, remote, cached, failed = csv.DictReader(file)
     expected = {
@@ -76,7 +78,7 @@ def test_the_new_columns_follow_the_old_and_are_empty_where_not_measured(tmp_pat
 
 
 def test_the_closing_table_gives_accounts_marks_and_reasons():
-    table = summary(make_field(CACHED, REMOTE), price_per_hour=3.6, long=True)
+    table = summary(priced(make_field(CACHED, REMOTE), price_per_hour=3.6), long=True)
     assert rows(table, "dca tuned")[1] == "dca tuned 310.0 110.0 1.50 9.00 21.0 4.50 6.00 3.00"
     assert rows(table, "cached")[0].endswith("3.0 99.00")
     assert rows(table, "cached")[0].startswith("cached tuned (unranked)")
@@ -134,7 +136,7 @@ def test_points_from_ids_and_from_text_never_meet():
     ],
 )
 def test_budgets_of_total_memory_and_tail_latency(budget, best):
-    answers = compose([with_price(make_field(CACHED, REMOTE), 3.6)], [], budget).answers
+    answers = compose([priced(make_field(CACHED, REMOTE), price_per_hour=3.6)], [], budget).answers
     assert answers[0].split(", from ")[1].startswith(f"{best} with")
     assert "at a cost of" in answers[0]
     assert ("it runs elsewhere" in answers[1]) == (budget != {})
@@ -176,5 +178,5 @@ def test_full_accounts_stay_under_100_columns(name, seconds, price):
         make_failure(make_point(method="z")),
     ]
     for long in (False, True):
-        text = summary(make_run(records), price_per_hour=price, long=long)
+        text = summary(priced(make_run(records), price_per_hour=price), long=long)
         assert max(map(len, text.splitlines())) < 100

@@ -12,8 +12,9 @@ import pytest
 from matplotlib.image import imread
 
 from dcabench.analysis.figures import Drawn
-from dcabench.analysis.metrics import TIME, TOTAL_MEMORY
+from dcabench.analysis.metrics import TIME, TOTAL_MEMORY, with_prices
 from dcabench.analysis.page import write_report
+from dcabench.core.options import Prices
 from dcabench.core.records import Call, Notice, NoticeKind
 from made_up_runs import (
     AUDIT,
@@ -253,7 +254,8 @@ def test_nothing_is_guessed_towards_a_failure_or_beyond_the_sizes(visit, choices
 def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
     path = tmp_path / "report.html"
     budget = {TIME: 0.005, TOTAL_MEMORY: 300 * MIB}
-    write_report([real_run()], path, drawn=NO_FIGURES, budget=budget, price_per_hour=9)
+    runs = with_prices([real_run()], Prices(price_per_hour=9))
+    write_report(runs, path, drawn=NO_FIGURES, budget=budget)
     page = visit(path)
     answer, rows = choose(page)
     assert answer.startswith("Fastest and most accurate: dca (tuned)")

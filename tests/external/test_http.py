@@ -87,6 +87,7 @@ def test_bad_headers_are_refused_unquoted(server, load, headers, cause):
         (answering(b'{"entities": ["\xff"]}'), WrongAnswerError, "(?i)utf-8"),
         (answering(b'{"error": "no"}'), WrongAnswerError, "missing .*entities"),
         (answering(b'{"entities": [7]}'), WrongAnswerError, "got `int`"),
+        (answering(b'{"entities": [null], "counts": {"a": -1}}'), WrongAnswerError, "bad count"),
         (answering(b'{"entities": []}'), WrongAnswerError, "0 entities for the 1 mentions"),
     ],
 )

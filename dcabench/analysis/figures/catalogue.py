@@ -21,7 +21,7 @@ from dcabench.analysis.figures.tradeoffs import draw_tradeoff
 from dcabench.analysis.figures.winners import draw_winners
 from dcabench.analysis.findings.crossovers import has_intervals
 from dcabench.analysis.formatting import FAILURES, counted, distinct, one_line
-from dcabench.analysis.metrics import METRICS, PEAK, TIME, TOTAL_MEMORY
+from dcabench.analysis.metrics import METRICS, PEAK, TIME, all_metrics
 from dcabench.analysis.setups import AXES, Setup, find_setups
 from dcabench.core.records import Record, Run
 from dcabench.core.studies import Study
@@ -55,11 +55,12 @@ def all_figures(runs: Sequence[Run], studies: Sequence[Study], look: Look) -> di
 def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry]:
     """Yield every possible figure of these setups, which are all of one task."""
     claims = next(filter(None, (setup.run.manifest.claims for setup in setups)), None)
-    styles = Styles((record for setup in setups for record in setup.records), look, claims)
-    for metric in (TIME, PEAK, TOTAL_MEMORY):
+    records = [record for setup in setups for record in setup.records]
+    styles = Styles(records, look, claims)
+    for metric in (metric for metric in all_metrics(records) if metric.frontier):
         draw = partial(draw_tradeoff, setups, metric, styles)
-        name = metric.subject.lower()
-        yield Entry(f"accuracy_vs_{name.replace(' ', '_')}", f"Accuracy against {name}", draw)
+        name = metric.subject[0].lower() + metric.subject[1:]
+        yield Entry(f"accuracy_vs_{metric.frontier}", f"Accuracy against {name}", draw)
     for metric in (TIME, PEAK):
         draw = partial(draw_winners, setups, metric, styles)
         name = metric.subject.lower()

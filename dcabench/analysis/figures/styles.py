@@ -48,7 +48,7 @@ class Styles:
         self, records: Iterable[Record], look: Look = DEFAULT, claims: Claims | None = None
     ) -> None:
         records = list(records)
-        self.look = look
+        self.look, self.claims = look, claims
         self._names = short_names(records, claims)
         self._titled = {SeriesKey.of(record.point) for record in records if given_title(record)}
         self.order = ordered_series(record.point for record in records)

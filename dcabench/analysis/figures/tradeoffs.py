@@ -1,9 +1,12 @@
-"""Accuracy against time or memory, with the frontier marked."""
+"""Accuracy against time, memory, a counter or money, with the frontier marked."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,9 +18,9 @@ from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, p
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.frontier import frontier
 from dcabench.analysis.formatting import FAILURES, SeriesKey, counted, distinct, one_line
-from dcabench.analysis.metrics import ACCURACY, PEAK, TOTAL_MEMORY, Metric
+from dcabench.analysis.metrics import ACCURACY, COST, PEAK, TOTAL_MEMORY, Metric, price_notes
 from dcabench.analysis.setups import Setup, descriptions, joint_cautions, unmetered_notes
-from dcabench.core.records import Record
+from dcabench.core.records import Point, Record
 
 _CROWDED = 7  # series, from which a legend alone is hard to follow
 _ERROR_TICKS = (0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 70, 100)
@@ -40,17 +43,23 @@ _REMARKS = {
 }
 
 
+class _Step(NamedTuple):
+    """A point's place on a curve through the values of one setting."""
+
+    setting: str
+    value: float
+
+
 def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Chart | None:
     panels, failures = [], {}
     absent: list[str] = []
     for setup in setups:
-        scored = [r for r in setup.records if r.accuracy is not None and _cost(cost, r)]
+        rated = [record for record in setup.records if record.accuracy is not None]
+        scored = [record for record in rated if _cost(cost, record) is not None]
         for mentions in dict.fromkeys(record.point.mentions for record in scored):
             title = setup.title("" if mentions is None else counted(mentions, "mention"))
             panels.append((setup, title, [r for r in scored if r.point.mentions == mentions]))
-        lacking = [
-            r for r in setup.records if scored and r.accuracy is not None and not _cost(cost, r)
-        ]
+        lacking = [record for record in rated if scored and _cost(cost, record) is None]
         absent += map(setup.about, unmetered_notes(lacking))
         for record in setup.records:
             if scored and record.status != "ok":
@@ -59,10 +68,14 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
                     f"{styles.label(series)}: {FAILURES[record.status]} at some sizes, not drawn"
                 )
                 failures[setup.about(label)] = styles.failure(series, record.status)
-    if not panels:
+    if not any(_cost(cost, record) for *_, found in panels for record in found):
         return None
+    steps = {point: step for *_, found in panels for point, step in _steps(found).items()}
+    every = [record for setup in setups for record in setup.records]
+    curves = {r.point: SeriesKey.of(_joined(r, steps.get(r.point)).point) for r in every}
+    styles = Styles((_joined(r, steps.get(r.point)) for r in every), styles.look, styles.claims)
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
-    look, shown = styles.look, {SeriesKey.of(r.point) for *_, found in panels for r in found}
+    look, shown = styles.look, {curves[r.point] for *_, found in panels for r in found}
     # A paper's legend names each model once, whatever its backends.
     count = len({series.model for series in shown} if look.paper else shown)
     crowded = len(panels) == 1 and count >= _CROWDED
@@ -73,22 +86,32 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     if stretched and look.paper:  # there is no caption to say so
         sheet.panels[0].set_ylabel(f"{y_label}, logarithmic in the error")
     entries: dict[str, dict[str, Any]] = {}
-    labels = []
+    labellers = []
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
-        (linear_x if look.linear else log_x)(axes, _places(records, cost)[0], whole=False)
+        amounts, labels = _places(records, cost)[0], []
+        if look.linear or not all(amounts):  # what is free has no place on a logarithmic axis
+            linear_x(axes, [max(amounts) or 1], whole=False)
+        else:
+            log_x(axes, amounts, whole=False)
         for series in styles.order:
-            members = [record for record in records if SeriesKey.of(record.point) == series]
+            members = [record for record in records if curves[record.point] == series]
             if members:
-                members.sort(key=lambda record: record.point.candidates)
+                members.sort(key=lambda r: (r.point.candidates, steps.get(r.point, ())))
                 mark = " (unranked)" * any(record.unranked for record in members)
                 style: dict[str, Any] = styles.line(series) | {"linewidth": 0.9}
                 entries[styles.label(series) + mark] = style
                 xs, ys = _places(members, cost)
                 axes.plot(xs, ys, label=series.label, **style)
-                name = styles.short(series) + mark
-                labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
+                if crowded:
+                    name = styles.short(series) + mark
+                    labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
+                for record, x, y in zip(members, xs, ys, strict=True):
+                    if step := steps.get(record.point):
+                        labels.append(Label(f"{step.value:g}", (x, y), style["color"]))
         front = frontier(records, partial(_cost, cost))
         _mark_frontier(axes, front, cost, numbered=setup.sweeps("candidates"))
+        if labels:
+            labellers.append(partial(_label, axes, labels, records, front, cost))
         for record in records:
             sheet.rows.append(
                 point_cells(setup, record)
@@ -112,6 +135,11 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
             f"At {counts}. Nothing cheaper is as accurate as a ringed point; its bar is the 95% "
             "interval over documents."
         )
+    if steps:
+        settings = distinct(step.setting for step in steps.values())
+        remark += f" A line joins a method's values of {settings}, which stand beside the points."
+    if cost is COST:
+        remark = " ".join([remark, *price_notes(every)])
     remarks = " ".join(
         [
             remark + _REMARKS.get(cost, "") + _STRETCHED * stretched,
@@ -120,16 +148,56 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     )
     caption = [remarks, *absent, *descriptions(drawn)]
     figure = sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
-    if crowded:  # so there is one panel, and the loop left its records and frontier
-        markers = list(zip(*_places(records, cost), strict=True))
-        steps = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
-        bars = [
-            np.array([(x, 100 * end) for end in record.accuracy_interval])
-            for record, x in zip(front, _places(front, cost)[0], strict=True)
-            if record.accuracy_interval
-        ]
-        label_points(axes, labels, markers, [steps, *bars], 7.5 if look.paper else 7)
+    for labeller in labellers:  # once the panels have their size
+        labeller(7.5 if look.paper else 7)
     return figure
+
+
+def _steps(records: Sequence[Record]) -> dict[Point, _Step]:
+    """Join the points that differ only in one numeric setting: the one with the most values.
+
+    Where the candidates vary too, lines join those instead.
+    """
+    if len({record.point.candidates for record in records}) > 1:
+        return {}
+    curves: dict[tuple[str, Point], dict[Point, _Step]] = defaultdict(dict)
+    for record in records:
+        for setting, value in record.settings.items():
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                step = _Step(setting, value)
+                curves[setting, _joined(record, step).point][record.point] = step
+    found: dict[Point, _Step] = {}
+    for curve in sorted(curves.values(), key=len, reverse=True):
+        if len(curve) > 1 and not curve.keys() & found.keys():
+            found |= curve
+    return found
+
+
+def _joined(record: Record, step: _Step | None) -> Record:
+    """The record as one of its curve, whose name leaves out the setting that varies along it."""
+    if step is None:
+        return record
+    variant = re.sub(rf"(^| ){re.escape(step.setting)}=\S+", "", record.point.variant).strip()
+    changed = [setting for setting in record.changed_settings if setting != step.setting]
+    return replace(record, point=replace(record.point, variant=variant), changed_settings=changed)
+
+
+def _label(
+    axes: Axes,
+    labels: Sequence[Label],
+    records: Sequence[Record],
+    front: Sequence[Record],
+    cost: Metric,
+    points: float,
+) -> None:
+    markers = list(zip(*_places(records, cost), strict=True))
+    stairs = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
+    bars = [
+        np.array([(x, 100 * end) for end in record.accuracy_interval])
+        for record, x in zip(front, _places(front, cost)[0], strict=True)
+        if record.accuracy_interval
+    ]
+    label_points(axes, labels, markers, [stairs, *bars], points)
 
 
 def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
@@ -161,14 +229,14 @@ def _places(records: Sequence[Record], cost: Metric) -> tuple[list[float], list[
 def _mark_frontier(axes: Axes, front: Sequence[Record], cost: Metric, *, numbered: bool) -> None:
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    last = math.inf, math.inf
+    axes.autoscale_view()
+    to_fraction, last = (axes.transScale + axes.transLimits).frozen(), np.full(2, math.inf)
     for record, x, y in reversed(list(zip(front, xs, ys, strict=True))):
         if interval := record.accuracy_interval:
             axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.6", lw=0.6, zorder=1.85)
         # Of points that nearly coincide, only the most accurate gets its number.
-        apart = last[0] / x > (right / left) ** 0.06 or last[1] - y > 0.06 * (top - bottom)
-        if numbered and apart:
-            last = x, y
+        place = to_fraction.transform((x, y))
+        if numbered and (last - place).max() > 0.06:
+            last = place
             count = str(record.point.candidates)
             axes.annotate(count, (x, y), (-4, 5), textcoords="offset points", ha="right", size=7)

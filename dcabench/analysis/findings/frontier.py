@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.formatting import SeriesKey
-from dcabench.analysis.metrics import TIME, Metric
+from dcabench.analysis.metrics import COST, TIME, Metric, counters
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record
 
@@ -26,7 +26,7 @@ class Advice:
     setup: Setup
     mentions: int | None
     scored: bool  # whether any point has an accuracy, within the budget or not
-    options: list[Record]  # within the budget: each model's best point, and the frontier
+    options: list[Record]  # within the budget: each model's best point, and the frontiers
     best: Record | None  # the most accurate
     thrifty: Record | None  # the fastest within the best's interval, if that is another
     unknown: list[Record]  # left out only because a cost that has a limit was not measured
@@ -56,7 +56,8 @@ def advise(setup: Setup, budget: Budget) -> Iterator[Advice]:
         fitting = sorted((record for record in alike if within(budget, record)), key=_merit)
         by_model = {SeriesKey.of(record.point).model: record for record in fitting}
         front = frontier(fitting, TIME.value)
-        chosen = {record.point for record in (*by_model.values(), *front)}
+        cheap = (r for cost in (COST, *counters(alike)) for r in frontier(fitting, cost.value))
+        chosen = {record.point for record in (*by_model.values(), *front, *cheap)}
         best, thrifty = front[-1] if front else None, None
         if best and (interval := best.accuracy_interval):
             thrifty = next((r for r in front[:-1] if (r.accuracy or 0) >= interval[0]), None)

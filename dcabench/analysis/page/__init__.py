@@ -11,7 +11,6 @@ import jinja2
 from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
-from dcabench.analysis.metrics import with_price
 from dcabench.analysis.output import OutputFolder
 from dcabench.analysis.page.contents import Contents, compose, exports
 from dcabench.analysis.page.gallery import gallery
@@ -34,14 +33,13 @@ def write_report(
     drawn: Drawn | None = None,
     studies: Sequence[Study] = (),
     budget: Budget | None = None,
-    price_per_hour: float | None = None,
     about: str = "",
 ) -> Contents:
     """Write the page, to a file or as a folder's `report.html`, and return what it says.
 
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
-    contents = compose([with_price(run, price_per_hour) for run in runs], studies, budget or {})
+    contents = compose(runs, studies, budget or {})
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,

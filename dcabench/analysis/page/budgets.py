@@ -21,6 +21,7 @@ from dcabench.analysis.metrics import (
     PEAK,
     TIME,
     TOTAL_MEMORY,
+    counters,
     hours_per_million,
     price_notes,
 )
@@ -105,6 +106,7 @@ def _kilowatt_hours(record: Record) -> float | None:
 
 
 def choices_table(name: str, task: str, advice: Sequence[Advice], budget: Budget) -> Table:
+    records = [record for one in advice for record in one.options]
     rows = [
         identity(one.setup, record)
         | costs(one.setup, record)
@@ -113,16 +115,15 @@ def choices_table(name: str, task: str, advice: Sequence[Advice], budget: Budget
             "Hours per million": number(hours_per_million(record)),
             "kWh per million": number(_kilowatt_hours(record)),
         }
-        | metric_cells(record, [COST])
+        | metric_cells(record, [*counters(records), COST])
         | real_sizes(record)
         for one in advice
         for record in one.options
     ]
-    records = [record for one in advice for record in one.options]
     notes = [
         "Each method's most accurate choice or, without trained weights, its fastest at the most "
-        "candidates; and every choice that is more accurate than all faster ones. A million "
-        "documents are like those measured and go through one worker, loading apart. "
+        "candidates; and every choice that is more accurate than all faster or cheaper ones. A "
+        "million documents are like those measured and go through one worker, loading apart. "
         '"Candidates" is a limit, and "Real candidates" the mean that a mention had.',
         COST_NOTE,
         *price_notes(records),

@@ -115,7 +115,7 @@ def points_table(name: str, setup: Setup) -> Table:
 def accounts_table(name: str, setup: Setup) -> Table:
     """Every metric that `points_table` lacks. Empty for a run that has none of them."""
     done = [record for record in setup.records if record.status == "ok"]
-    metrics, against = other_metrics(_IN_POINTS_TABLE), yardsticks(setup.run.records)
+    metrics, against = other_metrics(done, _IN_POINTS_TABLE), yardsticks(setup.run.records)
     if not any(metric.estimate(record) for record in done for metric in metrics):
         return Table.of(name, "", [])
     first, rows = SeriesKey.of(first_method(setup.run.records)).model, []

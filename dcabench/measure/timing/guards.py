@@ -78,13 +78,16 @@ def mostly_waits(usage: Usage) -> Notice | None:
     )
 
 
-def extra_threads(loaded: LoadedPoint, calls: Calls, usage: Usage) -> Notice | None:
-    """Say so if the method used more processor time than `--threads` allows, on two looks."""
+def extra_threads(loaded: LoadedPoint, calls: Calls | None, usage: Usage) -> Notice | None:
+    """Say so if the method used more processor time than `--threads` allows.
+
+    A short first look is confirmed by a second, if there are `calls` that may be made again.
+    """
     threads = loaded.job.point.threads
     given = threads + loaded.job.on_gpu  # the driver has threads of its own
-    if not exceeds(usage, given):
+    if not exceeds(usage, given) or (not calls and usage.wall_s < _LONG_ENOUGH_S):
         return None
-    if usage.wall_s < _BEYOND_DOUBT_S:
+    if calls and usage.wall_s < _BEYOND_DOUBT_S:
         with (others := Others(loaded.tree)).counting():
             start, used = time.perf_counter(), time.process_time()
             while time.perf_counter() < start + _LONG_ENOUGH_S:
@@ -110,7 +113,7 @@ def may_remember(repeats: list[tuple[float, float]]) -> bool:
     """
     pairs = repeats[1:] or repeats
     faster = sum(first > _CACHE_SCREEN_RATIO * later + _LEAST_GAIN_S for first, later in pairs)
-    return 2 * faster >= len(pairs)
+    return 2 * faster >= len(pairs) > 0
 
 
 def remembers_documents(job: Job) -> Notice | None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.core import stages
+from dcabench.core.counters import CountLog
 from dcabench.core.records import Timing
 from dcabench.measure.timing.schedule import LONGEST_WARMUP_S, Effort
 from dcabench.meters.timing import Stopwatch
@@ -65,6 +66,7 @@ class Sampler:
         # A row for each call. Flat, to give the garbage collector no work.
         self._log = array("d")
         self._stages: dict[int, dict[str, float]] = {}  # by row
+        self._counts = CountLog()  # likewise
         self.stage_timer: Callable[[], None] | None = None  # if set, it ends each stage's work
         self.costs_s: list[float] = []  # of each call, roughly
         self._usual_s: NDArray[np.float64] = np.zeros(0)  # likewise, and free of pauses
@@ -142,6 +144,7 @@ class Sampler:
         samples = by_place.reshape(count, -1, loops).mean(axis=2).T  # [samples, calls]
         first = self.first_calls()
         whole = (every[first, _PURPOSE] == _FIRST_PASS).all() or self.long
+        counts = self._counts.sums((every[:, _PURPOSE] == _TIMED).nonzero()[0].tolist())
         timing = Timing(
             load_s=load_s,
             warmup_s=float(every[every[:, _PURPOSE] != _TIMED, _WALL].sum()),
@@ -153,6 +156,7 @@ class Sampler:
             cpu_s=float(rows[timed, _CPU].mean() * count),
             pause_correction_s=float((pauses.mean() - pauses[timed].mean()) * count),
             delay_s=float(less_delays * rows[timed, _DELAY].sum()),
+            counts={name: total / (len(samples) * loops) for name, total in counts.items()},
         )
         kept = np.random.default_rng(0).permutation(seconds[timed])[:_MOST_KEPT_CALLS]
         return Samples(timing, kept.tolist(), self.pauses(less_delays=less_delays))
@@ -203,11 +207,15 @@ class Sampler:
         return [self._call(place, _FIRST_PASS) for place in places]
 
     def _call(self, place: int, purpose: int) -> float:
-        with stages.recording(self.stage_timer) if self.stage_timer else nullcontext() as laps:
+        row = len(self._log) // len(_COLUMNS)
+        with (
+            self._counts.recording(row),
+            stages.recording(self.stage_timer) if self.stage_timer else nullcontext() as laps,
+        ):
             answers, taken = self._stopwatch.time(self._calls[place])
             if laps is not None:
                 stages.lap(OTHER_STAGE)
-                self._stages[len(self._log) // len(_COLUMNS)] = laps
+                self._stages[row] = laps
         self._log.extend((place, purpose, *taken))
         self._keep(place, answers)
         return taken.wall_s

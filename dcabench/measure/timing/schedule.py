@@ -33,6 +33,7 @@ class Effort:
     brief_warmup: bool = False  # a point's later workers need not make a whole first pass
     pinned: bool = False  # all workers stay on the same processors, which hides extra threads
     profiled: bool = True  # a point's first worker also measures energy and stages
+    once: bool = False  # no call may be made again, whether to warm up, to meter or to check
 
     def minor(self) -> "Effort":
         """The effort for a reference whose tuned backend is measured too."""
@@ -64,6 +65,7 @@ class Effort:
 
 NORMAL = Effort(budget_s=0.3, patience_s=4, long_pass_s=5)
 QUICK = Effort(budget_s=0.07, patience_s=1.5, long_pass_s=1)
+ONCE = Effort(budget_s=0, patience_s=0, long_pass_s=0, slow_call_s=0, sample_s=0, once=True)
 
 
 def call_by_call(max_time_s: float) -> Effort:

@@ -252,7 +252,8 @@ class SetTimer:
             found = self._ask(worker, TimedPoint.findings, (less_delays, self._on_gpu(worker)))
             judgement = self._judge(worker)
             model = point.job.source, point.point.method, point.point.variant, worker.size
-            if point.job.counts_flops and not point.record.timings and model not in self._flops:
+            counts_flops = point.job.counts_flops and not self._effort.once  # it may run a backend
+            if counts_flops and not point.record.timings and model not in self._flops:
                 self._flops[model] = self._check(worker, TimedPoint.count_flops, None)
         except _WorkerFailedError as error:
             yield from self._fail(worker, error.failure)

@@ -86,6 +86,10 @@ class TimedPoint:
         self._profiled = self._effort.profiled and known_s is None
 
         def run() -> None:
+            if self._effort.once:
+                self._split_stages_if_free(math.inf)
+                sampler.whole_pass()
+                return
             seconds = sampler.first_call(self._loaded.largest)
             self._split_stages_if_free(seconds)
             if seconds < self._effort.slow_call_s:
@@ -152,7 +156,8 @@ class TimedPoint:
             self._others.catch_up()  # with any that it started later
         samples = sampler.samples(self._load_s, less_delays=less_delays)
         usage = self._others.usage(*sampler.usage())
-        timing, notices = samples.timing, [guards.extra_threads(loaded, self._calls, usage)]
+        repeatable = None if self._effort.once else self._calls
+        timing, notices = samples.timing, [guards.extra_threads(loaded, repeatable, usage)]
         if loaded.tree.visible and not loaded.unmetered:
             pass_s = fmean(map(sum, timing.samples_s))
             others_s = (usage.cpu_s - usage.own_s) / usage.wall_s * pass_s
@@ -165,6 +170,7 @@ class TimedPoint:
         record = replace(
             self._job.blank,
             calls=loaded.sizes,
+            once=self._effort.once,
             energy=self._energy,
             stage_shares=self._stage_shares(),
             implementation=loaded.implementation,
@@ -184,7 +190,7 @@ class TimedPoint:
         loaded, sampler = self._loaded, self._sampler
         found = self._answers.judge(loaded, sampler.first_calls(), sampler.timed_passes(), earlier)
         del self._calls, self._sampler, sampler  # the check loads a backend of its own
-        if earlier is None:
+        if earlier is None and not self._effort.once:
             loaded.method.check_backend(loaded.model, loaded.data, loaded.runtime)
         return found
 
@@ -202,6 +208,8 @@ class TimedPoint:
 
         if self._loaded.unmetered:
             return Energy(missing={"cpu": "unsupported: the method's work is done elsewhere"})
+        if self._effort.once:
+            return Energy(missing={"cpu": "it takes further passes, which --once forbids"})
         job = self._job
         return measure_energy(run_pass, job.point.device, quick=job.quick, companions=companions)
 
@@ -210,7 +218,9 @@ class TimedPoint:
         point = self._job.point
         # Stage timers record only the calling thread, and a batch may be spread over others.
         spread = point.backend != REFERENCE and min(point.threads, point.batch_size) > 1
-        return self._profiled and point.phase == "infer" and (self._job.on_gpu or not spread)
+        # On a GPU they take a pass of their own.
+        possible = not self._effort.once if self._job.on_gpu else not spread
+        return self._profiled and point.phase == "infer" and possible
 
     def _split_stages_if_free(self, call_s: float) -> None:
         # On a GPU each stage must wait for the device, which only a slow call does not notice.
