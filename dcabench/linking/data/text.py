@@ -6,6 +6,7 @@ TYPES = ("PER", "ORG", "GPE", "UNK")
 UNTYPED = "UNK"
 
 Span = tuple[int, int]  # start and end, in characters
+Link = tuple[int, int, str | None]  # a span, and the id of its entity
 
 
 # None of these can be part of a cycle, so the garbage collector need not walk them.

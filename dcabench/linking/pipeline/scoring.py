@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from dcabench.core.interfaces import Tally
 from dcabench.linking.data.annotations import Label, Labelled
-from dcabench.linking.data.text import Span
+from dcabench.linking.data.text import Link, Span
 
-Link = tuple[int, int, str | None]  # start, end and entity id
 Resolve = Callable[[str], str | None]  # the id for another name of an entity
 
 _REST_OF_WORD = re.compile(r"""[\w'"]*""")
