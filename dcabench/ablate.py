@@ -102,7 +102,7 @@ def _ablate(options: AblateOptions) -> "DataFrame":
     # Gold recall depends on the candidate count.
     audits = {n: audit_columns(source.audit(Selection(candidates=n, split=split))) for n in counts}
     frame = pd.DataFrame(asdict(trial) | audits[trial.candidates] for trial in study.trials)
-    frame = frame.astype(dict.fromkeys(FIGURES, "float64"))
+    frame = frame.drop(columns="by_document").astype(dict.fromkeys(FIGURES, "float64"))
     write_frame(frame, options.out / TRIALS_FILE)
     return frame
 

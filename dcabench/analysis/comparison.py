@@ -7,7 +7,7 @@ what got worse at a point, and `judge_records` and `judge_runs` do that for ever
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -30,7 +30,8 @@ from dcabench.analysis.metrics import (
 )
 from dcabench.analysis.setups import accuracy_cautions, unmetered_notes, unranked_notes
 from dcabench.core.errors import UsageError
-from dcabench.core.records import NoticeKind, Point, Record, Run, hardware_differences
+from dcabench.core.records import ALL, NoticeKind, Point, Record, Run, hardware_differences
+from dcabench.core.scoring import Outcome, gap_outcome, paired_difference
 from dcabench.core.statistics import (
     Estimate,
     documents,
@@ -40,8 +41,6 @@ from dcabench.core.statistics import (
     samples_per_doc,
     time_ratio,
 )
-
-Outcome = Literal["better", "worse", "tie", "unclear"]
 
 TIE = 0.1  # two points tie only if they are known to be within this share of each other
 STATUS = "status"  # the quantity of a finding on whether a point ran
@@ -66,6 +65,7 @@ def compare(a: Record, b: Record, metric: Metric) -> Difference | None:
     """Compare two records in one metric. None if nothing is known.
 
     Times differ if their ratio's 95% interval excludes 1; it is paired where the points took turns.
+    Accuracies differ if their difference's interval excludes 0; it is paired by document.
     Other metrics are read once, and must differ by over 10% and by more than the meter's rounding.
     """
     first, second = metric.value(a), metric.value(b)
@@ -78,6 +78,8 @@ def compare(a: Record, b: Record, metric: Metric) -> Difference | None:
     step = max(metric.resolution(a), metric.resolution(b))
     readable = min(first, second) >= step and second > 0
     quotient = Estimate(first / second) if readable else None
+    if metric is ACCURACY:
+        return Difference(_accuracy_outcome(a, b), quotient)
     if abs(first - second) <= max(2 * step, TIE * max(first, second)):
         return Difference("tie", quotient)
     ahead = (first < second) == (metric.better == "lower")
@@ -93,6 +95,24 @@ def speed_up(ours: Record, theirs: Record) -> Estimate | None:
     """How many times as fast `ours` is."""
     found = compare(theirs, ours, TIME)
     return found.ratio if found else None
+
+
+def accuracy_gap(ours: Record, theirs: Record, part: str = ALL) -> Estimate | None:
+    """How far `ours` is ahead on a slice. None unless both were scored on the same documents."""
+    first, second = ours.slices.get(part), theirs.slices.get(part)
+    if not (first and second) or ours.point.mentions != theirs.point.mentions:
+        return None
+    return paired_difference((first, second)) if len(first.earned) == len(second.earned) else None
+
+
+def _accuracy_outcome(a: Record, b: Record) -> Outcome:
+    """Records that hold no scores by document differ if one is below the other's interval."""
+    if gap := accuracy_gap(a, b):
+        return gap_outcome(gap)
+    behind, ahead = sorted((a, b), key=lambda record: record.accuracy or 0)
+    if not ahead.accuracy_interval or (behind.accuracy or 0) >= ahead.accuracy_interval[0]:
+        return "unclear"
+    return "better" if ahead is a else "worse"
 
 
 def _time_outcome(times: Estimate) -> Outcome:

@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import TIE, compare
 from dcabench.analysis.energy import energy_notes
-from dcabench.analysis.findings.headlines import final_race, global_share_sentences, speed_answer
+from dcabench.analysis.findings.headlines import (
+    accuracy_answer,
+    final_race,
+    global_share_sentences,
+    speed_answer,
+)
 from dcabench.analysis.formatting import (
     FAILURES,
     MIB,
@@ -87,7 +92,7 @@ def summary(run: Run, *, long: bool = False) -> str:
     setups, against = find_setups([run]), yardsticks(run.records)
     blocks, tables = [], list[Table]()
     for setup in setups:
-        blocks.append(_paragraphs([setup.about(speed_answer(setup))]))
+        blocks.append(_paragraphs([setup.about(speed_answer(setup)), accuracy_answer(setup)]))
         own = [table for table in (_long if long else _short)(setup, against) if table.rows]
         blocks += [as_text(table, group=_group(table), remark="cause") for table in own]
         tables += own

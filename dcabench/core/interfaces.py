@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dcabench.core.declarations import Claims, Experiment, Stage, Term
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.records import Audit, Labels
+from dcabench.core.records import Audit, DocumentScores, Labels
 from dcabench.core.settings import Count
 
 REFERENCE, TUNED = "reference", "tuned"
@@ -121,6 +121,7 @@ class Tally:
     unknown: str = ""  # a sentence on answers that name nothing known, to show beside the metrics
     incomplete: str = ""  # why the documents give no accuracy, if they leave out what was asked for
     totals: tuple[str, ...] = ()  # names for the first columns, whose sums are reported as they are
+    slices: Callable[[], dict[str, DocumentScores]] | None = None  # from ALL on, if there are any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

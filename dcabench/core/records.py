@@ -14,6 +14,7 @@ from dcabench.core.declarations import Claims, Stage, Term, Traits
 FORMAT_VERSION = 2
 
 DIAGNOSTIC = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
+ALL = "all"  # the slice that holds every mention
 
 Status = Literal["ok", "oom", "timeout", "error"]
 Scalar = bool | int | float | str | None
@@ -152,6 +153,15 @@ class Audit:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class DocumentScores:
+    """An accuracy by document, for paired comparisons: it is sum(earned) / sum(possible)."""
+
+    mentions: int  # that it covers
+    earned: tuple[float, ...]
+    possible: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
     """Everything measured at one point."""
 
@@ -173,6 +183,7 @@ class Record:
     flops_per_doc: float | None = None
     accuracy: float | None = None  # the task's headline metric; never from untrained weights
     accuracy_interval: tuple[float, float] | None = None  # 95%, by resampling documents
+    slices: dict[str, DocumentScores] = field(default_factory=dict)  # the accuracy is ALL's
     unknown_answers: float | None = None  # the share that are no id of the knowledge base
     changed_answers: float | None = None  # the share of timed answers unlike the first pass's
     audit: Audit | None = None  # of the labels; given with every accuracy

@@ -141,7 +141,7 @@ def mean(values: Sequence[float]) -> Estimate:
     centre, count = fmean(values), len(values)
     if count == 1:
         return Estimate(centre)
-    reach = _student(count - 1, CONFIDENCE) * math.sqrt(variance(values) / count)
+    reach = student(count - 1) * math.sqrt(variance(values) / count)
     return Estimate(centre, centre - reach, centre + reach)
 
 
@@ -211,11 +211,12 @@ def _around(
     value: float, spread: float, freedom: float, confidence: float = CONFIDENCE
 ) -> Estimate:
     # Capped, since two processes that disagree give a reach that overflows.
-    factor = math.exp(min(50, _student(freedom, confidence) * math.sqrt(spread)))
+    factor = math.exp(min(50, student(freedom, confidence) * math.sqrt(spread)))
     return Estimate(value, value / factor, value * factor)
 
 
-def _student(freedom: float, confidence: float) -> float:
+def student(freedom: float, confidence: float = CONFIDENCE) -> float:
+    """How many standard errors a two-sided interval reaches."""
     from scipy.special import stdtrit  # late, since workers need none of it
 
     return float(stdtrit(freedom, (1 + confidence) / 2))

@@ -9,7 +9,7 @@ from dcabench.core.declarations import Claims, Term
 from dcabench.core.errors import InputError
 from dcabench.core.files import write_atomically
 from dcabench.core.migration import upgrade_study
-from dcabench.core.records import Audit, Machine
+from dcabench.core.records import Audit, DocumentScores, Machine
 
 FORMAT_VERSION = 1
 STUDY_FILE = "study.json"
@@ -27,6 +27,7 @@ class Trial:
     dev_accuracy: float  # at the candidate count of training
     train_seconds: float | None  # CPU time; 0 if nothing was trained, None if it was resumed
     starts_from: str = ""  # the system whose training it goes on from; that time is not in its own
+    by_document: DocumentScores | None = None  # of `accuracy`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,7 +47,7 @@ class Study:
 
 
 def save_study(folder: Path, study: Study) -> None:
-    write_atomically(folder / STUDY_FILE, msgspec.json.format(msgspec.json.encode(study)) + b"\n")
+    write_atomically(folder / STUDY_FILE, msgspec.json.encode(study) + b"\n")
 
 
 def load_study(folder: Path) -> Study:

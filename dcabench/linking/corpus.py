@@ -24,6 +24,10 @@ class Text(Protocol):
         """The whole training split, which is empty if the workload has none."""
 
     @property
+    def training_gold(self) -> frozenset[str]:
+        """The gold entities of the training split."""
+
+    @property
     def entities(self) -> Mapping[str, Entity]: ...
 
     @property

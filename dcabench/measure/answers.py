@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Tally
-from dcabench.core.records import Audit, Notice, NoticeKind, Record
-from dcabench.core.scoring import Score, bootstrap, metrics
+from dcabench.core.records import Audit, DocumentScores, Notice, NoticeKind, Record
+from dcabench.core.scoring import bootstrap, mean_scores, metrics, slice_scores
+from dcabench.core.statistics import Estimate
 from dcabench.measure.plan.job import LoadedPoint
 from dcabench.measure.workers.failures import safe
 
@@ -46,7 +47,8 @@ class Judgement:
     losses: float = 0
     first_accuracy: float | None = None
     accuracy: float | None = None  # of the timed passes
-    score: Score | None = None  # the same with its interval, if it may be published
+    score: Estimate | None = None  # the same with its interval, if it may be published
+    slices: dict[str, DocumentScores] = field(default_factory=dict)  # given with `score`
     unknown: float | None = None
     audit: Audit | None = None
     notices: list[Notice] = field(default_factory=list)
@@ -127,6 +129,7 @@ def with_answers(record: Record, judgements: Sequence[Judgement]) -> Record:
         record,
         accuracy=_mean([score.value for score in scores], weights),
         accuracy_interval=(min(ends), max(ends)) if ends else None,
+        slices=mean_scores([one.slices for one in judgements], weights),
         audit=judgements[0].audit,
     )
 
@@ -185,10 +188,18 @@ def _scored(
         first_accuracy=next(iter(metrics(replace(first, incomplete="")).values()), None),
         accuracy=next(iter(values.values()), None),
         score=score,
+        slices=_slices(timed, loaded) if score else {},
         unknown=values.get("unknown_answers"),
         audit=loaded.workload.audit(loaded.job.selection) if score else None,
         notices=notices,
     )
+
+
+def _slices(timed: Sequence[Tally], loaded: LoadedPoint) -> dict[str, DocumentScores]:
+    mentions = sum(size.mentions for size in loaded.sizes)
+    distinct = {id(tally): tally for tally in timed}  # equal passes share one
+    passes = [slice_scores(tally, mentions) for tally in distinct.values()]
+    return mean_scores(passes, list(Counter(map(id, timed)).values()))
 
 
 def _unpack(calls: _Pass, loaded: LoadedPoint) -> list[Any]:

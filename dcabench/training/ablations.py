@@ -21,8 +21,8 @@ from dcabench.core.digests import changed_digests, method_digests
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import Dataset, Model, Runtime, Selection, Workload
 from dcabench.core.processes import die_with
-from dcabench.core.records import Machine
-from dcabench.core.scoring import metrics
+from dcabench.core.records import ALL, DocumentScores, Machine
+from dcabench.core.scoring import accuracy_of, metrics, slice_scores
 from dcabench.core.studies import STUDY_FILE, Study, Trial, load_study, save_study
 from dcabench.registry import load_method
 from dcabench.training.session import make_recipe, sole_writer, train
@@ -136,27 +136,29 @@ class Ablations:
         views: dict[str, dict[str, object]] = {experiment.variant: {}}
         views |= {view: _setting(view) for view in experiment.views}
 
-        def accuracy(model: Model, data: Dataset) -> float:
+        def score(model: Model, data: Dataset) -> DocumentScores:
             given = model, data, Runtime(backend=method.fastest_backend)
-            found = metrics(method.review(*given, method.answer_all(*given)))
-            if not found:
+            tally = method.review(*given, method.answer_all(*given))
+            if tally is None or not metrics(tally):
                 raise InputError(self.workload.name, "a split has no gold labels to score against")
-            return found["accuracy"]
+            return slice_scores(tally, sum(document.mentions for document in data.documents))[ALL]
 
         for label, changes in views.items():
             model = Model(method.settings(), {})
             if stored:
                 model = Model(stored.settings(method, changes), stored.weights)
-            on_dev = accuracy(model, dev)
+            on_dev = accuracy_of(score(model, dev))
             for count, data in tests.items():
+                scores = score(model, data)
                 yield Trial(
                     system=experiment.system,
                     variant=label,
                     seed=seed,
                     candidates=count,
-                    accuracy=accuracy(model, data),
+                    accuracy=accuracy_of(scores),
                     dev_accuracy=on_dev,
                     train_seconds=0.0 if changes else seconds,
+                    by_document=scores,
                 )
 
     def _train(

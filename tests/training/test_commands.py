@@ -1,6 +1,6 @@
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 
 import filelock
@@ -200,6 +200,6 @@ def test_the_bootstrap_resamples_whole_documents():
         return {"accuracy": sums[..., 0] / sums[..., 1]}
 
     counts = np.array([[100.0, 100], [0, 100]] * 50)  # errors come a document at a time
-    value, low, high = bootstrap(Tally(counts, share))["accuracy"]
+    value, low, high = astuple(bootstrap(Tally(counts, share))["accuracy"])
     assert (value, low, high) == pytest.approx((0.5, 0.4, 0.6), abs=0.015)
     assert bootstrap(Tally(counts * 0, share)) == {}

@@ -17,10 +17,10 @@ from dcabench.analysis.claims.verdicts import (
     title,
     unmeasured,
 )
-from dcabench.analysis.findings.trials import Arm, arms, history_limits, leads
+from dcabench.analysis.findings.trials import Arm, Lead, arms, history_limits, lead, pairing
 from dcabench.analysis.formatting import counted, listed, one_line, study_label, with_interval
 from dcabench.core.declarations import AccuracyClaim, Claims
-from dcabench.core.statistics import Estimate, mean
+from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
 _SEEDS = 3  # the fewest of the stated experiment
@@ -37,19 +37,19 @@ class _Comparison:
     study: Study
     learner: str
     candidates: int
-    gaps: dict[Pair, list[float]]  # in points, by seed; empty where the study lacks an arm
+    gaps: dict[Pair, Lead | None]  # None where the study lacks an arm
 
     @property
     def means(self) -> dict[Pair, Estimate]:
-        return {pair: mean(gaps) for pair, gaps in self.gaps.items() if gaps}
+        return {pair: gap.points for pair, gap in self.gaps.items() if gap}
 
     @property
     def seeds(self) -> int:
-        return min(len(gaps) for gaps in self.gaps.values() if gaps)
+        return min(gap.seeds for gap in self.gaps.values() if gap)
 
     @property
     def missing(self) -> list[str]:
-        pairs = (pair for pair, gaps in self.gaps.items() if not gaps)
+        pairs = (pair for pair, gap in self.gaps.items() if not gap)
         return [" against ".join(self._names(pair)) for pair in pairs]
 
     @property
@@ -68,8 +68,8 @@ class _Comparison:
         clauses: dict[str, list[str]] = {}
         for pair, gap in means.items():
             ours, theirs = self._names(pair)
-            lead = _lead(gap, explain=not clauses)
-            clauses.setdefault(ours, []).append(f"{lead} {theirs}")
+            points = _lead(gap, explain=not clauses)
+            clauses.setdefault(ours, []).append(f"{points} {theirs}")
         measured = ", and ".join(f"{ours} is {listed(words)}" for ours, words in clauses.items())
         own = all(ours.system == theirs.system for ours, theirs in means)
         at = counted(self.candidates, "candidate")
@@ -78,7 +78,7 @@ class _Comparison:
         return sentence([opening + measured, remark, lacks])
 
     def evidence(self, facts: Facts, chosen: "_Comparison | None") -> Evidence:
-        outcomes = [above(mean(gaps), 0) if gaps else "inconclusive" for gaps in self.gaps.values()]
+        outcomes = [above(gap.points, 0) if gap else "inconclusive" for gap in self.gaps.values()]
         source, name = study_label(self.study, facts.studies), title(self.paper, self.learner)
         candidates = counted(self.candidates, "candidate")
         differences = chosen and {
@@ -135,7 +135,7 @@ def _comparisons(paper: Claims, claim: AccuracyClaim, facts: Facts) -> Iterator[
         for learner in paper.learners:
             pairs = list(_pairs(claim, study, learner))
             for count in counts:
-                gaps = {pair: leads(study, *pair, count) for pair in pairs}
+                gaps = {pair: lead(study, *pair, count) for pair in pairs}
                 if any(gaps.values()):
                     yield _Comparison(paper, claim, study, learner, count, gaps)
 
@@ -155,9 +155,9 @@ def _verdict(paper: Claims, declared: AccuracyClaim, facts: Facts) -> Verdict:
         key=declared.key,
         statement=declared.statement,
         rule=(
-            f"Compares {limits if declared.shortest_history else declared.compared}, seed by "
-            "seed. Supported if the interval of every mean difference lies above 0, not supported "
-            "if one lies below."
+            f"Compares {limits if declared.shortest_history else declared.compared}, "
+            f"{pairing(facts.studies)}. Supported if the interval of every mean difference lies "
+            "above 0, not supported if one lies below."
         ),
         needs="a study, from dcabench ablate, that covers it",
         experiment=(

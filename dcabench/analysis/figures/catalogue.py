@@ -15,6 +15,7 @@ from dcabench.analysis.figures.close_ups import (
 )
 from dcabench.analysis.figures.curves import draw_curves
 from dcabench.analysis.figures.sheet import Chart
+from dcabench.analysis.figures.slices import draw_slices
 from dcabench.analysis.figures.studies import draw_history, draw_orders
 from dcabench.analysis.figures.styles import DEFAULT, Look, Styles
 from dcabench.analysis.figures.tradeoffs import draw_tradeoff
@@ -61,6 +62,8 @@ def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry
         draw = partial(draw_tradeoff, setups, metric, styles)
         name = metric.subject[0].lower() + metric.subject[1:]
         yield Entry(f"accuracy_vs_{metric.frontier}", f"Accuracy against {name}", draw)
+    draw = partial(draw_slices, setups, styles)
+    yield Entry("accuracy_by_slice", "Gain in accuracy, by slice", draw)
     for metric in (TIME, PEAK):
         draw = partial(draw_winners, setups, metric, styles)
         name = metric.subject.lower()

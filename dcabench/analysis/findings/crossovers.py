@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from dcabench.analysis.comparison import Outcome, outcome
+from dcabench.analysis.comparison import outcome
 from dcabench.analysis.formatting import SeriesKey, ordered_series
 from dcabench.analysis.metrics import PEAK, TIME, Metric
 from dcabench.analysis.setups import AXES, Curve, Setup
 from dcabench.core.declarations import NOT_COLLECTIVE, ONE_PASS
 from dcabench.core.records import Record
+from dcabench.core.scoring import Outcome
 from dcabench.core.statistics import process_values
 
 _BETTER = {TIME: "faster", PEAK: "smaller"}  # the metrics that get crossovers

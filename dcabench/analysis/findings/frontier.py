@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dcabench.analysis.comparison import outcome
 from dcabench.analysis.formatting import SeriesKey
-from dcabench.analysis.metrics import COST, TIME, Metric, counters
+from dcabench.analysis.metrics import ACCURACY, COST, TIME, Metric, counters
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import Record
 
@@ -28,7 +29,7 @@ class Advice:
     scored: bool  # whether any point has an accuracy, within the budget or not
     options: list[Record]  # within the budget: each model's best point, and the frontiers
     best: Record | None  # the most accurate
-    thrifty: Record | None  # the fastest within the best's interval, if that is another
+    thrifty: Record | None  # the fastest that is not clearly less accurate, if that is another
     unknown: list[Record]  # left out only because a cost that has a limit was not measured
 
 
@@ -59,8 +60,8 @@ def advise(setup: Setup, budget: Budget) -> Iterator[Advice]:
         cheap = (r for cost in (COST, *counters(alike)) for r in frontier(fitting, cost.value))
         chosen = {record.point for record in (*by_model.values(), *front, *cheap)}
         best, thrifty = front[-1] if front else None, None
-        if best and (interval := best.accuracy_interval):
-            thrifty = next((r for r in front[:-1] if (r.accuracy or 0) >= interval[0]), None)
+        if best and best.accuracy_interval:
+            thrifty = next((r for r in front[:-1] if outcome(r, best, ACCURACY) != "worse"), None)
         options = [record for record in reversed(fitting) if record.point in chosen]
         scored = any(record.accuracy is not None for record in alike)
         unknown = [record for record in alike if within(budget, record) is None]

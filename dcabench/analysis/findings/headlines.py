@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from dcabench.analysis.comparison import Outcome, outcome, speed_up
+from dcabench.analysis.comparison import accuracy_gap, outcome, speed_up
 from dcabench.analysis.findings.crossovers import Crossover, crossovers, has_intervals
 from dcabench.analysis.findings.trials import accuracy, arms
 from dcabench.analysis.formatting import (
@@ -24,6 +24,7 @@ from dcabench.analysis.setups import AXES, OTHER_AXIS, Setup, accuracy_cautions,
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record, Run
 from dcabench.core.rivals import podium, same_size
+from dcabench.core.scoring import Outcome, gap_outcome
 from dcabench.core.studies import Study
 
 _RIVALS = 3  # beyond these, only the slowest is named
@@ -32,6 +33,11 @@ _AGAINST: dict[Outcome, str] = {
     "worse": "slower than",
     "tie": "tied with",
     "unclear": "not clearly faster or slower than",
+}
+_IN_ACCURACY: dict[Outcome, str] = {
+    "better": "more accurate than",
+    "tie": "tied with",
+    "unclear": "not clearly more accurate than",
 }
 
 
@@ -142,13 +148,30 @@ def _crossover_clause(crossover: Crossover) -> str:
     return f"{clause}, and {word} {where}"
 
 
+def accuracy_answer(setup: Setup) -> str:
+    """Test the most accurate of the final race against its nearest rivals. It may be empty."""
+    scored = [record for record in final_race(setup) if record.slices]
+    scored.sort(key=lambda record: -(record.accuracy or 0))
+    names = [model_name(setup.run, SeriesKey.of(record.point)) for record in scored]
+    clauses = [
+        f"{_IN_ACCURACY[gap_outcome(gap)]} {name}, {with_interval(gap.scaled(100), 2)}"
+        for name, rival in zip(names[1 : _RIVALS + 1], scored[1:], strict=False)
+        if (gap := accuracy_gap(scored[0], rival))
+    ]
+    if not clauses:
+        return ""
+    return one_line(f"Paired by document, in points, {names[0]} is {'; '.join(clauses)}.")
+
+
 def _accuracies(setup: Setup, scored: Sequence[Record]) -> str:
     best = max(scored, key=lambda record: record.accuracy or 0)
     share = ACCURACY.shown(best)
     text = f"There, {_name(setup, best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
     if share is None or share.low is None or share.high is None:
         return f"{text}."
-    close = [r for r in scored if r is not best and 100 * (r.accuracy or 0) >= share.low]
+    if paired := accuracy_answer(setup):
+        return f"{text} ({share.low:.2f} to {share.high:.2f}). {paired}"
+    close = [r for r in scored if r is not best and outcome(r, best, ACCURACY) != "worse"]
     within = f", with {counted(len(close), 'other')} inside that interval" * bool(close)
     return f"{text} ({share.low:.2f} to {share.high:.2f}){within}."
 

@@ -1,9 +1,10 @@
-"""A study's accuracies, averaged over seeds and compared seed by seed."""
+"""A study's accuracies, averaged over seeds and compared on the same seeds and documents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from dcabench.analysis.formatting import one_line
+from dcabench.core.scoring import paired_difference
 from dcabench.core.statistics import Estimate, mean
 from dcabench.core.studies import Study, Trial
 
@@ -30,8 +31,12 @@ def by_seed(
     read: Callable[[Trial], float] = lambda trial: 100 * trial.accuracy,
 ) -> dict[int, float]:
     """Accuracy in percent, at the candidate count of training unless another is given."""
+    return {seed: read(trial) for seed, trial in _trials(study, arm, candidates).items()}
+
+
+def _trials(study: Study, arm: Arm, candidates: int | None) -> dict[int, Trial]:
     wanted = (*arm, candidates or study.trained_candidates)
-    return {t.seed: read(t) for t in study.trials if (t.system, t.variant, t.candidates) == wanted}
+    return {t.seed: t for t in study.trials if (t.system, t.variant, t.candidates) == wanted}
 
 
 def accuracy(study: Study, arm: Arm, candidates: int | None = None) -> Estimate | None:
@@ -39,10 +44,29 @@ def accuracy(study: Study, arm: Arm, candidates: int | None = None) -> Estimate 
     return mean(values) if values else None
 
 
-def leads(study: Study, ours: Arm, theirs: Arm, candidates: int | None = None) -> list[float]:
-    """Points of accuracy by which ours is ahead, for each seed that both have."""
-    mine, other = by_seed(study, ours, candidates), by_seed(study, theirs, candidates)
-    return [mine[seed] - other[seed] for seed in mine if seed in other]
+class Lead(NamedTuple):
+    points: Estimate
+    seeds: int
+
+
+def lead(study: Study, ours: Arm, theirs: Arm, candidates: int | None = None) -> Lead | None:
+    """How far ours is ahead, over the seeds that both have. One seed gives no interval."""
+    mine, other = _trials(study, ours, candidates), _trials(study, theirs, candidates)
+    pairs = [(mine[seed], other[seed]) for seed in mine if seed in other]
+    if not pairs:
+        return None
+    scores = [(a.by_document, b.by_document) for a, b in pairs if a.by_document and b.by_document]
+    if len(scores) == len(pairs) > 1:
+        return Lead(paired_difference(*scores).scaled(100), len(pairs))
+    return Lead(mean([100 * a.accuracy - 100 * b.accuracy for a, b in pairs]), len(pairs))
+
+
+def pairing(studies: Iterable[Study]) -> str:
+    """Says what the leads of these studies are paired by."""
+    scored = {trial.by_document is not None for study in studies for trial in study.trials}
+    if True not in scored:
+        return "seed by seed"
+    return "seed by seed and document by document" + " (where those are stored)" * (False in scored)
 
 
 def history_limits(study: Study, system: str) -> dict[int, Arm]:

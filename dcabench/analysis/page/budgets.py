@@ -76,7 +76,9 @@ def _answer(advice: Advice, budget: Budget) -> str:
     metric, run = one_line(advice.setup.labels.accuracy), advice.setup.run
     text = f"{length}The best {metric} {limits(budget)} is {_describe(run, best)}"
     if advice.thrifty:
-        text += f" The fastest within its 95% interval is {_describe(run, advice.thrifty)}"
+        text += (
+            f" The fastest that is not clearly less accurate is {_describe(run, advice.thrifty)}"
+        )
     return advice.setup.about(text)
 
 

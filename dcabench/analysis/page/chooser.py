@@ -11,6 +11,7 @@ from dcabench.analysis.formatting import (
     model_name,
     one_line,
     ordered_series,
+    size_of,
 )
 from dcabench.analysis.metrics import ACCURACY, COST, ENERGY, P99, PEAK, TIME, TOTAL_MEMORY
 from dcabench.analysis.page.measurements import mean_sizes
@@ -68,7 +69,7 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
                     "name": model_name(setup.run, series),
                     "backend": one_line(series.backend),
                     "points": [
-                        _point(record, length) | {"ties": _ties(record, done, order)}
+                        _point(record, length) | _close_series(record, done, order)
                         for record in records
                         if SeriesKey.of(record.point) == series
                     ],
@@ -86,16 +87,21 @@ def _start(setup: Setup, done: Sequence[Record], budget: Budget) -> Record:
     return max(options, key=lambda record: record.point.candidates * (record.point.mentions or 1))
 
 
-def _ties(record: Record, done: Sequence[Record], order: Sequence[SeriesKey]) -> list[int]:
-    """The places of the series that are not clearly faster or slower at this size."""
-    size = record.point.mentions, record.point.candidates
-    return [
-        order.index(SeriesKey.of(other.point))
-        for other in done
-        if other is not record
-        and (other.point.mentions, other.point.candidates) == size
-        and outcome(record, other, TIME) in ("tie", "unclear")
+def _close_series(
+    record: Record, done: Sequence[Record], order: Sequence[SeriesKey]
+) -> dict[str, list[int]]:
+    """The places of the series that do not clearly differ at this size, in time or accuracy."""
+    peers = [
+        one for one in done if one is not record and size_of(one.point) == size_of(record.point)
     ]
+    return {
+        key: [
+            order.index(SeriesKey.of(peer.point))
+            for peer in peers
+            if outcome(record, peer, metric) in ("tie", "unclear")
+        ]
+        for key, metric in (("ties", TIME), ("asAccurate", ACCURACY))
+    }
 
 
 def _point(record: Record, length: int) -> dict[str, object]:

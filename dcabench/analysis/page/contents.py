@@ -24,6 +24,7 @@ from dcabench.analysis.page.measurements import (
     accounts_table,
     points_table,
     problem_tables,
+    slices_table,
     stage_groups_table,
 )
 from dcabench.analysis.page.origins import Origins, find_origins, overview
@@ -121,6 +122,7 @@ def compose(
     for suffix, setup in zip(_suffixes(setups), setups, strict=True):
         tables.append(points_table(f"measurements{suffix}", setup))
         tables.append(accounts_table(f"accounts{suffix}", setup))
+        guides.append(slices_table(f"slices{suffix}", setup))
         guides.append(stage_groups_table(f"global-inference{suffix}", setup))
 
     origins = find_origins(runs, setups, studies)

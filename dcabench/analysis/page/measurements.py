@@ -6,6 +6,7 @@ from dataclasses import replace
 from dcabench.analysis.comparison import speed_up
 from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.headlines import staged_records
+from dcabench.analysis.findings.slices import slice_gaps
 from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
@@ -135,6 +136,19 @@ def accounts_table(name: str, setup: Setup) -> Table:
         *unmetered_notes(done),
     ]
     return Table.of(name, f"Total memory and latency: {setup.label}", rows, notes)
+
+
+def slices_table(name: str, setup: Setup) -> Table:
+    """Empty unless two methods were scored by document."""
+    if (found := slice_gaps(setup)) is None:
+        return Table.of(name, "", [])
+    rows = (
+        {"Slice": Cell(one_line(part), source=setup.run), "Mentions": number(size, 0)}
+        | {found.name(record): number(gaps.get(part), 2) for record, gaps in found.gaps}
+        for part, size in found.sizes.items()
+    )
+    notes = [found.caption, *accuracy_cautions([found.baseline], brief=True)]
+    return Table.of(name, f"Differences in accuracy: {setup.label}", rows, notes)
 
 
 def stage_groups_table(name: str, setup: Setup) -> Table:

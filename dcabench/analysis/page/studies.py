@@ -7,7 +7,8 @@ from dcabench.analysis.findings.trials import (
     accuracy,
     arms,
     by_seed,
-    leads,
+    lead,
+    pairing,
     total_train_seconds,
 )
 from dcabench.analysis.formatting import counted, describe_study, one_line, study_label
@@ -35,7 +36,7 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
     systems = dict.fromkeys(arm.system for arm in variants)
     grouped = (a for s in systems for a in (Arm(s), *variants) if a.system == s)
     rows = (_ablation(study, arm) for arm in grouped if by_seed(study, arm))
-    paired = "The change is against the system's default, seed by seed."
+    paired = f"The change is against the system's default, {pairing([study])}."
     yield Table.of(f"ablations{suffix}", f"{label}: ablations", rows, [*notes, paired])
 
 
@@ -54,11 +55,11 @@ def _system(study: Study, arm: Arm) -> Row:
 
 
 def _ablation(study: Study, arm: Arm) -> Row:
-    gaps = leads(study, arm, Arm(arm.system)) if arm.variant else []
+    change = lead(study, arm, Arm(arm.system)) if arm.variant else None
     return {
         "System": Cell(one_line(arm.system), source=study, detail=one_line(arm.variant)),
         "Variant": arm.variant or "default",
         f"{Labels().accuracy} (%)": number(accuracy(study, arm), 2),
-        "Change (points)": number(mean(gaps) if gaps else None, 2),
+        "Change (points)": number(change.points if change else None, 2),
         "Seeds": number(len(by_seed(study, arm)), 0),
     }

@@ -17,6 +17,7 @@ class MadeUpText:
     """Text made from id arrays: each mention has a line of its own, with its context around it."""
 
     training: Sequence[Labelled] = ()
+    training_gold: frozenset[str] = frozenset()
 
     def __init__(
         self, kb: KnowledgeBase, documents: Sequence[Document], entity_types: Ids | None = None

@@ -113,9 +113,9 @@ function advice(data, rows, fitting, best) {
   }
   if (best && best !== fastest) {
     lines.unshift(line("Most accurate: ", ...described(best, data)));
-    const thrifty = fitting.find((row) => row.accuracy >= best.accuracyLow);
+    const thrifty = fitting.find((row) => row === best || best.asAccurate.includes(row.place));
     if (thrifty && thrifty !== best) {
-      lines.splice(1, thrifty === fastest ? 1 : 0, line("Fastest that is about as accurate (within that one's 95% interval): ", ...described(thrifty, data)));
+      lines.splice(1, thrifty === fastest ? 1 : 0, line("Fastest that is not clearly less accurate: ", ...described(thrifty, data)));
     }
   }
   return lines;

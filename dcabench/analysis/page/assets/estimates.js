@@ -49,7 +49,7 @@ function estimate(points, mentions, candidates) {
   const corners = enclosing(points, mentions, candidates);
   const from = corners.map((corner) => corner.point);
   const all = (name) => [...new Set(from.flatMap((point) => point[name] ?? []))];
-  const found = { from, warnings: all("warnings"), barred: all("barred"), ties: all("ties") };
+  const found = { from, warnings: all("warnings"), barred: all("barred"), ties: all("ties"), asAccurate: all("asAccurate") };
   if (!from.length) return { ...found, kind: "outside" };
   if (from.some((point) => point.failure)) return { ...found, kind: "failed" };
   for (const name of [...COSTS, ...MEANS]) found[name] = blend(corners, name, true);

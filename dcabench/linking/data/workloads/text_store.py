@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from dcabench.core.interfaces import Selection
-from dcabench.linking.data.annotations import Labelled
+from dcabench.linking.data.annotations import Gold, Labelled
 from dcabench.linking.data.pieces import capped, recut
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary
@@ -57,6 +57,14 @@ class StoredText:
         return list(_documents(split)) if split.is_dir() else []
 
     @cached_property
+    def training_gold(self) -> frozenset[str]:
+        file = self._split.with_name("train") / _DOCUMENTS
+        labels = (
+            msgspec.msgpack.decode(file.read_bytes(), type=list[_Gold]) if file.exists() else []
+        )
+        return frozenset(id_ for one in labels for gold in one.gold for id_ in gold or ())
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         return msgspec.msgpack.decode((self._folder / _VOCABULARY).read_bytes(), type=Vocabulary)
 
@@ -64,6 +72,12 @@ class StoredText:
     def entity_vocabulary(self) -> Vocabulary:
         content = (self._folder / _VOCABULARY).read_bytes()
         return Vocabulary(words={}, entities=msgspec.msgpack.decode(content, type=_Codes).entities)
+
+
+class _Gold(msgspec.Struct):
+    """A `Labelled`, whose text and candidates are skipped."""
+
+    gold: tuple[Gold, ...]
 
 
 class _Codes(msgspec.Struct):
