@@ -9,7 +9,7 @@ import hashlib
 import pickle
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from io import BufferedIOBase
@@ -134,7 +134,9 @@ class BadLineError(Exception):
     """A fault in a line. The reader adds the file and line number, to make an InputError."""
 
 
-def numbered_lines(path: Path, max_line_bytes: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    path: Path, max_line_bytes: int = MAX_LINE_BYTES
+) -> Generator[tuple[int, str], None, None]:
     """Every line, blank ones too, numbered from 1, without its ending or a byte-order mark."""
     # Decoded line by line: a text stream decodes ahead, and cannot say where a bad byte is.
     with unpacked(path) as file:

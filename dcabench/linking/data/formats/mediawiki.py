@@ -1,6 +1,6 @@
 """MediaWiki's XML dumps, streamed: their pages, and `--corpus mediawiki`, a sample of articles."""
 
-from bisect import insort
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -55,8 +55,8 @@ class Dump:
     """One pass over a dump. Its header is read at once, and gives `name` and `wiki`."""
 
     def __init__(self, path: Path) -> None:
-        if path.is_dir():
-            raise InputError(path, "is a folder; give a pages-articles XML file")
+        if not path.is_file():  # a dump is opened more than once
+            raise InputError(path, "is not a file; give one dump, and no folder or pipe")
         self._path = path
         self._parser = expat.ParserCreate()
         self._parser.buffer_text, self._parser.buffer_size = True, _CHUNK_BYTES
@@ -215,26 +215,27 @@ def _sample(path: Path) -> dict[str, list[AnnotatedDocument]]:
 
     So a page that is tested on in one dump is not trained on in another of the same wiki.
     """
-    dump, total, usable = Dump(path), sum(SPLIT_SIZES.values()), 0
+    dump, total, articles = Dump(path), sum(SPLIT_SIZES.values()), 0
     slots = [split for split, size in SPLIT_SIZES.items() for _ in range(size)]
     kept: dict[str, list[tuple[bytes, AnnotatedDocument]]] = {split: [] for split in SPLIT_SIZES}
     for page in tqdm(dump.pages(), path.name, unit=" pages", leave=False, disable=None, delay=2):
+        if "[[" not in page.source:
+            continue
+        articles += 1
         digest = by_hash(page.id)
         split = slots[int.from_bytes(digest[-8:]) % total]
         lowest = kept[split]
-        is_needless = len(lowest) == SPLIT_SIZES[split] and digest > lowest[-1][0]
-        if is_needless and usable >= total * ARTICLES_PER_DOCUMENT:
-            continue
-        if all(digest != other for other, _ in lowest) and (document := _document(dump.wiki, page)):
-            usable += 1
-            insort(lowest, (digest, document), key=lambda pair: pair[0])
+        at = bisect_left(lowest, digest, key=lambda pair: pair[0])
+        is_new = at == len(lowest) or lowest[at][0] != digest
+        if at < SPLIT_SIZES[split] and is_new and (document := _document(dump.wiki, page)):
+            lowest.insert(at, (digest, document))
             del lowest[SPLIT_SIZES[split] :]
-    if not usable:
+    if not any(kept.values()):
         raise InputError(path, "holds no article with a link in its running text")
     for lowest in kept.values():  # among few pages, a split's hashes may not occur
         if not lowest and len(largest := max(kept.values(), key=len)) > 1:
             lowest.append(largest.pop())
-    share = usable / (total * ARTICLES_PER_DOCUMENT)
+    share = articles / (total * ARTICLES_PER_DOCUMENT)
     return {
         split: [document for _, document in lowest[: max(int(share * SPLIT_SIZES[split]), 1)]]
         for split, lowest in kept.items()

@@ -47,9 +47,9 @@ _NOT_WIKITEXT = re.compile(
 _ASIDE = re.compile(rf"<(ref|references|gallery|imagemap){_TAG_END}", re.IGNORECASE | re.ASCII)
 _MARKUP_CHARACTER = re.compile(r"[][{}<>|'=*:!_]|(?<!&)#")
 
-# In these two, the group is the opening bracket.
-_TEMPLATE = re.compile(r"(\{\{)|\}\}")
-_TABLE = re.compile(rf"(\n[ \t:\0]*+\{{\||<(?i:table){_TAG_END})|\n[ \t\0]*+\|\}}|</(?i:table)>")
+# In these two, an empty group marks an opening bracket. A group around it would slow the search.
+_TEMPLATE = re.compile(r"\{\{()|\}\}")
+_TABLE = re.compile(rf"\n[ \t:\0]*+\{{\|()|\n[ \t\0]*+\|\}}|<(?i:table){_TAG_END}()|</(?i:table)>")
 
 # Letters that join the link before them: small ones, and Hebrew, Arabic and Indic ones.
 _SMALL_LETTERS = "".join(filter(str.islower, map(chr, range(0x2000))))
@@ -61,9 +61,9 @@ _PREFIXED_LINK = re.compile(
 _WEB_LINK = re.compile(r"\[(?:https?:|ftp:)?//[^][\s]*+((?:[^][]++|\[\[[^][]*+\]\])*+)\]")
 _QUALIFIER = re.compile(r" ?[(\uff08][^()]*[)\uff09]$|, .*")
 
-_PARAGRAPH = re.compile(r"^[*#:;=|!].*|(?:^[^\n*#:;=|!].*\n?)++", re.MULTILINE)
+_PARAGRAPH = re.compile(r"^(?:[*#:;=|!]|\{\|).*|(?:^(?![*#:;=|!]|\{\|).+\n?)++", re.MULTILINE)
 # A heading, what is left of a table without an end, or a note in italics such as "For other uses".
-_NOT_PROSE = re.compile(r"[=|!]|[\s\0]*+\{\||:++\s*+''(?!')")
+_NOT_PROSE = re.compile(r"[=|!]|[\s\0:]*+\{\||:++\s*+''(?!')")
 _LEAD_IN = re.compile(r"[*#:;]*+")
 _QUOTES = re.compile(r"''+")
 _LINE_BREAK = re.compile(rf"(?i)</?(?:br|hr|p|div|li|d[dt]|blockquote|center){_TAG_END}|----+")
@@ -83,7 +83,7 @@ _DISAMBIGUATION = re.compile(
     r"\s*+[|}]",
     re.IGNORECASE,
 )
-_LISTED_LINK = re.compile(rf"\n[*#]++[ '\"]*+{_LINK.pattern}")
+_LISTED_LINK = re.compile(rf"^[*#]++[ '\"]*+{_LINK.pattern}", re.MULTILINE)
 
 
 class Link(NamedTuple):
@@ -281,7 +281,7 @@ def _without_brackets(text: str, brackets: re.Pattern[str], gap: str) -> str:
     for bracket in brackets.finditer(text):
         parts.append(text[position : bracket.start()])
         position = bracket.start()
-        if bracket[1]:
+        if bracket.lastindex:
             opened.append(len(parts))
         elif opened:
             parts[opened.pop() :] = [gap]
