@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dcabench.linking.api import (
         AnnotatedDocument,
         Annotation,
+        Annotator,
         Backend,
         Candidate,
         CorpusFile,
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AnnotatedDocument",
     "Annotation",
+    "Annotator",
     "Backend",
     "Candidate",
     "CorpusFile",

@@ -12,8 +12,8 @@ from dcabench.cli import DONE, run_command
 from dcabench.core.audit_text import audit_lines
 from dcabench.core.errors import UsageError
 from dcabench.core.files import is_replaceable, write_remembered
-from dcabench.core.interfaces import Selection
-from dcabench.core.options import MOST_DOCUMENTS, option, path, takes, text, whole, word
+from dcabench.core.interfaces import INPUTS, Selection
+from dcabench.core.options import MOST_DOCUMENTS, choice, option, path, takes, text, whole, word
 from dcabench.core.records import DIAGNOSTIC, Audit
 from dcabench.core.scoring import bootstrap, is_cut_short
 from dcabench.core.settings import publishable
@@ -25,6 +25,12 @@ class EvaluateOptions(ModelOptions):
     workload: str = option("synthetic", "the data to score on", parse=text, metavar="W")
     split: str = option(
         "test", "train, dev, test, or the data's own name", parse=word, metavar="NAME"
+    )
+    input: str | None = option(
+        None,
+        "start from ids, text, spans or raw (default: the first that the method can read)",
+        parse=choice(*INPUTS),
+        metavar="KIND",
     )
     documents: int | None = option(
         None,
@@ -59,7 +65,9 @@ def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
     method, task, file = chosen.method, chosen.task, options.predictions
     if file is not None:
         _protect(file, options.checkpoint or "", options.workload.partition(":")[2].strip())
-    runtime = chosen.runtime(options.backend, options.device, options.threads)
+    runtime = chosen.runtime(
+        options.backend, options.device, options.threads, options.input, options.detector
+    )
     source = task.open(options.workload)
     selection = Selection(
         candidates=options.candidates or chosen.usual_candidates,

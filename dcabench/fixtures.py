@@ -1,6 +1,6 @@
 """Times a method with pytest-benchmark's `benchmark` fixture."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -37,8 +37,9 @@ def benchmark_method(benchmark: Any, method: str | None = None, **keywords: Any)
     source = chosen.task.open(options.workload)
     source.validate(selection)
     data, linker = source.load(selection), chosen.method
-    runtime = chosen.runtime(options.backend, options.device, options.threads)
-    runtime = replace(runtime, input=linker.input_kinds(chosen.settings)[0])
+    runtime = chosen.runtime(
+        options.backend, options.device, options.threads, detector=options.detector
+    )
     model, synchronize = chosen.model(data), synchronizer(runtime.device)
     answer, inputs = linker.load(model, data, runtime), linker.inputs(model, data, runtime)
 

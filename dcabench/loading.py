@@ -8,12 +8,15 @@ from typing import Any
 
 from dcabench.checkpoints import Checkpoint, load_checkpoint
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import Dataset, Method, Model, Runtime, Task
+from dcabench.core.interfaces import DICTIONARY, Dataset, Method, Model, Runtime, Task
 from dcabench.core.options import (
     MOST_CANDIDATES,
     Options,
     assignments,
+    cannot_read,
+    detector_name,
     device_name,
+    input_for_detector,
     method_name,
     option,
     path,
@@ -55,6 +58,13 @@ class ModelOptions(Options):
         parse=whole(1, MOST_CANDIDATES),
         metavar="N",
     )
+    detector: str | None = option(
+        None,
+        "finds mentions in raw text: dictionary (default), a Hugging Face token classifier or "
+        "module:Class",
+        parse=detector_name,
+        metavar="NAME",
+    )
     device: str = device_option()
     threads: int = threads_option()
 
@@ -71,13 +81,31 @@ class ChosenMethod:
     def usual_candidates(self) -> int:
         return self.checkpoint.origin.candidates if self.checkpoint else self.task.usual_candidates
 
-    def runtime(self, backend: str | None, device: str, threads: int) -> Runtime:
+    def runtime(
+        self,
+        backend: str | None,
+        device: str,
+        threads: int,
+        start: str | None = None,
+        detector: str | None = None,
+    ) -> Runtime:
+        """`start` is `--input`. By default it is the first that the method can read."""
+        kinds = self.method.input_kinds(self.settings)
+        start = input_for_detector(start) if detector else start or kinds[0]
+        if start not in kinds:
+            raise cannot_read(self.name, kinds)
         device, backends = find_device(device_name(device, "--device"))[0], self.method.backends
         able = [name for name, one in backends.items() if device.split(":")[0] in one.devices]
         backend = backend.strip().lower() if backend else self.method.fastest_backend
         if backend not in able:
             raise unknown(f"backend for {device}", backend, able)
-        return Runtime(backend=backend, device=device, threads=threads)
+        return Runtime(
+            backend=backend,
+            device=device,
+            threads=threads,
+            input=start,
+            detector=detector or DICTIONARY,
+        )
 
     def model(self, data: Dataset) -> Model:
         if self.checkpoint is None:

@@ -1,16 +1,13 @@
 """Methods and tasks, found through entry points and imported only when chosen."""
 
-import importlib
-import re
-import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any
 
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import Method, Task
+from dcabench.core.plugins import import_class
 
 METHODS, TASKS = "dcabench.methods", "dcabench.tasks"
 
@@ -34,7 +31,7 @@ def load_method(name: str) -> Method[Any]:
     Raises UsageError, which has a `__cause__` only if the plug-in itself is broken.
     """
     try:
-        method = (_import(name) if ":" in name else _entry(METHODS, "method", name).load())()
+        method = _class_of(name)()
         if not isinstance(method, Method):
             raise TypeError("it does not derive from dcabench's Method")
         for attribute in ("task", "backends"):
@@ -76,19 +73,5 @@ def _entry(group: str, kind: str, name: str) -> EntryPoint:
     return installed[name]
 
 
-def _import(name: str) -> Any:
-    valid = "valid: module:Class, with the module installed or in the current folder"
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
-        raise UsageError(f"bad method {name!r}; {valid}")
-    module, _, attribute = name.partition(":")
-    if (here := str(Path.cwd())) not in sys.path:  # `python -m` adds it, but `dcabench` does not
-        sys.path.append(here)
-    try:
-        found = getattr(importlib.import_module(module), attribute, None)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise  # one of its own imports
-        raise UsageError(f"no module {module!r} for method {name!r}; {valid}") from None
-    if found is None:
-        raise UsageError(f"module {module!r} has no {attribute!r}; {valid}")
-    return found
+def _class_of(name: str) -> Any:
+    return import_class(name, "method") if ":" in name else _entry(METHODS, "method", name).load()

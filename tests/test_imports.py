@@ -24,7 +24,7 @@ def having(modules, *parts):
 
 def test_a_text_plug_in_imports_few_modules():
     ours, libraries = imported("from dcabench import TextLinker")
-    assert len(ours) <= 28
+    assert len(ours) <= 38
     assert libraries == {"numpy"}
     assert not having(ours, "nn", "measure", "formats", "workloads")
 
@@ -34,7 +34,7 @@ def test_a_worker_imports_no_planning_reader_or_encoder():
         "from dcabench import Linker, TextLinker\n"
         "import dcabench.linking.task, dcabench.measure.timing.timed_point, dcabench.measure.memory"
     )
-    assert len(ours) <= 68
+    assert len(ours) <= 78
     assert libraries == {"numpy"}
     assert not having(
         ours, "encoder", "formats", "workloads", "series", "options", "engine", "pool"

@@ -59,6 +59,7 @@ _PLACED = {
     **dict.fromkeys(["unmetered", "unranked"], _TEXT),
     **dict.fromkeys(FIGURES, _REAL),
     "audit_warnings": _TEXT,
+    "detector": _TEXT,
 }
 
 
@@ -124,6 +125,7 @@ def _context(manifest: Manifest, record: Record) -> dict[str, object]:
         "detail": record.detail,
         "flops_per_doc": record.flops_per_doc,  # known without running, so for failures too
         "checkpoint": record.checkpoint,
+        "detector": record.detector,
         "implementation": record.implementation,
         "warnings": "; ".join(map(str, record.warnings)),
         "unranked": "; ".join(map(str, record.unranked)),

@@ -477,7 +477,7 @@ def _energy(records: Sequence[Record]) -> Iterator[str]:
 def _clock(run: Run, done: Sequence[Record]) -> str:
     """Say what the times leave out."""
     inputs = {record.point.input for record in done}
-    outside = [run.manifest.labels.given]
+    outside = [given] if (given := run.manifest.labels.given) else []
     if IDS in inputs:
         outside.append("turning text into ids" + (" (where timed from ids)" * (len(inputs) > 1)))
     slowest = max(STARTUP.value(record) or 0 for record in done)

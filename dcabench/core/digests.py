@@ -22,7 +22,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from dcabench.core import privacy
-from dcabench.core.interfaces import Method
+from dcabench.core.interfaces import DICTIONARY, Method
+from dcabench.core.options import public_detector
+from dcabench.core.plugins import names_class, search_current_folder
 from dcabench.core.settings import texts_of
 
 _OURS = ("dcabench", "dcabench_baselines")
@@ -71,6 +73,17 @@ def method_digests(method: Method[Any], *settings: Any) -> dict[str, str]:
             # The slow digest, since a file that a command names may hold a password.
             found[key] = privacy.short_digest(found.get(key, "") + _path_digest(path))
     return found
+
+
+def detector_digests(detector: str) -> dict[str, str]:
+    """The same for a `--detector` that is a user's class or a folder."""
+    if names_class(detector):
+        search_current_folder()
+        digests = _package_digests([detector.partition(":")[0]])
+        return {f"the code of {name}": digest for name, digest in digests.items()}
+    if detector != DICTIONARY and (folder := Path(detector).expanduser()).is_dir():
+        return {f"the detector {public_detector(detector)}": _path_digest(folder)}
+    return {}
 
 
 def changed_digests(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

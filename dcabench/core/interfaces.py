@@ -20,6 +20,7 @@ from dcabench.core.settings import Count
 
 REFERENCE, TUNED = "reference", "tuned"
 IDS, TEXT, SPANS, RAW = INPUTS = "ids", "text", "spans", "raw"  # where a timed call starts
+DICTIONARY = "dictionary"  # the default detector of mentions
 Weights = dict[str, NDArray[np.float32]]
 
 
@@ -93,7 +94,8 @@ class Runtime:
     device: str = "cpu"
     threads: int = 1
     memory_budget_bytes: int | None = None  # for a backend that can trade time for memory
-    input: str = IDS  # or TEXT; a method that has only one of them ignores this
+    input: str = IDS  # one of INPUTS; a method that has only one of them ignores this
+    detector: str = DICTIONARY  # finds the mentions in RAW input
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,8 +175,15 @@ class Method(ABC, Generic[Data]):
         return ""
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        """The kinds of input that the timed call can start from: IDS, TEXT or both."""
+        """The kinds of input that the timed call can start from, in the order of INPUTS."""
         return (IDS,)
+
+    def finds_mentions(self, settings: Any) -> bool:
+        """Whether it finds the mentions in RAW input itself, so that no detector applies."""
+        return False
+
+    def fill_caches(self, model: Model, data: Data, runtime: Runtime) -> None:
+        """Do any slow work that `load` would do only once on a machine. It is not measured."""
 
     def inputs(self, model: Model, data: Data, runtime: Runtime) -> Sequence[Any]:
         """Return the timed callable's input for each document of `data`."""

@@ -10,9 +10,10 @@ as passed from Python, with the flag's name for its message. It must accept its 
 
 import inspect
 import math
+import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
 from functools import wraps
@@ -21,6 +22,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from dcabench.core.errors import UsageError, unknown
+from dcabench.core.interfaces import DICTIONARY, RAW
+from dcabench.core.plugins import names_class
+from dcabench.core.privacy import public_text
 from dcabench.core.settings import parse_assignments
 
 Parse = Callable[[Any, str], Any]
@@ -229,6 +233,41 @@ def device_name(given: object, flag: str) -> str:
 def method_name(given: object, flag: str) -> str:
     """A method's name in lower case, except that `module:Class` keeps its case."""
     return str(given).strip() if ":" in str(given) else word(given, flag)
+
+
+def detector_name(given: object, flag: str) -> str:
+    """A detector's name. A folder is made absolute, since workers may run elsewhere."""
+    if not (name := str(given).strip()):
+        raise UsageError(
+            f"{flag} is empty; valid: {DICTIONARY}, a Hugging Face name or folder, or module:Class"
+        )
+    if name.lower() == DICTIONARY:
+        return DICTIONARY
+    folder = os.path.expanduser(name)  # noqa: PTH111 (Path's raise if long)
+    return os.path.abspath(folder) if os.path.isdir(folder) else name  # noqa: PTH100, PTH112
+
+
+def detector_names(given: Any, flag: str) -> list[str]:
+    """One detector, or several with commas between them. A folder's name may hold spaces."""
+    return list(dict.fromkeys(detector_name(one, flag) for one in _joined(given).split(",")))
+
+
+def input_for_detector(asked: str | None) -> str:
+    """The `--input` of a command that names a `--detector`."""
+    if asked not in (None, RAW):
+        raise UsageError(f"--input {asked} has its mentions; valid with --detector: --input {RAW}")
+    return RAW
+
+
+def cannot_read(method: str, kinds: Sequence[str]) -> UsageError:
+    """The refusal of an `--input` that is not among a method's `input_kinds`."""
+    valid = " or ".join(kinds)
+    return UsageError(f"{method} reads only {valid}; valid: --input {valid}")
+
+
+def public_detector(name: str) -> str:
+    """A detector's name for labels and stored commands, without the path to a folder."""
+    return name if names_class(name) else public_text("detector", name)
 
 
 def list_of(parse: Parse) -> Parse:

@@ -5,7 +5,7 @@ FORMAT_VERSION and a migration in `dcabench.core.migration`.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
@@ -72,7 +72,7 @@ class Point:
     candidates: int
     mentions: int | None  # None: the documents keep their own lengths
     phase: Literal["infer", "train"] = "infer"  # "train" times one update on each batch
-    input: str = "ids"  # or "text": where the clock starts
+    input: str = "ids"  # or "text", "spans" or "raw": where the clock starts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -188,6 +188,7 @@ class Record:
     changed_answers: float | None = None  # the share of timed answers unlike the first pass's
     audit: Audit | None = None  # of the labels; given with every accuracy
     checkpoint: str | None = None  # the digest of the trained weights
+    detector: str = ""  # that found its mentions; any but the default is in the variant too
     implementation: str = ""  # which code ran, where a backend has a choice
     matrix_flops_per_s: float | None = None  # the device's matrix rate at these threads
     stage_shares: dict[str, float] = field(default_factory=dict)  # of the time; they sum to 1
@@ -240,6 +241,12 @@ class Labels:
     candidates: str = "Candidates per mention"
     accuracy: str = "In-KB accuracy"
     given: str = "finding mentions and their candidates"  # the work that its input has had done
+
+    def timed_from(self, start: str | None) -> "Labels":
+        """The labels of a sweep with this `--input`."""
+        if start == "raw":
+            return replace(self, accuracy="F1", given="")
+        return replace(self, given="finding mentions") if start == "spans" else self
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,12 +1,15 @@
 """A linker's answers: their one form, how they are checked and scored, and the file of them."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
 from dcabench.core.errors import WrongAnswerError
@@ -15,21 +18,91 @@ from dcabench.core.privacy import without_keys
 from dcabench.core.scoring import why_incomplete
 from dcabench.linking.backend import PRUNED, Prediction, check_choices, check_prediction
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.annotations import Gold, Labelled
-from dcabench.linking.data.text import Entity, Mention, TextDocument
+from dcabench.linking.data.annotations import MAX_MENTIONS, Gold, Labelled
+from dcabench.linking.data.text import UNTYPED, Mention, TextDocument
 from dcabench.linking.features.documents import NO_CHOICE
-from dcabench.linking.features.ragged import Floats
+from dcabench.linking.features.entities import Entities, Lists
+from dcabench.linking.features.ragged import Floats, Offsets
+from dcabench.linking.pipeline.scoring import Resolve, match_links, tally_spans
 
 _EXAMPLES_TRIED = 100  # unknown answers, in search of one that resembles an id
 _MOST_SHOWN = 80  # characters of an answer
 
 
 class Links(NamedTuple):
+    """A document's answer from text. Axes: `n` mentions, `s` candidates."""
+
     entities: Sequence[str | None]  # [n]
     scores: Floats | None = None  # [s], by candidate; a TextLinker gives none
+    # What the earlier stages found, if the document did not come with it.
+    spans: Offsets | None = None  # [n, 2]
+    lists: Lists | None = None
+    # [n]: the chance that the linker's choice is right, also where `entities` drops it.
+    confidences: Floats | None = None
+    from_raw: bool = False  # the spans were found, not given
 
 
 Answer = Prediction | Links
+
+
+def with_candidates(
+    given: TextDocument, spans: Offsets, lists: Lists | None, entities: Entities
+) -> TextDocument:
+    """The document with these mentions and candidates. Mentions that it has keep their types."""
+    listed = [()] * len(spans) if lists is None else entities.listed(lists)
+    types = {(one.start, one.end): one.type for one in given.mentions}
+    mentions = [
+        Mention(start, end, given.text[start:end], candidates, types.get((start, end), UNTYPED))
+        for (start, end), candidates in zip(spans.tolist(), listed, strict=True)
+    ]
+    return replace(given, mentions=tuple(mentions))
+
+
+def as_answered(
+    labelled: Labelled, answer: Answer, entities: Entities
+) -> tuple[TextDocument, Links]:
+    """A document with the mentions and candidates that its answer is about, and that answer."""
+    document, links = labelled.document, as_links(answer, labelled.document)
+    if links.spans is not None:
+        document = with_candidates(document, links.spans, links.lists, entities)
+    return document, links
+
+
+def checked_spans(
+    answer: Any, text: str, function: str, parts: tuple[str, ...]
+) -> list[tuple[Any, ...]]:
+    """Check what a plug-in's `function` returned: a start, an end and perhaps an entity each."""
+    form = f"({', '.join(parts)})"
+    if isinstance(answer, str | bytes | Mapping) or not hasattr(answer, "__iter__"):
+        raise WrongAnswerError(f"{function} must return a list of {form}, not {_kind(answer)}")
+    found = []
+    for number, one in enumerate(islice(answer, MAX_MENTIONS + 1), 1):
+        if isinstance(one, tuple | list | np.ndarray) and len(one) == len(parts):
+            problem = _span_problem(len(text), *one)
+        else:
+            problem = f"must be {form}, not {_kind(one)}"
+        if problem:
+            raise WrongAnswerError(f"mention {number} from {function} {problem}")
+        found.append((int(one[0]), int(one[1]), *(id_ and str.__str__(id_) for id_ in one[2:])))
+    if len(found) > MAX_MENTIONS:
+        raise WrongAnswerError(f"{function} found more than the limit of {MAX_MENTIONS:,} mentions")
+    return found
+
+
+def _span_problem(length: int, start: Any, end: Any, entity: Any = None) -> str:
+    for offset in start, end:
+        if not isinstance(offset, int | np.integer) or isinstance(offset, bool):
+            return f"must have whole numbers as its start and end, not {_kind(offset)}"
+    if not 0 <= start < end <= length:
+        return f"runs from {start} to {end}; valid: 0 <= start < end <= {length}, in characters"
+    if entity is not None and not isinstance(entity, str):
+        return f"must have an entity id or None, not {_kind(entity)}"
+    return ""
+
+
+def _kind(value: object) -> str:
+    size = f" of {len(value)}" if isinstance(value, tuple | list) else ""
+    return type(value).__name__ + size
 
 
 def as_links(answer: Answer, document: TextDocument) -> Links:
@@ -53,6 +126,11 @@ def check_links(links: Links, document: TextDocument) -> None:
     scores = np.asarray(links.scores)
     own = np.split(scores, np.cumsum(lengths)) if scores.shape == (lengths.sum(),) else []
     choices = list(map(_position, links.entities, mentions, own))
+    if links.confidences is not None and own:  # it may have abstained
+        choices = [
+            int(one.argmax()) if at == NO_CHOICE and len(one) else at
+            for at, one in zip(choices, own, strict=False)
+        ]
     check_choices(choices, scores, lengths, document.id)
 
 
@@ -66,9 +144,13 @@ def scores_by_mention(links: Links, document: TextDocument) -> list[list[float] 
     """Each mention's scores, in the order of its candidates."""
     if links.scores is None:
         return [None] * len(document.mentions)
-    # Through text, so that a float32 is not written with a float64's digits.
-    scores = iter(links.scores.astype(str).tolist())
-    return [[float(next(scores)) for _ in one.candidates] for one in document.mentions]
+    scores = iter(plain(links.scores))
+    return [[next(scores) for _ in one.candidates] for one in document.mentions]
+
+
+def plain(numbers: Floats) -> list[float]:
+    """Convert through text, so that a float32 is not written with a float64's digits."""
+    return list(map(float, numbers.astype(str).tolist()))
 
 
 def tally(data: Corpus, answers: Sequence[Answer]) -> Tally:
@@ -78,18 +160,52 @@ def tally(data: Corpus, answers: Sequence[Answer]) -> Tally:
     documents, counts = data.text.labelled, []
     unknown = UnknownAnswers(data.text.entities, documents)
     for answer, labelled, ids in zip(answers, documents, data.documents, strict=True):
-        if isinstance(answer, Links):
-            check_links(answer, labelled.document)
-        else:
+        if not isinstance(answer, Links):
             check_prediction(answer, ids)
-        links = as_links(answer, labelled.document)
-        counts.append([*_counts(labelled, links), *unknown.count(labelled, links)])
+        document, links = as_answered(labelled, answer, data.text.entities)
+        if isinstance(answer, Links):
+            check_links(links, document)
+        answered = replace(labelled, document=document)
+        counts.append([*_counts(answered, links), *unknown.count(answered, links)])
     return Tally(
         np.array(counts, np.float64),
         _metrics,
         unknown=unknown.sentence(),
         incomplete=why_incomplete(data.documents, data.dropped_mentions),
     )
+
+
+def tally_raw(data: Corpus, answers: Sequence[Links]) -> Tally:
+    """Check and count answers from raw text, by span and entity."""
+    if len(answers) != len(data.documents):
+        raise WrongAnswerError(f"{len(answers)} answers for {len(data.documents)} documents")
+    documents, entities = data.text.labelled, data.text.entities
+    unknown, found, counts = UnknownAnswers(entities, documents), [], []
+    for labelled, links in zip(documents, answers, strict=True):
+        answered = _with_gold(labelled, as_answered(labelled, links, entities)[0])
+        check_links(links, answered.document)
+        pairs = zip(answered.document.mentions, links.entities, strict=True)
+        found.append([(mention.start, mention.end, entity) for mention, entity in pairs])
+        counts.append(unknown.count(answered, links))
+    spans = tally_spans(documents, found, entities.resolve)
+    return dataclasses.replace(
+        spans,
+        counts=np.hstack([spans.counts, counts]),
+        metrics=lambda sums: spans.metrics(sums[..., :-2]) | _unknown_share(sums),
+        unknown=unknown.sentence(),
+        incomplete=why_incomplete(data.documents, data.dropped_mentions),
+    )
+
+
+def _with_gold(labelled: Labelled, answered: TextDocument) -> Labelled:
+    """Give the mentions that were found the labels of the same spans."""
+    gold = {(label.start, label.end): label.gold for label in labelled.labels}
+    return Labelled(answered, tuple(gold.get((one.start, one.end)) for one in answered.mentions))
+
+
+def _unknown_share(sums: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+    given, unknown = sums.T[-2:]
+    return {"unknown_answers": unknown / np.maximum(given, 1)}
 
 
 def _counts(labelled: Labelled, links: Links) -> list[int]:
@@ -107,19 +223,18 @@ def _counts(labelled: Labelled, links: Links) -> list[int]:
 
 
 def _metrics(sums: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
-    mentions, answered, correct, reachable, given, unknown = sums.T
+    mentions, answered, correct, reachable = sums.T[:4]
     return {
         "accuracy": correct / mentions,
         "micro_f1": 2 * correct / (answered + mentions),
         "gold_recall": reachable / mentions,
-        "unknown_answers": unknown / np.maximum(given, 1),
-    }
+    } | _unknown_share(sums)
 
 
 class UnknownAnswers:
     """Counts answers that are no ids of the knowledge base, nor a gold label or a candidate."""
 
-    def __init__(self, entities: Mapping[str, Entity], documents: Sequence[Labelled] = ()) -> None:
+    def __init__(self, entities: Entities, documents: Sequence[Labelled] = ()) -> None:
         """The gold labels and candidates of `documents` are known for every mention."""
         self._entities, self._documents = entities, documents
         self._listed: set[str] | None = None
@@ -141,6 +256,12 @@ class UnknownAnswers:
         self._given += given
         self._unknown += unknown
         return given, unknown
+
+    def count_new(self, document: TextDocument, links: Links) -> None:
+        """Add a document that has no labels."""
+        if links.spans is not None:
+            document = with_candidates(document, links.spans, links.lists, self._entities)
+        self.count(Labelled(document, (None,) * len(links.entities)), links)
 
     def sentence(self) -> str:
         """Say how many answers so far are unknown, with an example. Empty if none is."""
@@ -205,15 +326,41 @@ class _Line(msgspec.Struct, kw_only=True):
     end: int
 
 
-def encode_predictions(documents: Sequence[Labelled], answers: Sequence[Answer]) -> bytes:
+class _FoundLine(_Line):
+    """The same for a mention that was found in raw text."""
+
+    confidence: float | None
+
+
+def encode_predictions(data: Corpus, answers: Sequence[Answer]) -> bytes:
     """Encode the answers as JSON Lines, one line for each mention."""
-    pairs = zip(documents, answers, strict=True)
-    return msgspec.json.Encoder().encode_lines(line for pair in pairs for line in _lines(*pair))
+    lines: list[_Line] = []
+    for labelled, answer in zip(data.text.labelled, answers, strict=True):
+        document, links = as_answered(labelled, answer, data.text.entities)
+        if links.from_raw:
+            lines += _found_lines(labelled, document, links, data.text.entities.resolve)
+        else:
+            lines += _lines(replace(labelled, document=document), links)
+    return msgspec.json.Encoder().encode_lines(lines)
 
 
-def _lines(labelled: Labelled, answer: Answer) -> Iterator[_Line]:
+def _found_lines(
+    labelled: Labelled, document: TextDocument, links: Links, resolve: Resolve
+) -> Iterator[_FoundLine]:
+    """`correct` is false for a false positive, and null where an answer counts for nothing."""
+    pairs = zip(document.mentions, links.entities, strict=True)
+    found = [(mention.start, mention.end, entity) for mention, entity in pairs]
+    wrong = set(match_links(labelled, found, resolve).false_positives)
+    confidences = [None] * len(found) if links.confidences is None else plain(links.confidences)
+    lines = _lines(_with_gold(labelled, document), links)
+    for line, link, confidence in zip(lines, found, confidences, strict=True):
+        if link[2] is not None and (link in wrong or line.gold):
+            line.correct = link not in wrong
+        yield _FoundLine(**asdict(line), confidence=confidence)
+
+
+def _lines(labelled: Labelled, links: Links) -> Iterator[_Line]:
     document = labelled.document
-    links = as_links(answer, document)
     scores = scores_by_mention(links, document)
     rows = zip(document.mentions, labelled.gold, links.entities, scores, strict=True)
     for number, (mention, gold, entity, own) in enumerate(rows, 1):

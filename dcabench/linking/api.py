@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     from dcabench.linking.features.ragged import Ragged
     from dcabench.linking.linker import Linker
     from dcabench.linking.nn.training import Training
-    from dcabench.linking.text_linker import TextLinker, TrainableTextLinker
+    from dcabench.linking.text_linker import Annotator, TextLinker, TrainableTextLinker
 
 __all__ = [
     "AnnotatedDocument",
     "Annotation",
+    "Annotator",
     "Backend",
     "Candidate",
     "CorpusFile",
@@ -56,6 +57,7 @@ __all__ = [
 _HOMES = {
     "AnnotatedDocument": "linking.data.annotations",
     "Annotation": "linking.data.annotations",
+    "Annotator": "linking.text_linker",
     "Backend": "core.interfaces",
     "Candidate": "linking.data.text",
     "CorpusFile": "linking.data.annotations",

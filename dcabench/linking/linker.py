@@ -1,9 +1,10 @@
-"""The base class of linkers that read id arrays, and how they run on text."""
+"""The base class of linkers that read id arrays."""
 
 import pkgutil
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -11,66 +12,29 @@ from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import (
     IDS,
     REFERENCE,
-    TEXT,
     Backend,
     Learner,
-    Method,
     Model,
     Runtime,
-    Tally,
     Weights,
 )
-from dcabench.core.stages import lap
 from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, probe_document
-from dcabench.linking.answers import Answer, Links, as_links, tally
+from dcabench.linking.answers import Answer, Links
 from dcabench.linking.backend import (
-    MALFORMED,
     LinkerBackend,
     Prediction,
-    check_prediction,
     realised,
 )
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document, no_vectors
-from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.nn.convolution import descriptions
-from dcabench.linking.settings import on_encoder
-
-if TYPE_CHECKING:  # the encoder's modules are imported only for a model that has one
-    from dcabench.linking.nn.encoder.reader import Reader
-
-
-class FromText:
-    """Runs a linker of id arrays on text, with tokenising and id look-ups in the timed call."""
-
-    def __init__(
-        self, backend: LinkerBackend, vocabulary: Vocabulary, reader: "Reader | None" = None
-    ) -> None:
-        self._backend, self._vocabulary, self._reader = backend, vocabulary, reader
-        self.implementation = getattr(backend, "implementation", "")
-        if reader is not None:
-            _ = reader.entities  # part of loading, not of the first call
-            parts = [reader.transformer.implementation, self.implementation]
-            self.implementation = "; ".join(filter(None, parts))
-
-    def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
-        encoded = [self._vocabulary.encode(document) for document in documents]
-        lap("text to ids")
-        if self._reader is not None:
-            encoded = self._reader(documents, encoded)
-        predictions = list(map(realised, self._backend(encoded)))
-        try:
-            return list(map(as_links, predictions, documents))
-        except MALFORMED:
-            for prediction, document in zip(predictions, encoded, strict=False):
-                check_prediction(prediction, document)
-            raise
+from dcabench.linking.pipeline.features import features_of, make_ids, run_backend
+from dcabench.linking.pipeline.method import LinkingMethod, start_of
+from dcabench.linking.pipeline.stages import Chooser
 
 
-class Linker(Method[Corpus]):
-    task = "linking"
+class Linker(LinkingMethod):
     learner_class: ClassVar[str] = "dcabench.linking.nn.learner:LinkerLearner"
     conformance_model: ClassVar[str | None] = None  # the `model` of its conformance cases
     conformance_settings: ClassVar[dict[str, Any]] = {}  # what those cases assume and do not say
@@ -95,9 +59,7 @@ class Linker(Method[Corpus]):
         return None
 
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        if self._loads_itself:
-            return (IDS,)
-        return (TEXT,) if on_encoder(settings) else (IDS, TEXT)
+        return (IDS,) if self._loads_itself else features_of(settings).input_kinds
 
     @property
     def _loads_itself(self) -> bool:
@@ -106,7 +68,7 @@ class Linker(Method[Corpus]):
 
     def reads_words(self, settings: Any) -> bool:
         """Whether the linker reads context words. If not, text is not split into words for it."""
-        return not on_encoder(settings) or settings.prune is not None
+        return features_of(settings).reads_words(settings)
 
     def reads_vectors(self, settings: Any) -> bool:
         """Whether the linker needs the workload's word and entity vectors."""
@@ -120,18 +82,20 @@ class Linker(Method[Corpus]):
             descriptions(data.kb)  # refuses a workload that has none
         return Model(settings, weights)
 
-    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> Sequence[Any]:
-        if (runtime.input == TEXT and not self._loads_itself) or on_encoder(model.settings):
-            return [one.document for one in data.text.labelled]
-        return [document.without_gold() for document in data.documents]
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Callable[[Any], Any]:
+        if start_of(self, model, runtime) == IDS:
+            return self._new_backend(model, data, runtime)
+        return super().load(model, data, runtime)
 
-    def load(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend | FromText:
-        backend, encoder = self._new_backend(model, data, runtime), on_encoder(model.settings)
-        if self._loads_itself or not (encoder or runtime.input == TEXT):
-            return backend
-        text = data.text
+    def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
+        backend, text = self._new_backend(model, data, runtime), data.text
         vocabulary = text.vocabulary if self.reads_words(model.settings) else text.entity_vocabulary
-        return FromText(backend, vocabulary, _reader(model, data, runtime) if encoder else None)
+        later, implementation = features_of(model.settings).later_stages(model, data, runtime)
+        names = implementation, getattr(backend, "implementation", "")
+        return Chooser(
+            stages=[partial(make_ids, vocabulary), *later, partial(run_backend, backend)],
+            implementation="; ".join(filter(None, names)),
+        )
 
     def backend(self, model: Model, data: Corpus, runtime: Runtime) -> LinkerBackend:
         """Return the backend that links id arrays, even when the timed input is text."""
@@ -147,30 +111,20 @@ class Linker(Method[Corpus]):
     def realise(self, answers: Any) -> object:
         return list(map(_plain, answers))
 
-    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
-        return tally(data, answers)
-
     def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         is_reference = (runtime.backend, runtime.device) == (REFERENCE, "cpu")
         if is_reference or REFERENCE not in self.backends:
             return
-        if on_encoder(model.settings):
-            from dcabench.linking.nn.encoder.reader import with_checked_encoder
-
-            data = with_checked_encoder(model, data, runtime)
+        data = features_of(model.settings).checked(model, data, runtime)
         document = probe_document(data.documents).without_gold()
         (prediction,) = map(realised, self.backend(model, data, runtime)([document]))
         judge = Runtime(backend=REFERENCE, threads=runtime.threads)
         check_agreement(prediction, document, model, lambda one: self.backend(one, data, judge))
 
     def flops(self, model: Model, data: Corpus) -> float | None:
-        backend, total = self.backend(model, data, Runtime(backend=self.fastest_backend)), 0
-        documents: Iterable[Document] = (one.without_gold() for one in data.documents)
-        if on_encoder(model.settings):
-            reader = _reader(model, data, Runtime(backend=self.fastest_backend))
-            texts = [one.document for one in data.text.labelled]
-            total = sum(map(reader.flops, texts))
-            documents = map(reader.remembered, texts, documents)
+        runtime = Runtime(backend=self.fastest_backend)
+        backend = self.backend(model, data, runtime)
+        total, documents = features_of(model.settings).counted(model, data, runtime)
         for document in documents:
             for piece in backend.pieces(document):
                 if (flops := self.piece_flops(model, piece.document, backend)) is None:
@@ -183,23 +137,13 @@ class Linker(Method[Corpus]):
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
         backend = self.backend(model, data, runtime)
         learner: Learner = pkgutil.resolve_name(self.learner_class)(backend, training)
-        if on_encoder(model.settings):
-            from dcabench.linking.nn.encoder.reader import EncoderLearner
-
-            return EncoderLearner(learner, data, runtime, self.backend)
-        return learner
+        return features_of(model.settings).learner(learner, data, runtime, self.backend)
 
     def fingerprint(self, data: Corpus) -> list[float]:
         return fingerprint.fingerprint(data.kb) if data.kb.width else []
 
     def fits(self, stored: list[float], data: Corpus) -> bool:
         return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
-
-
-def _reader(model: Model, data: Corpus, runtime: Runtime) -> "Reader":
-    from dcabench.linking.nn.encoder.reader import Reader
-
-    return Reader(model, data.text, runtime)
 
 
 def _plain(answer: object) -> Answer:

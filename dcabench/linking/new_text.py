@@ -1,112 +1,152 @@
 """Linking documents that are in no workload. Nothing about them is stored."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.answers import Links, UnknownAnswers, check_links, scores_by_mention
+from dcabench.core.interfaces import RAW, SPANS, TEXT
+from dcabench.linking.answers import Links, UnknownAnswers, plain, with_candidates
 from dcabench.linking.backend import PRUNED
-from dcabench.linking.corpus import Text
-from dcabench.linking.data.annotations import (
-    AnnotatedDocument,
-    Annotation,
-    Labelled,
-    Listed,
-    separate_gold,
-)
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.annotations import AnnotatedDocument, separate_gold
 from dcabench.linking.data.formats.files import BadLineError
-from dcabench.linking.data.formats.jsonl import DocumentParser
-from dcabench.linking.data.formats.link_input import read_brackets, read_new_documents
+from dcabench.linking.data.formats.link_input import (
+    NewDocumentParser,
+    Passage,
+    read_new_documents,
+    read_text,
+)
 from dcabench.linking.data.pieces import capped
-from dcabench.linking.data.text import Mention, TextDocument
-from dcabench.linking.kb.name_index import AliasIndex
+from dcabench.linking.data.text import TextDocument
+from dcabench.linking.features.ragged import Ragged
+from dcabench.linking.pipeline.stages import Pipeline
 
 Row = dict[str, Any]  # one mention's answer, as `link` prints it
 
 
-class LoadedLinker:
-    """A loaded linker. Call it with a text that has [[mentions]], or a `jsonl` document's dict."""
+class Linked(NamedTuple):
+    text: str  # a document, or a passage of one
+    spans: list[list[int]]  # in that text
+    rows: list[Row]
 
-    def __init__(
-        self,
-        answer: Callable[[Sequence[TextDocument]], Any],
-        text: Text,
-        candidates: int,
-        top: int,
-    ) -> None:
-        self._answer, self._text, self._candidates, self._top = answer, text, candidates, top
-        self._parse = DocumentParser(text.entities)
-        self._unknown = UnknownAnswers(text.entities)
+
+class LoadedLinker:
+    """A loaded linker. Call it with a text, or with a `jsonl` document's dict.
+
+    It finds the mentions, unless the text marks them in [[double brackets]] or the dict lists them.
+    """
+
+    def __init__(self, pipeline: Pipeline, kinds: tuple[str, ...], data: Corpus, top: int) -> None:
+        self._pipeline, self._kinds, self._top = pipeline, kinds, top
+        self._entities, self._limit = data.text.entities, data.selection.candidates
+        self._parse = NewDocumentParser(self._entities)
+        self._unknown = UnknownAnswers(self._entities)
 
     @property
     def warning(self) -> str:
         """Says how many answers so far are no ids of the knowledge base. Empty if none is."""
         return self._unknown.sentence()
 
-    def __call__(self, document: str | Mapping[str, Any]) -> list[Row]:
+    def __call__(self, document: str | Mapping[str, Any] | TextDocument) -> list[Row]:
+        if isinstance(document, TextDocument):  # from a plug-in, with its candidates
+            return self._answer(document, TEXT).rows
         if isinstance(document, str):
-            return self._link(read_brackets(document, "1", "the text"))
-        try:
-            line = msgspec.json.encode({"id": 1, **document}).decode()
-            annotated = self._parse(line)
-        except (BadLineError, TypeError, UnicodeError) as error:
-            raise UsageError(f"bad document: {error}") from None
-        return self._link(annotated)
+            parts = read_text(document, "1", "the text")
+        else:
+            try:
+                parts = self._parse(msgspec.json.encode({"id": 1, **document}).decode())
+            except (BadLineError, TypeError, UnicodeError) as error:
+                raise UsageError(f"bad document: {error}") from None
+        return [row for part in parts for row in self._link(part).rows]
 
-    def link_file(self, path: Path) -> Iterator[list[Row]]:
-        """Link each document of a file, as it arrives."""
-        return map(self._link, read_new_documents(path, self._text.entities))
+    def link_file(self, path: Path) -> Iterator[Linked]:
+        """Link each document of a file, or each passage of a long text, as it arrives."""
+        return map(self._link, read_new_documents(path, self._entities))
 
-    @cached_property
-    def _aliases(self) -> AliasIndex:
-        return AliasIndex(self._text.entities.values(), map(_annotated, self._text.training))
+    def _link(self, source: AnnotatedDocument | Passage) -> Linked:
+        if isinstance(source, Passage):
+            return self._answer(TextDocument(source.id, source.text, ()), RAW, source.start)
+        source = replace(
+            source, annotations=tuple(sorted(source.annotations, key=lambda a: (a.start, a.end)))
+        )
+        document = capped(separate_gold(source, self._entities), self._limit).document
+        unlisted = [one.candidates is None for one in source.annotations]
+        if all(unlisted):
+            return self._answer(document, SPANS)
+        if any(unlisted):
+            spans = np.array([(one.start, one.end) for one in document.mentions], np.int64)
+            lists = self._entities.names.look_up(document.text, spans.tolist(), self._limit)
+            found = with_candidates(document, spans, lists, self._entities).mentions
+            mentions = zip(unlisted, found, document.mentions, strict=True)
+            document = replace(
+                document, mentions=tuple(new if empty else old for empty, new, old in mentions)
+            )
+        return self._answer(document, TEXT)
 
-    def _link(self, source: AnnotatedDocument) -> list[Row]:
-        if any(one.candidates is None for one in source.annotations):
-            source = self._aliases.attach(source, max(self._candidates, 50))
-        labelled = capped(separate_gold(source, self._text.entities), self._candidates)
-        document = labelled.document
-        links: Links = self._answer([document])[0]
-        check_links(links, document)
-        self._unknown.count(labelled, links)
-        scores = scores_by_mention(links, document)
-        return [
+    def _answer(self, document: TextDocument, start: str, shift: int = 0) -> Linked:
+        if start not in self._kinds:
+            raise UsageError(
+                "this linker finds no mentions; valid: each in [[double brackets]]"
+                if start == RAW
+                else "this linker finds its own mentions; valid: a text with none marked"
+            )
+        (links,) = self._pipeline.link([document], start, confident=True)
+        spans = (
+            [[mention.start, mention.end] for mention in document.mentions]
+            if links.spans is None
+            else links.spans.tolist()
+        )
+        if links.scores is None:  # any other linker chooses among the candidates
+            self._unknown.count_new(document, links)
+        confidences = [None] * len(spans) if links.confidences is None else plain(links.confidences)
+        parts = zip(spans, links.entities, confidences, self._best(document, links), strict=True)
+        rows = [
             {
                 "document": document.id,
-                **_offsets(mention, document),
-                "text": mention.text,
+                **_offsets(first + shift, last + shift, document),
+                "text": document.text[first:last],
                 "entity": entity,
-                "top": _best(mention, own, self._top),
+                "confidence": confidence,
+                "top": top,
             }
-            for mention, entity, own in zip(document.mentions, links.entities, scores, strict=True)
+            for (first, last), entity, confidence, top in parts
         ]
+        return Linked(document.text, spans, rows)
+
+    def _best(self, document: TextDocument, links: Links) -> list[list[Row]]:
+        """Each mention's best candidates. No other candidate becomes an object."""
+        if links.scores is None or not self._top:
+            return [[] for _ in links.entities]
+        listed = [one for mention in document.mentions for one in mention.candidates]
+        lengths = [len(mention.candidates) for mention in document.mentions]
+        lists = links.lists.rows if links.lists else Ragged.from_lengths(lengths, [])
+        owners, scores = lists.owners(), np.asarray(links.scores)
+        order = np.lexsort((-scores.astype(np.float64), owners))  # [s]
+        ranks = np.arange(len(order)) - lists.offsets[owners]
+        slots = order[(ranks < self._top) & (scores[order] != PRUNED)]
+        if links.lists:
+            ids, titles = (
+                self._entities.ids(lists.ids[slots]),
+                self._entities.titles(lists.ids[slots]),
+            )
+        else:
+            ids, titles = [listed[at].id for at in slots], [listed[at].title for at in slots]
+        best: list[list[Row]] = [[] for _ in links.entities]
+        rows = zip(owners[slots].tolist(), ids, titles, plain(scores[slots]), strict=True)
+        for owner, id_, title, score in rows:
+            best[owner].append({"id": id_, "title": title, "score": score})
+        return best
 
 
-def _offsets(mention: Mention, document: TextDocument) -> dict[str, int]:
+def _offsets(start: int, end: int, document: TextDocument) -> dict[str, int]:
     """A mention's start and end: in tokens if the document came as tokens, else in characters."""
-    start, end = mention.start, mention.end
     if document.tokens is not None:
         start = bisect_left(document.tokens, start, key=lambda span: span[0])
         end = bisect_right(document.tokens, end, key=lambda span: span[1])
     return {"start": start, "end": end}
-
-
-def _best(mention: Mention, scores: list[float] | None, count: int) -> list[Row]:
-    if scores is None:
-        return []
-    ranked = sorted(zip(mention.candidates, scores, strict=True), key=lambda pair: -pair[1])
-    kept = [pair for pair in ranked if pair[1] != PRUNED][:count]
-    return [{"id": one.id, "title": one.title, "score": score} for one, score in kept]
-
-
-def _annotated(labelled: Labelled) -> AnnotatedDocument:
-    document, annotations = labelled.document, []
-    for mention, gold in zip(document.mentions, labelled.gold, strict=True):
-        listed = tuple(Listed(one.id, one.prior) for one in mention.candidates)
-        annotations.append(Annotation(mention.start, mention.end, gold, listed or None))
-    return AnnotatedDocument(document.id, document.text, tuple(annotations))

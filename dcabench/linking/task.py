@@ -32,6 +32,8 @@ class Linking:
     claims, experiments = CLAIMS, EXPERIMENTS
     # Mostly Paul Tol's light scheme: dark text reads on it, and no method has these colours.
     stages = (
+        Stage("finding mentions", "#AAAA00"),
+        Stage("look-up", "#DDBB99"),
         Stage("text to ids", "#CCBBEE"),
         Stage("tokenising", "#BBCC33", TRANSFORMER),
         Stage("encoder", "#99DDFF", TRANSFORMER),
@@ -40,6 +42,8 @@ class Linking:
         Stage("scorer", "#EEDD88"),  # a linker that is not collective has it too
         Stage("pair table", "#44BB99", GLOBAL_INFERENCE),
         Stage("messages", "#FFAABB", GLOBAL_INFERENCE),
+        Stage("choosing", "#BBDDCC"),  # what a linker does outside any stage of its own
+        Stage("abstaining", "#CC99AA"),
     )
     terms = (
         Term("Local model", "scores each mention from its own context alone."),
@@ -71,7 +75,7 @@ class Linking:
     def predictions(
         self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Answer]
     ) -> bytes:
-        return encode_predictions(data.text.labelled, answers)
+        return encode_predictions(data, answers)
 
     def verify(
         self,

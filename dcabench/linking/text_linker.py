@@ -1,42 +1,47 @@
-"""The base classes of linkers that read text: one that only links, and one that also trains."""
+"""The base classes of linkers that read text: plain, trainable, or finding their mentions."""
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import (
+    RAW,
     REFERENCE,
     TEXT,
     Backend,
     Learner,
-    Method,
     Model,
     Runtime,
     Schedule,
-    Tally,
     Weights,
 )
-from dcabench.linking.answers import Links, check_links, tally
+from dcabench.linking.answers import Links, check_links, checked_spans
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import Gold, Labelled
-from dcabench.linking.data.text import Entity, TextDocument
+from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document
+from dcabench.linking.features.entities import Entities
+from dcabench.linking.pipeline.method import LinkingMethod, start_of
+from dcabench.linking.pipeline.scoring import Link
+from dcabench.linking.pipeline.stages import Chooser, link_documents
 
 
-class TextLinker(Method[Corpus]):
+class TextLinker(LinkingMethod):
     """A linker that reads text. Implement `link`, and `setup` if there is anything to load."""
 
-    task = "linking"
+    calibration_documents: ClassVar[int] = 0  # each may cost money
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
 
     # These, and `settings` as an instance of the class's dataclass, are there from `setup` on.
-    kb: Mapping[str, Entity]
+    kb: Entities
     runtime: Runtime
     weights: Weights
+    _corpus: Corpus  # for `load_linker`
 
     # `setup` may set these.
     implementation = ""  # kept in the record, such as a model's name and revision
@@ -61,26 +66,36 @@ class TextLinker(Method[Corpus]):
         """Link the `--batch-size` documents of one call. By default, calls `link` on each."""
         return [self.link(document) for document in documents]
 
-    def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        return (TEXT,)
-
     def build(self, data: Corpus, settings: Any, seed: int) -> Model:
         return Model(settings, {})
 
-    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> list[TextDocument]:
-        return [one.document for one in data.text.labelled]
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Callable[[Any], Any]:
+        if start_of(self, model, runtime) == TEXT:
+            return self.set_up_copy(model, data, runtime)
+        return super().load(model, data, runtime)
 
-    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Self:
+    def set_up_copy(self, model: Model, data: Corpus, runtime: Runtime) -> Self:
         """Return a copy of the linker after its `setup`. The harness times calls to that copy."""
         linker = copy.copy(self)
         vars(linker).update(
-            settings=model.settings, weights=model.weights, kb=data.text.entities, runtime=runtime
+            settings=model.settings,
+            weights=model.weights,
+            kb=data.text.entities,
+            runtime=runtime,
+            _corpus=data,
         )
         linker.setup()
         return linker
 
-    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
-        return tally(data, answers)
+    def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
+        linker = self.set_up_copy(model, data, runtime)
+        return Chooser(
+            stages=[partial(link_documents, linker)],
+            annotate=partial(_annotated, linker) if self.finds_mentions(model.settings) else None,
+            implementation=str(linker.implementation),
+            pids=linker.pids,
+            unmetered=linker.unmetered,
+        )
 
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
         answers = list(self.link_batch(documents))
@@ -106,6 +121,47 @@ def _checked(answer: Any, document: TextDocument) -> Links:
     links = Links(entities)
     check_links(links, document)
     return links
+
+
+class Annotator(TextLinker):
+    """A linker that finds its own mentions. Implement `annotate`, and `setup` as for TextLinker.
+
+    One that implements `link` too can also be given mentions.
+    """
+
+    @abstractmethod
+    def annotate(self, text: str) -> Sequence[Link]:
+        """Return each mention's start and end, in characters, and its entity id or None. Timed."""
+
+    def annotate_batch(self, documents: Sequence[TextDocument]) -> Sequence[Sequence[Link]]:
+        """Annotate the documents of one call, which have an `id` and a `text`, but no mentions."""
+        return [self.annotate(document.text) for document in documents]
+
+    def link(self, document: TextDocument) -> Sequence[str | None]:
+        raise NotImplementedError
+
+    def finds_mentions(self, settings: Any) -> bool:
+        return True
+
+    def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        own = type(self).link, type(self).link_batch
+        only_annotates = own == (Annotator.link, Annotator.link_batch)
+        return (RAW,) if only_annotates else super().input_kinds(settings)
+
+
+def _annotated(annotator: Any, documents: Sequence[TextDocument]) -> list[Links]:
+    answers, checked = list(annotator.annotate_batch(documents)), []
+    if len(answers) != len(documents):
+        raise WrongAnswerError(f"{len(answers)} answers for {len(documents)} documents")
+    for answer, document in zip(answers, documents, strict=True):
+        try:
+            found = checked_spans(answer, document.text, "annotate", ("start", "end", "entity"))
+        except WrongAnswerError as error:
+            raise WrongAnswerError(f"in document {document.id}, {error}") from None
+        found.sort(key=lambda link: link[:2])
+        spans = np.array([link[:2] for link in found], np.int64).reshape(-1, 2)
+        checked.append(Links([link[2] for link in found], spans=spans, from_raw=True))
+    return checked
 
 
 class Examples:
@@ -145,7 +201,7 @@ class TrainableTextLinker(TextLinker):
         return Model(settings, _copied(self.initial_weights(settings, np.random.default_rng(seed))))
 
     def learner(self, model: Model, data: Corpus, runtime: Runtime, training: Any) -> Learner:
-        linker = self.load(Model(model.settings, _copied(model.weights)), data, runtime)
+        linker = self.set_up_copy(Model(model.settings, _copied(model.weights)), data, runtime)
         return _TextLearner(linker, model.settings, Examples(data), training)
 
 

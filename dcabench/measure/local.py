@@ -42,7 +42,7 @@ class LocalSweep:
             seed=options.seed,
             points=[job.point for job in jobs],
             machine=describe_machine(self._gpu),
-            labels=task.labels,
+            labels=task.labels.timed_from(options.input),
             stages=list(getattr(task, "stages", ())),
             terms=list(getattr(task, "terms", ())),
             claims=getattr(task, "claims", None),

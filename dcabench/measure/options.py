@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dcabench.core.errors import UsageError, unknown
+from dcabench.core.interfaces import IDS, INPUTS
 from dcabench.core.options import (
     MOST_CANDIDATES,
     MOST_DOCUMENTS,
@@ -14,13 +15,16 @@ from dcabench.core.options import (
     assignments,
     byte_count,
     choice,
+    detector_names,
     device_name,
     duration,
+    input_for_detector,
     list_of,
     method_name,
     option,
     path,
     paths,
+    public_detector,
     public_workload,
     real,
     sizes,
@@ -104,10 +108,19 @@ class PointOptions(Options):
     )
     input: str | None = option(
         None,
-        "time from ids or text (default: text if a method needs it)",
-        parse=choice("ids", "text"),
+        "time from ids, text, spans or raw (default: the first that all methods can read)",
+        parse=choice(*INPUTS),
         metavar="KIND",
         fixed=True,
+    )
+    detector: list[str] | None = option(
+        None,
+        "finds mentions in raw text: dictionary (default), a Hugging Face token classifier or "
+        "module:Class; several make one series each",
+        parse=detector_names,
+        metavar="NAMES",
+        form="words",
+        stored=lambda names: [",".join(map(public_detector, names))],
     )
     device: str = option("auto", "auto, cpu, cuda or cuda:N", parse=device_name)
     threads: int = option(
@@ -153,8 +166,10 @@ class PointOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.phase == "train" and self.input not in (None, "ids"):
-            raise unknown("input for --phase train", str(self.input), ["ids"])
+        if self.detector:
+            object.__setattr__(self, "input", input_for_detector(self.input))
+        if self.phase == "train" and self.input not in (None, IDS):
+            raise unknown("input for --phase train", str(self.input), [IDS])
         check_points(len(self.methods or [None]) * self.sizes)
 
     @property

@@ -6,8 +6,9 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import RAW
 from dcabench.measure.options import PointOptions
-from dcabench.measure.plan.job import Job, admit
+from dcabench.measure.plan.job import Job, admit, fill_caches
 from dcabench.measure.versions import Source, enter
 from dcabench.measure.workers.failures import Failure
 from dcabench.measure.workers.limits import Limits, default_memory_limit, processors
@@ -109,6 +110,16 @@ class Pool:
             for module in (admit.__module__, job.workload_module):
                 server.preload(module)
             failure = server.run(admit, job, self.lenient_limits)
+            if isinstance(failure, Failure) and failure.refusal:
+                raise UsageError(failure.refusal)
+        self._fill_caches([job for job in jobs if job.point.input == RAW and not job.broken])
+
+    def _fill_caches(self, jobs: Sequence[Job]) -> None:
+        """Train detectors and choose thresholds, once for all backends and document lengths."""
+        sizes = {(j.source, j.point.method, j.point.variant, j.point.candidates): j for j in jobs}
+        for job in sizes.values():
+            with closing(self.fork(job)) as worker:
+                failure = worker.ask(fill_caches, job, Limits(memory_bytes=default_memory_limit()))
             if isinstance(failure, Failure) and failure.refusal:
                 raise UsageError(failure.refusal)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dcabench import store
-from dcabench.core.digests import method_digests
+from dcabench.core.digests import detector_digests, method_digests
 from dcabench.core.errors import InputError
 from dcabench.core.records import Manifest, hardware_differences
 from dcabench.measure.options import SweepOptions
@@ -27,6 +27,8 @@ def conditions(plan: Plan[SweepOptions]) -> dict[str, str]:
                 checkpoint.digest if checkpoint else "untrained"
             )
             found |= method_digests(load_method(series.method), series.settings, series.training)
+        if series.detector:
+            found |= detector_digests(series.detector)
     return found
 
 
@@ -86,7 +88,8 @@ def _dropped_variants(old: Manifest, new: Manifest) -> list[str]:
     """List the methods for which `--set` drops earlier values, which is probably a mistake."""
     before, now = _variants(old), _variants(new)
     return [
-        f"--set for {method}: {', '.join(before[method])} against {', '.join(variants)}"
+        f"--set or --detector for {method}: "
+        f"{', '.join(before[method])} against {', '.join(variants)}"
         for method, variants in now.items()
         if not set(before.get(method, [])) <= set(variants)
     ]

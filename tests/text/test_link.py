@@ -75,9 +75,8 @@ def test_standard_input_as_windows_saves_it(trained):
     [
         ("\n[[Arno]] and\n[[Pisa", "new:3: a [[ has no ]]"),
         ("[[ ]]", "new:1: a mention in [[ ]] is empty"),
-        ("Arno", "marks no mention"),
         (" \n", "holds no text"),
-        ('{"text": "a", "mentions": []}\n{"text": "a"}', "new:2: Object missing required field"),
+        ('{"text": "a", "mentions": []}\n{"tokens": []}', "new:2: Object missing required field"),
     ],
 )
 def test_bad_input_is_one_line(trained, tmp_path, capsys, content, problem):

@@ -1,18 +1,20 @@
 """The cross-encoder: a transformer pass for each pair of mention and candidate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import REFERENCE, TEXT, TUNED, Learner, Method, Tally
-from dcabench.linking.answers import tally
-from dcabench.linking.api import Backend, Model, Runtime, TextDocument
+from dcabench.core.interfaces import REFERENCE, TUNED, Learner
+from dcabench.linking.api import Backend, Model, Runtime
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage, check_transformer, transformer_flops
+from dcabench.linking.pipeline.method import LinkingMethod
+from dcabench.linking.pipeline.stages import Chooser, link_documents
 from dcabench_baselines.encoders.pairs import LAYERS, PairMaker, output_weights, variant_of
 from dcabench_baselines.encoders.reranker import Reranker, all_pairs
 from dcabench_baselines.encoders.settings import CrossEncoderSettings, CrossEncoderTraining
@@ -20,18 +22,13 @@ from dcabench_baselines.encoders.settings import CrossEncoderSettings, CrossEnco
 _CHECKED_PAIRS = 64
 
 
-class CrossEncoder(Method[Corpus]):
+class CrossEncoder(LinkingMethod):
     role, title, colour = "not collective", "Cross-encoder", "#882255"
-    task, settings, training = "linking", CrossEncoderSettings, CrossEncoderTraining
+    settings, training = CrossEncoderSettings, CrossEncoderTraining
+    calibration_documents = 60  # each takes seconds
     backends: ClassVar = dict.fromkeys(
         (REFERENCE, TUNED), Backend(f"{Reranker.__module__}:Reranker", ("cpu", "cuda"))
     )
-
-    def input_kinds(self, settings: Any) -> tuple[str, ...]:
-        return (TEXT,)
-
-    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> list[TextDocument]:
-        return [one.document for one in data.text.labelled]
 
     def build(self, data: Corpus, settings: CrossEncoderSettings, seed: int) -> Model:
         pretrained = Pretrained.find(settings)
@@ -41,15 +38,14 @@ class CrossEncoder(Method[Corpus]):
         weights |= {LAYERS + name: value for name, value in layers.items()}
         return Model(settings, weights | pretrained.stamp())
 
-    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Reranker:
-        return Reranker(model, data.text.entities, runtime)
+    def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
+        reranker = Reranker(model, data.text.entities, runtime)
+        stages = [partial(link_documents, reranker)]
+        return Chooser(stages=stages, implementation=reranker.implementation)
 
     def check_backend(self, model: Model, data: Corpus, runtime: Runtime) -> None:
         passages = list(islice(self._passages(model, data), _CHECKED_PAIRS))
         check_transformer(variant_of(model), runtime, passages)
-
-    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
-        return tally(data, answers)
 
     def flops(self, model: Model, data: Corpus) -> float:
         return transformer_flops(variant_of(model), self._passages(model, data))

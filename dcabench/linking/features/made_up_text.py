@@ -1,16 +1,17 @@
 """Text for documents that have only ids: word 7 is spelled `w7`, and entity 7 has the id `7`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from dcabench.linking.data.annotations import Gold, Labelled
-from dcabench.linking.data.text import TYPES, Candidate, Entity, Mention, TextDocument
+from dcabench.linking.data.text import TYPES, Candidate, Entity, Mention, Span, TextDocument
 from dcabench.linking.features.documents import NO_CHOICE, UNKNOWN_TYPE, Document, KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary, entity_code
-from dcabench.linking.features.ragged import Ids
+from dcabench.linking.features.entities import EVIDENCE, Entities, Lists
+from dcabench.linking.features.ragged import Floats, Ids, Ragged
 
 
 class MadeUpText:
@@ -28,7 +29,7 @@ class MadeUpText:
             entity_types = np.full(len(kb.neighbours.lengths), UNKNOWN_TYPE, np.int32)
             for document in documents:
                 entity_types[document.candidates.ids] = document.candidate_types
-        self.entities = _Entities(kb, entity_types)
+        self.entities = _Entities(kb, entity_types, documents)
         self._types = entity_types
 
     @cached_property
@@ -48,9 +49,53 @@ class MadeUpText:
         )
 
 
-class _Entities(Mapping[str, Entity]):
-    def __init__(self, kb: KnowledgeBase, types: Ids) -> None:
-        self._kb, self._types = kb, types
+class _Names:
+    """The name index of made-up text: each name has the candidates of its first mention."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self._numbers: dict[str, int] = {}  # of the lists; 0 is the empty one
+        names = (_spelt(one.inside.row(at)) for one in documents for at in range(one.mentions))
+        for number, name in enumerate(names, 1):
+            self._numbers.setdefault(name, number)
+        self._rows = Ragged.from_lengths(
+            np.concatenate([[0], *(one.candidates.lengths for one in documents)]),
+            np.concatenate([one.candidates.ids for one in documents]),
+        )
+        self._priors = np.concatenate([one.priors for one in documents])
+
+    def look_up(
+        self, text: str, spans: Sequence[Span], limit: int, *, leave_out: bool = False
+    ) -> Lists:
+        numbers = [self._numbers.get(text[start:end], 0) for start, end in spans]
+        rows, slots = self._rows.select(np.array(numbers, np.int64), limit)
+        return Lists(rows, self._priors[slots])
+
+    def evidence(self, names: Sequence[str]) -> Floats:
+        found = np.zeros((len(names), len(EVIDENCE)), np.float32)
+        found[:, EVIDENCE.index("alias")] = [name in self._numbers for name in names]
+        return found
+
+
+class _Entities(Entities):
+    def __init__(self, kb: KnowledgeBase, types: Ids, documents: Sequence[Document]) -> None:
+        self._kb, self._types, self._documents = kb, types, documents
+
+    @cached_property
+    def names(self) -> _Names:
+        return _Names(self._documents)
+
+    def ids(self, rows: Ids) -> list[str]:
+        return list(map(str, rows.tolist()))
+
+    def titles(self, rows: Ids) -> list[str]:
+        return self.ids(rows)
+
+    def rows(self, ids: Sequence[str]) -> Ids:
+        return np.array([int(id_) if id_ in self else 0 for id_ in ids], np.int32)
+
+    @property
+    def types(self) -> Ids:
+        return self._types
 
     def __getitem__(self, id_: str) -> Entity:
         if not (isinstance(id_, str) and id_.isdecimal() and int(id_) < len(self._types)):

@@ -11,8 +11,8 @@ import psutil
 from dcabench.checkpoints import Checkpoint
 from dcabench.core.declarations import Traits
 from dcabench.core.interfaces import (
-    IDS,
-    TEXT,
+    DICTIONARY,
+    INPUTS,
     Backend,
     Dataset,
     Model,
@@ -52,7 +52,9 @@ class Series:
     code: Backend | None = None
     helpers: tuple[str, ...] = ()  # the modules that check its answers and count its operations
     counts_flops: bool = False
-    input_kinds: tuple[str, ...] = (IDS, TEXT)
+    input_kinds: tuple[str, ...] = INPUTS
+    finds_mentions: bool = False
+    detector: str = ""  # if the input is raw, and it does not
     broken: Failure | None = None
 
     @property
@@ -89,6 +91,7 @@ class Job:
     workload_module: str
     modules: list[str]  # its backend's, and those that check it and count its operations
     counts_flops: bool
+    detector: str
     broken: Failure | None
     quick: bool
     memory_limit: int | None  # the user's own, from which backends take their budget
@@ -105,7 +108,11 @@ class Job:
         """`loaded_bytes` is what the process holds before the method runs."""
         point = self.point
         runtime = Runtime(
-            backend=point.backend, device=point.device, threads=point.threads, input=point.input
+            backend=point.backend,
+            device=point.device,
+            threads=point.threads,
+            input=point.input,
+            detector=self.detector or DICTIONARY,
         )
         if self.memory_limit is None or self.on_gpu:  # the limit is on the host's memory
             return runtime
@@ -195,6 +202,12 @@ def admit(job: Job) -> None:
     _ = loaded.batches, loaded.model
     if checkpoint := loaded.series.checkpoint:
         checkpoint.model(loaded.method, loaded.data, loaded.series.settings)
+
+
+def fill_caches(job: Job) -> None:
+    """Let the method learn what it keeps on disk, so that no measured start-up includes that."""
+    loaded = LoadedPoint(job)
+    loaded.method.fill_caches(loaded.model, loaded.data, loaded.runtime)
 
 
 def run_all(calls: Calls) -> None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from dcabench.checkpoints import Checkpoint, load_checkpoint
-from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import IDS, TEXT, Selection, Workload
+from dcabench.core.interfaces import IDS, INPUTS, RAW, TEXT, Selection, Workload
+from dcabench.core.options import cannot_read, public_detector
 from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names, stored_settings
 from dcabench.measure.options import PointOptions
 from dcabench.measure.plan.job import Job, Series
-from dcabench.measure.plan.series import plan_series
+from dcabench.measure.plan.series import plan_series, with_detectors
 from dcabench.measure.versions import Source
 from dcabench.measure.workers.failures import Failure
 from dcabench.registry import load_method, load_task
@@ -55,7 +55,9 @@ class Plan(Generic[Asked]):
                 imports=series.imports(series.device(device)),
                 workload_module=type(self.workload).__module__,
                 modules=series.modules(series.device(device)),
-                counts_flops=series.counts_flops,
+                # The operations of finding mentions are not counted.
+                counts_flops=series.counts_flops and self.options.input != RAW,
+                detector=series.detector,
                 broken=series.broken,
                 quick=self.options.quick,
                 memory_limit=self.options.memory_limit,
@@ -98,7 +100,7 @@ class Plan(Generic[Asked]):
             candidates=selection.candidates,
             mentions=selection.mentions,
             phase="train" if options.phase == "train" else "infer",
-            input=IDS if options.input == IDS or TEXT not in series.input_kinds else TEXT,
+            input=options.input if options.input in series.input_kinds else IDS,
         )
         parts = [one for one in (series.settings, series.training) if one is not None]
         return Record(
@@ -109,6 +111,7 @@ class Plan(Generic[Asked]):
             changed_settings=[name for part in parts for name in changed_names(part)],
             diagnostic=series.diagnostic,
             checkpoint=series.checkpoint.digest if series.checkpoint else None,
+            detector=public_detector(series.detector),
         )
 
 
@@ -123,6 +126,8 @@ def make_plan(options: Asked, try_import: Callable[[str], Failure | None]) -> Pl
     broken = {name: failure for name in options.methods or () if (failure := try_import(name))}
     series, public_settings = plan_series(options, checkpoints, broken)
     options = replace(options, input=_choose_input(options, series))
+    if options.input == RAW:
+        series = with_detectors(series, options)
     workload = load_task(task).open(options.workload)
     lengths: list[int | None] = [*options.mentions] if options.mentions else [None]
     selections = [
@@ -162,13 +167,13 @@ def _with_defaults(options: Asked, task: str, checkpoints: Sequence[Checkpoint])
 
 
 def _choose_input(options: PointOptions, series: list[Series]) -> str:
-    """Choose the timed calls' input: as asked, or else text if any series needs it, or else ids."""
+    """Choose the timed calls' input: as asked, or else the earliest that any series needs."""
     if options.phase == "train":
         return IDS
-    if options.input is None:
-        return IDS if all(IDS in one.input_kinds for one in series) else TEXT
+    needed = max((one.input_kinds[0] for one in series), key=INPUTS.index)
+    chosen = options.input or needed
     for one in series:
-        if options.input not in one.input_kinds:
-            kind = one.input_kinds[0]
-            raise UsageError(f"{one.model} reads only {kind}; valid: --input {kind}")
-    return options.input
+        # Beside linkers of text, one that reads only ids keeps them, and is shown apart.
+        if chosen not in one.input_kinds and (options.input or chosen != TEXT):
+            raise cannot_read(one.model, one.input_kinds)
+    return chosen

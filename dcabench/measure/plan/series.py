@@ -12,11 +12,13 @@ from dcabench.checkpoints import Checkpoint
 from dcabench.core.declarations import Traits
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import (
+    DICTIONARY,
     REFERENCE,
     TUNED,
     Method,
     Schedule,
 )
+from dcabench.core.options import public_detector
 from dcabench.core.privacy import is_withheld
 from dcabench.core.settings import (
     is_collection,
@@ -85,6 +87,7 @@ def plan_series(
                 helpers=tuple(helpers),
                 counts_flops=options.phase == "infer" and type(method).flops is not Method.flops,
                 input_kinds=method.input_kinds(settings),
+                finds_mentions=method.finds_mentions(settings),
             )
             for label, start in starts.items()
             for changes, (settings, training) in _variants(
@@ -93,6 +96,20 @@ def plan_series(
             for backend in backends
         ]
     return series, public
+
+
+def with_detectors(series: Sequence[Series], options: PointOptions) -> list[Series]:
+    """From raw text, repeat for each detector the series that do not find their own mentions."""
+    repeated = []
+    for one in series:
+        if one.finds_mentions or one.broken:
+            repeated.append(one)
+            continue
+        for name in options.detector or [DICTIONARY]:
+            label = "" if name == DICTIONARY else f"detector={public_detector(name)}"
+            repeated.append(replace(one, detector=name, variant=f"{one.variant} {label}".strip()))
+    check_points(len(repeated) * options.sizes)
+    return repeated
 
 
 def _traits(name: str, method: Method[Any], settings: Any) -> Traits:

@@ -1,12 +1,23 @@
-"""What `link` reads: JSON Lines, or plain text with its mentions in [[double brackets]]."""
+"""What `link` reads: JSON Lines, or plain text, whose mentions may be in [[double brackets]]."""
 
+import io
+import os
 import re
-from collections.abc import Iterator, Mapping
+import select
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
 
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
+    MAX_ID_CHARACTERS,
     MAX_MENTION_CHARACTERS,
     MAX_MENTIONS,
     AnnotatedDocument,
@@ -22,8 +33,46 @@ from dcabench.linking.data.text import Entity
 # The innermost pair opens a mention and the first pair closes it, so "[[[Arno]]]" is "[Arno]".
 _OPENING = re.compile(r"\[\[(?!\[)")
 
+# Raw text is linked in passages of at most this many characters, so that the cost stays linear.
+PASSAGE_CHARACTERS = 20_000
+_BREAKS = ("\n\n", "\n", ". ", "\u3002", " ")  # where to cut, the best first
+_PAUSE_S = 1.0  # of a pipe, after which nobody waits any longer for a marked mention
 
-def read_new_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[AnnotatedDocument]:
+
+class Passage(NamedTuple):
+    """Raw text, whose mentions are still to be found."""
+
+    id: str
+    text: str
+    start: int  # in its document
+
+
+Parts = Iterable[AnnotatedDocument | Passage]
+
+
+class _RawLine(Struct, forbid_unknown_fields=True):
+    id: Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS)] | int
+    text: str
+    meta: msgspec.Raw = msgspec.Raw()
+
+
+class NewDocumentParser:
+    """Parses a `jsonl` document, which is raw text if it has no `mentions`."""
+
+    def __init__(self, entities: Mapping[str, Entity]) -> None:
+        self._parse, self._raw = DocumentParser(entities), msgspec.json.Decoder(_RawLine)
+
+    def __call__(self, line: str, source: Path | None = None) -> Parts:
+        try:
+            raw = self._raw.decode(line)
+        except (msgspec.DecodeError, RecursionError):  # the full parser says why
+            return [self._parse(line, source)]
+        return passages(str(raw.id), [raw.text])
+
+
+def read_new_documents(
+    path: Path, entities: Mapping[str, Entity]
+) -> Iterator[AnnotatedDocument | Passage]:
     """Read a file as it arrives: JSON Lines if it starts with `{`, or else one plain document."""
     lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
     while (first := next(lines, None)) and not first[1].strip():
@@ -31,24 +80,78 @@ def read_new_documents(path: Path, entities: Mapping[str, Entity]) -> Iterator[A
     if first is None:
         raise InputError(path, "holds no text")
     if first[1].lstrip().startswith("{"):
-        parse = DocumentParser(entities)
+        parse = NewDocumentParser(entities)
         for number, line in chain([first], lines):
             if line.strip():
-                yield _json_document(parse, path, number, line)
+                yield from _json_document(parse, path, number, line)
         return
-    texts, size = [], 0
-    for _, line in chain(blank, [first], lines):
-        texts.append(line)
-        if (size := size + len(line) + 1) > MAX_LINE_BYTES:
-            raise too_large(path, MAX_LINE_BYTES)
-    document = read_brackets("\n".join(texts), "1", str(path))
-    if not document.annotations:
-        valid = "put each in [[double brackets]], or give one JSON object a line"
-        raise InputError(path, f"marks no mention; {valid}")
-    yield document
+    yield from _plain_document(path, chain(blank, [first], lines))
 
 
-def _json_document(parse: DocumentParser, path: Path, number: int, line: str) -> AnnotatedDocument:
+def read_text(text: str, name: str, source: str) -> Parts:
+    """A text with its [[mentions]] or, if it marks none, as passages."""
+    return [read_brackets(text, name, source)] if "[[" in text else passages(name, [text])
+
+
+def passages(name: str, parts: Iterable[str]) -> Iterator[Passage]:
+    """Join the parts of a text, and cut it between paragraphs, lines, sentences or words."""
+    held, start = "", 0
+    for part in parts:
+        held, at = held + part, 0
+        while len(held) - at > PASSAGE_CHARACTERS:
+            low, high = at + PASSAGE_CHARACTERS // 2, at + PASSAGE_CHARACTERS
+            places = ((held.rfind(mark, low, high), len(mark)) for mark in _BREAKS)
+            end = next((place + size for place, size in places if place >= 0), high)
+            yield Passage(name, held[at:end], start + at)
+            at = end
+        held, start = held[at:], start + at
+    yield Passage(name, held, start)
+
+
+def _plain_document(path: Path, lines: Iterator[tuple[int, str]]) -> Parts:
+    """Look ahead for a marked mention. A text that shows none is raw, and is read as it arrives."""
+    ahead, is_marked = io.StringIO(newline=""), False
+    with _pauses(path) as has_paused:
+        for number, line in lines:
+            ahead.write(line if number == 1 else f"\n{line}")
+            is_marked = is_marked or "[[" in line
+            if is_marked and ahead.tell() > MAX_LINE_BYTES:
+                raise too_large(path, MAX_LINE_BYTES)
+            is_long = ahead.tell() > PASSAGE_CHARACTERS
+            if not is_marked and is_long and (ahead.tell() > MAX_LINE_BYTES or has_paused()):
+                break
+    if is_marked:
+        return [read_brackets(ahead.getvalue(), "1", str(path))]
+    ahead.seek(0)
+    return passages("1", chain(iter(partial(ahead.read, 1 << 16), ""), _unmarked(path, lines)))
+
+
+@contextmanager
+def _pauses(path: Path) -> Iterator[Callable[[], bool]]:
+    """Gives the test of whether to stop looking ahead: a file has no mark, or a pipe rests."""
+    if path.is_file():
+        has_mark = cache(
+            lambda: any("[[" in line for _, line in numbered_lines(path, MAX_LINE_BYTES))
+        )
+        yield lambda: not has_mark()
+        return
+    pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        yield lambda: not select.select([pipe], [], [], _PAUSE_S)[0]
+    finally:
+        os.close(pipe)
+
+
+def _unmarked(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[str]:
+    is_warned = False
+    for number, line in lines:
+        if "[[" in line and not is_warned:
+            is_warned, problem = True, "a [[ this late in a stream marks no mention"
+            print(f"warning: {path}:{number}: {problem}; it is read as text", file=sys.stderr)
+        yield f"\n{line}"
+
+
+def _json_document(parse: NewDocumentParser, path: Path, number: int, line: str) -> Parts:
     # Of two equal keys the later counts, so the line's number is only a default.
     opening, _, rest = line.lstrip().partition("{")
     try:

@@ -128,7 +128,9 @@ class StoredWorkload:
         ]
         text = StoredText(self.folder, self._folder(selection.split), selection)
         dropped = dropped_mentions(selection, sum(split.lengths))
-        return Corpus(load_kb(self.folder / "kb"), documents, lambda *_: text, dropped)
+        return Corpus(
+            load_kb(self.folder / "kb"), documents, lambda *_: text, dropped, self, selection
+        )
 
     def audit(self, selection: Selection) -> Audit:
         stored = _read_audit(self.folder)

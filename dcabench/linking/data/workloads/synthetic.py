@@ -71,7 +71,8 @@ class Synthetic:
             for i, length in enumerate(lengths)
         ]
         types = _type_of(np.arange(ENTITIES + 1)).astype(np.int32)
-        return Corpus(load_kb(self.folder), documents, partial(MadeUpText, entity_types=types))
+        text = partial(MadeUpText, entity_types=types)
+        return Corpus(load_kb(self.folder), documents, text, workload=self, selection=selection)
 
     def audit(self, selection: Selection) -> Audit:
         return Audit(figures={"gold_recall": 1.0}, warnings=[_NOTE])

@@ -1,7 +1,8 @@
 """The text of a cached workload: its documents, entities and vocabulary."""
 
+import importlib
 import mmap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from dcabench.linking.data.annotations import Gold, Labelled
 from dcabench.linking.data.pieces import capped, recut
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary
+from dcabench.linking.features.entities import Entities
 
 _DOCUMENTS, _VOCABULARY = "documents.msgpack", "vocabulary.msgpack"
 _ENTITIES, _ENTITY_IDS = "entities.msgpack", "entity_ids.msgpack"
@@ -40,6 +42,7 @@ class StoredText:
     def __init__(self, folder: Path, split: Path, selection: Selection) -> None:
         self._folder, self._split, self._selection = folder, split, selection
         self.entities = _Entities(folder)
+        self.entities.names = importlib.import_module("dcabench.linking._interim").Names(self)  # type: ignore[attr-defined]
 
     @cached_property
     def labelled(self) -> list[Labelled]:
@@ -90,7 +93,7 @@ def _documents(split: Path) -> Iterator[Labelled]:
     return map(decoder.decode, encoded)
 
 
-class _Entities(Mapping[str, Entity]):
+class _Entities(Entities):
     """Entities by id, decoded one at a time, since a linker reads few of a large knowledge base."""
 
     def __init__(self, folder: Path) -> None:
@@ -109,6 +112,15 @@ class _Entities(Mapping[str, Entity]):
         rows, ends, content = self._index
         row = rows[id_]
         return self._decoder.decode(content[ends[row] : ends[row + 1]])
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return list(self._index[0])
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return [self._ids[row - 1] for row in rows.tolist()]
+
+    names = types = rows = None  # type: ignore[assignment]
 
     def __contains__(self, id_: object) -> bool:
         return id_ in self._index[0]

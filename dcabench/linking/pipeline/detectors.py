@@ -1,0 +1,79 @@
+"""Opens the detector that `--detector` names: the built-in one, a transformer or a user's class."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from dcabench.core.digests import detector_digests
+from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import DICTIONARY, Runtime
+from dcabench.core.plugins import import_class, names_class
+from dcabench.linking.answers import checked_spans
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.pipeline.dictionary import Dictionary, Found
+
+_UNSCORED = 3.0  # the log odds of a span that comes without any
+_FOUND = "found.npz"
+
+
+class Detector(Protocol):
+    implementation: str
+
+    def __call__(self, text: str) -> Found: ...
+
+
+def open_detector(data: Corpus, runtime: Runtime) -> Detector:
+    if runtime.detector == DICTIONARY:
+        return Dictionary(data.text.entities, data.text.training)
+    if names_class(runtime.detector):
+        return _UsersDetector(runtime.detector)
+    raise NotImplementedError
+
+
+def detector_key(runtime: Runtime) -> str:
+    """Identifies a detector's answers on one workload."""
+    return repr((runtime.detector, detector_digests(runtime.detector)))
+
+
+def remembered(data: Corpus, runtime: Runtime, texts: Sequence[str]) -> Detector:
+    """A detector for just these texts, which a slow one reads only once for all linkers."""
+    if runtime.detector == DICTIONARY:
+        return open_detector(data, runtime)
+
+    def detect(folder: Path) -> None:
+        spans, log_odds = zip(*map(open_detector(data, runtime), texts), strict=True)
+        ends = np.cumsum([len(one) for one in spans])
+        np.savez(folder / _FOUND, ends=ends, spans=np.vstack(spans), log_odds=np.vstack(log_odds))
+
+    with np.load(data.cached("mentions", (detector_key(runtime), texts), detect) / _FOUND) as file:
+        parts = (np.split(file[name], file["ends"][:-1]) for name in Found._fields)
+        return _Stored(zip(texts, map(Found, *parts), strict=True))
+
+
+class _Stored(dict[str, Found]):
+    implementation = ""
+
+    def __call__(self, text: str) -> Found:
+        return self[text]
+
+
+class _UsersDetector:
+    """A class whose `find(text)` returns each mention's start and end."""
+
+    def __init__(self, name: str) -> None:
+        try:
+            self._find = (detector := import_class(name, "detector")()).find
+        except UsageError:
+            raise
+        except Exception as error:  # a plug-in can raise anything
+            raise UsageError(
+                f"detector {name!r} does not load: {error!r}; valid: a class with find(text)"
+            ) from error
+        self.implementation = str(getattr(detector, "implementation", ""))
+
+    def __call__(self, text: str) -> Found:
+        found = checked_spans(self._find(text), text, "find", ("start", "end"))
+        spans = np.array(sorted(set(found)), np.int64).reshape(-1, 2)
+        return Found(spans, np.full(spans.shape, _UNSCORED, np.float32))

@@ -1,0 +1,134 @@
+"""What all linkers share: the pipeline around their own stages, its input, and its scoring."""
+
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
+
+from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT, Method, Model, Runtime, Tally
+from dcabench.linking.answers import Links, tally, tally_raw
+from dcabench.linking.corpus import Corpus
+from dcabench.linking.data.text import TextDocument
+from dcabench.linking.pipeline.stages import Chooser, Draft, Pipeline
+
+if TYPE_CHECKING:
+    from dcabench.linking.pipeline.confidence import Confidence
+    from dcabench.linking.pipeline.detectors import Detector
+
+_MOST_DOCUMENTS = 500
+
+
+class LinkingMethod(Method[Corpus]):
+    task = "linking"
+    # The most documents of the development split that it is run on, to calibrate its confidence.
+    calibration_documents: ClassVar[int] = _MOST_DOCUMENTS
+
+    @abstractmethod
+    def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
+        """Load the method's own stages."""
+
+    def input_kinds(self, settings: Any) -> tuple[str, ...]:
+        return TEXT, SPANS, RAW
+
+    def inputs(self, model: Model, data: Corpus, runtime: Runtime) -> Sequence[Any]:
+        start = start_of(self, model, runtime)
+        if start == IDS:
+            return [document.without_gold() for document in data.documents]
+        return [as_input(one.document, start) for one in data.text.labelled]
+
+    def load(self, model: Model, data: Corpus, runtime: Runtime) -> Callable[[Any], Any]:
+        start = start_of(self, model, runtime)
+        pipeline = open_pipeline(self, model, data, runtime)
+        pipeline.load(start, confident=start == RAW)
+        return pipeline
+
+    def fill_caches(self, model: Model, data: Corpus, runtime: Runtime) -> None:
+        if start_of(self, model, runtime) == RAW and not self.finds_mentions(model.settings):
+            _detector(data, runtime)
+            chooser = partial(self.chooser, model, data, runtime)
+            _confidence(self, model, data, runtime, chooser, RAW)
+
+    def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
+        return (tally_raw if start_of(self, model, runtime) == RAW else tally)(data, answers)
+
+
+def start_of(method: Method[Any], model: Model, runtime: Runtime) -> str:
+    """The input that the method starts from: the runtime's, or else the first that it can read."""
+    kinds = method.input_kinds(model.settings)
+    return runtime.input if runtime.input in kinds else kinds[0]
+
+
+def as_input(document: TextDocument, start: str) -> TextDocument:
+    """A document without what the stages from `start` on must work out."""
+    if start == RAW:
+        return TextDocument(document.id, document.text, ())
+    if start == SPANS:
+        mentions = tuple(replace(mention, candidates=()) for mention in document.mentions)
+        return replace(document, mentions=mentions)
+    return document
+
+
+def open_pipeline(method: LinkingMethod, model: Model, data: Corpus, runtime: Runtime) -> Pipeline:
+    """Load the method. The detector and the confidences are loaded when they are first needed."""
+    chooser = method.chooser(model, data, runtime)
+    return Pipeline(
+        chooser,
+        data,
+        start_of(method, model, runtime),
+        partial(_detector, data, runtime),
+        partial(_confidence, method, model, data, runtime, lambda: chooser),
+    )
+
+
+def _detector(data: Corpus, runtime: Runtime) -> "Detector":
+    from dcabench.linking.pipeline.detectors import open_detector
+
+    return open_detector(data, runtime)
+
+
+def _confidence(
+    method: LinkingMethod,
+    model: Model,
+    data: Corpus,
+    runtime: Runtime,
+    chooser: Callable[[], Chooser],
+    start: str,
+) -> "Confidence":
+    """Read the confidence model from the cache, after fitting it on `dev` if it is not there."""
+    from dcabench.linking.pipeline import confidence
+    from dcabench.linking.pipeline.detectors import detector_key, remembered
+
+    calibrates = method.calibration_documents > 0
+    if not data.has_split("dev"):
+        return confidence.Confidence.unfitted(own_scores=calibrates)
+
+    def fit(folder: Path) -> None:
+        dev = data.split("dev")
+        documents = confidence.sample(
+            dev.text.labelled, method.calibration_documents or _MOST_DOCUMENTS
+        )
+        print(f"Calibrating on {len(documents)} documents of dev, once.", file=sys.stderr)
+        stages = chooser() if calibrates else Chooser(stages=[_choose_first])
+        texts = [one.document.text for one in documents]
+        detector = partial(remembered, dev, runtime, texts)
+        pipeline = Pipeline(stages, dev, start, detector, lambda _: NotImplemented)
+        if start == SPANS:
+            documents = list(map(confidence.with_nil_mentions, documents))
+        drafts = [pipeline.choose([as_input(one.document, start)], start)[0] for one in documents]
+        confidence.fit(documents, drafts, own_scores=calibrates).save(folder)
+
+    detector = detector_key(runtime) if start == RAW else ""
+    linker = confidence.model_key(method, model) if calibrates else ""
+    key = start, data.selection.candidates, detector, linker, confidence.RECIPE
+    return confidence.Confidence.load(data.cached("confidence", key, fit))
+
+
+def _choose_first(drafts: Sequence[Draft]) -> None:
+    """Stands in for a linker that must not be sent the development split."""
+    for draft in drafts:
+        listed = (mention.candidates for mention in draft.document.mentions)
+        draft.links = Links([candidates[0].id if candidates else None for candidates in listed])

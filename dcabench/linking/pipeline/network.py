@@ -1,0 +1,65 @@
+"""A small classifier of dense features: logistic regression, with an optional hidden layer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcabench.linking.features.ragged import Floats
+
+_BATCH, _RATE, _LEAST_STEPS = 256, 0.01, 400
+
+
+class Network(NamedTuple):
+    """Axes: `f` features, `h` hidden units, `k` outputs."""
+
+    first: Floats  # [f, h + k]: the last k go straight to the outputs
+    bias: Floats  # [h + k]
+    second: Floats  # [h, k]
+
+    def __call__(self, features: Floats) -> Floats:
+        """The log odds of each output: [n, f] -> [n, k]."""
+        hidden = len(self.second)
+        sums = features @ self.first + self.bias
+        log_odds: Floats = sums[:, hidden:] + np.maximum(sums[:, :hidden], 0) @ self.second
+        return log_odds
+
+
+def sigmoid(log_odds: Floats) -> Floats:
+    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * log_odds)  # cannot overflow
+    return chances
+
+
+def fit_network(
+    features: Floats, targets: Floats, offsets: Floats, *, hidden: int, penalty: float, epochs: int
+) -> Network:
+    """Fit log odds that are added to `offsets`, so that little data changes those little.
+
+    Minimises the log loss, summed over the examples, plus `penalty` / 2 times the squared weights.
+    """
+    rng, (count, width), outputs = np.random.default_rng(0), features.shape, targets.shape[1]
+    mean, spread = features.mean(axis=0), np.maximum(features.std(axis=0), 0.1)
+    scaled = (features - mean) / spread
+    first = np.zeros((width, hidden + outputs), np.float32)
+    first[:, :hidden] = rng.standard_normal((width, hidden)) / np.sqrt(width)
+    bias, second = np.zeros(hidden + outputs, np.float32), np.zeros((hidden, outputs), np.float32)
+    network = Network(first, bias, second)
+    moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network]
+    steps = max(_LEAST_STEPS, epochs * count // _BATCH)
+    for step in range(1, steps + 1):
+        batch = rng.integers(count, size=_BATCH) if count > _BATCH else np.arange(count)
+        gradients = _gradients(network, scaled[batch], targets[batch], offsets[batch])
+        for part, gradient, (average, square) in zip(network, gradients, moments, strict=True):
+            total = gradient + penalty / count * part
+            average += 0.1 * (total - average)  # Adam
+            square += 0.001 * (total * total - square)
+            rate = _RATE * (1 - step / steps) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+            part -= rate * average / (np.sqrt(square) + 1e-8)
+    return Network(first / spread[:, None], bias - (mean / spread) @ first, second)
+
+
+def _gradients(network: Network, features: Floats, targets: Floats, offsets: Floats) -> Network:
+    hidden = len(network.second)
+    active = np.maximum(features @ network.first[:, :hidden] + network.bias[:hidden], 0)  # [b, h]
+    errors = (sigmoid(network(features) + offsets) - targets) / len(features)  # [b, k]
+    sums = np.hstack([(errors @ network.second.T) * (active > 0), errors])  # [b, h + k]
+    return Network(features.T @ sums, sums.sum(axis=0), active.T @ errors)
