@@ -24,7 +24,8 @@ def others(_):
 
 def started(workers, **how):
     worker = workers.fork(**how)
-    assert worker.hold(list, "ab") is None
+    worker.begin_hold(list, "ab")
+    assert worker.result(Limits()) is None
     return closing(worker)
 
 

@@ -1,7 +1,8 @@
 """Workers and the fork servers that start them, as the parent process drives them.
 
     with closing(Server(threads=1)) as server, closing(server.fork()) as worker:
-        failure = worker.hold(Loaded, job, limits)  # the worker keeps Loaded(job)
+        worker.begin_hold(Loaded, job)  # the worker keeps Loaded(job)
+        failure = worker.result(limits)
         result = worker.call(Loaded.turn, request, limits)  # it runs turn(held, request)
 
 multiprocessing's forkserver would run the user's script again in each worker, and is shared by the
@@ -61,14 +62,6 @@ class Worker:
             return not self._ended and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
         return False
 
-    def hold(
-        self, make: Callable[[Argument], object], argument: Argument, limits: Limits = NO_LIMITS
-    ) -> Failure | None:
-        """Have the worker keep `make(argument)`, for `call`."""
-        self.begin_hold(make, argument)
-        failure: Failure | None = self.result(limits)
-        return failure
-
     def call(
         self,
         function: Callable[[Any, Argument], Result],
@@ -81,6 +74,7 @@ class Worker:
         return result
 
     def begin_hold(self, make: Callable[[Argument], object], argument: Argument) -> None:
+        """Have the worker keep `make(argument)`, for `call`."""
         self.send(server.hold, (make, argument))
 
     def begin_call(self, function: Callable[[Any, Argument], object], argument: Argument) -> None:
