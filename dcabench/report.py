@@ -1,7 +1,5 @@
 """Write one HTML page of verdicts, figures and tables from stored runs and studies."""
 
-import math
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,24 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, run_command
 from dcabench.core.errors import UsageError
-from dcabench.core.options import Prices, byte_count, option, path, text
+from dcabench.core.options import Prices, byte_count, option, path, short_time, text
 
 if TYPE_CHECKING:
     from dcabench.analysis.page.contents import Contents
 
-_PER_SECOND = {"us": 1e6, "ms": 1e3, "s": 1, None: 1}
-_SECONDS = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(us|ms|s)?\s*")
-
-
-def _seconds(given: object, flag: str) -> float:
-    found = _SECONDS.fullmatch(str(given).lower())
-    if found and 0 < (seconds := float(found[1]) / _PER_SECOND[found[2]]) < math.inf:
-        return seconds
-    raise UsageError(f"bad {flag} {given!r}; valid: a time, as in 500us, 20ms or 1.5s")
-
 
 def _time_budget(help: str) -> Any:
-    return option(None, help, parse=_seconds, metavar="TIME", form="words")
+    return option(None, help, parse=short_time, metavar="TIME", form="words")
 
 
 def _memory_budget(help: str) -> Any:

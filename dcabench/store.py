@@ -111,6 +111,8 @@ def _read_manifest(folder: Path) -> Manifest:
 def _file_name(point: Point) -> str:
     # Plug-ins choose their own names, so only the hash has to tell points apart.
     words = f"{point.method}-{point.backend}-c{point.candidates}-m{point.mentions or 'own'}"
+    if point.rate:
+        words += f"-r{point.rate:g}-w{point.workers}"
     safe = "".join(letter if letter.isalnum() else "-" for letter in words[-100:])
     return f"{safe}-{hashlib.sha256(msgspec.json.encode(point)).hexdigest()[:8]}.json"
 

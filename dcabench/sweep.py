@@ -33,8 +33,8 @@ def run_sweep(options: SweepOptions) -> "DataFrame":
     """Run a sweep, write its run folder, and return the rows of its `results.csv`.
 
     The keywords are the command's flags; `settings` is `--set`, with a value or a list for each
-    key, `margin` is in percent and `max_time` in seconds, unless it names a unit. The folder is the
-    result's `attrs["folder"]`. Bad arguments raise `UsageError`.
+    key, `margin` is in percent and `max_time` and `p99` in seconds, unless they name a unit. The
+    folder is the result's `attrs["folder"]`. Bad arguments raise `UsageError`.
     With `dry_run` nothing is written, and the rows are the points with `estimated_memory_bytes`.
     """
     return sweep(options)
@@ -150,7 +150,7 @@ def _command(options: SweepOptions) -> int:
         return DONE
     (run,) = with_prices([load_run(folder := Path(frame.attrs["folder"]))], options)
     print(summary(run, long=options.long))
-    if options.margin or options.max_time:
+    if options.margin or (options.max_time and not options.rate):
         print(margin_reached(run.records, options.margin))
     sys.stdout.flush()
     _say(options, f"Open {folder / 'report.html'}; beside it are results.csv and figures/.")

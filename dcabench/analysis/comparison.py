@@ -246,8 +246,8 @@ def judge_pair(
     Without `timed`, only what does not depend on the machine's speed is judged. `busy` says of
     each version whether any of its points met a busy machine.
     """
-    if old is None or new is None or not old.status == new.status == "ok":
-        return [_judge_status(point, old, new)]
+    if old is None or new is None or old.status != new.status or not _has_readings(old, new):
+        return [_judge_status(point, old, new, timed)]
     sides = _Side(old, busy[0] or _was_busy([old])), _Side(new, busy[1] or _was_busy([new]))
     found = (
         _judge_metric(metric, *sides, getattr(thresholds, metric.threshold))
@@ -275,7 +275,12 @@ def _was_busy(records: Iterable[Record]) -> bool:
     return NoticeKind.BUSY_MACHINE in kinds
 
 
-def _judge_status(point: Point, old: Record | None, new: Record | None) -> Finding:
+def _has_readings(*records: Record) -> bool:
+    """An overloaded point has some too, if it was tried."""
+    return all(record.status == "ok" or record.serving for record in records)
+
+
+def _judge_status(point: Point, old: Record | None, new: Record | None, timed: bool) -> Finding:
     if new is None:
         verdict, detail = "missing", "the new run has no record of it"
     elif new.status == "ok":
@@ -283,6 +288,7 @@ def _judge_status(point: Point, old: Record | None, new: Record | None) -> Findi
     else:
         # Sweeps push methods until they hit a limit; hitting the same one again is no news.
         known = new.status != "error" and (old is None or old.status == new.status)
+        known |= new.status == "overloaded" and not timed  # that depends on the machine's speed
         verdict = "limit" if known else "failed"
         detail = ": ".join(filter(None, [FAILURES[new.status], one_line(new.detail)]))
     return Finding(point=point, quantity=STATUS, verdict=verdict, detail=detail)

@@ -17,12 +17,13 @@ _SETUP = ("task", "device", "threads", "batch_size", "phase", "input")
 
 
 def rows(comparison: Comparison) -> list[dict[str, object]]:
-    """One row for each finding, after its point's fields. `input` is last, so no column moves."""
+    """One row for each finding, after its point's fields. The newer are last: no column moves."""
     own = [field.name for field in fields(Finding) if field.name != "point"]
     found = []
     for finding in comparison.findings:
         row = asdict(finding.point) | {name: getattr(finding, name) for name in own}
-        row["input"] = row.pop("input")
+        for name in ("input", "rate", "workers"):
+            row[name] = row.pop(name)
         found.append(row)
     return found
 

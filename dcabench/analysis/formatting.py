@@ -9,7 +9,12 @@ from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
 MIB = 2**20
-FAILURES = {"oom": "out of memory", "timeout": "timed out", "error": "error"}
+FAILURES = {
+    "oom": "out of memory",
+    "timeout": "timed out",
+    "error": "error",
+    "overloaded": "overloaded",
+}
 
 
 class SeriesKey(NamedTuple):
@@ -61,10 +66,10 @@ def size_of(point: Point) -> tuple[int, int]:
 
 
 def size_label(point: Point) -> str:
-    candidates = counted(point.candidates, "candidate")
-    if point.mentions is None:
-        return candidates
-    return f"{candidates}, {counted(point.mentions, 'mention')}"
+    """A point's size, and its load if it has one."""
+    counts = {"candidate": point.candidates, "mention": point.mentions, "worker": point.workers}
+    words = [counted(count, noun) for noun, count in counts.items() if count is not None]
+    return ", ".join([*words, f"{point.rate:g} a second"] if point.rate else words)
 
 
 def describe_study(study: Study) -> str:

@@ -21,6 +21,8 @@ from dcabench.core.statistics import Estimate, documents, seconds_per_doc
 
 MILLION = 1e6
 FEATURES = "features"  # a stage that every method of a task shares
+_ALONE = "through one worker that has the machine to itself"
+_AT_THROUGHPUT = "with the machine paid for at the throughput under load"
 _NO_READING = "the record holds no reading"
 # A counter of such a name would take one of dcabench's own columns.
 _TAKEN = re.compile(
@@ -47,7 +49,7 @@ class Metric:
     column: str  # in results.csv, and in a comparison's rows
     label: str
     unit: Unit
-    reader: Callable[[Record], Estimate | float | None]  # of an ok record, in the column's unit
+    reader: Callable[[Record], Estimate | float | None]  # in the column's unit
     short: str  # its heading in a terminal, with the unit
     heading: str = ""  # in the report's tables, where that is not `axis`
     meaning: str = ""  # for captions and legends
@@ -77,7 +79,7 @@ class Metric:
 
     def estimate(self, record: Record) -> Estimate | None:
         """The reading with its interval, in the column's unit. None if it was not measured."""
-        found = self.reader(record) if record.status == "ok" else None
+        found = self.reader(record) if record.status in ("ok", "overloaded") else None
         return found if found is None or isinstance(found, Estimate) else Estimate(found)
 
     def value(self, record: Record) -> float | None:
@@ -130,7 +132,8 @@ def price_notes(records: Sequence[Record]) -> list[str]:
         return []
     parts = [f"{price:g} for each of the counter {name}" for name, price in first.prices.items()]
     if hourly := first.price_per_hour:
-        parts.append(f"{hourly:g} an hour, through one worker that has the machine to itself")
+        ways = (_AT_THROUGHPUT if record.point.rate else _ALONE for record in records)
+        parts.append(f"{hourly:g} an hour, {' or '.join(dict.fromkeys(ways))}")
     notes = [f"The cost is of a million documents at {listed(parts)}."] if parts else []
     free = [name for name in _counter_names(records) if name not in first.prices]
     if free := free + ["the machine's time"] * (not hourly):
@@ -141,6 +144,8 @@ def price_notes(records: Sequence[Record]) -> list[str]:
 
 
 def hours_per_million(record: Record) -> float | None:
+    if record.serving:
+        return MILLION / record.serving.docs_per_s / 3600
     time = seconds_per_doc(record)
     return None if time is None else time.value * MILLION / 3600
 
@@ -182,6 +187,10 @@ def _startup(record: Record) -> float | None:
 
 def _memory(field: str, record: Record) -> float | None:
     return getattr(record.memory, field) if record.memory else None
+
+
+def _serving(field: str, record: Record) -> float | None:
+    return getattr(record.serving, field) if record.serving else None
 
 
 def _host_resolution(record: Record) -> float:
@@ -231,14 +240,20 @@ def _cost(record: Record) -> float | None:
 
 def _count(name: str, record: Record) -> float:
     """A counter's mean per document over all the timed passes, whose answers give the accuracy."""
+    if record.serving:
+        return record.serving.counts_per_doc.get(name, 0)
     passes = [len(timing.samples_s) * timing.loops for timing in record.timings]
     counts = [timing.counts.get(name, 0) for timing in record.timings]
     return fmean(counts, passes) / documents(record)
 
 
 def _counter_names(records: Iterable[Record]) -> list[str]:
-    timings = (timing for record in records if record.status == "ok" for timing in record.timings)
-    return list(dict.fromkeys(name for timing in timings for name in timing.counts))
+    counts: dict[str, float] = {}
+    for record in records:
+        counts |= record.serving.counts_per_doc if record.serving else {}
+        for timing in record.timings if record.status == "ok" else ():
+            counts |= timing.counts
+    return list(counts)
 
 
 def _percentile(name: str, meaning: str) -> Metric:
@@ -407,7 +422,7 @@ TOTAL_MEMORY = _listed(
         column="total_memory_bytes",
         label="Total memory",
         unit=MEBIBYTES,
-        reader=partial(_memory, "total_bytes"),
+        reader=lambda record: _serving("total_bytes", record) or _memory("total_bytes", record),
         short="total MiB",
         heading="Total MiB",
         meaning="The peak of all the method's processes on the host, model included.",
@@ -507,6 +522,27 @@ UNKNOWN_ANSWERS = _listed(
         meaning="Answers that are no id of the knowledge base, and so count as wrong.",
     )
 )
+THROUGHPUT = _listed(
+    Metric(
+        column="docs_per_second",
+        label="Documents per second",
+        unit=Unit(""),
+        reader=partial(_serving, "docs_per_s"),
+        short="docs/s",
+        better="higher",
+        threshold="time",
+    )
+)
+MEAN_LATENCY = _listed(
+    Metric(
+        column="mean_latency_seconds",
+        label="Mean latency",
+        unit=MILLISECONDS,
+        reader=partial(_serving, "mean_latency_s"),
+        short="mean ms",
+        threshold="time",
+    )
+)
 
 
 def counters(records: Iterable[Record]) -> list[Metric]:
@@ -523,7 +559,7 @@ def _counter(name: str) -> Metric:
         column=column,
         label=one_line(f"Count of {name} per document"),
         unit=Unit(""),
-        reader=lambda record: _count(name, record) if record.timings else None,
+        reader=lambda record: _count(name, record) if record.timings or record.serving else None,
         short=one_line(column),
         threshold="operations",
         frontier=f"{stem}_per_doc",

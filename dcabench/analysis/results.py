@@ -26,6 +26,7 @@ _POINT = {
     **dict.fromkeys(["candidates", "mentions"], _WHOLE),
     "phase": _TEXT,
 }
+_LOAD = {"rate": _REAL, "workers": _WHOLE}
 _GPU_MEMORY = ("gpu_reserved_bytes", "nvml_process_bytes", "nvml_device_bytes")
 _ENERGY = ("joules_per_doc", "idle_watts", "net_joules_per_doc")
 # Programs may read columns by position, so these keep theirs. Further metrics follow them.
@@ -66,7 +67,7 @@ _PLACED = {
 def columns(records: Sequence[Record] = ()) -> dict[str, str]:
     """The columns of results.csv in order, each with its pandas type."""
     tabled = (metric for metric in all_metrics(records) if metric.tabled)
-    return _PLACED | {metric.column: _WHOLE if metric.unit.whole else _REAL for metric in tabled}
+    return _PLACED | _LOAD | {m.column: _WHOLE if m.unit.whole else _REAL for m in tabled}
 
 
 def results_frame(run: Run) -> "DataFrame":
@@ -87,7 +88,7 @@ def write_frame(frame: "DataFrame", path: Path) -> None:
 def forecast_frame(estimates: Mapping[Point, int | None]) -> "DataFrame":
     """One row per point of a dry run."""
     rows = [asdict(point) | {"estimated_memory_bytes": size} for point, size in estimates.items()]
-    return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE, "input": _TEXT})
+    return _frame(rows, _POINT | {"estimated_memory_bytes": _WHOLE, "input": _TEXT} | _LOAD)
 
 
 def _frame(rows: Sequence[Mapping[str, object]], kinds: Mapping[str, str]) -> "DataFrame":

@@ -29,7 +29,7 @@ _PHASES = {"infer": "inference", "train": "training"}
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """The points of one run that differ only in series and size."""
+    """The points of one run that differ only in series, size and load."""
 
     name: str  # empty when it is the only setup
     run: Run
@@ -145,11 +145,12 @@ class Curve:
         return counted(self.fixed, OTHER_AXIS[self.axis].removesuffix("s"))
 
 
-def find_setups(runs: Sequence[Run]) -> list[Setup]:
+def find_setups(runs: Sequence[Run], *, under_load: bool = False) -> list[Setup]:
+    """Points under load have setups of their own, which no fit, ranking or claim ever sees."""
     groups: list[tuple[Run, str, list[Record]]] = []
     for run in runs:
         alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
-        for record in run.records:
+        for record in (one for one in run.records if bool(one.point.rate) == under_load):
             p = record.point
             threads, batch = counted(p.threads, "thread"), f"batch size {p.batch_size}"
             timed = f"from {p.input}", _PHASES[p.phase]

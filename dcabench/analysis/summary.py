@@ -3,6 +3,7 @@
 All of it is under 100 columns, and plain ASCII apart from users' own names.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from dcabench.analysis.claims import gather, judge_claims
 from dcabench.analysis.comparison import TIE, compare
 from dcabench.analysis.energy import energy_notes
+from dcabench.analysis.findings.capacity import UNDER_LOAD, capacity_sentences, load_curves
 from dcabench.analysis.findings.headlines import (
     accuracy_answer,
     final_race,
@@ -96,6 +98,10 @@ def summary(run: Run, *, long: bool = False) -> str:
         own = [table for table in (_long if long else _short)(setup, against) if table.rows]
         blocks += [as_text(table, group=_group(table), remark="cause") for table in own]
         tables += own
+    for setup in find_setups([run], under_load=True):
+        if (table := _under_load(setup)).rows:
+            blocks.append(as_text(table, group="series"))
+        blocks.append(_paragraphs(map(setup.about, capacity_sentences(setup))))
     notes = [*_legend(run, tables, long), *_notes(run, setups, long)]
     blocks += [_paragraphs(notes), _verdicts(run) if long else ""]
     return "\n\n".join(filter(None, blocks))
@@ -113,6 +119,7 @@ def forecast_table(points: "DataFrame", limit_bytes: int) -> str:
                 **{name: point[name] for name in ("method", "variant", "backend", "device")},
                 "candidates": Cell(str(point["candidates"]), point["candidates"]),
                 "mentions": Cell("own" if mentions is None else str(mentions), mentions or 0),
+                **{name: _load_cell(point[name]) for name in ("workers", "rate")},
                 "estimated memory, MiB": Cell(estimate, size or 0),
                 "": "over the limit" if over else "",
             }
@@ -123,6 +130,10 @@ def forecast_table(points: "DataFrame", limit_bytes: int) -> str:
         f"The memory limit is {limit_bytes / MIB:.0f} MiB."
     )
     return as_text(Table.of("forecast", "", rows, [note]))
+
+
+def _load_cell(value: float | None) -> Cell:
+    return Cell() if value is None or math.isnan(value) else Cell(f"{value:g}", value)
 
 
 def _paragraphs(texts: Iterable[str]) -> str:
@@ -261,6 +272,20 @@ def _long(setup: Setup, against: _Against) -> list[Table]:
     ]
 
 
+def _under_load(setup: Setup) -> Table:
+    rows: list[Row] = [
+        {
+            "series": name,
+            "rate": Cell(f"{record.point.rate:g}", record.point.rate),
+            **_cells(record, [*UNDER_LOAD, *counters(setup.records)]),
+            "": FAILURES.get(record.status, ""),
+        }
+        for name, records in load_curves(setup)
+        for record in records
+    ]
+    return Table.of("", _heading(setup, "Latency from arrival, by documents a second"), rows)
+
+
 def _in_order(records: Iterable[Record]) -> list[Record]:
     found = list(records)
     order = ordered_series(record.point for record in found)
@@ -392,7 +417,8 @@ def _notes(run: Run, setups: Sequence[Setup], long: bool) -> Iterator[str]:
         yield " ".join(accuracy_cautions(done, brief=True))
     yield from _notices(records, most)
     yield from _at_most(_growth(done), most)
-    yield from [] if long else _at_most(_failures(records), most)
+    # The long tables give the causes themselves, except under load.
+    yield from _at_most(_failures([r for r in records if r.point.rate or not long]), most)
     yield from _at_most(unranked_notes(records), most)
     yield from _at_most(unmetered_notes(records), most)
     if waiting := len(run.manifest.points) - len(records):
@@ -401,9 +427,10 @@ def _notes(run: Run, setups: Sequence[Setup], long: bool) -> Iterator[str]:
         yield from (sentence for setup in setups for sentence in global_share_sentences(setup))
     yield from price_notes(done)
     yield from once_notes(done)
-    yield from _energy(done)
+    timed = [record for record in done if not record.point.rate]
+    yield from _energy(timed)
     if done:
-        yield _clock(run, done) + ("" if long else " --long prints the full tables.")
+        yield _clock(run, done) + ("" if long or not timed else " --long prints the full tables.")
 
 
 def _at_most(lines: Sequence[str], most: int | None) -> list[str]:
@@ -456,7 +483,7 @@ def _failures(records: Sequence[Record]) -> list[str]:
     """Each series' smallest failure of each kind. Those that failed alike share a line."""
     first: dict[tuple[SeriesKey, str], Record] = {}
     for record in _in_order(records):
-        if record.status != "ok":
+        if record.status not in ("ok", "overloaded"):
             first.setdefault((SeriesKey.of(record.point), record.status), record)
     alike: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in first.values():

@@ -96,6 +96,7 @@ class Runtime:
     memory_budget_bytes: int | None = None  # for a backend that can trade time for memory
     input: str = IDS  # one of INPUTS; a method that has only one of them ignores this
     detector: str = DICTIONARY  # finds the mentions in RAW input
+    worker: int = 0  # its number among the workers that share a load; 0 has loaded before the rest
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
-from functools import wraps
+from functools import partial, wraps
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -330,12 +330,26 @@ def duration(given: object, flag: str) -> float:
     raise UsageError(f"bad {flag} {given!r}; valid: 1s or more, as in 90s, 5min or 2h")
 
 
+_PER_SECOND = {"us": 1e6, "ms": 1e3, "s": 1, None: 1}
+_SHORT_TIME = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(us|ms|s)?\s*")
+
+
+def short_time(given: object, flag: str) -> float:
+    """A time such as "20ms", in seconds. A bare number is seconds."""
+    found = _SHORT_TIME.fullmatch(str(given).lower())
+    if found and 0 < (seconds := float(found[1]) / _PER_SECOND[found[2]]) < math.inf:
+        return seconds
+    raise UsageError(f"bad {flag} {given!r}; valid: a time, as in 500us, 20ms or 1.5s")
+
+
 _EVENLY = 7
+_MOST_RATE, _MOST_STEPS = 100_000, 100_000
 _SIZE_FORMS = "20, 5,8,35, 5..35, 5..35:5 (a step) or 10..320:x2 (a factor)"
+_NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
 _SIZES = re.compile(
-    r"""\s* (?P<low>\d{1,12}) \s*
-    (?: \.\. \s* (?P<high>\d{1,12}) \s*
-        (?: : \s* (?: (?P<step>\d{1,12}) | [x×] \s* (?P<factor>\d{1,12}(?:\.\d+)?) ) \s* )?
+    rf"""\s* (?P<low>{_NUMBER}) \s*
+    (?: \.\. \s* (?P<high>{_NUMBER}) \s*
+        (?: : \s* (?: (?P<step>{_NUMBER}) | [x×] \s* (?P<factor>{_NUMBER}) ) \s* )?
     )?""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -343,32 +357,41 @@ _SIZES = re.compile(
 
 def sizes(most: int) -> Parse:
     """A parser of lists and ranges of sizes, into distinct, rising values from 1 to `most`."""
-
-    def parse(given: object, flag: str) -> list[int]:
-        spec, found = _joined(given), set[int]()
-        for part in spec.strip().removesuffix(",").split(","):
-            try:
-                found.update(_expand(part, most))
-            except ValueError as error:
-                raise UsageError(f"bad {flag} {spec!r}; {error}") from None
-        return sorted(found)
-
-    return parse
+    return partial(_spec, most=most, parts=1)
 
 
-def _expand(part: str, most: int) -> Iterable[int]:
+def rates(given: object, flag: str) -> list[float]:
+    """Like `sizes`, but to a hundredth."""
+    return [hundredths / 100 for hundredths in _spec(given, flag, _MOST_RATE, parts=100)]
+
+
+def _spec(given: object, flag: str, most: int, parts: int) -> list[int]:
+    """The values of a SPEC, counted in `parts` of 1."""
+    spec, found = _joined(given), set[int]()
+    for part in spec.strip().removesuffix(",").split(","):
+        try:
+            found.update(_expand(part, most, parts))
+        except ValueError as error:
+            raise UsageError(f"bad {flag} {spec!r}; {error}") from None
+    return sorted(found)
+
+
+def _expand(part: str, most: int, parts: int) -> Iterable[int]:
     match = _SIZES.fullmatch(part)
-    if not match:
+    if not match or (
+        parts == 1 and "." in "".join(filter(None, match.group("low", "high", "step")))
+    ):
         raise ValueError(f"valid forms: {_SIZE_FORMS}")
-    low, high = int(match["low"]), int(match["high"] or match["low"])
+    low, high = (round(float(end) * parts) for end in (match["low"], match["high"] or match["low"]))
     if low > high:
-        raise ValueError(f"a range must rise, as in {high}..{low}")
-    if low < 1 or high > most:
-        raise ValueError(f"valid: 1 to {most:,}")
+        raise ValueError(f"a range must rise, as in {match['high']}..{match['low']}")
+    if low < 1 or high > most * parts:
+        raise ValueError(f"valid: {1 / parts:g} to {most:,}")
     if match["step"]:
-        if int(match["step"]) < 1:
-            raise ValueError("a step must be at least 1")
-        return range(low, high + 1, int(match["step"]))
+        least = max(1, math.ceil((high - low) / _MOST_STEPS))
+        if (step := round(float(match["step"]) * parts)) < least:
+            raise ValueError(f"a step must be at least {least / parts:g}")
+        return range(low, high + 1, step)
     if match["factor"]:
         factor = float(match["factor"])
         if factor < 1.01:

@@ -16,7 +16,8 @@ FORMAT_VERSION = 2
 DIAGNOSTIC = "Oracle settings read the gold labels: such accuracy is a diagnostic, not a result."
 ALL = "all"  # the slice that holds every mention
 
-Status = Literal["ok", "oom", "timeout", "error"]
+Status = Literal["ok", "oom", "timeout", "error", "overloaded"]
+NOT_TRIED = "not tried"  # starts the detail of a point that took its status from a lesser one
 Scalar = bool | int | float | str | None
 # What a worker's time is. Format 1 has the last two, which leave a method's pauses out.
 TimeDefinition = Literal["mean", "trimmed mean", "median"]
@@ -27,6 +28,7 @@ class NoticeKind(StrEnum):
 
     BUSY_MACHINE = "busy machine"
     WIDE_INTERVAL = "wide interval"
+    SHORT_OF_PROCESSORS = "short of processors"
     LONG_PAUSES = "long pauses"
     SMALL_BATCH = "small batch"
     SHARED_GPU = "shared GPU"
@@ -73,6 +75,9 @@ class Point:
     mentions: int | None  # None: the documents keep their own lengths
     phase: Literal["infer", "train"] = "infer"  # "train" times one update on each batch
     input: str = "ids"  # or "text", "spans" or "raw": where the clock starts
+    # Under load. Other points have neither, and get one call after another.
+    rate: float | None = None  # documents that arrive each second
+    workers: int | None = None  # that answer them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -144,6 +149,17 @@ class Energy:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Serving:
+    """What a point did under load. Its percentiles are the record's."""
+
+    answered: int  # documents
+    docs_per_s: float  # if it was overloaded, the most that it can answer
+    mean_latency_s: float | None = None  # from a document's arrival; None if it was overloaded
+    total_bytes: int | None = None  # as in `Memory`, over all the workers
+    counts_per_doc: dict[str, float] = field(default_factory=dict)  # by counter
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Audit:
     """Facts about a split's labels and candidates that affect accuracy, and are shown with it."""
 
@@ -180,6 +196,7 @@ class Record:
     import_s: float | None = None  # of the method alone, with its kernels already compiled
     memory: Memory | None = None
     energy: Energy | None = None
+    serving: Serving | None = None  # under load, in place of the timings, memory and energy
     flops_per_doc: float | None = None
     accuracy: float | None = None  # the task's headline metric; never from untrained weights
     accuracy_interval: tuple[float, float] | None = None  # 95%, by resampling documents
@@ -272,6 +289,7 @@ class Manifest:
     extensions: list[str] = field(default_factory=list)  # later commands that added points
     timeout_s: float | None = None
     memory_limit_bytes: int | None = None  # the latest sweep's, given or by default
+    p99_budget_s: float | None = None  # for the points under load
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

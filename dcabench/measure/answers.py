@@ -65,6 +65,10 @@ class AnswerLog:
         copy = pickle.dumps(answers)  # a backend may reuse its buffers
         self._calls.append(self._distinct.setdefault(copy, copy))
 
+    def extend(self, other: "AnswerLog") -> None:
+        """Add another worker's calls after these."""
+        self._calls += [self._distinct.setdefault(copy, copy) for copy in other._calls]
+
     def judge(
         self,
         loaded: LoadedPoint,

@@ -9,8 +9,10 @@ from typing import Never
 
 from tqdm import tqdm
 
-from dcabench.core.records import Notice, NoticeKind, Point, Record
-from dcabench.measure.measurement import Measurement, size_in_words
+from dcabench.core.records import NOT_TRIED, Notice, NoticeKind, Point, Record
+from dcabench.measure.load.arrivals import Duration
+from dcabench.measure.load.offer import offer
+from dcabench.measure.measurement import Measurement, series_of, size_in_words
 from dcabench.measure.memory import MemoryQueue
 from dcabench.measure.pool import Pool
 from dcabench.measure.timing.guards import matrix_rate_at, remembers_documents
@@ -18,9 +20,9 @@ from dcabench.measure.timing.schedule import Effort
 from dcabench.measure.timing.sets import Outcome, SetTimer
 from dcabench.measure.timing.stopping import Rule
 from dcabench.measure.workers.failures import Failure
+from dcabench.measure.workers.limits import short_of_memory
 
 _BAR = "{percentage:3.0f}%|{bar:20}| {elapsed} spent, {remaining} left{postfix}"
-_NOT_TRIED = "not tried"
 _LIMITS_HIT = {"oom": "ran out of memory", "timeout": "timed out"}
 
 
@@ -30,6 +32,7 @@ def progress_bar(total: int, shown: bool) -> "tqdm[Never]":
         total=total,
         bar_format=_BAR,
         smoothing=0.02,
+        miniters=1,
         mininterval=interval,
         maxinterval=60,
         leave=False,
@@ -48,8 +51,11 @@ class Engine:
     ) -> None:
         """`earlier` are the run's finished points. `bar` counts workers; with it failures show."""
         self._pool, self._effort, self._bar = pool, effort, bar
-        self._timer = SetTimer(pool, effort, self._skip_if_smaller_size_failed)
-        self._failed: list[tuple[object, Record]] = [(None, record) for record in earlier]
+        self._timer = SetTimer(pool, effort, self._begin_timing)
+        self._being_timed: set[Measurement] = set()
+        self._failed: list[tuple[object, Record]] = [
+            (None, record) for record in earlier if record.status != "ok"
+        ]
         self._checked: set[Measurement] = set()  # for a cache
         self._matrix_rates: dict[str, list[float]] = {}  # by device
 
@@ -92,6 +98,23 @@ class Engine:
             point.record = replace(point.record, matrix_flops_per_s=rate)
             self._finish(point)
 
+    def measure_under_load(self, points: Sequence[Measurement], duration: Duration) -> None:
+        """Measure and finish `points` one at a time. They come lowest rate first."""
+        for at, point in enumerate(points):
+            failure = (
+                point.job.broken
+                or self._skip_if_lower_rate_failed(point)
+                or self._skip_if_smaller_size_failed(point)
+                or offer(self._pool, point, duration)
+            )
+            if failure is None or point.record.serving:
+                self._check_for_caches([one for one in points[: at + 1] if one.record.serving])
+            self._finish(point, failure)
+            if short_of_memory():
+                self._pool.close_memory_servers()
+            if self._bar is not None:
+                self._bar.update()
+
     def _time_set(
         self, points: list[Measurement], name: str, number: int, minor: Collection[Measurement]
     ) -> None:
@@ -101,23 +124,32 @@ class Engine:
         if counted and number in (0, 2):
             self._take_matrix_rate(counted[0])
 
+    def _begin_timing(self, point: Measurement) -> Failure | None:
+        self._being_timed.add(point)
+        return self._skip_if_smaller_size_failed(point)
+
     def _store(self, outcomes: Generator[Outcome, None, None]) -> None:
+        uncounted = 0
         with closing(outcomes):
             for point, failure in outcomes:
                 if failure:
                     self._finish(point, failure)
                 else:
                     point.save()
-                if self._bar is not None:
-                    self._bar.total = max(self._bar.total or 0, self._bar.n + 1)
-                    self._bar.update()
+                self._being_timed.discard(point)
+                uncounted += 1
+                # Points that took turns count together: the first alone would seem to take it all.
+                if self._bar is not None and not self._being_timed:
+                    self._bar.total = max(self._bar.total or 0, self._bar.n + uncounted)
+                    self._bar.update(uncounted)
+                    uncounted = 0
 
     def _finish(self, point: Measurement, failure: Failure | None = None) -> None:
         point.finish(failure)
         if failure is None:
             return
         is_new = all(record.detail != failure.detail for _, record in self._failed)
-        if self._bar is not None and is_new and not failure.detail.startswith(_NOT_TRIED):
+        if self._bar is not None and is_new and not failure.detail.startswith(NOT_TRIED):
             trace = failure.traceback if failure.status == "error" else ""
             message = f"{point.label}: {failure.status}: {failure.detail}\n{trace}"
             self._bar.write(message.rstrip(), file=sys.stderr)
@@ -132,14 +164,28 @@ class Engine:
             other = record.point
             if (
                 record.status in _LIMITS_HIT
-                and not record.detail.startswith(_NOT_TRIED)
-                and (source, replace(other, candidates=0, mentions=None)) == measurement.series
+                and not record.detail.startswith(NOT_TRIED)
+                and (source, series_of(other)) == measurement.series
+                and (other.rate or 0) <= (point.rate or 0)
                 and (other.mentions is None) == (point.mentions is None)
                 and other.candidates <= point.candidates
                 and (other.mentions or 0) <= (point.mentions or 0)
             ):
                 reason = f"this series {_LIMITS_HIT[record.status]} at {size_in_words(other)}"
-                return Failure(record.status, f"{_NOT_TRIED}: {reason} ({record.detail})")
+                return Failure(record.status, f"{NOT_TRIED}: {reason} ({record.detail})")
+        return None
+
+    def _skip_if_lower_rate_failed(self, measurement: Measurement) -> Failure | None:
+        point = measurement.point
+        for _, record in self._failed:
+            rate, tried = record.point.rate, not record.detail.startswith(NOT_TRIED)
+            if (
+                tried
+                and rate
+                and rate < (point.rate or 0)
+                and record.point == replace(point, rate=rate)
+            ):
+                return Failure(record.status, f"{NOT_TRIED}: at {rate:g} a second, {record.detail}")
         return None
 
     def _check_for_caches(self, points: Sequence[Measurement]) -> None:

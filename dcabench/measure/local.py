@@ -11,6 +11,7 @@ from dcabench import store
 from dcabench.core.interfaces import REFERENCE, Selection
 from dcabench.core.records import Manifest
 from dcabench.measure.engine import Engine, progress_bar
+from dcabench.measure.load import arrivals
 from dcabench.measure.measurement import Measurement
 from dcabench.measure.options import SweepOptions
 from dcabench.measure.plan.plan import Plan
@@ -49,6 +50,7 @@ class LocalSweep:
             conditions=conditions(plan) | {"--device": self._device},
             timeout_s=options.timeout,
             memory_limit_bytes=self._pool.limits.memory_bytes,
+            p99_budget_s=options.p99,
         )
 
     def preload(self) -> dict[str, float]:
@@ -63,15 +65,31 @@ class LocalSweep:
         done = {record.point for record in earlier}
         jobs = [job for job in self._plan.jobs(self._device, sizes) if job.point not in done]
         points = [Measurement.resume(job, self._folder) for job in jobs]
+        effort = schedule.QUICK if options.quick else schedule.NORMAL
+        if options.rate:
+            with progress_bar(len(points), options.progress) as bar:
+                engine = Engine(self._pool, effort, earlier=earlier, bar=bar)
+                engine.measure_under_load(points, _duration(self._plan))
+            return
         each = options.processes + (not options.once)  # and one for the memory
         workers = sum(each - len(one.record.timings) for one in points)
-        effort = schedule.QUICK if options.quick else schedule.NORMAL
         effort = schedule.ONCE if options.once else effort
         rule = at_margin(options.processes, options.margin, options.max_time, self._started)
         # A margin covers the ratios to the references too.
         minor = [] if options.margin or options.max_time else _shadowed_references(points)
         with progress_bar(workers, options.progress) as bar:
             Engine(self._pool, effort, earlier=earlier, bar=bar).measure(points, rule, minor=minor)
+
+
+def _duration(plan: Plan[SweepOptions]) -> arrivals.Duration:
+    """How long each point is under load. `--max-time` is shared among all that are planned."""
+    options = plan.options
+    usual = arrivals.QUICK if options.quick else arrivals.NORMAL
+    if not options.max_time:
+        return replace(usual, needs_p99=bool(options.p99))
+    curves = len(plan.series) * len(plan.selections)
+    usual_s = curves * sum(usual.seconds(load.rate) for load in options.loads if load.rate)
+    return replace(usual, stretch=options.max_time / usual_s)
 
 
 def _shadowed_references(points: Sequence[Measurement]) -> list[Measurement]:

@@ -64,8 +64,8 @@ class Measurement:
 
     @property
     def series(self) -> Hashable:
-        """What it shares with the other sizes of its curve."""
-        return self.job.source, replace(self.point, candidates=0, mentions=None)
+        """What it shares with the other sizes and rates of its curve."""
+        return self.job.source, series_of(self.point)
 
     @property
     def label(self) -> str:
@@ -162,9 +162,14 @@ def failed(record: Record, failure: Failure) -> Record:
     )
 
 
+def series_of(point: Point) -> Point:
+    return replace(point, candidates=0, mentions=None, rate=None)
+
+
 def size_in_words(point: Point) -> str:
     mentions = "" if point.mentions is None else f"{point.mentions} mentions × "
-    return f"{mentions}{point.candidates} candidates"
+    load = f", {point.rate:g} a second for --workers {point.workers}" if point.rate else ""
+    return f"{mentions}{point.candidates} candidates{load}"
 
 
 def _energy_doubts(energy: Energy) -> Iterator[Notice]:

@@ -150,16 +150,14 @@ def memory_pass(request: tuple[Job, bool]) -> tuple[Memory, float]:
     meter = TreeMemory(loaded.tree)
     with meter.watch():  # the meter's own thread and buffers
         pass
-    checkpoint = loaded.series.checkpoint
-    weights = sum(one.nbytes for one in checkpoint.weights.values()) if checkpoint else 0
     # What the harness has added: its libraries, and the documents.
-    harness = _own_bytes() - footprint.imported - weights
+    harness = own_bytes() - footprint.imported - loaded.weights_bytes
 
     with meter.watch() as building:
         _ = loaded.model
-    before = _own_bytes()
+    before = own_bytes()
     _ = loaded.batches
-    documents = _own_bytes() - before
+    documents = own_bytes() - before
 
     # Warm up on a backend that is then dropped: the libraries' one-off costs are paid, but a
     # workspace that a backend keeps between calls still counts in the pass's peak.
@@ -260,6 +258,6 @@ def _settle() -> None:
     release_free_memory()
 
 
-def _own_bytes() -> int:
+def own_bytes() -> int:
     _settle()
     return process_status(os.getpid()).get("VmRSS", 0)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.interfaces import IDS, INPUTS
@@ -26,7 +27,9 @@ from dcabench.core.options import (
     paths,
     public_detector,
     public_workload,
+    rates,
     real,
+    short_time,
     sizes,
     text,
     whole,
@@ -34,7 +37,15 @@ from dcabench.core.options import (
 )
 
 MOST_POINTS = 10_000
+_MOST_WORKERS = 256
 _PROCESSES, _QUICK_PROCESSES = 4, 2
+
+
+class Offered(NamedTuple):
+    """A point's load. Without one, its calls are made one after another."""
+
+    rate: float | None = None
+    workers: int | None = None
 
 
 def check_points(count: int) -> None:
@@ -66,7 +77,7 @@ class PointOptions(Options):
     )
     candidates: list[int] | None = option(
         None,
-        "per mention (default for linking: 8, or 5..35 in a sweep without --mentions)",
+        "per mention (default for linking: 8, or 5..35 in a sweep without --mentions or --rate)",
         parse=sizes(MOST_CANDIDATES),
         metavar="SPEC",
         form="words",
@@ -178,8 +189,13 @@ class PointOptions(Options):
         return False
 
     @property
+    def loads(self) -> list[Offered]:
+        return [Offered()]
+
+    @property
     def sizes(self) -> int:
-        return len(self.candidates or [None]) * len(self.mentions or [None])
+        """The number of points in a series."""
+        return len(self.candidates or [None]) * len(self.mentions or [None]) * len(self.loads)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,6 +229,29 @@ class SweepOptions(Prices, PointOptions):
         form="switch",
         fixed=True,
     )
+    rate: list[float] | None = option(
+        None,
+        "documents that arrive each second, at random, whether or not earlier ones are answered",
+        parse=rates,
+        metavar="SPEC",
+        form="words",
+        stored=lambda found: [",".join(f"{rate:.15g}" for rate in found)],
+    )
+    workers: list[int] | None = option(
+        None,
+        "processes that answer them (default: 1)",
+        parse=sizes(_MOST_WORKERS),
+        metavar="SPEC",
+        form="words",
+    )
+    p99: float | None = option(
+        None,
+        "report the highest rate whose 99th percentile is within, say, 50ms",
+        parse=short_time,
+        metavar="TIME",
+        form="words",
+        stored=lambda seconds: [f"{1e3 * seconds:.15g}ms"],
+    )
     executor: str = option(
         "local", "local or slurm", parse=choice("local", "slurm"), metavar="NAME", stored=None
     )
@@ -230,6 +269,12 @@ class SweepOptions(Prices, PointOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.rate:
+            self._check_for_load()
+            return
+        for flag, value in {"--workers": self.workers, "--p99": self.p99}.items():
+            if value:
+                raise UsageError(f"{flag} needs --rate; valid: as in --rate 10..640:x2")
         usual = _QUICK_PROCESSES if self.quick else _PROCESSES
         object.__setattr__(self, "processes", self.processes or (1 if self.once else usual))
         if self.once and (self.processes > 1 or self.margin or self.max_time):
@@ -239,4 +284,29 @@ class SweepOptions(Prices, PointOptions):
 
     @property
     def sweeps_candidates(self) -> bool:
-        return not self.once
+        return not (self.once or self.rate)
+
+    @property
+    def loads(self) -> list[Offered]:
+        if not self.rate:
+            return super().loads
+        return [Offered(rate, count) for count in self.workers or [1] for rate in self.rate]
+
+    def conditions(self) -> dict[str, str]:
+        """Points under load have no `--processes`, and so may join a run that has any."""
+        found = super().conditions()
+        if self.rate:
+            del found["--processes"]
+        return found
+
+    def _check_for_load(self) -> None:
+        refused = {
+            "--processes": (self.processes, "--workers sets how many answer"),
+            "--margin": (self.margin, "--max-time makes its points longer"),
+            "--once": (self.once, "a load repeats the documents"),
+            "--batch-size": (self.batch_size > 1, "documents arrive one at a time"),
+            "--phase train": (self.phase == "train", "only answers have a latency"),
+        }
+        for flag, (given, reason) in refused.items():
+            if given:
+                raise UsageError(f"{flag} does not go with --rate; {reason}")

@@ -63,10 +63,10 @@ def reconcile(folder: Path, new: Manifest) -> Manifest:
     more_time = (new.timeout_s or math.inf) > (old.timeout_s or math.inf)
     # The default limit follows what is free, and so wavers a little.
     more_memory = (new.memory_limit_bytes or 0) > 1.1 * (old.memory_limit_bytes or math.inf)
-    again = {"ok": False, "error": True, "timeout": more_time, "oom": more_memory}
+    again = {"error": True, "timeout": more_time, "oom": more_memory}
     methods = {point.method for point in new.points}
     for record in run.records:
-        if record.point in planned and again[record.status]:
+        if record.point in planned and again.get(record.status):
             store.remove_record(folder, record.point)
     kept = [p for p in old.points if p.backend != NO_BACKEND or p.method not in methods]
     points = list(dict.fromkeys([*kept, *new.points]))
@@ -81,6 +81,7 @@ def reconcile(folder: Path, new: Manifest) -> Manifest:
         conditions=old.conditions | new.conditions,
         timeout_s=new.timeout_s,
         memory_limit_bytes=new.memory_limit_bytes,
+        p99_budget_s=new.p99_budget_s or old.p99_budget_s,
     )
 
 

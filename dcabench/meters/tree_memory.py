@@ -8,9 +8,10 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,12 +61,19 @@ class TreeMemory:
 
     def level(self) -> int:
         """The bytes that the process tree holds now."""
+        return self._total(attrgetter("now"))
+
+    def peak(self) -> int:
+        """The bytes that its living processes need if all are at their high-water marks at once."""
+        return self._total(attrgetter("most"))
+
+    def _total(self, read: Callable[[_Sizes], int]) -> int:
         sizes = {one: _Sizes.of(one.pid) for one in self._others()}
         with self._lock:
             self._own_files = None
             self._find_shared(sizes)
-        others = sum(max(0, size.now - self._shared[one]) for one, size in sizes.items())
-        return _Sizes.of(os.getpid()).now + others
+        others = sum(max(0, read(size) - self._shared[one]) for one, size in sizes.items())
+        return read(_Sizes.of(os.getpid())) + others
 
     @contextmanager
     def watch(self) -> Iterator[Watch]:

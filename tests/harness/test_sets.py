@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from tqdm import tqdm
 
 from dcabench import UsageError, run_sweep
 from dcabench.core.statistics import seconds_per_doc
@@ -147,3 +148,10 @@ def test_windows_is_pointed_to_wsl(monkeypatch):
         patch.setattr(sys, "platform", "win32")
         with pytest.raises(UsageError, match="WSL"):
             run_sweep()
+
+
+def test_the_progress_bar_counts_points_that_took_turns_together(tmp_path, monkeypatch, undrawn):
+    steps = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, count=1: steps.append(count))
+    run_sweep(out=tmp_path, candidates=[2, 3, 4], **SMALL)
+    assert steps == [3, 1, 1, 1]  # the set, and then each point's memory

@@ -51,7 +51,8 @@ class Service(External):
         self._endpoint = Endpoint(self.settings.url, self.settings.headers, self._usual_headers)
         self._secrets = self._endpoint.secrets
         if self.settings.run:
-            self._launch()
+            if self.runtime.worker == 0:  # under load, the others are further clients
+                self._launch()
         elif self.settings.pid:
             self.pids = (self.settings.pid,)
         else:

@@ -14,6 +14,7 @@ from dcabench.analysis.figures.close_ups import (
     memory_trace,
 )
 from dcabench.analysis.figures.curves import draw_curves
+from dcabench.analysis.figures.latency import draw_latency
 from dcabench.analysis.figures.sheet import Chart
 from dcabench.analysis.figures.slices import draw_slices
 from dcabench.analysis.figures.studies import draw_history, draw_orders
@@ -42,7 +43,7 @@ def with_records(runs: Sequence[Run], wanted: Callable[[Record], bool]) -> list[
 
 def all_figures(runs: Sequence[Run], studies: Sequence[Study], look: Look) -> dict[str, Entry]:
     """Every possible figure, by the path of its files within the folder, without a suffix."""
-    setups = find_setups(runs)
+    setups = [*find_setups(runs), *find_setups(runs, under_load=True)]
     tasks = list(dict.fromkeys(setup.point.task for setup in setups))
     common = [*run_figures(setups if len(tasks) == 1 else [], look), *study_figures(studies, look)]
     entries = {entry.name: entry for entry in common}
@@ -58,6 +59,8 @@ def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry
     claims = next(filter(None, (setup.run.manifest.claims for setup in setups)), None)
     records = [record for setup in setups for record in setup.records]
     styles = Styles(records, look, claims)
+    loaded = [setup for setup in setups if setup.point.rate]
+    setups = [setup for setup in setups if not setup.point.rate]
     for metric in (metric for metric in all_metrics(records) if metric.frontier):
         draw = partial(draw_tradeoff, setups, metric, styles)
         name = metric.subject[0].lower() + metric.subject[1:]
@@ -78,6 +81,7 @@ def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry
         ("memory_over_time", "Memory during a call", draw_memory_over_time),
     ):
         yield Entry(name, title, partial(close_up, setups, styles))
+    yield Entry("latency_vs_rate", "Latency against rate", partial(draw_latency, loaded, styles))
 
 
 def study_figures(studies: Sequence[Study], look: Look = DEFAULT) -> Iterator[Entry]:
@@ -90,6 +94,11 @@ def missing(runs: Sequence[Run]) -> list[str]:
     """What the figures of these runs lack, and why."""
     setups = find_setups(runs)
     notes = [one_line(f"{run.name}: no point has finished.") for run in runs if not run.records]
+    notes += [
+        setup.about("No latency_vs_rate: every rate was overloaded, or failed.")
+        for setup in find_setups(runs, under_load=True)
+        if all(record.status != "ok" for record in setup.records)
+    ]
     any_curve = any(setup.sweeps(axis) for setup in setups for axis in AXES)
     return notes + [setup.about(note) for setup in setups for note in _notes(setup, any_curve)]
 

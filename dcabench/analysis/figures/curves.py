@@ -18,7 +18,7 @@ from dcabench.core.statistics import Estimate
 
 
 @dataclass(frozen=True, slots=True)
-class _Panel:
+class Panel:
     setup: Setup
     title: str
     source: str
@@ -46,7 +46,7 @@ def draw_curves(setups: Sequence[Setup], metric: Metric, axis: str, styles: Styl
     for axes, panel in zip(sheet.panels, panels, strict=True):
         size_x(axes, (getattr(record.point, axis) for record in records), linear=linear)
         kin = [other for other in panels if other.source == panel.source]
-        entries |= _draw(axes, panel, kin, axis, floor, styles)
+        entries |= draw_panel(axes, panel, kin, axis, floor, styles)
         sheet.rows += [
             point_cells(panel.setup, record)
             | {"status": record.status, "source": panel.source}
@@ -64,7 +64,7 @@ def draw_curves(setups: Sequence[Setup], metric: Metric, axis: str, styles: Styl
     return sheet.finish(entries, [" ".join(remarks), *descriptions(p.setup for p in panels)])
 
 
-def _panels(setup: Setup, metric: Metric, axis: str) -> list[_Panel]:
+def _panels(setup: Setup, metric: Metric, axis: str) -> list[Panel]:
     """One for each source and each value of the other axis."""
     records = [r for r in setup.records if getattr(r.point, axis) is not None]
     values = {r.point: v for r in records if r.status == "ok" and (v := metric.shown(r))}
@@ -76,12 +76,12 @@ def _panels(setup: Setup, metric: Metric, axis: str) -> list[_Panel]:
             own = {r.point: values[r.point] for r in members if sources.get(r.point) == source}
             if own or any(r.status != "ok" for r in members):
                 words = "" if size is None else counted(size, other.removesuffix("s"))
-                panels.append(_Panel(setup, setup.title(words, source), source, members, own))
+                panels.append(Panel(setup, setup.title(words, source), source, members, own))
     return panels
 
 
-def _draw(
-    axes: Axes, panel: _Panel, kin: Sequence[_Panel], axis: str, floor: float, styles: Styles
+def draw_panel(
+    axes: Axes, panel: Panel, kin: Sequence[Panel], axis: str, floor: float, styles: Styles
 ) -> dict[str, dict[str, Any]]:
     """Draw on the scale that `kin` share, and return the failures' legend entries."""
     if styles.look.linear:
@@ -123,7 +123,7 @@ def _marked(ys: Sequence[float], turn: int) -> list[bool]:
     ]
 
 
-def _linear_lanes(axes: Axes, kin: Sequence[_Panel], styles: Styles) -> dict[SeriesKey, float]:
+def _linear_lanes(axes: Axes, kin: Sequence[Panel], styles: Styles) -> dict[SeriesKey, float]:
     """Set the y axis, with a lane per series above the data for failures."""
     values = [value for panel in kin for value in panel.values.values()]
     high = 1.06 * max(min(v.high or v.value, 1.5 * v.value) for v in values) or 1
@@ -142,7 +142,7 @@ def _linear_lanes(axes: Axes, kin: Sequence[_Panel], styles: Styles) -> dict[Ser
 
 
 def _lanes(
-    axes: Axes, kin: Sequence[_Panel], floor: float, styles: Styles
+    axes: Axes, kin: Sequence[Panel], floor: float, styles: Styles
 ) -> tuple[dict[SeriesKey, float], dict[SeriesKey, float]]:
     """Set the y axis, with a lane per series below the data for tiny values, above for failures."""
     values = [

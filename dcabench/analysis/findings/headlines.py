@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dcabench.analysis.comparison import accuracy_gap, outcome, speed_up
+from dcabench.analysis.findings.capacity import capacity_sentences
 from dcabench.analysis.findings.crossovers import Crossover, crossovers, has_intervals
 from dcabench.analysis.findings.trials import accuracy, arms
 from dcabench.analysis.formatting import (
@@ -27,6 +28,7 @@ from dcabench.core.rivals import podium, same_size
 from dcabench.core.scoring import Outcome, gap_outcome
 from dcabench.core.studies import Study
 
+_DOUBTFUL = "Some of these measurements are doubtful."
 _RIVALS = 3  # beyond these, only the slowest is named
 _AGAINST: dict[Outcome, str] = {
     "better": "faster than",
@@ -50,11 +52,14 @@ class Headline:
 
 
 def run_headline(setup: Setup) -> Headline:
+    if setup.point.rate:
+        doubt = [_DOUBTFUL] * any(record.warnings for record in setup.records)
+        return Headline(setup.label, setup.run, " ".join([*capacity_sentences(setup), *doubt]))
     racers, sentences = final_race(setup), [speed_answer(setup)]
     if scored := [record for record in racers if record.accuracy is not None]:
         sentences.append(_accuracies(setup, scored))
     if any(record.warnings for record in racers):
-        sentences.append("Some of these measurements are doubtful.")
+        sentences.append(_DOUBTFUL)
     if racers:
         sentences += _failures(setup, [record for record in setup.ranked if not record.diagnostic])
     cautions = accuracy_cautions(scored, brief=True)

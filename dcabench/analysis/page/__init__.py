@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +12,7 @@ import jinja2
 from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
+from dcabench.analysis.metrics import P99
 from dcabench.analysis.output import OutputFolder
 from dcabench.analysis.page.contents import Contents, compose, exports
 from dcabench.analysis.page.gallery import gallery
@@ -39,6 +41,8 @@ def write_report(
 
     Drawing takes most of the time, so pass as `drawn` what `draw_figures` returned for these runs.
     """
+    if budget and P99 in budget:  # it replaces the sweep's --p99
+        runs = [replace(r, manifest=replace(r.manifest, p99_budget_s=budget[P99])) for r in runs]
     contents = compose(runs, studies, budget or {})
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),

@@ -22,14 +22,16 @@ from dcabench.analysis.page.budgets import answers, choices_table
 from dcabench.analysis.page.chooser import chooser_data
 from dcabench.analysis.page.measurements import (
     accounts_table,
+    has_failed,
     points_table,
     problem_tables,
+    serving_table,
     slices_table,
     stage_groups_table,
 )
 from dcabench.analysis.page.origins import Origins, find_origins, overview
 from dcabench.analysis.page.studies import study_tables
-from dcabench.analysis.setups import Setup, joint_cautions
+from dcabench.analysis.setups import Setup, find_setups, joint_cautions
 from dcabench.analysis.tables import Table, as_markdown
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Run
@@ -38,7 +40,7 @@ from dcabench.core.studies import Study
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Contents:
-    setups: Sequence[Setup]
+    setups: Sequence[Setup]  # those under load too
     studies: Sequence[Study]
     overview: str  # what was run
     headlines: list[Headline]
@@ -64,8 +66,8 @@ class Contents:
     def troubles(self) -> str:
         """How many measurements failed or have a warning. Empty if none."""
         records = [record for setup in self.setups for record in setup.records]
-        failed = sum(record.status != "ok" for record in records)
-        warned = sum(record.status == "ok" and bool(record.warnings) for record in records)
+        failed = sum(map(has_failed, records))
+        warned = sum(bool(record.warnings) for record in records if not has_failed(record))
         doubtful = f"{warned} {'is' if warned == 1 else 'are'} doubtful"
         parts = [f"{failed} failed"] * bool(failed) + [doubtful] * bool(warned)
         return f"Of {counted(len(records), 'measurement')}, {' and '.join(parts)}." * bool(parts)
@@ -102,7 +104,9 @@ def compose(
 ) -> Contents:
     facts = gather(runs, studies)
     setups, verdicts = facts.setups, judge_claims(facts)
-    cautions = joint_cautions(setups, studies)
+    loaded = find_setups(runs, under_load=True)
+    every = [*setups, *loaded]
+    cautions = joint_cautions(every, studies)
     advice = [one for setup in setups if not setup.training for one in advise(setup, budget)]
 
     guides: list[Table] = []
@@ -124,6 +128,8 @@ def compose(
         tables.append(accounts_table(f"accounts{suffix}", setup))
         guides.append(slices_table(f"slices{suffix}", setup))
         guides.append(stage_groups_table(f"global-inference{suffix}", setup))
+    for suffix, setup in zip(_suffixes(loaded), loaded, strict=True):
+        tables.append(serving_table(f"load{suffix}", setup))
 
     origins = find_origins(runs, setups, studies)
     sources: dict[str, Run | Study] = {setup.label: setup.run for setup in setups}
@@ -133,10 +139,10 @@ def compose(
     about = {claim.key: audited for claim in (facts.paper.accuracy if facts.paper else ())}
     shares = [sentence for setup in setups for sentence in global_share_sentences(setup)]
     return Contents(
-        setups=setups,
+        setups=every,
         studies=studies,
         overview=overview(origins),
-        headlines=[*map(run_headline, setups), *(study_headline(s, studies) for s in studies)],
+        headlines=[*map(run_headline, every), *(study_headline(s, studies) for s in studies)],
         paper=facts.paper,
         verdicts=[
             (v, conclusions.evidence_table(v, sources, about.get(v.claim.key, ())))
@@ -146,10 +152,10 @@ def compose(
         chooser=chooser_data(setups, origins, budget),
         answers=[*answers(advice, budget), *shares],
         cautions=cautions,
-        brief_cautions=joint_cautions(setups, studies, brief=True),
+        brief_cautions=joint_cautions(every, studies, brief=True),
         guides=_filled(guides),
         tables=_filled(tables),
-        problems=_filled(problem_tables(setups)),
+        problems=_filled(problem_tables(every)),
         notes=[*_unfinished(runs), *_merged(missing(runs), setups)],
         origins=origins,
     )

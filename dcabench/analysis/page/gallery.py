@@ -53,7 +53,7 @@ def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | No
         return Gallery(group for group in groups if group.plates)
     alike: dict[str, list[Setup]] = defaultdict(list)
     for setup in setups:
-        swept = " and ".join(filter(setup.sweeps, AXES))
+        swept = "rate" if setup.point.rate else " and ".join(filter(setup.sweeps, AXES))
         start = "" if setup.point.input == IDS else f"from {setup.point.input}"
         words = [setup.labels.task, setup.point.workload, start, "training" * setup.training]
         title = ", ".join(filter(None, [*words, f"by {swept}" if swept else "one size"]))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dcabench.analysis.comparison import speed_up
 from dcabench.analysis.energy import energy_notes
+from dcabench.analysis.findings.capacity import LOAD_NOTE, UNDER_LOAD, load_curves
 from dcabench.analysis.findings.headlines import staged_records
 from dcabench.analysis.findings.slices import slice_gaps
 from dcabench.analysis.formatting import (
@@ -26,6 +27,7 @@ from dcabench.analysis.metrics import (
     TIME,
     UNKNOWN_ANSWERS,
     Metric,
+    counters,
     group_share,
     other_metrics,
     price_notes,
@@ -66,6 +68,8 @@ def identity(setup: Setup, record: Record, named: bool = True) -> dict[str, Cell
         "Backend": point.backend,
         "Candidates": number(point.candidates, 0),
         "Mentions": number(point.mentions, 0),
+        "Workers": number(point.workers, 0),
+        "Rate": Cell(f"{point.rate:g}", point.rate) if point.rate else Cell(),
     }
 
 
@@ -171,12 +175,31 @@ def stage_groups_table(name: str, setup: Setup) -> Table:
     return Table.of(name, f"The share of global inference: {setup.label}", rows, notes)
 
 
+def serving_table(name: str, setup: Setup) -> Table:
+    """The points under load that were tried."""
+    tried = [record for _, records in load_curves(setup) for record in records]
+    rows = [
+        identity(setup, record, False)
+        | metric_cells(record, [*UNDER_LOAD, *counters(tried)])
+        | {"Outcome": FAILURES.get(record.status, "")}
+        for record in tried
+    ]
+    notes = [setup.description, LOAD_NOTE, *price_notes(tried), *unmetered_notes(tried)]
+    notes += accuracy_cautions(tried, brief=True)
+    return Table.of(name, f"Under load: {setup.label}", rows, notes)
+
+
+def has_failed(record: Record) -> bool:
+    """An overload is a finding, and no fault."""
+    return record.status not in ("ok", "overloaded")
+
+
 def problem_tables(setups: Sequence[Setup]) -> Iterator[Table]:
     records = [(setup, record) for setup in setups for record in setup.records]
     failures = (
         identity(setup, record) | {"Outcome": FAILURES[record.status], "Cause": record.detail}
         for setup, record in records
-        if record.status != "ok"
+        if has_failed(record)
     )
     yield Table.of("failures", "Failed measurements", failures)
     warnings = (

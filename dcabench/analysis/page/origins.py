@@ -97,6 +97,7 @@ def _run_summary(run: Run) -> str:
         f"on {manifest.workload} data ({manifest.split} split)"
         f"{f', at {_listed(sizes)}' * bool(sizes)}"
         f"{', timing training' * any(point.phase == 'train' for point in points)}"
+        f"{', under load' * any(point.rate for point in points)}"
         f"{', with trained weights' * trained}."
     )
 

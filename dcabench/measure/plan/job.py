@@ -155,6 +155,12 @@ class LoadedPoint:
             return self.method.build(self.data, series.settings, self.job.selection.seed)
         return Model(series.settings, series.checkpoint.weights)  # `admit` has checked them
 
+    @property
+    def weights_bytes(self) -> int:
+        """The size of the checkpoint, which came with the job."""
+        checkpoint = self.series.checkpoint
+        return sum(one.nbytes for one in checkpoint.weights.values()) if checkpoint else 0
+
     @cached_property
     def runtime(self) -> Runtime:
         return self.job.runtime(psutil.Process().memory_info().rss)

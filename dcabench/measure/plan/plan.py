@@ -1,5 +1,6 @@
 """Turns a command's options into a job for each point."""
 
+import itertools
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from dcabench.core.interfaces import IDS, INPUTS, RAW, TEXT, Selection, Workload
 from dcabench.core.options import cannot_read, public_detector
 from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names, stored_settings
-from dcabench.measure.options import PointOptions
+from dcabench.measure.options import Offered, PointOptions
 from dcabench.measure.plan.job import Job, Series
 from dcabench.measure.plan.series import plan_series, with_detectors
 from dcabench.measure.versions import Source
@@ -48,7 +49,7 @@ class Plan(Generic[Asked]):
         packed = [pickle.dumps((series, self.workload)) for series in self.series]
         return [
             Job(
-                blank=self._blank(series, selection, series.device(device)),
+                blank=self._blank(series, selection, series.device(device), load),
                 selection=selection,
                 contents=contents,
                 source=source,
@@ -63,6 +64,7 @@ class Plan(Generic[Asked]):
                 memory_limit=self.options.memory_limit,
             )
             for selection in (self.selections if sizes is None else sizes)
+            for load in self.options.loads
             for series, contents in zip(self.series, packed, strict=True)
         ]
 
@@ -77,16 +79,16 @@ class Plan(Generic[Asked]):
                 assert one.checkpoint
                 one.checkpoint.model(methods[one.method], data, one.settings)  # as a sweep would
         estimates: dict[Point, int | None] = {}
-        for job, series in zip(self.jobs(device), self.series * len(self.selections), strict=True):
+        for job, series in zip(self.jobs(device), itertools.cycle(self.series)):
             point, estimate = job.point, None
             if point.method in methods and point.phase == "infer":
                 size = point.mentions or longest, point.candidates
                 runtime = job.runtime(loaded_bytes=0)
                 estimate = methods[point.method].memory_estimate(series.settings, *size, runtime)
-            estimates[point] = estimate
+            estimates[point] = estimate and estimate * (point.workers or 1)
         return estimates
 
-    def _blank(self, series: Series, selection: Selection, device: str) -> Record:
+    def _blank(self, series: Series, selection: Selection, device: str, load: Offered) -> Record:
         options = self.options
         point = Point(
             task=self.task,
@@ -99,6 +101,8 @@ class Plan(Generic[Asked]):
             workload=self.workload.name,
             candidates=selection.candidates,
             mentions=selection.mentions,
+            rate=load.rate,
+            workers=load.workers,
             phase="train" if options.phase == "train" else "infer",
             input=options.input if options.input in series.input_kinds else IDS,
         )

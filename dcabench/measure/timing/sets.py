@@ -18,18 +18,13 @@ from dcabench.measure.pool import Pool
 from dcabench.measure.timing.sampler import Pauses
 from dcabench.measure.timing.schedule import Block, Effort, form_blocks, spread_rounds
 from dcabench.measure.timing.timed_point import Ready, TimedPoint
-from dcabench.measure.workers.failures import Failure
+from dcabench.measure.workers.failures import Failure, WorkerFailedError, expect
 from dcabench.measure.workers.limits import Limits, Needs, default_memory_limit, fit, processors
 from dcabench.measure.workers.processes import Worker
 from dcabench.meters.tree import with_load
 
 Result = TypeVar("Result")
 Outcome = tuple[Measurement, Failure | None]
-
-
-class _WorkerFailedError(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
 
 
 @dataclass(eq=False, slots=True)
@@ -143,9 +138,9 @@ class SetTimer:
         while len(self._starting) > leaving:
             worker, start = self._starting.pop(0), time.monotonic()
             try:
-                _expect(worker.process.receive(self._pool.limits))
-                ready = _expect(worker.process.result(self._pool.limits))
-            except _WorkerFailedError as error:
+                expect(worker.process.receive(self._pool.limits))
+                ready = expect(worker.process.result(self._pool.limits))
+            except WorkerFailedError as error:
                 yield from self._fail(worker, error.failure)
             else:
                 worker.seconds = time.monotonic() - start
@@ -215,7 +210,7 @@ class SetTimer:
             if worker in self._alive and worker not in resting:
                 try:
                     turn = self._ask(worker, TimedPoint.turn, (part, parts, self._processor))
-                except _WorkerFailedError as error:
+                except WorkerFailedError as error:
                     yield from self._fail(worker, error.failure)
                     continue
                 self._processor = turn.processor
@@ -232,7 +227,7 @@ class SetTimer:
         point = worker.measurement
         try:
             self._judge(worker)  # a malformed answer gets no second try
-        except _WorkerFailedError as error:
+        except WorkerFailedError as error:
             yield from self._fail(worker, error.failure)
             return
         self._leave(worker)
@@ -255,7 +250,7 @@ class SetTimer:
             counts_flops = point.job.counts_flops and not self._effort.once  # it may run a backend
             if counts_flops and not point.record.timings and model not in self._flops:
                 self._flops[model] = self._check(worker, TimedPoint.count_flops, None)
-        except _WorkerFailedError as error:
+        except WorkerFailedError as error:
             yield from self._fail(worker, error.failure)
             return
         self._leave(worker)
@@ -291,7 +286,7 @@ class SetTimer:
         start = time.monotonic()
         result = worker.process.call(request, argument, limits or self._pool.limits)
         worker.seconds += time.monotonic() - start
-        return _expect(result)
+        return expect(result)
 
     def _check(
         self, worker: _LiveWorker, request: Callable[[TimedPoint, Any], Result], argument: object
@@ -299,13 +294,13 @@ class SetTimer:
         """Like `_ask`, but free of the user's limits: the reference backend may run too."""
         try:
             return self._ask(worker, request, argument, self._pool.lenient_limits)
-        except _WorkerFailedError as error:
+        except WorkerFailedError as error:
             if error.failure.status == "error" or (
                 worker.neighbours and not error.failure.own_fault
             ):
                 raise
             detail = f"its answers could not be checked: {error.failure.detail}"
-            raise _WorkerFailedError(Failure("error", detail, own_fault=True)) from None
+            raise WorkerFailedError(Failure("error", detail, own_fault=True)) from None
 
     def _leave(self, worker: _LiveWorker) -> None:
         worker.process.close()
@@ -313,12 +308,6 @@ class SetTimer:
 
     def _on_gpu(self, worker: _LiveWorker) -> int:
         return sum(other is not worker and other.measurement.job.on_gpu for other in self._alive)
-
-
-def _expect(result: Result | Failure) -> Result:
-    if isinstance(result, Failure):
-        raise _WorkerFailedError(result)
-    return result
 
 
 def _shared_its_card(worker: _LiveWorker) -> bool:

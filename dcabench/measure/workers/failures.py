@@ -4,10 +4,13 @@ import re
 import signal
 import traceback
 from dataclasses import dataclass
+from typing import TypeVar
 
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench.core.records import Status
 from dcabench.core.settings import publishable
+
+Result = TypeVar("Result")
 
 # Only a GPU allocation through its allocator gets torch's OutOfMemoryError.
 _OUT_OF_MEMORY = re.compile(
@@ -23,6 +26,17 @@ class Failure:
     traceback: str = ""
     refusal: str = ""  # the message, if it was a UsageError
     own_fault: bool = False  # no other worker can have caused it, so it gets no second try
+
+
+class WorkerFailedError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def expect(result: Result | Failure) -> Result:
+    if isinstance(result, Failure):
+        raise WorkerFailedError(result)
+    return result
 
 
 def withhold(*settings: object) -> None:
