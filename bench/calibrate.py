@@ -9,9 +9,11 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
+from calibration import queueing
 from calibration.known_loads import BUSY_S, FAST_S, SLOW_S
 from scipy.special import stdtr, stdtrit
 
@@ -64,10 +66,11 @@ class AccountRow:
     where: str
     known: float
     measured: float
+    tolerance: float = 0.05
 
     @property
     def within_target(self) -> bool:
-        return abs(self.measured - self.known) <= 0.05 * self.known
+        return abs(self.measured - self.known) <= self.tolerance * self.known
 
 
 def sweep(
@@ -158,6 +161,24 @@ def latency_errors() -> list[AccountRow]:
             measured=1e3 * record.latency_s[name],
         )
         for name, seconds in known.items()
+    ]
+
+
+def queue_errors() -> list[AccountRow]:
+    """A linker of a fixed cost against queueing theory, under our generator and under MLPerf's."""
+    mean_s, ceiling = queueing.measure_fixed_cost()
+    latency = partial(
+        AccountRow, quantity="mean latency at 50 a second, ms", known=1e3 * queueing.MEAN_LATENCY_S
+    )
+    return [
+        latency(where="sweep", measured=1e3 * mean_s, tolerance=0.1),
+        latency(where="LoadGen", measured=1e3 * queueing.loadgen_mean_latency_s(), tolerance=0.1),
+        AccountRow(
+            quantity="ceiling, documents a second",
+            where="sweep",
+            known=1 / queueing.COST_S,
+            measured=ceiling,
+        ),
     ]
 
 
@@ -271,12 +292,20 @@ def _command(arguments: argparse.Namespace) -> int:
     if repeats < 2:
         raise UsageError(f"bad --repeats {repeats}; valid: 2 or more")
     flag = f"--only {arguments.only}" if arguments.only else f"--repeats {repeats}"
-    accounts = load_errors() + processor_errors() + latency_errors()
+    accounts, gains = list[AccountRow](), dict[str, float]()
+    if arguments.only != "load":
+        accounts += load_errors() + processor_errors() + latency_errors()
+    if arguments.only != "accounts":
+        accounts += queue_errors()
+        gains = queueing.gains_of_a_second_worker()
     print(accounts_markdown(accounts))
+    for name, gain in gains.items():
+        print(f"\nTwo workers of {name} carry {gain:.2f} times the load of one.")
     results: dict[str, object] = {
         "command": f"python bench/calibrate.py {flag} --out FILE",
         "machine": describe_machine(None),
         "accounts": accounts,
+        "gains_of_a_second_worker": gains,
     }
     memory: list[MemoryRow] = []
     if not arguments.only:
@@ -293,6 +322,7 @@ def _command(arguments: argparse.Namespace) -> int:
         print("", markdown(memory, times, covered), sep="\n")
     write_atomically(arguments.out, msgspec.json.format(msgspec.json.encode(results)) + b"\n")
     met = [row.within_target for row in memory] + [row.within_target for row in accounts]
+    met += [gains[queueing.DCA] >= queueing.LEAST_GAIN] if gains else []
     return DONE if all(met) else FAILED
 
 
@@ -302,7 +332,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the JSON")
     parser.add_argument("--repeats", type=int, default=10, metavar="N", help="of one sweep (10)")
     parser.add_argument(
-        "--only", choices=["accounts"], help="only total memory, processor time and latency"
+        "--only", choices=["accounts", "load"], help="only total memory, processor time and latency; or only points under load"
     )
     return parser.run(_command, argv)
 

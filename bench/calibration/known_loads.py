@@ -111,6 +111,13 @@ class Busy(_Known):
         _spin_until(end, time.process_time)
 
 
+class Fixed(_Known):
+    """Every call takes `SLOW_S`."""
+
+    def work(self) -> None:
+        _spin_until(time.perf_counter() + SLOW_S, time.perf_counter)
+
+
 class Uneven(_Known):
     """Every seventh call is slow, whichever document it gets."""
 

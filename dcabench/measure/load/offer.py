@@ -84,7 +84,7 @@ class _Offer:
         )
         point.record = replace(point.record, serving=serving)
         point.loads.append(load)
-        if said := ", and ".join(_shortages(log, starved_s)):
+        if said := ", and ".join(shortages(log, starved_s)):
             point.add_notices(Notice(NoticeKind.SHORT_OF_PROCESSORS, said))
         if overloaded:  # its latencies would only tell how long it ran
             point.record = point.complete_record()
@@ -160,7 +160,7 @@ class _Offer:
         return self._ask(self._workers[:1], request, argument)[0]
 
 
-def _shortages(log: Log, starved_s: float) -> Iterator[str]:
+def shortages(log: Log, starved_s: float) -> Iterator[str]:
     """Say where a lack of processors, and not the method, may have made the latencies."""
     late, whole = (
         np.array([seconds.mean(), np.percentile(seconds, 99)])

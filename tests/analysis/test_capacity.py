@@ -1,0 +1,128 @@
+"""Points under load in the summary, the figures, the report and comparisons."""
+
+from dataclasses import replace
+
+import pytest
+
+from dcabench.analysis.comparison import Thresholds, judge_runs
+from dcabench.analysis.comparison_tables import as_text
+from dcabench.analysis.figures import Look, draw_figures
+from dcabench.analysis.metrics import P99, with_prices
+from dcabench.analysis.page import write_report
+from dcabench.analysis.page.contents import compose
+from dcabench.analysis.results import results_frame
+from dcabench.analysis.summary import summary
+from dcabench.core.options import Prices
+from dcabench.core.records import Serving
+from made_up_runs import MIB, make_failure, make_point, make_record, make_run, make_sweep
+
+LIMITS = Thresholds(time=10, memory=10, operations=1, accuracy=0.5)
+
+
+def curve(ceiling=100, rates=(10, 20, 40, 80, 160, 320), **changes):
+    """The points of a queue with one server."""
+    records = []
+    for rate in rates:
+        point = make_point(rate=float(rate), workers=1, **changes)
+        if records and records[-1].status != "ok":
+            records.append(make_failure(point, "overloaded", "not tried: it answered too few"))
+            continue
+        mean = 1 / (ceiling - rate) if rate < ceiling else None
+        serving = Serving(
+            answered=500, docs_per_s=min(rate, ceiling), mean_latency_s=mean, total_bytes=99 * MIB
+        )
+        tail = {"p50": 0.7 * mean, "p95": 2 * mean, "p99": 2.9 * mean} if mean else {}
+        status = "ok" if mean else "overloaded"
+        measured = {"serving": serving, "latency_s": tail, "memory": None, "energy": None}
+        records.append(make_record(point, (), status=status, **measured))
+    return records
+
+
+def budgeted(records, seconds=0.05):
+    run = make_run(records)
+    return replace(run, manifest=replace(run.manifest, p99_budget_s=seconds))
+
+
+def prose(run):
+    return " ".join(summary(run).split())
+
+
+@pytest.mark.parametrize(
+    ("run", "said"),
+    [
+        (
+            budgeted(curve()),
+            "40 documents a second within a p99 of 50 ms; misses that at 80",
+        ),
+        (budgeted(curve()), "is overloaded at 160 a second, and answers at most 100."),
+        (budgeted(curve(), 0.001), "serves no measured rate within a p99 of 1 ms"),
+        (budgeted(curve(), None), "keeps up with 80 documents a second;"),
+        (budgeted(curve(1000)), "serves 320 documents a second within a p99 of 50 ms; no higher"),
+        (budgeted([replace(curve()[0], latency_s={})]), "too few arrivals for a p99 at 10"),
+        (budgeted(curve(5)), "1 worker, is overloaded at 10 a second"),
+        (
+            budgeted([make_failure(curve()[0].point, "error", "it is on fire")]),
+            "Failed: dca tuned, at 5 candidates, 1 worker, 10 a second: error: it is on fire",
+        ),
+    ],
+)
+def test_the_summary_gives_the_highest_rate(run, said):
+    assert said in prose(run)
+
+
+def test_the_columns():
+    (run,) = with_prices([budgeted(curve())], Prices(price_per_hour=0.36))
+    rows = results_frame(run).set_index("rate")
+    assert rows.docs_per_second.dropna().tolist() == [10, 20, 40, 80, 100]
+    assert rows.mean_latency_seconds.dropna().index.tolist() == [10, 20, 40, 80]
+    assert rows.cost_per_million_docs[10] == pytest.approx(10)
+    assert rows.total_memory_bytes[160] == 99 * MIB
+    assert rows.seconds_per_doc.isna().all()
+
+
+def test_points_under_load_change_no_finding_about_the_others():
+    plain = make_sweep(backends=["tuned"], candidates=[5, 10, 20])
+    mixed = make_run([*plain.records, *curve(candidates=20), *curve(5, method="deep-ed")])
+    alone, together = (compose([run], [], {}) for run in (plain, mixed))
+
+    def texts(contents):
+        tables = (table for table in contents.every_table if table.name != "load")
+        return [[[cell.text for cell in row] for row in table.rows] for table in tables]
+
+    assert texts(together) == texts(alone)
+    assert (together.answers, together.troubles) == (alone.answers, alone.troubles)
+    assert together.headlines[0].text == alone.headlines[0].text
+    assert summary(mixed).split("\n\n")[:3] == summary(plain).split("\n\n")[:3]
+
+
+@pytest.mark.parametrize("look", [Look(), Look(paper=True, linear=True)])
+def test_a_run_under_load_has_one_figure(tmp_path, look):
+    run = budgeted([*curve(), *curve(30, method="deep-ed")])
+    (picture,) = draw_figures([run], tmp_path, look=look).pictures
+    assert picture.name == "latency_vs_rate"
+    tail = next(line for line in picture.figure.axes[0].lines if line.get_label() == "dca tuned")
+    assert tail.get_ydata()[:4] == pytest.approx([2900 / (100 - r) for r in (10, 20, 40, 80)])
+
+
+def test_a_run_that_is_all_overloaded_says_why_it_has_no_figure(tmp_path):
+    drawn = draw_figures([budgeted(curve(5))], tmp_path)
+    assert (drawn.pictures, drawn.notes[0][:18]) == ([], "No latency_vs_rate")
+
+
+def test_the_report_takes_another_budget(tmp_path):
+    write_report([budgeted(curve())], page := tmp_path / "report.html", budget={P99: 0.2})
+    assert "serves 80 documents a second within a p99 of 200 ms" in page.read_text()
+    assert 'id="figure-latency_vs_rate"' in page.read_text()
+
+
+def test_a_new_overload_fails_a_comparison_on_like_machines():
+    old, new = budgeted(curve()), budgeted(curve(70))
+    assert judge_runs(old, old, LIMITS).passed
+    assert judge_runs(old, new, LIMITS, machine_independent=True).passed
+    comparison = judge_runs(old, new, LIMITS)
+    assert [one.point.rate for one in comparison.findings if one.verdict == "failed"] == [80]
+    assert "1 worker, 80 a second" in as_text(comparison)
+    ceilings = judge_runs(old, budgeted(curve(150)), LIMITS).findings
+    assert (160, "docs_per_second", "higher") in [
+        (one.point.rate, one.quantity, one.verdict) for one in ceilings
+    ]
