@@ -332,7 +332,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="for the JSON")
     parser.add_argument("--repeats", type=int, default=10, metavar="N", help="of one sweep (10)")
     parser.add_argument(
-        "--only", choices=["accounts", "load"], help="only total memory, processor time and latency; or only points under load"
+        "--only",
+        choices=["accounts", "load"],
+        help="only total memory, processor time and latency; or only points under load",
     )
     return parser.run(_command, argv)
 
