@@ -334,7 +334,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--only",
         choices=["accounts", "load"],
-        help="only total memory, processor time and latency; or only points under load",
+        help="only total memory, processor time and latency, or only points under load",
     )
     return parser.run(_command, argv)
 

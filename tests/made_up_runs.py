@@ -146,8 +146,8 @@ def make_sweep(
 
 
 def _noise(point):
-    """The same whichever input the point starts from."""
-    name = repr(point).replace(f", input={point.input!r}", "")
+    """The same whichever input the point starts from, and whatever its load."""
+    name = repr(point).partition(", input=")[0] + ")"
     return np.random.default_rng(zlib.crc32(name.encode()))
 
 

@@ -373,7 +373,7 @@ def test_the_command_shows_the_audit_and_the_cost(save, capsys):
     assert max(map(len, said.splitlines())) < 100
     table = compare_runs(*folders, price_per_hour=3.6)
     assert table[table.quantity == "cost_per_million_docs"].new.iloc[0] == pytest.approx(3, 1e-3)
-    assert list(table.columns[[10, 11, -1]]) == ["phase", "quantity", "input"]
+    assert list(table.columns[[10, 11, -3]]) == ["phase", "quantity", "input"]
     independent = compare_runs(*folders, machine_independent=True)
     assert not any("seconds" in quantity for quantity in independent.quantity)
 

@@ -150,8 +150,9 @@ def test_windows_is_pointed_to_wsl(monkeypatch):
             run_sweep()
 
 
-def test_the_progress_bar_counts_points_that_took_turns_together(tmp_path, monkeypatch, undrawn):
+@pytest.mark.slow
+def test_the_progress_bar_counts_points_that_took_turns_together(swept, monkeypatch):
     steps = []
     monkeypatch.setattr(tqdm, "update", lambda bar, count=1: steps.append(count))
-    run_sweep(out=tmp_path, candidates=[2, 3, 4], **SMALL)
+    swept(candidates=[2, 3, 4])
     assert steps == [3, 1, 1, 1]  # the set, and then each point's memory
