@@ -1,34 +1,80 @@
-"""Score a checkpoint, or a method that needs no training, against gold labels, with intervals."""
+"""Score linkers or stored answers against gold labels, and compare each with the first."""
 
-import itertools
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dcabench.analysis.evaluation import evaluation_text, page_notes, rates
 from dcabench.cli import DONE, run_command
-from dcabench.core.audit_text import audit_lines
 from dcabench.core.errors import UsageError
-from dcabench.core.files import is_replaceable, write_remembered
-from dcabench.core.interfaces import INPUTS, Selection
-from dcabench.core.options import MOST_DOCUMENTS, choice, option, path, takes, text, whole, word
-from dcabench.core.records import DIAGNOSTIC, Audit
-from dcabench.core.scoring import bootstrap, is_cut_short
+from dcabench.core.files import refuse_among_inputs, write_unless_edited
+from dcabench.core.interfaces import INPUTS, RAW, Dataset, Runtime, Selection, Tally, Task, Workload
+from dcabench.core.options import (
+    MOST_DOCUMENTS,
+    choice,
+    each,
+    method_name,
+    option,
+    path,
+    takes,
+    text,
+    whole,
+    word,
+)
+from dcabench.core.scoring import (
+    SLICES_CAUTION,
+    SLICES_RECALL,
+    bootstrap,
+    gap_outcome,
+    is_cut_short,
+    paired_difference,
+    slice_scores,
+)
 from dcabench.core.settings import publishable
-from dcabench.loading import ModelOptions, choose_method
+from dcabench.loading import ChosenMethod, RunOptions, choose_methods
+from dcabench.registry import load_task
+
+if TYPE_CHECKING:
+    from dcabench.linking.task import Linking
+
+_LINKER_FLAGS = ("--checkpoint", "--method", "--answers")
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(ModelOptions):
+class EvaluateOptions(RunOptions):
+    checkpoint: list[Path] | None = option(
+        None,
+        "a folder that train wrote; repeat this or the next two to compare with the first",
+        parse=each(path),
+        metavar="DIR",
+        form="repeated",
+    )
+    method: list[str] | None = option(
+        None,
+        "a method that needs no training, or module:Class",
+        parse=each(method_name),
+        metavar="NAME",
+        form="repeated",
+    )
+    answers: list[str] | None = option(
+        None,
+        "stored answers to score as from raw text: elevant:FILE or jsonl:FILE",
+        parse=each(text),
+        metavar="FORMAT:FILE",
+        form="repeated",
+    )
     workload: str = option("synthetic", "the data to score on", parse=text, metavar="W")
     split: str = option(
         "test", "train, dev, test, or the data's own name", parse=word, metavar="NAME"
     )
     input: str | None = option(
         None,
-        "start from ids, text, spans or raw (default: the first that the method can read)",
+        "start from ids, text, spans or raw (default: the first that all methods can read)",
         parse=choice(*INPUTS),
         metavar="KIND",
     )
@@ -41,6 +87,12 @@ class EvaluateOptions(ModelOptions):
     predictions: Path | None = option(
         None, "write every mention's answer there", parse=path, metavar="FILE"
     )
+    errors: Path | None = option(
+        None,
+        "write a page of the mistakes there; it quotes the documents",
+        parse=path,
+        metavar="FILE.html",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,111 +100,217 @@ class _Flags(EvaluateOptions):
     json: bool = option(False, "print one JSON object", form="switch")
 
 
+class _Entrant(NamedTuple):
+    """A method with its runtime, or else a value of `--answers`."""
+
+    name: str
+    method: tuple[ChosenMethod, Runtime] | None = None
+    stored: str = ""
+
+
+class _Scored(NamedTuple):
+    answers: Sequence[Any]
+    tally: Tally | None
+    result: dict[str, Any]
+
+
 @takes(EvaluateOptions)
 def evaluate_checkpoint(options: EvaluateOptions) -> dict[str, Any]:
     """Score a checkpoint or a method against gold labels; return what `evaluate --json` prints.
 
-    Each metric runs from 0 to 1, and `NAME_low` and `NAME_high` give its 95% interval.
+    Each rate runs from 0 to 1, and `NAME_low` and `NAME_high` give its 95% interval.
 
-    The keywords are the command's flags; `settings` is `--set`. Data without gold labels gives
+    The keywords are the command's flags; `settings` is `--set`. `checkpoint`, `method` and
+    `answers` may be lists, and are compared in that order. Data without gold labels gives
     `predictions` and no metrics. Bad arguments raise `UsageError`.
     """
     return _evaluate(options)
 
 
-def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
-    chosen = choose_method(options.checkpoint, options.method, options.settings)
-    method, task, file = chosen.method, chosen.task, options.predictions
-    if file is not None:
-        _protect(file, options.checkpoint or "", options.workload.partition(":")[2].strip())
-    runtime = chosen.runtime(
-        options.backend, options.device, options.threads, options.input, options.detector
-    )
+def _evaluate(options: EvaluateOptions, order: Sequence[str] = ()) -> dict[str, Any]:
+    """`order` has one of _LINKER_FLAGS for each of their values, as on the command line."""
+    entrants = _entrants(options, order)
+    methods = [entrant.method[0] for entrant in entrants if entrant.method]
+    task = methods[0].task if methods else load_task("linking")
+    if len(tasks := {chosen.method.task for chosen in methods}) > 1:
+        raise UsageError(f"these methods are for {' and '.join(sorted(tasks))}; valid: one task")
+    _check_outputs(options, entrants, task)
     source = task.open(options.workload)
+    trained = [chosen.usual_candidates for chosen in methods if chosen.checkpoint]
     selection = Selection(
-        candidates=options.candidates or chosen.usual_candidates,
+        candidates=options.candidates or max(trained, default=task.usual_candidates),
         documents=options.documents,
         split=options.split,
     )
     data = source.load(selection)
-    model = chosen.model(data)
-    answers = method.answer_all(model, data, runtime)
-    tally = method.review(model, data, runtime, answers)
-    if file is not None:
-        _write_predictions(file, task.predictions(source, selection, data, answers))
-    scores = bootstrap(tally)
-    if file is None and not scores:
+    # Stored answers come first, so that a bad file is refused before any linker runs.
+    stored_first = sorted(entrants, key=lambda entrant: not entrant.stored)
+    by_name = {one.name: _score(one, task, source, selection, data) for one in stored_first}
+    scored = [by_name[entrant.name] for entrant in entrants]
+    if options.predictions is not None:
+        content = task.predictions(source, selection, data, scored[0].answers)
+        write_unless_edited(options.predictions, "--predictions", content)
+    if not rates(scored[0].result) and (options.predictions is None or options.errors):
         raise UsageError(f"split {options.split!r} has no gold labels; valid: --predictions FILE")
+    if options.errors is not None:
+        write_unless_edited(options.errors, "--errors", _mistakes_page(scored, data))
+    return _compared(scored, data) if scored[1:] else scored[0].result
+
+
+def _entrants(options: EvaluateOptions, order: Sequence[str]) -> list[_Entrant]:
+    given: list[list[Any]] = [options.checkpoint or [], options.method or [], options.answers or []]
+    values = {flag: iter(own) for flag, own in zip(_LINKER_FLAGS, given, strict=True)}
+    order = order or [flag for flag, own in zip(_LINKER_FLAGS, given, strict=True) for _ in own]
+    asked = [(flag, next(values[flag])) for flag in order]
+    if not asked:
+        raise UsageError(
+            "no method; valid: --checkpoint DIR, --method for one with no training, or --answers"
+        )
+    named = {place: value for place, (flag, value) in enumerate(asked) if flag != "--answers"}
+    methods = choose_methods(named, options.settings)
+    start = _input(options, list(methods.values()))
+    entrants = []
+    for place, (flag, value) in enumerate(asked):
+        if chosen := methods.get(place):
+            where = options.backend, options.device, options.threads
+            runtime = chosen.runtime(*where, start, options.detector)
+            entrants.append(_Entrant(chosen.name, (chosen, runtime)))
+        elif flag == "--answers":
+            entrants.append(_Entrant(Path(_place(value)).name, stored=value))
+    return _told_apart(entrants)
+
+
+def _input(options: EvaluateOptions, methods: Sequence[ChosenMethod]) -> str | None:
+    """None lets each start from ids or text, which give the same accuracy."""
+    if options.answers and options.input not in (None, RAW):
+        raise UsageError(f"--answers are scored as from raw text; valid: --input {RAW}")
+    needs_raw = (chosen.method.input_kinds(chosen.settings)[0] == RAW for chosen in methods)
+    return options.input or (RAW if options.answers or any(needs_raw) else None)
+
+
+def _told_apart(entrants: Sequence[_Entrant]) -> list[_Entrant]:
+    """Add to a name that several have its checkpoint's, and then its place."""
+
+    def with_checkpoint(place: int, entrant: _Entrant) -> str:
+        checkpoint = entrant.method[0].checkpoint if entrant.method else None
+        return f"{entrant.name} [{checkpoint.name}]" if checkpoint else entrant.name
+
+    for longer in with_checkpoint, lambda place, entrant: f"{entrant.name} ({place})":
+        uses = Counter(entrant.name for entrant in entrants)
+        entrants = [
+            entrant._replace(name=longer(place, entrant)) if uses[entrant.name] > 1 else entrant
+            for place, entrant in enumerate(entrants, 1)
+        ]
+    return list(entrants)
+
+
+def _linking(task: Task, flag: str) -> "Linking":
+    from dcabench.linking.task import Linking
+
+    if not isinstance(task, Linking):
+        raise UsageError(f"{flag} is for entity linking; valid: leave it out")
+    return task
+
+
+def _score(
+    entrant: _Entrant, task: Task, source: Workload, selection: Selection, data: Any
+) -> _Scored:
     result: dict[str, Any] = {
-        "method": chosen.name,
+        "method": entrant.name,
         "workload": source.name,
         "split": selection.split,
         "candidates": selection.candidates,
         "documents": len(data.documents),
         "whole_split": not is_cut_short(source, selection),
-        "diagnostic": method.sees_gold(chosen.settings),
     }
+    tally: Tally | None
+    if entrant.method:
+        chosen, runtime = entrant.method
+        method, model, settings = chosen.method, chosen.model(data), chosen.settings
+        answers = method.answer_all(model, data, runtime)
+        tally = method.review(model, data, runtime, answers)
+        result |= {"input": runtime.input, "diagnostic": method.sees_gold(settings)}
+    else:
+        read = _linking(task, "--answers").stored_answers
+        (answers, tally), settings = read(entrant.stored, data, result["whole_split"]), None
+        result |= {"input": RAW, "diagnostic": False}
     if tally and tally.unknown:
-        result["warning"] = publishable(tally.unknown, chosen.settings, quotes_ids=True)
-    for name, score in scores.items():
-        result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
-    if scores:
-        result["audit"] = asdict(source.audit(selection))
-    return result
+        result["warning"] = publishable(tally.unknown, settings, quotes_ids=True)
+    if tally and (scores := bootstrap(tally)):
+        for name, score in scores.items():
+            result |= {name: score.value, f"{name}_low": score.low, f"{name}_high": score.high}
+        result |= dict(zip(tally.totals, map(round, tally.counts.sum(axis=0)), strict=False))
+        if entrant.method:  # it is about the workload's candidates, which a file did not use
+            result["audit"] = asdict(source.audit(selection))
+    return _Scored(answers, tally, result)
 
 
-def _protect(file: Path, *inputs: str | Path) -> None:
-    """Refuse a predictions file that would replace an input, or later be read as one."""
-    target = file.resolve()
-    for given in (Path(one).expanduser().resolve() for one in inputs if one):
-        # By the start of each suffix: one reader takes x.conll, x.conllu and x.conll.gz alike.
-        alike = (one for one in given.rglob("*") if _kinds(one) & _kinds(target))
-        if target.is_relative_to(given) and (target.exists() or any(alike)):
-            raise UsageError(f"--predictions {file} is among the inputs; valid: outside {given}")
-    if file.is_dir():
-        raise UsageError(f"--predictions {file} is a folder; valid: a file")
+def _compared(scored: Sequence[_Scored], data: Dataset) -> dict[str, Any]:
+    mentions = sum(document.mentions for document in data.documents)
+    first, *others = (slice_scores(one.tally, mentions) if one.tally else {} for one in scored)
+    differences = []
+    for one, slices in zip(scored[1:], others, strict=True):
+        for name in filter(slices.__contains__, first):
+            gap = paired_difference((slices[name], first[name]))
+            differences.append(
+                {
+                    "method": one.result["method"],
+                    "against": scored[0].result["method"],
+                    "slice": name,
+                    "mentions": first[name].mentions,
+                    "difference": gap.value,
+                    "low": gap.low,
+                    "high": gap.high,
+                    "outcome": gap_outcome(gap),
+                }
+            )
+    notes = [SLICES_CAUTION, *[SLICES_RECALL] * (scored[0].result["input"] == RAW)]
+    return {
+        "methods": [one.result for one in scored],
+        "differences": differences,
+        "notes": notes if len(first) > 1 else [],
+    }
 
 
-def _write_predictions(file: Path, content: bytes) -> None:
-    """Write them, unless that would lose a user's own file or edits. Then lose neither."""
-    others = (file.with_stem(f"{file.stem}_{number}") for number in itertools.count(2))
-    free = (one for one in itertools.chain([file], others) if is_replaceable(one, content))
-    write_remembered(chosen := next(free), content)
-    if chosen != file:
-        raise UsageError(
-            f"--predictions {file} was edited, or not written by evaluate on this machine, so it "
-            f"was kept and the predictions are in {chosen}; valid: another name"
-        )
+def _mistakes_page(scored: Sequence[_Scored], data: Any) -> bytes:
+    from dcabench.analysis.page import mistakes_page
+    from dcabench.linking.pipeline.mistakes import find_mistakes
+
+    answers = {one.result["method"]: one.answers for one in scored}
+    results = [one.result for one in scored]
+    subject = "{workload}, {split}".format_map(results[0])
+    return mistakes_page(subject, page_notes(results), find_mistakes(data, answers)).encode()
 
 
-def _kinds(path: Path) -> set[str]:
-    return {suffix.lower()[:6] for suffix in path.suffixes} or {""}
+def _check_outputs(options: EvaluateOptions, entrants: Sequence[_Entrant], task: Task) -> None:
+    places = map(_place, [options.workload, *(options.answers or ())])
+    inputs = [*(options.checkpoint or ()), *places]
+    if options.predictions is not None:
+        if entrants[1:]:
+            raise UsageError("--predictions holds one linker's answers; valid: one linker")
+        refuse_among_inputs(options.predictions, "--predictions", inputs)
+    if options.errors is not None:
+        _linking(task, "--errors")
+        refuse_among_inputs(options.errors, "--errors", inputs)
+        if options.predictions and options.predictions.resolve() == options.errors.resolve():
+            raise UsageError("--errors and --predictions name one file; valid: two")
 
 
-def _command(flags: _Flags) -> int:
-    result = _evaluate(flags)
-    if flags.json:
-        print(json.dumps(result))
-        return DONE
-    title = "{method} on {workload}, {split}; documents: {documents}, candidates: {candidates}"
-    taken = result["documents"] if result["whole_split"] else f"the first {result['documents']}"
-    print(title.format_map(result | {"documents": taken}))
-    for name, value in result.items():
-        if f"{name}_low" in result and (value or name != "unknown_answers"):
-            low, high = result[f"{name}_low"], result[f"{name}_high"]
-            interval = "" if low is None else f"   95% interval {low:.2%} to {high:.2%}"
-            print(f"{name:18}{value:8.2%}{interval}")
-    if "warning" in result:
-        print(f"warning: {result['warning']}")
-    if "audit" in result:
-        print(*audit_lines(Audit(**result["audit"])), sep="\n")
-    if result["diagnostic"]:
-        print(DIAGNOSTIC)
+def _place(argument: str) -> str:
+    """The path in KIND:PATH."""
+    return argument.partition(":")[2].strip()
+
+
+def _command(order: Sequence[str], flags: _Flags) -> int:
+    found = _evaluate(flags, order)
+    print(json.dumps(found) if flags.json else evaluation_text(found))
     return DONE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command("evaluate", __doc__, _Flags, _command, argv)
+    flags = (word.partition("=")[0] for word in (sys.argv[1:] if argv is None else argv))
+    order = [flag for flag in flags if flag in _LINKER_FLAGS]
+    return run_command("evaluate", __doc__, _Flags, partial(_command, order), argv)
 
 
 if __name__ == "__main__":

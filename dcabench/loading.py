@@ -23,7 +23,7 @@ from dcabench.core.options import (
     whole,
     word,
 )
-from dcabench.core.settings import make_settings
+from dcabench.core.settings import make_settings, separate, setting_names, setting_types
 from dcabench.meters.device import find_device
 from dcabench.registry import load_method, load_task
 
@@ -41,13 +41,9 @@ def settings_option(help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions(Options):
-    """The options of the commands that run one model."""
+class RunOptions(Options):
+    """How models are run in this process."""
 
-    checkpoint: Path | None = option(None, "a folder that train wrote", parse=path, metavar="DIR")
-    method: str | None = option(
-        None, "a method that needs no training, or module:Class", parse=method_name, metavar="NAME"
-    )
     settings: Mapping[str, object] | None = settings_option(
         "change a setting that no weight's shape depends on"
     )
@@ -67,6 +63,16 @@ class ModelOptions(Options):
     )
     device: str = device_option()
     threads: int = threads_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(RunOptions):
+    """The options of the commands that run one model."""
+
+    checkpoint: Path | None = option(None, "a folder that train wrote", parse=path, metavar="DIR")
+    method: str | None = option(
+        None, "a method that needs no training, or module:Class", parse=method_name, metavar="NAME"
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,6 +138,38 @@ def choose_method(
         name = stored.method_name([name] if name else [])
     if not name:
         raise UsageError("no method; valid: --checkpoint DIR, or --method for one with no training")
+    return _with_settings(name, stored, changes, untrained=untrained)
+
+
+def choose_methods(
+    asked: Mapping[int, Path | str], changes: Mapping[str, object] | None
+) -> dict[int, ChosenMethod]:
+    """Choose several, by their places among the flags. Each takes the `changes` that it knows.
+
+    The name of a checkpoint's method only allows its import, and is left out.
+    """
+    names = {place: value for place, value in asked.items() if isinstance(value, str)}
+    stored = {at: load_checkpoint(value) for at, value in asked.items() if isinstance(value, Path)}
+    trained = {place: one.method_name(names.values()) for place, one in stored.items()}
+    names = {place: name for place, name in names.items() if name not in trained.values()} | trained
+    kinds = {place: load_method(name).settings for place, name in names.items()}
+    changes = separate(changes or {}, valid := setting_types(*kinds.values()))
+    if strange := [key for key in changes if key not in valid]:
+        raise unknown("setting", strange[0], valid or ["none for these methods"])
+    chosen = {}
+    for place, name in names.items():
+        own = {key: value for key, value in changes.items() if key in setting_names(kinds[place])}
+        chosen[place] = _with_settings(name, stored.get(place), own)
+    return chosen
+
+
+def _with_settings(
+    name: str,
+    stored: Checkpoint | None,
+    changes: Mapping[str, object] | None,
+    *,
+    untrained: bool = False,
+) -> ChosenMethod:
     found = load_method(name)
     if stored is not None:
         settings = stored.settings(found, changes)

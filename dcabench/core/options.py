@@ -283,6 +283,16 @@ def list_of(parse: Parse) -> Parse:
     return parse_all
 
 
+def each(parse: Parse) -> Parse:
+    """A parser of one value or several, as a repeated flag gives them. Repeats stay."""
+
+    def parse_all(given: object, flag: str) -> list[Any]:
+        several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        return [parse(one, flag) for one in several]
+
+    return parse_all
+
+
 def path(given: Any, flag: str) -> Path:
     return Path(given).expanduser()
 

@@ -19,7 +19,7 @@ from dcabench.core.statistics import CONFIDENCE, Estimate, mean, student
 
 SLICES_CAUTION = (
     "The slices overlap, and their intervals are not corrected for their number: "
-    "about one in 20 excludes 0 by chance."
+    "of equally good methods, one interval in 20 excludes 0."
 )
 SLICES_RECALL = "From raw text, a slice other than `all` gives recall."
 TIE_POINTS = 1  # two accuracies tie only if they are known to be this close

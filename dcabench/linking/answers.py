@@ -19,11 +19,12 @@ from dcabench.core.scoring import why_incomplete
 from dcabench.linking.backend import PRUNED, Prediction, check_choices, check_prediction
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import MAX_MENTIONS, Gold, Labelled
-from dcabench.linking.data.text import UNTYPED, Mention, TextDocument
+from dcabench.linking.data.text import UNTYPED, Link, Mention, TextDocument
 from dcabench.linking.features.documents import NO_CHOICE
 from dcabench.linking.features.entities import Entities, Lists
 from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.pipeline.scoring import Resolve, match_links, tally_spans
+from dcabench.linking.pipeline.slices import mention_slices, span_slices
 
 _EXAMPLES_TRIED = 100  # unknown answers, in search of one that resembles an id
 _MOST_SHOWN = 80  # characters of an answer
@@ -157,7 +158,7 @@ def tally(data: Corpus, answers: Sequence[Answer]) -> Tally:
     """Check and count answers. Every mention with a gold entity counts, candidate or not."""
     if len(answers) != len(data.documents):
         raise WrongAnswerError(f"{len(answers)} answers for {len(data.documents)} documents")
-    documents, counts = data.text.labelled, []
+    documents, counts, chosen = data.text.labelled, [], []
     unknown = UnknownAnswers(data.text.entities, documents)
     for answer, labelled, ids in zip(answers, documents, data.documents, strict=True):
         if not isinstance(answer, Links):
@@ -167,9 +168,11 @@ def tally(data: Corpus, answers: Sequence[Answer]) -> Tally:
             check_links(links, document)
         answered = replace(labelled, document=document)
         counts.append([*_counts(answered, links), *unknown.count(answered, links)])
+        chosen.append(links.entities)
     return Tally(
         np.array(counts, np.float64),
         _metrics,
+        slices=lambda: mention_slices(data.text, chosen),
         unknown=unknown.sentence(),
         incomplete=why_incomplete(data.documents, data.dropped_mentions),
     )
@@ -186,15 +189,34 @@ def tally_raw(data: Corpus, answers: Sequence[Links]) -> Tally:
         check_links(links, answered.document)
         pairs = zip(answered.document.mentions, links.entities, strict=True)
         found.append([(mention.start, mention.end, entity) for mention, entity in pairs])
-        counts.append(unknown.count(answered, links))
+        ids = [entity and (entities.resolve(entity) or entity) for entity in links.entities]
+        counts.append(unknown.count(answered, Links(ids)))
     spans = tally_spans(documents, found, entities.resolve)
     return dataclasses.replace(
         spans,
         counts=np.hstack([spans.counts, counts]),
         metrics=lambda sums: spans.metrics(sums[..., :-2]) | _unknown_share(sums),
+        slices=lambda: span_slices(data.text, found),
         unknown=unknown.sentence(),
         incomplete=why_incomplete(data.documents, data.dropped_mentions),
     )
+
+
+def tally_stored(data: Corpus, stored: Sequence[list[Link] | None]) -> tuple[list[Links], Tally]:
+    """Make answers of a file's links, and count them. None stands for a document that it lacks."""
+    answers = [
+        Links(
+            [entity for _, _, entity in links],
+            spans=np.array([link[:2] for link in links], np.int64).reshape(-1, 2),
+            from_raw=True,
+        )
+        for links in (sorted(links or (), key=lambda link: link[:2]) for links in stored)
+    ]
+    counted = tally_raw(data, answers)
+    absent = stored.count(None)
+    lacks = f"the file lacks {absent} of {len(stored)} documents, which count as unanswered"
+    warnings = filter(None, [lacks if absent else "", counted.unknown])
+    return answers, dataclasses.replace(counted, unknown="; ".join(warnings))
 
 
 def _with_gold(labelled: Labelled, answered: TextDocument) -> Labelled:
@@ -285,7 +307,8 @@ class UnknownAnswers:
                 for mention, gold in zip(one.document.mentions, one.gold, strict=True)
                 for id_ in _own_ids(mention, gold)
             }
-        return entity in self._listed or entity in self._entities
+        # Without a knowledge base, as for ELEVANT's answers, no id can be called unknown.
+        return entity in self._listed or entity in self._entities or not len(self._entities)
 
     def _resembling(self, answer: str, mention: Mention, gold: Gold) -> str | None:
         """The gold label or candidate whose id or title the answer spells in another way."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage, Term
 from dcabench.core.errors import unknown
-from dcabench.core.interfaces import CheckResult, Method, Selection, Workload
+from dcabench.core.interfaces import CheckResult, Method, Selection, Tally, Workload
 from dcabench.core.records import Labels
-from dcabench.linking.answers import Answer, encode_predictions
+from dcabench.linking.answers import Answer, encode_predictions, tally_stored
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.paper import CLAIMS, EXPERIMENTS
 
@@ -76,6 +76,15 @@ class Linking:
         self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Answer]
     ) -> bytes:
         return encode_predictions(data, answers)
+
+    def stored_answers(
+        self, argument: str, data: Corpus, whole_split: bool
+    ) -> tuple[Sequence[Answer], Tally]:
+        """Read and count the file that a value of `--answers` names."""
+        from dcabench.linking.data.formats.stored_answers import read_answers
+
+        documents = [labelled.document for labelled in data.text.labelled]
+        return tally_stored(data, read_answers(argument, documents, whole_split))
 
     def verify(
         self,

@@ -11,11 +11,13 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib.image import imread
 
+from dcabench import evaluate_checkpoint
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.metrics import TIME, TOTAL_MEMORY, with_prices
 from dcabench.analysis.page import write_report
 from dcabench.core.options import Prices
 from dcabench.core.records import Call, Notice, NoticeKind
+from made_up_mistakes import LAST, MARKUP, write_answers, write_workload
 from made_up_runs import (
     AUDIT,
     LEAK,
@@ -342,3 +344,46 @@ def test_printing_unfolds_everything(visit, tmp_path):
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert folded.count() == before
     assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf())) <= 20
+
+
+@pytest.fixture(scope="module")
+def mistakes(tmp_path_factory):
+    """Pages of two linkers that were given the mentions, and of answers from raw text."""
+    folder = tmp_path_factory.mktemp("mistakes")
+    workload, pages = write_workload(folder), (folder / "given.html", folder / "raw.html")
+    evaluate_checkpoint(workload=workload, method=["prior", LAST], errors=pages[0])
+    evaluate_checkpoint(workload=workload, answers=write_answers(folder / "a"), errors=pages[1])
+    return pages
+
+
+def shown_names(page, **filters):
+    for name, label in filters.items():
+        page.select_option(f"[name={name}]", label=label)
+    return page.locator("article mark").all_text_contents()
+
+
+def test_mistakes_filter_by_linker_slice_kind_and_disagreement(visit, mistakes):
+    page = visit(mistakes[0])
+    assert len(shown_names(page)) == 34
+    assert shown_names(page, linker="prior") == ["Arno", "Arno", "Port Elst"]
+    first = page.locator("article").first.inner_text()
+    for words in "Arno (singer)", "gold ranks 2 of 2", "runner-up: Arno (singer)", "wrong choice":
+        assert words in first
+    assert shown_names(page, kind="not a candidate") == ["Port Elst"]
+    assert shown_names(page, kind="any", slice="rare entity") == ["Arno", "Arno"]
+    assert shown_names(page, linker=LAST) == []
+    assert shown_names(page, rival="prior") == ["Arno", "Arno"]
+    assert shown_names(page, rival=LAST) == []
+    assert page.locator("#counts tbody td:nth-child(2)").all_text_contents() == ["2", "0"]
+
+
+def test_mistakes_from_raw_text_have_their_kinds_and_text_stays_text(visit, mistakes):
+    page = visit(mistakes[1], width=380)
+    assert shown_names(page, kind="linked a NIL") == ["Zed"]
+    assert shown_names(page, kind="not a mention") == ["sang"]
+    assert shown_names(page, kind="abstained") == ["Port Elst"]
+    assert shown_names(page, kind="not detected") == ["Pisa", *["Arno"] * 30]
+    assert shown_names(page, kind="wrong choice") == ["Pisa"]
+    assert page.locator("article").inner_text().count(MARKUP) == 2
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380

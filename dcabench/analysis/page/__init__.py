@@ -1,7 +1,7 @@
-"""The report: one HTML page that needs no other file."""
+"""The report, and the page of mistakes. Each is one HTML page that needs no other file."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
@@ -22,7 +22,6 @@ from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 
-_SCRIPTS = ("estimates.js", "chooser.js", "tables.js", "page.js")
 _ROW_NAMES = ("Method", "System", "Basis")
 # Exported tables keep the headings that programs may read. The page has plainer ones.
 _HEADINGS = {"Setup": "Run", "Source": "Run", "Along": "Varied", "At": "Held at", "Of": "Cost"}
@@ -44,6 +43,33 @@ def write_report(
     if budget and P99 in budget:  # it replaces the sweep's --p99
         runs = [replace(r, manifest=replace(r.manifest, p99_budget_s=budget[P99])) for r in runs]
     contents = compose(runs, studies, budget or {})
+    declared = [*(run.manifest.terms for run in runs), *(study.terms for study in studies)]
+    page = _render(
+        "template.html",
+        ["report.css"],
+        ["estimates.js", "chooser.js", "tables.js", "page.js"],
+        report=contents,
+        about=about,
+        gallery=gallery(contents.setups, studies, drawn),
+        glossary=Glossary(term for terms in declared for term in terms or ()),
+        policy=POLICY,
+    )
+    if isinstance(path, OutputFolder):
+        path.write("report", {"html": page.encode()})
+    else:
+        write_atomically(path, page.encode())
+    return contents
+
+
+def mistakes_page(subject: str, notes: Sequence[str], mistakes: Mapping[str, object]) -> str:
+    """The page of `evaluate --errors`. Its script reads `mistakes`, which must be plain data."""
+    styles, scripts = ["report.css", "mistakes.css"], ["mistakes.js"]
+    return _render(
+        "mistakes.html", styles, scripts, subject=subject, notes=notes, mistakes=mistakes
+    )
+
+
+def _render(template: str, styles: Sequence[str], scripts: Sequence[str], **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -54,23 +80,13 @@ def write_report(
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     environment.filters |= {"exports": exports, "headings": _headings}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
-    declared = [*(run.manifest.terms for run in runs), *(study.terms for study in studies)]
-    page = environment.get_template("template.html").render(
-        report=contents,
-        about=about,
-        gallery=gallery(contents.setups, studies, drawn),
-        glossary=Glossary(term for terms in declared for term in terms or ()),
-        policy=POLICY,
-        style=_asset("report.css"),
+    script = "\n".join(['"use strict";', *map(_asset, ["elements.js", *scripts])])
+    return environment.get_template(template).render(
+        style="".join(map(_asset, styles)),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        **values,
     )
-    if isinstance(path, OutputFolder):
-        path.write("report", {"html": page.encode()})
-    else:
-        write_atomically(path, page.encode())
-    return contents
 
 
 def is_report(path: Path) -> bool:

@@ -95,7 +95,7 @@ class _Matcher:
     def match(self) -> Matching:
         hits, misses, right = [], [], set()
         for label in self._labelled.labels:
-            right.update(map(self._right_answer, _with_parts(label)))
+            right.update(map(self._right_answer, with_parts(label)))
             if (verdict := self._verdict(label)) is not None:
                 (hits if verdict else misses).append(label)
         unlabelled = self._labelled.extras.unlabelled
@@ -113,7 +113,7 @@ class _Matcher:
         if any(self._is_attempted(part, label) for part in label.parts):
             verdicts = set(map(self._verdict, label.parts)) - {None}
             return all(verdicts) if verdicts else None
-        is_required = any(not part.optional for part in _with_parts(label))
+        is_required = any(not part.optional for part in with_parts(label))
         return False if is_required and self._is_wanted(label) else None
 
     def _is_attempted(self, part: Label, whole: Label) -> bool:
@@ -134,10 +134,10 @@ class _Matcher:
         return compared_span(self._labelled, label.start, label.end)
 
 
-def _with_parts(label: Label) -> Iterator[Label]:
+def with_parts(label: Label) -> Iterator[Label]:
     yield label
     for part in label.parts:
-        yield from _with_parts(part)
+        yield from with_parts(part)
 
 
 def compared_span(labelled: Labelled, start: int, end: int) -> Span:

@@ -1,10 +1,4 @@
-// The chooser's form and table. Names come from users, so they only ever become text nodes.
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+// The chooser's form and table.
 
 const digits = (value) => (value >= 100 ? value.toFixed(0) : value ? value.toPrecision(3) : "0");
 const percent = (value) => value.toFixed(2);
