@@ -4,11 +4,24 @@ dcabench sweep --methods command --set run='python examples/command_program.py'
 """
 
 import json
+import re
 import sys
 
-# Load your model here: the clock starts after the first answer.
+NAME = re.compile(r"\b[A-Z]\w+( [A-Z]\w+)*")
 
-for line in sys.stdin.buffer:
-    mentions = json.loads(line)["mentions"]
-    entities = [one["candidates"][0]["id"] if one["candidates"] else None for one in mentions]
-    print(json.dumps({"entities": entities}), flush=True)
+
+def answer(document: dict) -> dict:
+    if "mentions" not in document:  # --input raw: take each capitalised name for a page's title
+        found = [
+            {"start": name.start(), "end": name.end(), "entity": name[0].replace(" ", "_")}
+            for name in NAME.finditer(document["text"])
+        ]
+        return {"mentions": found}
+    lists = [mention["candidates"] for mention in document["mentions"]]
+    return {"entities": [candidates[0]["id"] if candidates else None for candidates in lists]}
+
+
+if __name__ == "__main__":
+    # Load your model here: the clock starts after the first answer.
+    for line in sys.stdin.buffer:
+        print(json.dumps(answer(json.loads(line))), flush=True)

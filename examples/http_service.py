@@ -1,4 +1,4 @@
-"""A service for `http`, to copy. It answers each mention's likeliest candidate.
+"""A service for `http`, to copy. It serves the linker of command_program.py.
 
     dcabench sweep --methods http --set run='python examples/http_service.py 8765' \
         --set url=http://127.0.0.1:8765/
@@ -8,11 +8,11 @@ import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from command_program import answer
+
 
 def link(request: bytes) -> bytes:
-    mentions = json.loads(request)["mentions"]
-    entities = [one["candidates"][0]["id"] if one["candidates"] else None for one in mentions]
-    return json.dumps({"entities": entities}).encode()
+    return json.dumps(answer(json.loads(request))).encode()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
 MENTION = re.compile(r'^(<.*>)\n.*nif:Phrase ;\n.*\n.*\n +nif:anchorOf (".*")\^\^', re.MULTILINE)
+TEXT = re.compile(r'nif:isString (".*")\^\^')
+NAME = re.compile(r"\b[A-Z]\w+( [A-Z]\w+)*")
 
 
 def link(mention: str) -> str:
@@ -28,6 +30,10 @@ class Handler(BaseHTTPRequestHandler):
         links = [
             f"{resource} itsrdf:taIdentRef <{link(json.loads(anchor))}> .\n"
             for resource, anchor in MENTION.findall(request)
+        ] or [  # no mention was given, so it finds them
+            f"[] nif:beginIndex {name.start()} ; nif:endIndex {name.end()} ; "
+            f"itsrdf:taIdentRef <{link(name[0])}> .\n"
+            for name in NAME.finditer(json.loads(TEXT.findall(request)[0]))
         ]
         body = "".join([request, *links]).encode()
         self.send_response(200)

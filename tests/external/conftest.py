@@ -1,3 +1,4 @@
+import json
 import shlex
 import socket
 import sys
@@ -10,13 +11,35 @@ import pytest
 from dcabench.core.interfaces import Runtime
 from dcabench.core.settings import make_settings
 from dcabench.linking.data.text import Mention, TextDocument
+from made_up_data import write_lines
 from mock_service import serve
 
+CANDIDATES = [{"id": "Arno", "prior": 0.5}, {"id": "Arno_(singer)", "prior": 0.45}]
+SENTENCES = {"Arno": "Arno floods the valley.", "Arno_(singer)": "Arno sings a song."}
 
-def _load(method, kb=(), threads=1, **values):
+
+@pytest.fixture
+def workload(tmp_path):
+    """The prior gets half of it right, and the context all."""
+    folder = tmp_path / "arno"
+    (folder / "splits").mkdir(parents=True)
+    write_lines(folder / "entities.jsonl", [json.dumps({"title": id_}) for id_ in SENTENCES])
+    mention = {"start": 0, "end": 4, "candidates": CANDIDATES}
+    documents = [
+        {"id": gold, "text": text, "mentions": [mention | {"gold": gold}]}
+        for gold, text in SENTENCES.items()
+    ]
+    for split in ("train", "dev", "test"):
+        write_lines(folder / "splits" / f"{split}.jsonl", map(json.dumps, documents))
+    return folder
+
+
+def _load(method, kb=(), threads=1, start="text", **values):
     data = SimpleNamespace(text=SimpleNamespace(entities=dict.fromkeys(kb)))
     model = method().build(data, make_settings(method.settings, values), 0)
-    return method().load(model, data, Runtime(backend="reference", threads=threads))
+    return method().set_up_copy(
+        model, data, Runtime(backend="reference", threads=threads, input=start)
+    )
 
 
 def _document(id_="plain", text="Paris", spans=((0, 5),)):

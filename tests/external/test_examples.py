@@ -1,6 +1,5 @@
 """The example programs, through the commands that users run."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -15,27 +14,8 @@ from dcabench.linking.data.text import Candidate, Mention, TextDocument
 from dcabench.store import load_run
 from dcabench.sweep import main as sweep
 from dcabench_baselines.external import Command
-from made_up_data import write_lines
 
 SPACY = Path(__file__).parents[2] / "examples" / "spacy_linker"
-CANDIDATES = [{"id": "Arno", "prior": 0.5}, {"id": "Arno_(singer)", "prior": 0.45}]
-SENTENCES = {"Arno": "Arno floods the valley.", "Arno_(singer)": "Arno sings a song."}
-
-
-@pytest.fixture
-def workload(tmp_path):
-    """The prior gets half of it right, and the context all."""
-    folder = tmp_path / "arno"
-    (folder / "splits").mkdir(parents=True)
-    write_lines(folder / "entities.jsonl", [json.dumps({"title": id_}) for id_ in SENTENCES])
-    mention = {"start": 0, "end": 4, "candidates": CANDIDATES}
-    documents = [
-        {"id": gold, "text": text, "mentions": [mention | {"gold": gold}]}
-        for gold, text in SENTENCES.items()
-    ]
-    for split in ("train", "dev", "test"):
-        write_lines(folder / "splits" / f"{split}.jsonl", map(json.dumps, documents))
-    return folder
 
 
 @pytest.mark.parametrize("method", ["command", "http", "nif"])
@@ -59,6 +39,24 @@ def test_a_sweep_scores_the_example(method, workload, python, port, tmp_path, ne
     stored = "".join(file.read_text() for file in out.rglob("*.json"))
     assert "hunter2" not in stored
     assert str(SPACY.parent) not in stored
+
+
+@pytest.mark.parametrize("method", ["command", "http", "nif"])
+@pytest.mark.parametrize(("start", "metric"), [("spans", "accuracy"), ("raw", "f1")])
+def test_the_examples_start_earlier(method, start, metric, workload, python, port):
+    settings = {"run": python("examples/command_program.py")}
+    if method != "command":
+        pytest.importorskip("rdflib")
+        run = python(f"examples/{method}_service.py", port)
+        settings = {"run": run, "url": f"http://127.0.0.1:{port}/"}
+    options = {"method": method, "workload": f"jsonl:{workload}", "input": start}
+    assert evaluate_checkpoint(**options, settings=settings)[metric] == 0.5
+
+
+def test_a_detector_can_stand_before_a_program(workload, python):
+    settings = {"run": python("tests/external/scripted_program.py"), "annotates": False}
+    options = {"method": "command", "workload": f"jsonl:{workload}", "input": "raw"}
+    assert evaluate_checkpoint(**options, settings=settings)["mention_f1"] == 1
 
 
 @pytest.mark.parametrize(("act", "cause"), [("crash", "on fire"), ("banner", "logs on stderr")])

@@ -7,6 +7,7 @@ import timeit
 
 import pytest
 
+from dcabench import evaluate_checkpoint
 from dcabench.core.errors import UsageError, WrongAnswerError
 from dcabench.core.settings import make_settings, parse_assignments, stored_settings
 from dcabench_baselines.external import Http
@@ -28,6 +29,32 @@ def test_the_request_is_commands(server, load, document):
     request = json.loads(body)
     assert (request["id"], request["text"]) == ("plain", sent.text)
     assert [one["text"] for one in request["mentions"]] == ["Köln", "a", "b"]
+
+
+def test_raw_text_is_sent_alone(server, load):
+    answer = [{"start": 2, "end": 6, "entity": "x:Köln"}, {"start": 0, "end": 1, "entity": None}]
+    server.act = answering(json.dumps({"mentions": answer}).encode())
+    linker = load(Http, start="raw", url=server.url, prefix="x:")
+    assert linker.annotate("😀 Köln") == [(2, 6, "Köln"), (0, 1, None)]
+    assert [list(json.loads(body)) for _, _, body, _ in server.seen] == [["id", "text"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ('{"entities": [null]}', 'missing .*mentions.*valid: {"mentions"'),
+        ('{"mentions": [{"start": "0", "end": 4, "entity": "A"}]}', "got `str`"),
+        ('{"mentions": [{"start": 0, "end": 4, "id": "A"}]}', "missing .*entity"),
+        ('{"mentions": [{"start": 0, "end": 999, "entity": "A"}]}', "from 0 to 999"),
+        ('{"mentions": [{"start": -1, "end": 4, "entity": "A"}]}', "from -1 to 4"),
+    ],
+)
+def test_a_bad_span_gives_its_cause(server, workload, answer, cause):
+    server.act = answering(answer.encode())
+    with pytest.raises(WrongAnswerError, match=cause):
+        evaluate_checkpoint(
+            method="http", workload=f"jsonl:{workload}", input="raw", settings={"url": server.url}
+        )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can acknowledge at once")

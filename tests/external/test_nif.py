@@ -86,6 +86,16 @@ def test_answers_are_matched_by_span(server, load, document, answer, entities):
     assert list(seconds) == ["adapter", "linker"]
 
 
+def test_raw_text_is_a_context_without_phrases(server, load):
+    found = annotation(8, 12, "K%C3%B6ln") + annotation(2, 7, "http://aksw.org/notInWiki/Paris")
+    server.act = lambda handler: handler.echo(found)
+    linker = load(Nif, start="raw", url=server.url)
+    assert linker.annotate("😀 Paris Köln") == [(8, 12, "Köln"), (2, 7, None)]
+    graph = rdflib.Graph().parse(data=server.seen[-1][2], format="turtle")
+    (context,) = set(graph.subjects())
+    assert str(graph.value(context, NIF.isString)) == "😀 Paris Köln"
+
+
 @pytest.mark.parametrize(
     ("iri", "known", "expected"),
     [

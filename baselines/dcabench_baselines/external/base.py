@@ -6,23 +6,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from dcabench.core.errors import WrongAnswerError
+from dcabench.core.interfaces import RAW
 from dcabench.core.settings import publishable
-from dcabench.linking.api import Model, Public, TextDocument, TextLinker, lap
+from dcabench.linking.api import Annotator, Model, Public, TextDocument, lap
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.pipeline.scoring import Link
 from dcabench_baselines.external.program import Program, why_unmetered
 
 ADAPTER, LINKER = "adapter", "linker"  # the stages of a call
 MAX_ANSWER_BYTES = 64 << 20
-# Sent before the clock starts. Its answer shows that the linker has loaded.
-PROBE = TextDocument(id="ready", text="Ready?", mentions=())
 
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 
 _START_CHARACTERS, _END_CHARACTERS = 200, 600
 _CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f]")
+
+
+class RawText(Struct, frozen=True):
+    """A document whose mentions the linker is to find."""
+
+    id: str
+    text: str
+
+
+Sent = TextDocument | RawText
+# One is sent before the clock starts. Its answer shows that the linker has loaded.
+_PROBE, _RAW_PROBE = TextDocument("ready", "Ready?", ()), RawText("ready", "Ready?")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +44,7 @@ class ProgramSettings:
     timeout: Seconds = 60.0  # for each document
     start_timeout: Seconds = 300.0
     metered: bool = True  # false if the program hands its work to a process that it did not start
+    annotates: bool = True  # false if, in raw text, `--detector` is to find the mentions for it
 
 
 class LinkerError(OSError):
@@ -46,7 +59,7 @@ class MalformedError(ValueError):
     """What is wrong with a reply, from a function that reads one."""
 
 
-class External(TextLinker):
+class External(Annotator):
     """A linker in another process. A call writes a request, exchanges it, and reads the reply."""
 
     _program: Program | None = None
@@ -54,6 +67,9 @@ class External(TextLinker):
 
     def title_for(self, settings: Any) -> str:
         return str(settings.title)
+
+    def finds_mentions(self, settings: Any) -> bool:
+        return bool(settings.annotates)
 
     def validate(self, settings: Any) -> None:
         """Raise UsageError for settings that cannot work."""
@@ -65,33 +81,43 @@ class External(TextLinker):
     def link(self, document: TextDocument) -> list[str | None]:
         return self._ask(document, "timeout")
 
-    def _ask(self, document: TextDocument, limit: str) -> list[str | None]:
-        """Link a document within the seconds of the setting named `limit`."""
+    def annotate(self, text: str) -> list[Link]:
+        return self._ask(RawText("1", text), "timeout")
+
+    def annotate_batch(self, documents: Sequence[TextDocument]) -> list[list[Link]]:
+        return [self._ask(RawText(one.id, one.text), "timeout") for one in documents]
+
+    @property
+    def _probe(self) -> Sent:
+        raw = self.runtime.input == RAW and self.finds_mentions(self.settings)
+        return _RAW_PROBE if raw else _PROBE
+
+    def _ask(self, document: Sent, limit: str) -> list[Any]:
+        """Get a document's entities, or a raw text's links, within the setting `limit`."""
         request = self._request(document)
         lap(ADAPTER)
         reply = self._exchange(request, document, limit)
         lap(LINKER)
         try:
-            entities = self._answer(reply, document)
+            answer = self._answer(reply, document)
         except MalformedError as error:
             problem = f"{self._quote(reply)!r} to {subject(document)}: {self._quote(str(error))}"
-            raise self._failure(f"{problem}; {self._valid}", BadAnswerError) from None
+            raise self._failure(f"{problem}; {self._valid(document)}", BadAnswerError) from None
         lap(ADAPTER)
-        return entities
+        return answer
 
-    @property
     @abstractmethod
-    def _valid(self) -> str:
+    def _valid(self, document: Sent) -> str:
         """What a reply should be, for the end of a message."""
 
     @abstractmethod
-    def _request(self, document: TextDocument) -> bytes: ...
+    def _request(self, document: Sent) -> bytes: ...
 
     @abstractmethod
-    def _exchange(self, request: bytes, document: TextDocument, limit: str) -> bytes: ...
+    def _exchange(self, request: bytes, document: Sent, limit: str) -> bytes: ...
 
     @abstractmethod
-    def _answer(self, reply: bytes, document: TextDocument) -> list[str | None]:
+    def _answer(self, reply: bytes, document: Sent) -> list[Any]:
         """Read a reply, or raise MalformedError."""
 
     def _start(self, *, piped: bool) -> Program:
@@ -125,5 +151,10 @@ class External(TextLinker):
         return " | ".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
 
 
-def subject(document: TextDocument) -> str:
-    return "the empty document sent at start-up" if document is PROBE else f"document {document.id}"
+def is_probe(document: Sent) -> bool:
+    return document is _PROBE or document is _RAW_PROBE
+
+
+def subject(document: Sent) -> str:
+    probe = is_probe(document)
+    return "the empty document sent at start-up" if probe else f"document {document.id}"

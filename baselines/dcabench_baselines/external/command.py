@@ -6,16 +6,17 @@ import select
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.api import TextDocument
 from dcabench_baselines.external import json_messages
 from dcabench_baselines.external.base import (
     MAX_ANSWER_BYTES,
-    PROBE,
     BadAnswerError,
     External,
     ProgramSettings,
+    Sent,
+    is_probe,
     subject,
 )
 from dcabench_baselines.external.program import split_command
@@ -47,27 +48,26 @@ class Command(External):
         self._events = select.poll()
         for source in (self._stdout, self._running):
             self._events.register(source, select.POLLIN)
-        self._ask(PROBE, "start_timeout")
+        self._ask(self._probe, "start_timeout")
 
-    @property
-    def _valid(self) -> str:
-        return f"valid: one line of {json_messages.FORM}, with logs on stderr"
+    def _valid(self, document: Sent) -> str:
+        return f"valid: one line of {json_messages.form(document)}, with logs on stderr"
 
-    def _request(self, document: TextDocument) -> bytes:
+    def _request(self, document: Sent) -> bytes:
         if self._unanswered:  # its next line might be the answer to that one
             raise self._failure("the program was stopped after an earlier failure or interrupt")
         self._unanswered = True
         # An extra line would pass for the next document's answer.
-        if document is not PROBE and self._stdout in dict(self._events.poll(0)):
-            self._refuse_extra(self._read(document))
+        if not is_probe(document) and self._stdout in dict(self._events.poll(0)):
+            self._refuse_extra(self._read(document), document)
         return json_messages.write_request(document) + b"\n"
 
-    def _answer(self, reply: bytes, document: TextDocument) -> list[str | None]:
-        entities = json_messages.read_response(reply, document)
+    def _answer(self, reply: bytes, document: Sent) -> list[Any]:
+        answer = json_messages.read_response(reply, document)
         self._unanswered = False
-        return entities
+        return answer
 
-    def _exchange(self, request: bytes, document: TextDocument, limit: str) -> bytes:
+    def _exchange(self, request: bytes, document: Sent, limit: str) -> bytes:
         """Send a document and return the reply. Reads while it writes: either pipe may fill."""
         seconds = getattr(self.settings, limit)
         deadline, answer = time.monotonic() + seconds, bytearray()
@@ -85,10 +85,8 @@ class Command(External):
             if self._stdout in ready:
                 answer += (part := self._read(document))
                 if len(answer) > MAX_ANSWER_BYTES:
-                    problem = (
-                        f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}; {self._valid}"
-                    )
-                    raise self._failure(problem, BadAnswerError)
+                    problem = f"over {MAX_ANSWER_BYTES >> 20} MiB to {subject(document)}"
+                    raise self._failure(f"{problem}; {self._valid(document)}", BadAnswerError)
                 if b"\n" in part and b"\n" in (answer := answer.lstrip()):
                     break
             elif self._running.fileno() in ready:
@@ -99,15 +97,15 @@ class Command(External):
             problem = (
                 f"{self._quote(bytes(answer))!r} came before all of {subject(document)} was read"
             )
-            raise self._failure(f"{problem}; {self._valid}", BadAnswerError)
+            raise self._failure(f"{problem}; {self._valid(document)}", BadAnswerError)
         return bytes(answer)  # a second line fails to decode
 
-    def _refuse_extra(self, extra: bytes) -> None:
+    def _refuse_extra(self, extra: bytes, document: Sent) -> None:
         if extra.strip():
-            problem = f"{self._quote(extra)!r} came after the answer; {self._valid}"
+            problem = f"{self._quote(extra)!r} came after the answer; {self._valid(document)}"
             raise self._failure(problem, BadAnswerError)
 
-    def _write(self, data: memoryview, document: TextDocument) -> memoryview:
+    def _write(self, data: memoryview, document: Sent) -> memoryview:
         """Write to the program's stdin, and return what did not fit."""
         try:
             return data[os.write(self._stdin, data) :]
@@ -116,11 +114,11 @@ class Command(External):
         except BrokenPipeError:
             raise self._ended(document) from None
 
-    def _read(self, document: TextDocument) -> bytes:
+    def _read(self, document: Sent) -> bytes:
         if part := os.read(self._stdout, _READ_BYTES):
             return part
         raise self._ended(document)
 
-    def _ended(self, document: TextDocument) -> Exception:
+    def _ended(self, document: Sent) -> Exception:
         how = self._running.ending(wait_s=2) or "closed its stdin or stdout"
         return self._failure(f"the program {how} before it answered {subject(document)}")

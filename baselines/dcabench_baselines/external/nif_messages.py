@@ -1,4 +1,4 @@
-"""NIF in Turtle, as GERBIL writes and reads it for disambiguation. Offsets count code points."""
+"""NIF in Turtle, as GERBIL writes and reads it. Offsets count code points."""
 
 import json
 from collections import defaultdict
@@ -8,9 +8,8 @@ from rdflib import RDF, Graph, Namespace
 from rdflib.store import Store
 from rdflib.term import Node
 
-from dcabench.linking.api import TextDocument
 from dcabench.linking.data.text import Span
-from dcabench_baselines.external.base import MalformedError
+from dcabench_baselines.external.base import MalformedError, RawText, Sent
 
 _NIF = Namespace("http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#")
 _ITS = Namespace("http://www.w3.org/2005/11/its/rdf#")
@@ -26,8 +25,8 @@ _PREFIXES = f"""\
 _quoted = json.JSONEncoder(ensure_ascii=False).encode  # a JSON string is also a Turtle string
 
 
-def write_request(document: TextDocument, number: int) -> bytes:
-    """Write a NIF request with the text and the spans to link. It has no place for candidates."""
+def write_request(document: Sent, number: int) -> bytes:
+    """Write a NIF request with the text and any spans to link. It has no place for candidates."""
     name, length = f"{_DOCUMENT}{number}", len(document.text)
 
     def resource(kind: str, start: int, end: int, rest: str) -> str:
@@ -41,7 +40,7 @@ def write_request(document: TextDocument, number: int) -> bytes:
 
     parts = [resource("Context", 0, length, f"nif:isString {_quoted(document.text)}^^xsd:string")]
     context = f"nif:referenceContext <{name}#char=0,{length}>"
-    for mention in document.mentions:
+    for mention in () if isinstance(document, RawText) else document.mentions:
         rest = f"nif:anchorOf {_quoted(mention.text)}^^xsd:string ;\n    {context}"
         parts.append(resource("Phrase", mention.start, mention.end, rest))
     return "".join([_PREFIXES, *parts]).encode()
@@ -58,7 +57,7 @@ class _Triples(Store):
         self.about[triple[0]][triple[1]].append(triple[2])
 
 
-def read_response(body: bytes, document: TextDocument) -> dict[Span, list[str]]:
+def read_response(body: bytes, document: Sent) -> dict[Span, list[str]]:
     """The IRIs of each span's most confident annotation, or of its first among equals."""
     triples = _Triples()
     try:

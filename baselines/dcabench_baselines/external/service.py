@@ -12,9 +12,17 @@ import psutil
 from msgspec import Meta
 
 from dcabench.core.errors import UsageError
-from dcabench.linking.api import Secret, TextDocument
+from dcabench.linking.api import Secret
 from dcabench_baselines.external import json_messages
-from dcabench_baselines.external.base import PROBE, External, LinkerError, ProgramSettings, subject
+from dcabench_baselines.external.base import (
+    External,
+    LinkerError,
+    ProgramSettings,
+    RawText,
+    Sent,
+    is_probe,
+    subject,
+)
 from dcabench_baselines.external.endpoint import Endpoint
 from dcabench_baselines.external.keeper import GRACE_S
 from dcabench_baselines.external.program import split_command
@@ -57,7 +65,7 @@ class Service(External):
             self.pids = (self.settings.pid,)
         else:
             self.unmetered = _REMOTE
-        self._ask(PROBE, "start_timeout")
+        self._ask(self._probe, "start_timeout")
 
     def _launch(self) -> None:
         """Start the service, and wait until it answers."""
@@ -71,7 +79,7 @@ class Service(External):
                 )
             time.sleep(_RETRY_S)
         program, seconds = self._start(piped=False), self.settings.start_timeout
-        request, deadline = self._request(PROBE), time.monotonic() + seconds
+        request, deadline = self._request(self._probe), time.monotonic() + seconds
         last = "not tried"
         while (left := deadline - time.monotonic()) > 0:
             if ending := program.ending():
@@ -85,7 +93,7 @@ class Service(External):
             time.sleep(_RETRY_S)
         raise self._failure(f"the service was not ready within start_timeout={seconds:g} s: {last}")
 
-    def _exchange(self, request: bytes, document: TextDocument, limit: str) -> bytes:
+    def _exchange(self, request: bytes, document: Sent, limit: str) -> bytes:
         seconds = getattr(self.settings, limit)
         try:
             status, reason, body = self._endpoint.post(request, seconds)
@@ -111,18 +119,22 @@ class Http(Service):
     role, title, colour = "not collective", "HTTP", "#663300"
     _usual_headers: ClassVar = {"Content-Type": "application/json", "Accept": "application/json"}
 
-    @property
-    def _valid(self) -> str:
-        return f"valid: {json_messages.FORM}"
+    def _valid(self, document: Sent) -> str:
+        return f"valid: {json_messages.form(document)}"
 
-    def _request(self, document: TextDocument) -> bytes:
+    def _request(self, document: Sent) -> bytes:
         return json_messages.write_request(document)
 
-    def _answer(self, reply: bytes, document: TextDocument) -> list[str | None]:
-        entities = json_messages.read_response(reply, document)
-        if prefix := self.settings.prefix:
-            return [entity and (without_prefix(entity, prefix) or entity) for entity in entities]
-        return entities
+    def _answer(self, reply: bytes, document: Sent) -> list[Any]:
+        answer: list[Any] = json_messages.read_response(reply, document)
+        if not self.settings.prefix or is_probe(document):
+            return answer
+        if isinstance(document, RawText):
+            return [(start, end, self._id(entity)) for start, end, entity in answer]
+        return list(map(self._id, answer))
+
+    def _id(self, entity: str | None) -> str | None:
+        return entity and (without_prefix(entity, self.settings.prefix) or entity)
 
 
 def without_prefix(iri: str, prefix: str) -> str | None:
