@@ -22,7 +22,7 @@ from dcabench.linking.answers import Links
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.data.text import Mention
 from dcabench.linking.features.ragged import Floats, Mask, Offsets
-from dcabench.linking.pipeline.network import Network, fit_network, sigmoid
+from dcabench.linking.pipeline.network import Network, best_threshold, fit_network, sigmoid
 from dcabench.linking.pipeline.scoring import match_links
 from dcabench.linking.pipeline.stages import Draft
 
@@ -101,16 +101,6 @@ def fit(documents: Sequence[Labelled], drafts: Sequence[Draft], *, own_scores: b
         wanted = sum(len(match_links(one, [], None).misses) for one in documents)
         threshold = best_threshold(chances, right[counted], wanted)
     return Confidence(network=network, scale=scale, threshold=threshold, own_scores=own_scores)
-
-
-def best_threshold(chances: Floats, right: Mask, wanted: int) -> float:
-    """The lowest threshold that gives these answers their best F1, against `wanted` gold links."""
-    order = np.argsort(-chances, kind="stable")
-    falling = np.append(chances[order], -1.0)
-    f1 = 2 * right[order].cumsum() / (np.arange(1, len(order) + 1) + wanted)
-    f1[falling[:-1] == falling[1:]] = -1  # no threshold parts equal chances
-    last = len(f1) - 1 - int(f1[::-1].argmax())
-    return max(0.0, float(falling[last] + falling[last + 1]) / 2)
 
 
 def sample(documents: Sequence[Labelled], most: int) -> list[Labelled]:

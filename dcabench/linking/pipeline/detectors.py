@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
 from dcabench.core.digests import detector_digests
@@ -12,10 +13,11 @@ from dcabench.core.interfaces import DICTIONARY, Runtime
 from dcabench.core.plugins import import_class, names_class
 from dcabench.linking.answers import checked_spans
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.pipeline.dictionary import Dictionary, Found
+from dcabench.linking.pipeline import tagger
+from dcabench.linking.pipeline.dictionary import Dictionary, Found, linked_names
 
 _UNSCORED = 3.0  # the log odds of a span that comes without any
-_FOUND = "found.npz"
+_FOUND, _NAMES = "found.npz", "names.msgpack"
 
 
 class Detector(Protocol):
@@ -26,15 +28,40 @@ class Detector(Protocol):
 
 def open_detector(data: Corpus, runtime: Runtime) -> Detector:
     if runtime.detector == DICTIONARY:
-        return Dictionary(data.text.entities, data.text.training)
+        return _built_in(data)
     if names_class(runtime.detector):
         return _UsersDetector(runtime.detector)
-    raise NotImplementedError
+    from dcabench.linking.pipeline.token_classifier import TokenClassifier
+
+    return TokenClassifier(runtime.detector, runtime)
 
 
-def detector_key(runtime: Runtime) -> str:
+def detector_key(runtime: Runtime) -> object:
     """Identifies a detector's answers on one workload."""
-    return repr((runtime.detector, detector_digests(runtime.detector)))
+    if runtime.detector == DICTIONARY:
+        return tagger.RECIPE
+    if names_class(runtime.detector):
+        return runtime.detector, detector_digests(runtime.detector)
+    from dcabench.linking.pipeline.token_classifier import find_classifier
+
+    return find_classifier(runtime.detector).revision
+
+
+def _built_in(data: Corpus) -> Detector:
+    """The tagger, learned once, or the dictionary where there is too little to learn from."""
+    entities = data.text.entities
+    if not data.has_split("train"):
+        return Dictionary(entities)
+
+    def learn(folder: Path) -> None:
+        training = data.text.training
+        if not tagger.train_tagger(training, entities.names, folder):
+            (folder / _NAMES).write_bytes(msgspec.msgpack.encode(linked_names(training)))
+
+    folder = data.cached("detector", tagger.RECIPE, learn)
+    if (folder / _NAMES).exists():
+        return Dictionary(entities, msgspec.msgpack.decode((folder / _NAMES).read_bytes()))
+    return tagger.Tagger(folder, entities.names)
 
 
 def remembered(data: Corpus, runtime: Runtime, texts: Sequence[str]) -> Detector:

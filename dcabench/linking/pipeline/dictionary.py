@@ -1,7 +1,7 @@
 """Finds mentions by the knowledge base's names, where there are too few labels to learn from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ _LONGEST = 6  # tokens of a name
 _ENCYCLOPAEDIA = 200_000
 _LEAST_LINKED = 0.4  # of the times that the training split has a name
 _LIKELY, _DOUBTFUL = 2.0, 0.5  # log odds
-_WHOLE_NAME = [EVIDENCE.index(name) for name in ("anchors", "title", "alias")]
+WHOLE_NAME = [EVIDENCE.index(name) for name in ("anchors", "title", "alias")]
 _PART = EVIDENCE.index("part")
 
 
@@ -37,20 +37,23 @@ class Found(NamedTuple):
     log_odds: Floats  # [n, 2]: that it is a mention, and that it is one with an entity
 
 
+def linked_names(training: Sequence[Labelled]) -> list[str]:
+    """The names that a small training split often marks as mentions."""
+    texts = "\n".join(one.document.text for one in training)
+    linked = Counter(
+        one.document.text[label.start : label.end] for one in training for label in one.labels
+    )
+    return [name for name, count in linked.items() if count >= _LEAST_LINKED * texts.count(name)]
+
+
 class Dictionary:
     """Takes the longest name at each place, from the left."""
 
     implementation = ""
 
-    def __init__(self, entities: Entities, training: Sequence[Labelled] = ()) -> None:
+    def __init__(self, entities: Entities, trained: Iterable[str] = ()) -> None:
         self._names, self._any_case = entities.names, len(entities) < _ENCYCLOPAEDIA
-        texts = "\n".join(one.document.text for one in training)
-        linked = Counter(
-            one.document.text[label.start : label.end] for one in training for label in one.labels
-        )
-        self._trained = {
-            name for name, count in linked.items() if count >= _LEAST_LINKED * texts.count(name)
-        }
+        self._trained = frozenset(trained)
 
     def __call__(self, text: str) -> Found:
         tokens = split_text(text)
@@ -60,7 +63,7 @@ class Dictionary:
         evidence = self._names.evidence(names)
         capitalised = tokens.cases[first] >= UPPER
         # A part of a title, such as a surname, counts only with a capital.
-        known = evidence[:, _WHOLE_NAME].any(axis=1)
+        known = evidence[:, WHOLE_NAME].any(axis=1)
         known |= capitalised & (first == last) & (evidence[:, _PART] > 0)
         known |= np.array([name in self._trained for name in names], bool)
         ordinary = np.isin(tokens.hashes[:, FOLDED], tokens.hashes[tokens.cases == LOWER, FOLDED])

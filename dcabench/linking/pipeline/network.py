@@ -1,10 +1,10 @@
-"""A small classifier of dense features: logistic regression, with an optional hidden layer."""
+"""A small classifier of dense features, with one hidden layer, and its best threshold for F1."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dcabench.linking.features.ragged import Floats
+from dcabench.linking.features.ragged import Floats, Mask
 
 _BATCH, _RATE, _LEAST_STEPS = 256, 0.01, 400
 
@@ -27,6 +27,16 @@ class Network(NamedTuple):
 def sigmoid(log_odds: Floats) -> Floats:
     chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * log_odds)  # cannot overflow
     return chances
+
+
+def best_threshold(chances: Floats, right: Mask, wanted: int) -> float:
+    """The lowest threshold that gives these answers their best F1, against `wanted` gold links."""
+    order = np.argsort(-chances, kind="stable")
+    falling = np.append(chances[order], -1.0)
+    f1 = 2 * right[order].cumsum() / (np.arange(1, len(order) + 1) + wanted)
+    f1[falling[:-1] == falling[1:]] = -1  # no threshold parts equal chances
+    last = len(f1) - 1 - int(f1[::-1].argmax())
+    return max(0.0, float(falling[last] + falling[last + 1]) / 2)
 
 
 def fit_network(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.kernels.jit import helper, kernel
+from dcabench.kernels.jit import kernel, uncounted
 from dcabench.linking.features.ragged import Ids, Offsets
 
 Hashes = NDArray[np.uint64]
@@ -68,13 +68,13 @@ def _describe(character: str) -> tuple[int, int]:
 _ASCII = np.array([_describe(chr(code)) for code in range(128)], np.int32)
 
 
-@helper
+@uncounted
 def mix(hash_: np.uint64, value: np.uint64) -> np.uint64:
     product = (hash_ ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
     return product ^ (product >> np.uint64(29))
 
 
-@helper
+@uncounted
 def _hash(characters: Ids, start: int, end: int) -> np.uint64:
     found = np.uint64(1)
     for at in range(start, end):
@@ -82,7 +82,7 @@ def _hash(characters: Ids, start: int, end: int) -> np.uint64:
     return found
 
 
-@helper
+@uncounted
 def _word_end(characters: Ids, start: int) -> int:
     """A full stop inside a word belongs to it, as in "U.S" and "3.5"."""
     end, count = start + 1, len(characters)
@@ -96,7 +96,7 @@ def _word_end(characters: Ids, start: int) -> int:
     return end
 
 
-@helper
+@uncounted
 def _shape(characters: Ids, start: int, end: int) -> tuple[np.uint64, int]:
     """A word's runs of kinds of character, hashed, and its case."""
     shape, uppers, lowers = np.uint64(end - start == 1), 0, 0

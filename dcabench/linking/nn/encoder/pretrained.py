@@ -17,13 +17,14 @@ import safetensors.numpy
 from dcabench.core.cache import cached_folder
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import Model, Weights
+from dcabench.linking.features.ragged import Floats
 from dcabench.linking.settings import EncoderSettings
 
 REVISION = "encoder_revision"  # among the weights, a byte a number, so that checkpoints keep it
 _PACKAGES = ("transformers", "onnx", "onnxruntime")
 _RECIPE = 2  # change it with any change to what is cached for a model
 _CONFIG, _TOKENIZER, _SHAPE = "config.json", "tokenizer.json", "shape.json"
-_WEIGHTS = "weights.safetensors"
+_WEIGHTS, _HEAD = "weights.safetensors", "head.npz"
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -121,6 +122,26 @@ class Pretrained:
 
         folder = cached_folder(f"{self.cache.name}/layers-{layers}", save)
         return safetensors.numpy.load_file(folder / _WEIGHTS)
+
+    def token_head(self) -> tuple[list[str], Floats, Floats]:
+        """A token classifier's labels, and the weights, [k, h], and bias of its last layer."""
+
+        def save(folder: Path) -> None:
+            from transformers import AutoModelForTokenClassification
+
+            with self._loading() as options:
+                module, report = AutoModelForTokenClassification.from_pretrained(
+                    self.source, use_safetensors=True, output_loading_info=True, **options
+                )
+                if report["missing_keys"]:
+                    raise ValueError("it is no token classifier")
+                head = module.classifier.weight, module.classifier.bias
+                weights, bias = (one.detach().float().numpy() for one in head)
+            labels = [module.config.id2label[number] for number in range(len(bias))]
+            np.savez(folder / _HEAD, labels=labels, weights=weights, bias=bias)
+
+        with np.load(cached_folder(f"{self.cache.name}/token-head", save) / _HEAD) as head:
+            return head["labels"].tolist(), head["weights"], head["bias"]
 
     def _describe(self, folder: Path) -> None:
         from transformers import AutoTokenizer
