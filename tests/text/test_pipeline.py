@@ -203,6 +203,7 @@ def test_bad_flags_are_refused(flags, problem):
         evaluate_checkpoint(documents=1, **flags)
 
 
+@pytest.mark.slow
 def test_a_plug_in_gets_a_checkpoints_answers_with_confidences(tmp_path):
     workload = f"jsonl:{write_jsonl(tmp_path / 'data')}"
     train_method(method="local", workload=workload, out=tmp_path / "local", progress=False)

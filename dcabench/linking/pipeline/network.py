@@ -15,11 +15,15 @@ class Network(NamedTuple):
     first: Floats  # [f, h + k]: the last k go straight to the outputs
     bias: Floats  # [h + k]
     second: Floats  # [h, k]
+    limits: Floats  # [2, f]: the range that it was fitted on, beyond which it does not guess
 
     def __call__(self, features: Floats) -> Floats:
         """The log odds of each output: [n, f] -> [n, k]."""
         hidden = len(self.second)
-        sums = features @ self.first + self.bias
+        sums = (
+            np.minimum(np.maximum(features, self.limits[0]), self.limits[1]) @ self.first
+            + self.bias
+        )
         log_odds: Floats = sums[:, hidden:] + np.maximum(sums[:, :hidden], 0) @ self.second
         return log_odds
 
@@ -52,24 +56,28 @@ def fit_network(
     first = np.zeros((width, hidden + outputs), np.float32)
     first[:, :hidden] = rng.standard_normal((width, hidden)) / np.sqrt(width)
     bias, second = np.zeros(hidden + outputs, np.float32), np.zeros((hidden, outputs), np.float32)
-    network = Network(first, bias, second)
-    moments = [(np.zeros_like(part), np.zeros_like(part)) for part in network]
+    network = Network(first, bias, second, np.array([[-np.inf], [np.inf]], np.float32))
+    parts = first, bias, second
+    moments = [(np.zeros_like(part), np.zeros_like(part)) for part in parts]
     steps = max(_LEAST_STEPS, epochs * count // _BATCH)
     for step in range(1, steps + 1):
         batch = rng.integers(count, size=_BATCH) if count > _BATCH else np.arange(count)
         gradients = _gradients(network, scaled[batch], targets[batch], offsets[batch])
-        for part, gradient, (average, square) in zip(network, gradients, moments, strict=True):
+        for part, gradient, (average, square) in zip(parts, gradients, moments, strict=True):
             total = gradient + penalty / count * part
             average += 0.1 * (total - average)  # Adam
             square += 0.001 * (total * total - square)
             rate = _RATE * (1 - step / steps) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
             part -= rate * average / (np.sqrt(square) + 1e-8)
-    return Network(first / spread[:, None], bias - (mean / spread) @ first, second)
+    limits = np.array([features.min(axis=0), features.max(axis=0)])
+    return Network(first / spread[:, None], bias - (mean / spread) @ first, second, limits)
 
 
-def _gradients(network: Network, features: Floats, targets: Floats, offsets: Floats) -> Network:
+def _gradients(
+    network: Network, features: Floats, targets: Floats, offsets: Floats
+) -> list[Floats]:
     hidden = len(network.second)
     active = np.maximum(features @ network.first[:, :hidden] + network.bias[:hidden], 0)  # [b, h]
     errors = (sigmoid(network(features) + offsets) - targets) / len(features)  # [b, k]
     sums = np.hstack([(errors @ network.second.T) * (active > 0), errors])  # [b, h + k]
-    return Network(features.T @ sums, sums.sum(axis=0), active.T @ errors)
+    return [features.T @ sums, sums.sum(axis=0), active.T @ errors]

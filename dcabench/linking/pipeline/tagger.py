@@ -23,7 +23,7 @@ from dcabench.linking.pipeline.words import Hashes, Tokens, split_text
 RECIPE = 1  # change it with any change to what is learned here
 _LEAST_MENTIONS = 1000  # of a training split that is worth learning from
 _MOST_CHARACTERS = 4_000_000  # of the training split that are used
-_FOLDS, _CRF_EPOCHS, _RUN_TOKENS = 4, 5, 64
+_FOLDS, _CRF_EPOCHS, _ENTITY_EPOCHS, _RUN_TOKENS = 4, 5, 3, 64
 _LEAST_CHANCE = 0.005  # of a proposed span
 _HIDDEN, _PENALTY, _EPOCHS = 32, 5.0, 30
 _LENIENCE = 0.8  # times the best threshold for spans alone, since a later stage can still abstain
@@ -34,6 +34,7 @@ class _Proposer(NamedTuple):
     """All that is learned from words."""
 
     weights: Floats  # [buckets, tags]
+    entity_weights: Floats  # [buckets, 2]
     names: Hashes  # of the training split's mentions, sorted
     counts: Floats  # [names, 3]; see `kernels.describe`
 
@@ -47,8 +48,9 @@ class _Proposer(NamedTuple):
             numbers.setdefault(text[start:end], len(numbers)) for start, end in spans.tolist()
         ]
         evidence = np.log1p(index.evidence(list(numbers)))[places]
-        features = np.zeros((len(runs), kernels.SPAN_FEATURES + len(EVIDENCE)), np.float32)
-        features[:, kernels.SPAN_FEATURES :] = evidence
+        features = np.zeros((len(runs), kernels.SPAN_FEATURES + len(EVIDENCE) + 1), np.float32)
+        features[:, kernels.SPAN_FEATURES : -1] = evidence
+        kernels.score_entities(buckets, runs, self.entity_weights, features[:, -1])
         known = evidence[:, WHOLE_NAME].sum(axis=1)
         kernels.describe(
             *tokens[1:], usage, runs, chances, self.names, self.counts, known, features
@@ -140,6 +142,10 @@ def _fit_proposer(examples: Sequence[_Example]) -> _Proposer:
     order = np.concatenate([rng.permutation(len(pieces)) for _ in range(_CRF_EPOCHS)])
     for step, at in enumerate(order.tolist()):
         kernels.learn(*pieces[at], weights, squares, step)
+    entity_weights, squares = np.zeros((2, kernels.BUCKETS, 2), np.float32)
+    for at in rng.permutation(len(examples) * _ENTITY_EPOCHS) % len(examples):
+        one = examples[at]
+        kernels.learn_entities(one.buckets, one.runs, one.has_entity, entity_weights, squares)
     mentions = [kernels.name_hashes(*one.tokens[1:3], one.runs) for one in examples]
     names, places = np.unique(
         np.concatenate([np.zeros(0, np.uint64), *mentions]), return_inverse=True
@@ -149,7 +155,7 @@ def _fit_proposer(examples: Sequence[_Example]) -> _Proposer:
         kernels.count_names(*example.tokens[1:3], names, counts[:, 0])
     np.add.at(counts[:, 1], places, 1)
     np.add.at(counts[:, 2], places, [linked for one in examples for linked in one.has_entity])
-    return _Proposer(weights, names, counts)
+    return _Proposer(weights, entity_weights, names, counts)
 
 
 def _pieces(example: _Example) -> list[tuple[Ids, Ids]]:

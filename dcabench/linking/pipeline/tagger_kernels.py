@@ -31,7 +31,7 @@ LONGEST = 12  # tokens of a mention
 SPAN_FEATURES = 24  # that `describe` gives
 
 _FEATURES = 22
-_RATE, _DROPOUT = 0.15, 0.25
+_RATE, _ENTITY_RATE, _DROPOUT = 0.15, 0.05, 0.25
 _SEEN_LOWER, _SEEN_CAPITALISED, _SEEN_BEFORE = 1, 2, 4
 
 
@@ -206,6 +206,35 @@ def propose(buckets: Ids, weights: Floats, least: float) -> tuple[Offsets, Doubl
     for at in range(len(found)):
         runs[at, 0], runs[at, 1], chances[at] = found[at]
     return runs, chances
+
+
+@uncounted
+def _entity_score(buckets: Ids, first: int, last: int, weights: Floats) -> float:
+    score = 0.0
+    for at in range(_FEATURES):
+        score += weights[buckets[first, at], 0] + weights[buckets[last, at], 1]
+    return score
+
+
+@kernel("void(i4[:, ::1], i8[:, ::1], f4[:, ::1], f4[:])")
+def score_entities(buckets: Ids, runs: Offsets, weights: Floats, out: Floats) -> None:
+    """The log odds that each mention is not NIL, by the features of its first and last tokens."""
+    for at in range(len(runs)):
+        out[at] = _entity_score(buckets, runs[at, 0], runs[at, 1], weights)
+
+
+@kernel("void(i4[:, ::1], i8[:, ::1], b1[::1], f4[:, ::1], f4[:, ::1])")
+def learn_entities(
+    buckets: Ids, runs: Offsets, has_entity: Mask, weights: Floats, squares: Floats
+) -> None:
+    """Make an AdaGrad update of those log odds from each mention."""
+    for at in range(len(runs)):
+        score = _entity_score(buckets, runs[at, 0], runs[at, 1], weights)
+        error = 1 / (1 + np.exp(-score)) - has_entity[at]
+        for side in range(2):
+            for bucket in buckets[runs[at, side]]:
+                squares[bucket, side] += error * error
+                weights[bucket, side] -= _ENTITY_RATE * error / np.sqrt(1 + squares[bucket, side])
 
 
 @uncounted
