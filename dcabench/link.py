@@ -12,7 +12,7 @@ import msgspec
 
 from dcabench.cli import DONE, run_command
 from dcabench.core.errors import InputError, UsageError
-from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT, Selection
+from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT
 from dcabench.core.options import MOST_CANDIDATES, option, takes, whole
 from dcabench.loading import ChosenMethod, ModelOptions, choose_method
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dcabench.linking.corpus import Corpus
     from dcabench.linking.new_text import Linked, LoadedLinker
 
-_NAMED_DOCUMENTS = 10  # the synthetic workload knows only the names in the documents that it loads
 # All but tabs and line feeds, and those that turn the direction of writing.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -88,12 +87,7 @@ def _corpus(options: LinkOptions, chosen: ChosenMethod) -> "Corpus":
         limit = options.candidates or data.selection.candidates
         return replace(data, selection=replace(data.selection, candidates=limit))
     source: Any = chosen.task.open(options.workload)
-    selection = Selection(
-        candidates=options.candidates or chosen.usual_candidates,
-        documents=_NAMED_DOCUMENTS,
-        split="test" if "test" in source.splits else source.splits[0],
-    )
-    return cast("Corpus", source.load(selection))
+    return cast("Corpus", source.for_new_text(options.candidates or chosen.usual_candidates))
 
 
 def _command(flags: _Flags) -> int:

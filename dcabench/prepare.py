@@ -23,7 +23,8 @@ def _sources(given: str | Sequence[str], flag: str) -> list[str]:
 @dataclass(frozen=True, kw_only=True)
 class PrepareOptions(Options):
     corpus: list[str] = option(
-        help="documents: aida, wned, nif, zelda, kilt, pubtator, deep-ed or jsonl; "
+        (),
+        "documents: aida, wned, nif, zelda, kilt, pubtator, deep-ed or jsonl; "
         "without SPLIT= they are test, and aida's follow their numbers",
         parse=_sources,
         metavar="[SPLIT=]FORMAT:PATH",
@@ -66,15 +67,16 @@ def prepare_workload(options: PrepareOptions) -> dict[str, Any]:
 def _prepare(options: PrepareOptions) -> "Summary":
     from dcabench.linking.data.preparation.pipeline import prepare
 
-    if not options.corpus:
-        raise UsageError("no --corpus; valid: one or more [SPLIT=]FORMAT:PATH")
+    if not (options.corpus or options.kb):
+        raise UsageError("no --corpus or --kb; valid: one or more [SPLIT=]FORMAT:PATH")
     return prepare(options.corpus, options.kb, options.vectors, options.out, options.progress)
 
 
 def _command(flags: _Flags) -> int:
     summary = _prepare(flags)
     print(json.dumps(summary.as_json()) if flags.json else "\n".join(summary.lines()))
-    print(f"Use it as --workload {shlex.quote(f'jsonl:{flags.out}')}", file=sys.stderr)
+    flag = "--workload" if flags.corpus else "--kb"
+    print(f"Use it as {flag} {shlex.quote(f'jsonl:{flags.out}')}", file=sys.stderr)
     return DONE
 
 

@@ -26,8 +26,7 @@ class DcaTuned(TunedBackend):
         self._local, self._scorer = local_model(model, kb), Scorer(model.weights)
         self._diagonals = [diagonals(model.weights, name) for name in ("history", "neighbour")]
         self._type_scores = model.weights["w_type"] @ model.weights["w_type"].T
-        most = int(kb.neighbours.lengths.max(initial=0))
-        self._per_entity = min(self.settings.neighbours_per_entity, most)
+        self._per_entity = min(self.settings.neighbours_per_entity, kb.most_neighbours)
 
     def infer(self, document: Document) -> Prediction:
         return self.steer(document, _NO_BIAS)

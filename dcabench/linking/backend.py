@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +26,10 @@ class Prediction(NamedTuple):
 
 
 class LinkerBackend(ABC):
+    # Whether it reads the entities' tables from `self.kb` in each call and keeps nothing of them.
+    # Those of a large knowledge base are then gathered for each call.
+    gathers: ClassVar[bool] = False
+
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         self.settings, self.kb = model.settings, kb
         known = isinstance(model.settings, LinkerSettings)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from dcabench.core.cache import cached_folder
 from dcabench.core.interfaces import Selection, Workload
@@ -14,6 +14,9 @@ from dcabench.linking.features.documents import Document, KnowledgeBase
 from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.features.entities import Entities
 from dcabench.linking.features.made_up_text import MadeUpText
+
+if TYPE_CHECKING:
+    from dcabench.linking.features.entity_vectors import EntityVectors
 
 
 class Text(Protocol):
@@ -35,6 +38,10 @@ class Text(Protocol):
     def entities(self) -> Entities: ...
 
     @property
+    def vectors(self) -> "EntityVectors | None":
+        """The entities' vectors, if `Corpus.kb` holds only those of its documents' candidates."""
+
+    @property
     def vocabulary(self) -> Vocabulary: ...
 
     @property
@@ -51,6 +58,7 @@ class Corpus:
     # Where it came from, for the stages that learn from other splits.
     workload: Workload | None = None
     selection: Selection = field(default_factory=lambda: Selection(candidates=30))
+    fingerprint: Sequence[float] | None = None  # of the vectors, if it need not be computed
 
     @cached_property
     def text(self) -> Text:

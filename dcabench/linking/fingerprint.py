@@ -7,6 +7,7 @@ So tables that have gained rows, anywhere, still match.
 import numpy as np
 from numpy.typing import NDArray
 
+from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.ragged import Floats
 
@@ -24,6 +25,22 @@ def fingerprint(kb: KnowledgeBase) -> list[float]:
         rows = np.linspace(0, len(table) - 1, _SAMPLES + 1).astype(int)[1:]
         numbers += _projected(table[rows]).astype(np.float64).round(5).ravel().tolist()
     return numbers
+
+
+def of_corpus(data: Corpus) -> list[float]:
+    if not data.kb.width:
+        return []
+    return fingerprint(data.kb) if data.fingerprint is None else list(data.fingerprint)
+
+
+def fits(stored: list[float], data: Corpus) -> bool:
+    """Whether weights with this fingerprint suit a corpus. Equal vectors are not read."""
+    if not data.kb.width:
+        return not stored
+    own = data.fingerprint
+    if own and len(own) == len(stored) and np.allclose(own, stored, 0, _CHECKSUM_SLACK):
+        return True
+    return data.text.vectors is None and matches(stored, data.kb)
 
 
 def matches(stored: list[float], kb: KnowledgeBase) -> bool:

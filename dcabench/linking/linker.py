@@ -30,6 +30,7 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document, no_vectors
 from dcabench.linking.nn.convolution import descriptions
 from dcabench.linking.pipeline.features import features_of, make_ids, run_backend
+from dcabench.linking.pipeline.gathering import backend_for_text
 from dcabench.linking.pipeline.method import LinkingMethod, start_of
 from dcabench.linking.pipeline.stages import Chooser
 
@@ -88,7 +89,8 @@ class Linker(LinkingMethod):
         return super().load(model, data, runtime)
 
     def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
-        backend, text = self._new_backend(model, data, runtime), data.text
+        backend_class = self.backends[runtime.backend].resolve(runtime.device)
+        backend, text = backend_for_text(backend_class, model, data, runtime), data.text
         vocabulary = text.vocabulary if self.reads_words(model.settings) else text.entity_vocabulary
         later, implementation = features_of(model.settings).later_stages(model, data, runtime)
         names = implementation, getattr(backend, "implementation", "")
@@ -140,10 +142,10 @@ class Linker(LinkingMethod):
         return features_of(model.settings).learner(learner, data, runtime, self.backend)
 
     def fingerprint(self, data: Corpus) -> list[float]:
-        return fingerprint.fingerprint(data.kb) if data.kb.width else []
+        return fingerprint.of_corpus(data)
 
     def fits(self, stored: list[float], data: Corpus) -> bool:
-        return fingerprint.matches(stored, data.kb) if data.kb.width else not stored
+        return fingerprint.fits(stored, data)
 
 
 def _plain(answer: object) -> Answer:

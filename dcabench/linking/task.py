@@ -35,6 +35,7 @@ class Linking:
         Stage("finding mentions", "#AAAA00"),
         Stage("look-up", "#DDBB99"),
         Stage("text to ids", "#CCBBEE"),
+        Stage("gathering vectors", "#DDDDDD"),
         Stage("tokenising", "#BBCC33", TRANSFORMER),
         Stage("encoder", "#99DDFF", TRANSFORMER),
         Stage("local scores", "#77AADD"),

@@ -11,7 +11,7 @@ from dcabench import UsageError
 from dcabench.linking.data.preparation import folder
 from dcabench.linking.task import Linking
 
-WORKLOAD = {"entities.jsonl", "prepared.json", "splits"}
+WORKLOAD = {"entities.jsonl", "index", "prepared.json", "splits"}
 
 
 @pytest.fixture
@@ -94,10 +94,10 @@ def test_a_second_run_leaves_the_first_alone(prepare, tmp_path, monkeypatch):
     def start_another(*arguments):
         with pytest.raises(UsageError, match="another prepare is writing"):
             folder.check_free(tmp_path)
-        write_entities(*arguments)
+        write_splits(*arguments)
 
-    write_entities = folder.write_entities
-    monkeypatch.setattr(folder, "write_entities", start_another)
+    write_splits = folder.write_splits
+    monkeypatch.setattr(folder, "write_splits", start_another)
     prepare(tmp_path)
     assert names(tmp_path) == WORKLOAD
 

@@ -12,12 +12,15 @@ from dcabench import Document, Mention, TextDocument
 from dcabench.core.interfaces import Selection
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.data.pieces import recut
+from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.encoding import CONTEXT_WORDS, Vocabulary
+from dcabench.linking.features.made_up_text import MadeUpText
 from dcabench.linking.task import Linking
 from made_up_aida import write_made_up_aida
 from made_up_data import write_deep_ed, write_jsonl
 
 WRITERS = {"aida": write_made_up_aida, "deep-ed": write_deep_ed, "jsonl": write_jsonl}
+NOBODY = MadeUpText(KnowledgeBase.without_vectors(1), []).entities
 ROWS = {"a": 1, "b": 2, "é": 3, "ab": 4}
 
 
@@ -32,7 +35,7 @@ def documents(draw):
 
 @given(documents(), st.sampled_from([None, 0, 1]))
 def test_contexts_and_windows_match_a_plain_reading(document, lines):
-    found = Vocabulary(words=ROWS, entities={}, context_lines=lines).encode(document)
+    found = Vocabulary(words=ROWS, entities=NOBODY, context_lines=lines).encode(document)
     text, reach = document.text, 10**6 if lines is None else lines
     tokens = [(one, ROWS.get(one[0].lower(), 0)) for one in re.finditer(r"\w+", text)]
     for place, mention in enumerate(document.mentions):

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 
 from dcabench.core.records import Audit
 from dcabench.linking.data.annotations import AnnotatedDocument, Labelled
+from dcabench.linking.data.names import folded
+from dcabench.linking.data.short_names import longer_names
 
 _GOLD_FIRST = 0.98  # no honest ranking of ambiguous names is right this often
 _ENOUGH = 20  # mentions, before a share of them says anything
@@ -52,7 +54,7 @@ class LabelCounter:
         self._training = split == "train"
         self._entities, self._counts = entities, LabelCounts()
         self._ranks: Counter[int] = Counter()
-        self._lists: dict[str, _ListsByGold] = defaultdict(dict)  # by name
+        self._lists: dict[tuple[str, ...], _ListsByGold] = defaultdict(dict)  # by name
 
     def add(self, source: AnnotatedDocument, ranked: Labelled) -> None:
         counts = self._counts
@@ -66,14 +68,17 @@ class LabelCounter:
                     self._ranks[1 + min(places)] += 1
                 elif not any(one in self._entities for one in gold):
                     counts.missing_golds += 1
-        for one in source.annotations:
+        names = [one.long_form or source.text[one.start : one.end] for one in source.annotations]
+        longer = longer_names(map(folded, names))
+        for one, name in zip(source.annotations, names, strict=True):
             if one.gold and one.candidates is not None:
                 ids = [listed.id for listed in one.candidates]
                 if len(ids) > 1 and not set(one.gold).isdisjoint(ids):
                     counts.ambiguous += 1
                     counts.gold_first += ids[0] in one.gold
-                name = one.long_form or source.text[one.start : one.end]
-                self._lists[name].setdefault(frozenset(one.gold), Counter())[frozenset(ids)] += 1
+                # The list for "Adams" may differ where the document also has "Tony Adams".
+                asked = name, *longer.get(folded(name), ())
+                self._lists[asked].setdefault(frozenset(one.gold), Counter())[frozenset(ids)] += 1
 
     def counts(self) -> LabelCounts:
         counts, names = self._counts, self._lists.values()

@@ -6,38 +6,50 @@ of a person's name, such as "Adams", takes the candidates of "Tony Adams".
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed, with_priors
+from dcabench.linking.data.text import Span
 
 _DEFINITION = re.compile(r"\(\s?(\w[\w./-]{1,9}(?: \w{1,3})?)\s?[),;]")
 _WORD_START = re.compile(r"(?<![^\W_])[^\W_]")
 _MAX_LONG_FORM = 200  # characters
+_MOST_LONGER_NAMES = 8
 
 
-def long_forms(document: AnnotatedDocument) -> list[str | None]:
-    """For each annotation, its text with the abbreviations spelled out; None if it has none."""
-    defined = _definitions(document)
+def long_forms(text: str, spans: Sequence[Span]) -> list[str | None]:
+    """For each mention, its text with the abbreviations spelled out; None if it has none."""
+    defined = _definitions(text, spans)
     if not defined:
-        return [one.long_form for one in document.annotations]
+        return [None] * len(spans)
     longest_first = sorted(defined, key=len, reverse=True)
     short = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)")
     found = []
-    for one in document.annotations:
-        text = document.text[one.start : one.end]
+    for start, end in spans:
+        name = text[start:end]
         # A mention that holds the definition itself needs the long form once.
-        plain = _DEFINITION.sub(lambda match: "" if match[1] in defined else match[0], text)
+        plain = _DEFINITION.sub(lambda match: "" if match[1] in defined else match[0], name)
         spelled = " ".join(short.sub(lambda match: defined[match[0]], plain).split())
-        found.append(one.long_form or (spelled if spelled and short.search(text) else None))
+        found.append(spelled if spelled and short.search(name) else None)
     return found
 
 
-def _definitions(document: AnnotatedDocument) -> dict[str, str]:
-    text, defined = document.text, dict[str, str]()
-    spans = sorted(((one.start, one.end) for one in document.annotations), reverse=True)
-    starts = {end: start for start, end in spans}  # of the longest mention that ends there
+def longer_names(names: Iterable[str]) -> dict[str, list[str]]:
+    """By word, the first few of a document's folded names that end with it and are longer."""
+    longer: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        rest, _, last = name.rpartition(" ")
+        if rest and len(found := longer.setdefault(last, [])) < _MOST_LONGER_NAMES:
+            found.append(name)
+    return longer
+
+
+def _definitions(text: str, spans: Sequence[Span]) -> dict[str, str]:
+    defined: dict[str, str] = {}
+    # The start of the longest mention that ends at each place.
+    starts = {end: start for start, end in sorted(spans, reverse=True)}
     for match in _DEFINITION.finditer(text):
         short, end = match[1], match.start()
         if short in defined or not any(map(str.isupper, short)):

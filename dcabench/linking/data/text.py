@@ -33,7 +33,7 @@ class TextDocument(Struct, frozen=True, gc=False):
     tokens: tuple[Span, ...] | None = None  # only if the data came tokenised
 
 
-class Entity(Struct, frozen=True, gc=False):
+class Entity(Struct, frozen=True, gc=False, omit_defaults=True):
     id: str
     title: str
     description: str = ""

@@ -1,7 +1,8 @@
 """Knowledge bases and splits as folders of `.npy` files, which a worker maps in milliseconds."""
 
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcabench.linking.features.documents import Document, KnowledgeBase, no_vectors
+from dcabench.linking.features.mapped import map_array, map_lists, save_arrays
 from dcabench.linking.features.ragged import Ragged
 
-LAYOUT = 3  # of the cache's folders; raise it when the same data would be stored differently
+LAYOUT = 4  # of the cache's folders; raise it when the same data would be stored differently
+_MOST_TOUCHED_BYTES = 256 << 20
 _BY_SLOT = ("priors", "candidate_types")  # the other flat arrays of a document are by mention
 
 
@@ -24,13 +27,11 @@ def save_kb(folder: Path, kb: KnowledgeBase) -> None:
     for name in ("entity_vectors", "window_vectors"):
         if np.may_share_memory(arrays[name], words):
             arrays[f"{name}.start"] = np.array([len(words) - len(arrays.pop(name))])
-    _save(folder, {name: value for name, value in arrays.items() if value is not None})
+    save_arrays(folder, **{name: value for name, value in arrays.items() if value is not None})
 
 
-class _MappedKnowledgeBase(KnowledgeBase):
-    """Maps each table when it is first read, so a method is charged only for those it uses."""
-
-    _folder: Path
+class LazyKnowledgeBase(KnowledgeBase):
+    """Gets each table when it is first read, so a method is charged only for those it uses."""
 
     def __new__(cls, **tables: Any) -> Any:
         """Make a copy, as by `dataclasses.replace` or `copy`, a plain KnowledgeBase."""
@@ -55,7 +56,23 @@ class _MappedKnowledgeBase(KnowledgeBase):
 
     @cached_property
     def _word_table(self) -> NDArray[Any]:
-        return _map(self._folder / "word_vectors.npy")
+        raise NotImplementedError
+
+    def _read(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            with suppress(AttributeError):
+                object.__delattr__(self, name)
+
+
+class _MappedKnowledgeBase(LazyKnowledgeBase):
+    _folder: Path
+
+    @cached_property
+    def _word_table(self) -> NDArray[Any]:
+        return map_array(self._folder, "word_vectors")
 
     def _read(self, name: str) -> NDArray[Any] | Ragged | None:
         file = self._folder / f"{name}.npy"
@@ -67,8 +84,8 @@ class _MappedKnowledgeBase(KnowledgeBase):
         if name == "descriptions" and not file.exists():
             return None
         if name.endswith("_vectors"):
-            return _touched(_map(file))
-        return Ragged(_touched(_map(file.with_suffix(".offsets.npy"))), _touched(_map(file)))
+            return _touched(map_array(self._folder, name))
+        return Ragged(*map(_touched, map_lists(self._folder, name)))
 
 
 def load_kb(folder: Path) -> KnowledgeBase:
@@ -91,7 +108,7 @@ def save_split(folder: Path, documents: Sequence[Document]) -> None:
             arrays[field.name] = Ragged.from_lengths(lengths, ids)
         elif field.name != "name":
             arrays[field.name] = np.concatenate(parts)
-    _save(folder, arrays)
+    save_arrays(folder, **arrays)
 
 
 class Split:
@@ -121,28 +138,20 @@ class Split:
         return Document(name=name, **parts).select(np.arange(length), cap)
 
 
-def _save(folder: Path, arrays: Mapping[str, NDArray[Any] | Ragged]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, value in arrays.items():
-        if isinstance(value, Ragged):
-            np.save(folder / f"{name}.offsets.npy", value.offsets)
-            value = value.ids
-        np.save(folder / f"{name}.npy", value)
-
-
 def _load(folder: Path) -> dict[str, Any]:
-    arrays: dict[str, Any] = {path.stem: _touched(_map(path)) for path in folder.glob("*.npy")}
+    arrays: dict[str, Any] = {
+        path.stem: _touched(map_array(folder, path.stem)) for path in folder.glob("*.npy")
+    }
     for name in [name for name in arrays if f"{name}.offsets" in arrays]:
         arrays[name] = Ragged(arrays.pop(f"{name}.offsets"), arrays[name])
     return arrays
 
 
-def _map(path: Path) -> NDArray[Any]:
-    # Copy-on-write, because torch and the kernels' signatures want writable arrays.
-    return np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
-
-
 def _touched(array: NDArray[Any]) -> NDArray[Any]:
-    """Read every page of an array, so that no meter charges its page faults to a call."""
-    array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
+    """Read every page of an array, so that no meter charges its page faults to a call.
+
+    A large one is left alone: documents read little of it, and no user would load all of it.
+    """
+    if array.nbytes <= _MOST_TOUCHED_BYTES:
+        array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
     return array

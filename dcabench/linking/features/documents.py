@@ -4,7 +4,9 @@ Axes, here and in every linker: `n` mentions, `c` candidates of one mention, `s`
 a whole document, `l` context words, `d` embedding width.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +51,11 @@ class KnowledgeBase:
     @property
     def words(self) -> int:
         return len(self.word_vectors)
+
+    @property
+    def most_neighbours(self) -> int:
+        """No entity has more neighbours than this."""
+        return int(self.neighbours.lengths.max(initial=0))
 
 
 def no_vectors() -> UsageError:
@@ -107,6 +114,17 @@ class Document:
             right=self.right.select(mentions)[0],
             gold=np.where(gold < candidates.lengths, gold, MISSED).astype(np.int32),
         )
+
+
+def renumbered(documents: Sequence[Document]) -> tuple[Ids, list[Document]]:
+    """The distinct candidates, rising from 0, and the documents with places among them for ids."""
+    listed = [np.zeros(1, np.int32), *(document.candidates.ids for document in documents)]
+    rows, places = np.unique(np.concatenate(listed), return_inverse=True)
+    ids, ends = places.astype(np.int32), pairwise(accumulate(map(len, listed)))
+    return rows, [
+        replace(document, candidates=Ragged(document.candidates.offsets, ids[start:end]))
+        for document, (start, end) in zip(documents, ends, strict=True)
+    ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,14 +1,15 @@
 """From a document with text to the id arrays that word-vector linkers read."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from msgspec import Struct
 
 from dcabench.linking.data.annotations import Gold
-from dcabench.linking.data.text import TYPES, Candidate, Entity, TextDocument
+from dcabench.linking.data.text import TYPES, TextDocument
 from dcabench.linking.features.documents import MISSED, NO_CHOICE, UNKNOWN_TYPE, Document
+from dcabench.linking.features.entities import Entities, Lists
 from dcabench.linking.features.ragged import Ids, Offsets, Ragged
 from dcabench.linking.features.tokens import WORDS, Spelling, is_content_word, look_up, split_tokens
 
@@ -17,38 +18,38 @@ CONTEXT_WORDS, WINDOW_WORDS = 50, 3  # on each side of a mention
 DESCRIPTION_WORDS = 500
 
 _TYPE_NUMBERS = {name: number for number, name in enumerate(TYPES)}
-_NO_TOKENS: tuple[list[str], Offsets] = [], np.zeros((0, 2), np.int64)
+Tokens = tuple[list[str], Offsets]  # with their starts and ends, [t, 2]
+_NO_TOKENS: Tokens = [], np.zeros((0, 2), np.int64)
 _LINE_BREAK = re.compile("\n")
 
 
-def entity_code(row: int, type_: str) -> int:
-    """An entity's row and type as one number, so that a candidate costs one look-up."""
-    return row * len(TYPES) + _TYPE_NUMBERS[type_]
-
-
-def codes_in_order(entities: Iterable[Entity]) -> dict[str, int]:
-    """The codes of entities whose rows follow their order, after the unknown one."""
-    return {entity.id: entity_code(row, entity.type) for row, entity in enumerate(entities, 1)}
-
-
-class Vocabulary(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Vocabulary:
     """A workload's rows for words and entities, and its rules for reading text."""
 
     words: dict[str, int]  # those that may be context
-    entities: dict[str, int]  # `entity_code` by id
+    entities: Entities
+    vector_rows: Ids | None = None  # by the entities' rows, if their vectors are in another order
     window_words: dict[str, int] | None = None  # if Ment-Norm's windows have rows of their own
     pattern: str = WORDS  # of a token
     spelling: Spelling = "any case"
     context_lines: int | None = None  # a context reaches this many lines beyond the mention's
     windows_skip_unknown: bool = False
 
-    def encode(self, document: TextDocument) -> Document:
-        """Turn a document into id arrays, without gold labels. Axes: `n` mentions, `t` tokens."""
-        mentions = document.mentions
-        tokens, spans = self._tokens(document) if self.words or self.window_words else _NO_TOKENS
+    def encode(
+        self, document: TextDocument, found: Offsets | None = None, lists: Lists | None = None
+    ) -> Document:
+        """Turn a document into id arrays, without gold labels. Axes: `n` mentions, `t` tokens.
+
+        `found` [n, 2] are the spans, if the document has no mentions, and `lists` the candidates.
+        """
+        mentions, reads = document.mentions, self.words or self.window_words
+        tokens, spans = self.tokens(document) if reads else _NO_TOKENS
         ids = look_up(tokens, self.words, self.spelling)  # [t]
-        starts = np.array([mention.start for mention in mentions], np.int64)
-        ends = np.array([mention.end for mention in mentions], np.int64)
+        if found is None:
+            found = np.array([(one.start, one.end) for one in mentions], np.int64).reshape(-1, 2)
+        starts, ends = found.T
+        types = [_TYPE_NUMBERS[mention.type] for mention in mentions] or [UNKNOWN_TYPE] * len(found)
         floor, ceiling = self._reach(document.text, starts, ends)
         # The tokens at which each mention's reach and its own words begin and end: [4, n].
         bounds = np.array(
@@ -73,37 +74,42 @@ class Vocabulary(Struct, frozen=True, kw_only=True):
             ids = look_up(tokens, self.window_words, self.spelling)
         edges = _narrowed(bounds, WINDOW_WORDS)
 
-        listed = [candidate for mention in mentions for candidate in mention.candidates]
-        rows, types = self.entity_rows(listed)  # [s]
+        (offsets, rows), priors = lists or self.own_lists(document)  # [s]
         return Document(
             name=document.id,
-            candidates=Ragged.from_lengths([len(mention.candidates) for mention in mentions], rows),
-            priors=np.array([candidate.prior for candidate in listed], np.float32),
-            candidate_types=types,
-            mention_types=np.array([_TYPE_NUMBERS[mention.type] for mention in mentions], np.int32),
+            candidates=Ragged(
+                offsets, rows if self.vector_rows is None else self.vector_rows[rows]
+            ),
+            priors=priors,
+            candidate_types=self.entities.types[rows].astype(np.int32),
+            mention_types=np.array(types, np.int32),
             context=Ragged(sides.offsets[::2].copy(), sides.ids),
             words_before=(start - first).astype(np.int32),
             left=_runs(ids, edges[0], edges[1]),
             inside=_runs(ids, edges[1], edges[2]),
             right=_runs(ids, edges[2], edges[3]),
-            gold=np.full(len(mentions), NO_CHOICE, np.int32),
+            gold=np.full(len(found), NO_CHOICE, np.int32),
         )
 
-    def entity_rows(self, candidates: Iterable[Candidate]) -> tuple[Ids, Ids]:
-        """Each candidate's row, or 0, and the number of its type."""
-        find = self.entities.get
-        codes = np.array([find(candidate.id, UNKNOWN_TYPE) for candidate in candidates], np.int32)
-        return np.divmod(codes, np.int32(len(TYPES)))
+    def own_lists(self, document: TextDocument) -> Lists:
+        """The candidates that a document's mentions have, as arrays."""
+        mentions = document.mentions
+        listed = [candidate for mention in mentions for candidate in mention.candidates]
+        rows = self.entities.rows([candidate.id for candidate in listed])
+        return Lists(
+            Ragged.from_lengths([len(mention.candidates) for mention in mentions], rows),
+            np.array([candidate.prior for candidate in listed], np.float32),
+        )
 
     def content_words(self, document: TextDocument) -> Ids:
         """The row of each token that is no stop word, number or punctuation."""
-        tokens = self._tokens(document)[0]
+        tokens = self.tokens(document)[0]
         content = [
             token for token in tokens if is_content_word(token) and any(map(str.isalpha, token))
         ]
         return look_up(content, self.words, self.spelling)
 
-    def _tokens(self, document: TextDocument) -> tuple[list[str], Offsets]:
+    def tokens(self, document: TextDocument) -> Tokens:
         if document.tokens is None:
             return split_tokens(document.text, self.pattern)
         tokens = [document.text[start:end] for start, end in document.tokens]

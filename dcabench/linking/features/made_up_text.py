@@ -1,15 +1,15 @@
 """Text for documents that have only ids: word 7 is spelled `w7`, and entity 7 has the id `7`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
 from dcabench.linking.data.annotations import Gold, Labelled
 from dcabench.linking.data.text import TYPES, Candidate, Entity, Mention, Span, TextDocument
 from dcabench.linking.features.documents import NO_CHOICE, UNKNOWN_TYPE, Document, KnowledgeBase
-from dcabench.linking.features.encoding import Vocabulary, entity_code
+from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.features.entities import EVIDENCE, Entities, Lists
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 
@@ -19,6 +19,7 @@ class MadeUpText:
 
     training: Sequence[Labelled] = ()
     training_gold: frozenset[str] = frozenset()
+    vectors = None
 
     def __init__(
         self, kb: KnowledgeBase, documents: Sequence[Document], entity_types: Ids | None = None
@@ -30,7 +31,6 @@ class MadeUpText:
             for document in documents:
                 entity_types[document.candidates.ids] = document.candidate_types
         self.entities = _Entities(kb, entity_types, documents)
-        self._types = entity_types
 
     @cached_property
     def labelled(self) -> list[Labelled]:
@@ -43,10 +43,7 @@ class MadeUpText:
 
     @cached_property
     def entity_vocabulary(self) -> Vocabulary:
-        types = enumerate(self._types.tolist())
-        return Vocabulary(
-            words={}, entities={str(at): entity_code(at, TYPES[t]) for at, t in types}
-        )
+        return Vocabulary(words={}, entities=self.entities)
 
 
 class _Names:
@@ -91,7 +88,12 @@ class _Entities(Entities):
         return self.ids(rows)
 
     def rows(self, ids: Sequence[str]) -> Ids:
-        return np.array([int(id_) if id_ in self else 0 for id_ in ids], np.int32)
+        find = self._rows.get
+        return np.array([find(id_, 0) for id_ in ids], np.int32)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {str(row): row for row in range(len(self._types))}
 
     @property
     def types(self) -> Ids:

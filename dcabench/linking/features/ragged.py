@@ -53,9 +53,16 @@ class Ragged(NamedTuple):
         self, rows: NDArray[np.integer], limit: int | None = None
     ) -> tuple["Ragged", Offsets]:
         """The first `limit` ids of each given list, and where in `ids` they came from."""
-        lengths = self.offsets[rows + 1] - self.offsets[rows]
-        if limit is not None:
-            lengths = np.minimum(lengths, limit)
-        shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
-        places = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        lengths, places = runs(self.offsets, rows, limit)
         return Ragged.from_lengths(lengths, self.ids[places]), places
+
+
+def runs(
+    offsets: Offsets, rows: NDArray[np.integer], limit: int | None = None
+) -> tuple[Offsets, Offsets]:
+    """The lengths of the given lists, cut to `limit`, and the places of their items."""
+    lengths = offsets[rows + 1] - offsets[rows]
+    if limit is not None:
+        lengths = np.minimum(lengths, limit)
+    shifts = offsets[rows] - (np.cumsum(lengths) - lengths)
+    return lengths, np.repeat(shifts, lengths) + np.arange(lengths.sum())

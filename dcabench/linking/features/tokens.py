@@ -79,7 +79,7 @@ def look_up(tokens: Iterable[str], rows: Mapping[str, int], spelling: Spelling) 
     return np.array([find(token) or otherwise(token, rows) for token in tokens], np.int32)
 
 
-def _in_any_case(token: str, rows: Mapping[str, int]) -> int:
+def in_any_case(token: str, rows: Mapping[str, int]) -> int:
     if token.isascii() and token.isalnum():  # nearly all, and already canonical
         return rows.get(token.lower(), 0)
     return rows.get(plain := canonical(token)) or rows.get(plain.lower(), 0)
@@ -90,7 +90,7 @@ def _folded(token: str, rows: Mapping[str, int]) -> int:
     return rows.get(token.lower() if plain else "".join(folded_words(token)), 0)
 
 
-_RESPELT = {"any case": _in_any_case, "folded": _folded}
+_RESPELT = {"any case": in_any_case, "folded": _folded}
 
 
 def is_content_word(token: str) -> bool:

@@ -1,81 +1,179 @@
-"""Candidates for mentions that have none, from entities' names and the training split."""
+"""Finds a document's candidates, from the knowledge base's names and the training split's labels.
 
-import re
+Exact matches, near matches and the training split's own lists are sources, which are mixed into
+each mention's list.
+"""
+
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from math import log10
+from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from dcabench.linking.data.annotations import (
-    AnnotatedDocument,
-    Annotation,
-    Listed,
-    by_hash,
-    with_priors,
-)
-from dcabench.linking.data.names import canonical, folded, is_mark, spelling
-from dcabench.linking.data.short_names import long_forms
-from dcabench.linking.data.text import Entity
+from dcabench.linking.data.annotations import MIN_PRIOR, AnnotatedDocument, Listed, ranked
+from dcabench.linking.data.names import canonical, folded, is_mark
+from dcabench.linking.data.short_names import long_forms, longer_names
+from dcabench.linking.data.text import Span
+from dcabench.linking.features.entities import EVIDENCE, USUAL_LIMIT, Lists
+from dcabench.linking.features.mapped import hashed, map_array
+from dcabench.linking.features.ragged import Floats, Ids, Mask, Offsets, Ragged, runs
+from dcabench.linking.kb import name_kernels as kernels
+from dcabench.linking.kb.name_kernels import COUNT, KIND, PART, ROW, SHORT_HASH, Doubles
+from dcabench.linking.kb.name_table import MANY_NAMES, Entry, NameTable, query, write_table
+from dcabench.linking.kb.store import EntityStore
 
-LIMIT = 50  # candidates of a mention
+
+class Weights(NamedTuple):
+    """How exact matches are weighed, in the order of `name_kernels`. Chosen on AIDA-A."""
+
+    other_case: float = 0.3  # an anchor that is written in another case
+    looser: float = 0.1  # the most for looser matches, beside closer ones
+    trust: float = 0.4  # n anchors count as (1 + n) ** trust labels of the training split
+    part_mass: float = 0.3  # all titles that start or end with the name count as this many anchors,
+    part_growth: float = 0.0  # times their popularity to this power
+    popularity_power: float = 1.0
+    label_case: float = 1.0
+    title: float = 2.0  # among the names that nobody counted
+    unqualified: float = 1.0
+    alias: float = 1.0
+    redirect: float = 1.0
+    part: float = 1.0
+
+
+class Mixing(NamedTuple):
+    """How a mention's sources are weighed against its own exact matches, which weigh 1."""
+
+    longer: float = 8.0  # the longer names in its document, if no anchor has its name;
+    longer_anchors: float = 3.0  # half of that, at this many anchors
+    abbreviation: float = 0.05  # its own text, beside the long form that the document gives
+    near: float = 0.03
+
 
 # Chosen on NCBI Disease's development split.
-_SHARPNESS = 20.0  # an inexact match weighs exp(_SHARPNESS * cosine)
+_SHARPNESS = 20.0  # a near match weighs exp(_SHARPNESS * cosine)
 _FREQUENCY_POWER = 0.5  # times (1 + the entity's training mentions) to this power
 _POPULARITY_POWER = 0.25
-_LOOSER_SHARE = 0.1  # of the prior, at most, when there are closer matches
-_NAMES_PER_CANDIDATE = 8  # nearest names to look at; an entity has several
-_ENTITIES_PER_CANDIDATE = 2  # nearest entities to weigh
-_CACHED_NAMES = 1 << 14
-_SAME_LIST = 0.8  # share of entities in common; the last few change with any change of the names
+_NAMES_PER_CANDIDATE = 6
+# The least cosine of a good match, by the number of names: among more, chance gets closer.
+_GOOD_COSINE = {5: 0.4, 6: 0.75}  # by the power of ten
+_GOOD_SPELLING = 0.88  # or this share of the characters in common, as after a typing error
+_SPELLINGS_TRIED = 4
 
-_QUALIFIER = re.compile(r" \([^()]*\)$")  # as in "Arno (singer)"
+_LISTS_FILE = "lists.msgpack"
+_SAMPLED_DOCUMENTS, _COMPARED, _SAME_LIST = 50, 10, 0.5
+_NOBODY = -1  # as the document whose labels are hidden
 
-_List = tuple[Listed, ...]
-_tie_break = lru_cache(1 << 18)(by_hash)
-
-
-class _Own:
-    """What one training document adds to the index."""
-
-    def __init__(self) -> None:
-        self.names: dict[str, Counter[str]] = {}  # mentions by name and entity id
-        self.spellings: Counter[tuple[str, str]] = Counter()  # by spelling and entity id
-        self.frequency: Counter[str] = Counter()
+_Source = tuple[Ids, Doubles]
+_Stored = dict[str, tuple[list[int], list[float]]]  # rows and priors, by a mention's text
 
 
-_NOTHING = _Own()
+def write_training_names(
+    folder: Path, training: Sequence[AnnotatedDocument], entities: EntityStore, known: NameTable
+) -> None:
+    """Index the labels of a training split, and any lists that it came with."""
+    write_table(folder, (entry for one in training for entry in _labels(one, entities)))
+    (folder / _LISTS_FILE).write_bytes(msgspec.msgpack.encode({}))
+    if not _has_own_lists(NameIndex(entities, known, folder), training):
+        lists = _commonest_lists(training, entities)
+        (folder / _LISTS_FILE).write_bytes(msgspec.msgpack.encode(lists))
 
 
-class AliasIndex:
-    """Finds entities by name: as spelled, then folded, then by TF-IDF over character triples."""
+def _number(text: str) -> int:
+    # By text and not by id, so that a document that is there twice is left out twice.
+    return hashed(text) & SHORT_HASH
 
-    def __init__(self, entities: Iterable[Entity], training: Iterable[AnnotatedDocument]) -> None:
-        # By name and entity id, how many training mentions say so; 0 for the knowledge base alone.
-        self._named: dict[str, dict[str, int]] = defaultdict(dict)
-        # For the pairs that the knowledge base has, how it writes the name.
-        self._known: dict[tuple[str, str], tuple[str, ...]] = {}
-        self._spellings: Counter[tuple[str, str]] = Counter()  # training mentions, as in `_Own`
-        self._titles: dict[str, str] = {}
-        self._popularity: dict[str, float] = {}
-        self._frequency: Counter[str] = Counter()
-        # By text and not by id, so that a document that is there twice is left out twice.
-        self._own: dict[str, _Own] = defaultdict(_Own)
-        self._listed: dict[str, Counter[_List]] = defaultdict(Counter)
-        self._origins: dict[_List, tuple[str, _Own]] = {}  # a list's first mention and document
-        for entity in entities:
-            self._add_entity(entity)
-        for document in training:
-            self._add_document(document)
-        self._names = sorted(self._named)
-        self._list = lru_cache(_CACHED_NAMES)(self._build_list)
-        self._nearest = lru_cache(_CACHED_NAMES)(self._find_nearest)
+
+def _labels(document: AnnotatedDocument, entities: EntityStore) -> Iterator[Entry]:
+    text, counts = document.text, Counter[tuple[str, str]]()
+    spans = [(one.start, one.end) for one in document.annotations]
+    for one, long_form in zip(document.annotations, long_forms(text, spans), strict=True):
+        names = (text[one.start : one.end], one.long_form or long_form or "")
+        for name in dict.fromkeys(map(canonical, names)):
+            counts.update((name, id_) for id_ in one.gold or ())
+    rows, number = entities.rows([id_ for _, id_ in counts]).tolist(), _number(text)
+    for ((name, _), count), row in zip(counts.items(), rows, strict=True):
+        if row:
+            yield name, row, number, count, 0
+
+
+def _has_own_lists(index: "NameIndex", training: Sequence[AnnotatedDocument]) -> bool:
+    """Whether the training split's lists are this index's own, as in a prepared folder.
+
+    Those were made without their document's labels, so a new mention should not get them.
+    """
+    agreeing = []
+    for document in training[:: len(training) // _SAMPLED_DOCUMENTS + 1]:
+        bare = tuple(replace(one, candidates=None) for one in document.annotations)
+        if any(one.candidates for one in document.annotations):
+            found = index.attach(replace(document, annotations=bare), leave_out=True)
+            for one, other in zip(document.annotations, found.annotations, strict=True):
+                if one.candidates and other.candidates:
+                    given = {id_ for id_, _ in ranked(one.candidates)[:_COMPARED]}
+                    own = {listed.id for listed in other.candidates[:_COMPARED]}
+                    agreeing.append(len(given & own) / len(given | own))
+    return bool(agreeing) and sum(agreeing) > _SAME_LIST * len(agreeing)
+
+
+def _commonest_lists(training: Sequence[AnnotatedDocument], entities: EntityStore) -> _Stored:
+    seen: dict[str, Counter[tuple[tuple[str, float], ...]]] = defaultdict(Counter)
+    for document in training:
+        for one in document.annotations:
+            if one.candidates:
+                name = canonical(one.long_form or document.text[one.start : one.end])
+                seen[name][tuple(ranked(one.candidates))] += 1
+    lists: _Stored = {}
+    for name, counts in seen.items():
+        ids, priors = zip(*counts.most_common(1)[0][0], strict=True)
+        rows = entities.rows(ids)
+        if rows.any() and not _confuses_marks(name, entities.titles(rows)):
+            lists[name] = rows[rows > 0].tolist(), np.maximum(priors, 1e-9)[rows > 0].tolist()
+    return lists
+
+
+def _confuses_marks(name: str, titles: Sequence[str]) -> bool:
+    """Whether a list passes over the entity of this very name, in a script with vital marks.
+
+    Stored lists may come from a search that took パリ and バリ for one word.
+    """
+    name, first = folded(name), folded(titles[0])
+    return any(map(is_mark, name + first)) and first != name and name in map(folded, titles)
+
+
+class NameIndex:
+    """Finds entities by name: as spelled, then folded, then by TF-IDF over characters."""
+
+    weights, mixing = np.array(Weights()), Mixing()
+
+    def __init__(self, entities: EntityStore, known: NameTable, training: Path) -> None:
+        self._entities, self._known, self._labels = entities, known, NameTable(training)
+        self._ties = map_array(known.folder, "ties")
+        self._stored = msgspec.msgpack.decode((training / _LISTS_FILE).read_bytes(), type=_Stored)
+        self._popularity = entities.array("popularity")
+        self._frequencies = self._mentions(np.s_[:])
+        self._good = np.interp(
+            log10(1 + len(known.names)), list(_GOOD_COSINE), list(_GOOD_COSINE.values())
+        )
+        self._is_large = len(known.names) > MANY_NAMES
+
+    def evidence(self, names: Sequence[str]) -> Floats:
+        found = np.zeros((len(names), len(EVIDENCE)), np.float32)
+        kernels.evidence(self._known.arrays, _queries(list(map(canonical, names)))[1], found)
+        return found
+
+    def look_up(
+        self, text: str, spans: Sequence[Span], limit: int, *, leave_out: bool = False
+    ) -> Lists:
+        hidden = _number(text) if leave_out else _NOBODY
+        return self._lists(text, spans, long_forms(text, spans), limit, hidden, MIN_PRIOR)
 
     def attach(
-        self, document: AnnotatedDocument, limit: int = LIMIT, *, leave_out: bool = False
+        self, document: AnnotatedDocument, limit: int = USUAL_LIMIT, *, leave_out: bool = False
     ) -> AnnotatedDocument:
         """Give up to `limit` candidates to each annotation that has no list.
 
@@ -83,171 +181,134 @@ class AliasIndex:
         that its lists are no better than an unseen document's, and a model learns how far to
         trust them.
         """
-        if all(one.candidates is not None for one in document.annotations):
+        text, annotations = document.text, list(document.annotations)
+        if all(one.candidates is not None for one in annotations):
             return document
-        own = self._own.get(document.text, _NOTHING) if leave_out else _NOTHING
-        annotations = []
-        for one, long_form in zip(document.annotations, long_forms(document), strict=True):
+        spans = [(one.start, one.end) for one in annotations]
+        pairs = zip(annotations, long_forms(text, spans), strict=True)
+        spelt_out = [one.long_form or long_form for one, long_form in pairs]
+        hidden = _number(text) if leave_out else _NOBODY
+        (offsets, rows), priors = self._lists(text, spans, spelt_out, limit, hidden, 0)
+        # Through text, so that a float32 is not written with a float64's digits.
+        listed = tuple(map(Listed, self._entities.ids(rows), map(float, priors.astype(str))))
+        for at, one in enumerate(annotations):
             if one.candidates is None:
-                name = long_form or document.text[one.start : one.end]
-                listed = self._list(name, limit, own)
-                one = replace(one, candidates=listed, long_form=long_form)
-            annotations.append(one)
+                own = listed[offsets[at] : offsets[at + 1]]
+                annotations[at] = replace(one, candidates=own, long_form=spelt_out[at])
         return replace(document, annotations=tuple(annotations))
 
-    def _add_entity(self, entity: Entity) -> None:
-        self._titles[entity.id] = folded(entity.title)
-        self._popularity[entity.id] = entity.popularity or 0.0
-        for text in {entity.title, _QUALIFIER.sub("", entity.title), *entity.aliases}:
-            if name := folded(text):
-                self._named[name][entity.id] = 0
-                self._known[name, entity.id] = (*self._known.get((name, entity.id), ()), text)
+    def _lists(
+        self,
+        text: str,
+        spans: Sequence[Span],
+        spelt_out: Sequence[str | None],
+        limit: int,
+        hidden: int,
+        least: float,
+    ) -> Lists:
+        own = [canonical(text[start:end]) for start, end in spans]
+        asked = [
+            canonical(long) if long else name for name, long in zip(own, spelt_out, strict=True)
+        ]
+        numbers = {name: at for at, name in enumerate(dict.fromkeys(asked + own))}
+        plain, queries = _queries(list(numbers))
+        anchors, kept = np.zeros(len(numbers)), max(limit, USUAL_LIMIT)
+        tables = self._known.arrays, self._labels.arrays
+        offsets, rows, priors = kernels.exact_matches(
+            *tables, queries, hidden, self.weights, anchors
+        )
+        bounds, counted = offsets.tolist(), anchors.tolist()
+        longer = longer_names([plain[numbers[name]] for name in asked])
+        further: list[_Source] = []  # numbered after the exact matches
 
-    def _add_document(self, document: AnnotatedDocument) -> None:
-        own = self._own[document.text]
-        for one, long_form in zip(document.annotations, long_forms(document), strict=True):
-            text = document.text[one.start : one.end]
-            if one.candidates:
-                listed = _without_file_order(one)
-                self._listed[one.long_form or text][listed] += 1
-                self._origins.setdefault(listed, (long_form or text, own))
-            spellings = {spelling(text), spelling(long_form or text)}
-            pairs = [(spelled, id_) for spelled in spellings for id_ in one.gold or ()]
-            own.spellings.update(pairs)
-            self._spellings.update(pairs)
-            for name in {folded(text), folded(long_form or text)} - {""}:
-                for id_ in one.gold or ():
-                    own.names.setdefault(name, Counter())[id_] += 1
-                    own.frequency[id_] += 1
-                    self._frequency[id_] += 1
-                    self._named[name][id_] = self._named[name].get(id_, 0) + 1
+        def sources_of(name: str) -> list[tuple[int, float]]:
+            number = numbers[name]
+            if name in self._stored:
+                stored_rows, stored_priors = self._stored[name]
+                further.append((np.array(stored_rows, np.int32), np.array(stored_priors)))
+                return [(len(numbers) + len(further) - 1, 1)]
+            matched = bounds[number + 1] - bounds[number]
+            # Near matches add little to a name that was counted, and cost much in a large table.
+            if matched >= kept or counted[number] or (matched and self._is_large):
+                return [(number, 1)]
+            further.append(self._near(plain[number], kept, hidden, has_exact=matched > 0))
+            return [
+                (number, 1),
+                (len(numbers) + len(further) - 1, self.mixing.near if matched else 1),
+            ]
 
-    def _build_list(self, text: str, limit: int, own: _Own) -> _List:
-        listed = self._training_list(text)
-        return listed[:limit] if listed else self._search(text, limit, own)
+        by_name = {name: sources_of(name) for name in dict.fromkeys(asked)}
+        by_plain = {plain[numbers[name]]: sources for name, sources in by_name.items()}
+        recipes: dict[tuple[str, str], list[tuple[int, float]]] = {}
+        for name, written in dict.fromkeys(zip(asked, own, strict=True)):
+            number, recipe = numbers[name], by_name[name]
+            if name not in self._stored:
+                if written != name:
+                    recipe = [*recipe, (numbers[written], self.mixing.abbreviation)]
+                if wholes := longer.get(plain[number]):
+                    half = self.mixing.longer_anchors
+                    share = self.mixing.longer * half / (half + counted[number]) / len(wholes)
+                    more = [(at, share * weight) for one in wholes for at, weight in by_plain[one]]
+                    recipe = recipe + more
+            recipes[name, written] = recipe
+        if further:
+            ends = list(accumulate((len(found) for found, _ in further), initial=len(rows)))
+            offsets = np.array(bounds + ends[1:], np.int64)
+            rows = np.concatenate([rows, *(found for found, _ in further)])
+            priors = np.concatenate([priors, *(weights for _, weights in further)])
+        steps = [recipes[pair] for pair in zip(asked, own, strict=True)]
+        mixture = (
+            np.array(list(accumulate(map(len, steps), initial=0)), np.int64),
+            np.array([source for recipe in steps for source, _ in recipe], np.int32),
+            np.array([weight for recipe in steps for _, weight in recipe], np.float64),
+        )
+        mixed = kernels.mix((offsets, rows, priors), mixture, self._ties, kept, limit, least)
+        return Lists(Ragged(mixed[0], mixed[1]), mixed[2])
 
-    def _search(self, text: str, limit: int, own: _Own) -> _List:
-        name, spelled = folded(text), spelling(text)
-        counts = self._counts(name, own)
-        as_spelled = {
-            id_: count
-            for id_, count in counts.items()
-            if self._spellings[spelled, id_] > own.spellings[spelled, id_]
-            or spelled in map(spelling, self._known.get((name, id_), ()))
-        }
-        as_folded = {id_: count for id_, count in counts.items() if id_ not in as_spelled}
-        exact = _ranked(self._exact_priors(text, as_spelled), self._exact_priors(text, as_folded))
-        weights = self._inexact_weights(name, limit, own)
-        inexact = _best({id_: weights[id_] for id_ in weights.keys() - exact.keys()}, limit)
-        found = _best(_ranked(exact, _shares(dict(inexact))), limit)
-        total = sum(weight for _, weight in found)
-        return tuple(Listed(id_, float(f"{weight / total:.6g}")) for id_, weight in found)
+    def _near(self, plain: str, limit: int, hidden: int, *, has_exact: bool) -> _Source:
+        """The entities of the nearest names, with weights that add up to 1, if any is good."""
+        found = []
+        for table in (self._known, self._labels):
+            count = limit * (1 if self._is_large else _NAMES_PER_CANDIDATE)
+            names, cosines = table.nearest(plain, count)
+            good = cosines >= self._good
+            for at in np.argsort(-cosines)[: 0 if has_exact else _SPELLINGS_TRIED]:
+                good[at] = good[at] or _is_misspelt(plain, table.names[names[at]].strip())
+            if self._is_large:  # where there are always more names that are somewhat alike
+                names, cosines, good = names[good], cosines[good], good[good]
+            lengths, places = runs(table.offsets, names)
+            entries = table.entries[places]
+            visible = entries[:, KIND] != (PART if table is self._known else hidden)
+            owners = np.arange(len(names)).repeat(lengths)[visible]
+            found.append((entries[visible, ROW], cosines[owners], good[owners]))
+        rows, cosines, good = map(np.concatenate, zip(*found, strict=True))
+        if not len(rows) or not (has_exact or good.any()):
+            return np.zeros(0, np.int32), np.zeros(0)
+        order = np.argsort(-cosines, kind="stable")
+        rows, firsts = np.unique(rows[order], return_index=True)
+        weights = np.exp(_SHARPNESS * cosines[order[firsts]])
+        own = {} if hidden == _NOBODY else self._mentions(self._labels.entries[:, KIND] == hidden)
+        mentions = [self._frequencies.get(row, 0) - own.get(row, 0) for row in rows.tolist()]
+        weights *= (1 + np.array(mentions)) ** _FREQUENCY_POWER
+        weights *= (1 + self._popularity[rows]) ** _POPULARITY_POWER
+        best = np.argsort(-weights, kind="stable")
+        return rows[best], weights[best] / weights.sum()
 
-    def _counts(self, name: str, own: _Own) -> dict[str, int]:
-        """Count training mentions for each entity of this name, except a document's `own`."""
-        counts = {}
-        for id_, count in self._named.get(name, {}).items():
-            count -= own.names[name][id_] if name in own.names else 0
-            if count or (name, id_) in self._known:
-                counts[id_] = count
-        return counts
-
-    def _training_list(self, text: str) -> _List | None:
-        """The commonest list that the training split has for this text."""
-        if not (lists := self._listed.get(text)):
-            return None
-        listed = lists.most_common(1)[0][0]
-        # A prepared folder holds this index's own lists, each made without its document's labels.
-        # A new mention should get a list that has them, as a test document's does.
-        name, own = self._origins[listed]
-        searched = {one.id for one in self._search(name, LIMIT, own)}
-        ids = {one.id for one in listed}
-        if len(ids & searched) >= _SAME_LIST * len(ids | searched):
-            return None
-        return None if self._confuses_marks(text, listed[0].id) else listed
-
-    def _confuses_marks(self, text: str, id_: str) -> bool:
-        """Whether a list starts with an entity that is not named so, in a script with vital marks.
-
-        Stored lists may come from a search that took パリ and バリ for one word.
-        """
-        name = folded(text)
-        has_marks = any(map(is_mark, name + self._titles.get(id_, "")))
-        return has_marks and name in self._named and (name, id_) not in self._known
-
-    def _exact_priors(self, text: str, counts: Mapping[str, int]) -> dict[str, float]:
-        """Priors from training mentions, plus one mention that is shared out by popularity.
-
-        Most of that one goes to the entities that have this very name, capitals and all.
-        """
-        name, written = folded(text), canonical(text)
-        same: dict[str, float] = {}
-        others: dict[str, float] = {}
-        for id_ in sorted(counts):
-            group = same if written in self._known.get((name, id_), ()) else others
-            is_title = self._titles.get(id_) == name
-            group[id_] = (1 + self._popularity.get(id_, 0)) * (2 if is_title else 1)
-        shares = _shares(_ranked(_shares(same), _shares(others)))
-        mentions = sum(counts.values()) + 1
-        return {id_: (counts[id_] + share) / mentions for id_, share in shares.items()}
-
-    def _inexact_weights(self, name: str, limit: int, own: _Own) -> dict[str, float]:
-        weights: dict[str, float] = {}
-        for at, closeness in zip(*self._nearest(name, _NAMES_PER_CANDIDATE * limit), strict=True):
-            other = self._names[at]
-            for id_ in self._counts(other, own) if other in own.names else self._named[other]:
-                if id_ not in weights:
-                    frequency = 1 + self._frequency.get(id_, 0) - own.frequency.get(id_, 0)
-                    popularity = 1 + self._popularity.get(id_, 0)
-                    weights[id_] = (
-                        closeness * frequency**_FREQUENCY_POWER * popularity**_POPULARITY_POWER
-                    )
-            if len(weights) >= _ENTITIES_PER_CANDIDATE * limit:
-                break
-        return weights
-
-    def _find_nearest(self, name: str, count: int) -> tuple[Iterable[int], Iterable[float]]:
-        """The indices of the nearest names, by falling cosine, and exp(_SHARPNESS * cosine)."""
-        if not name or not self._names:
-            return (), ()
-        columns, idf, analyse, names = self._triples  # names: [triples, names]
-        rows = sorted({columns[triple] for triple in analyse(name) if triple in columns})
-        if not rows:
-            return (), ()
-        query = idf[rows]  # [t]; the vectorizer's `transform` costs more than the search itself
-        cosines = (query / np.linalg.norm(query)) @ names[rows]  # [t] @ [t, names] -> [names]
-        near = np.flatnonzero(cosines > 0)
-        if len(near) > count:
-            near = near[cosines[near] >= np.partition(cosines[near], -count)[-count]]
-        near = near[np.argsort(-cosines[near], kind="stable")[:count]]
-        # Views are as small as arrays in the cache, and yield plain numbers.
-        return near.astype(np.int32).data, np.exp(_SHARPNESS * cosines[near]).data
-
-    @cached_property
-    def _triples(self) -> tuple[Any, Any, Any, Any]:
-        from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
-
-        vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), binary=True)
-        names = vectorizer.fit_transform(self._names).T.tocsr()
-        return vectorizer.vocabulary_, vectorizer.idf_, vectorizer.build_analyzer(), names
+    def _mentions(self, entries: Mask | slice) -> dict[int, float]:
+        """Count, by row, the training split's mentions in these entries."""
+        rows, places = np.unique(self._labels.entries[entries, ROW], return_inverse=True)
+        counts = np.bincount(places, self._labels.amounts[entries, COUNT])
+        return dict(zip(rows.tolist(), counts.tolist(), strict=True))
 
 
-def _shares(weights: Mapping[str, float]) -> dict[str, float]:
-    total = sum(weights.values())
-    return {id_: weight / total for id_, weight in weights.items()}
+def _queries(names: Sequence[str]) -> tuple[list[str], Offsets]:
+    """The folded names, and their hashes: [names, 3]."""
+    pairs = list(map(query, names))
+    hashes = np.array([one for _, own in pairs for one in own], np.int64)
+    return [plain for plain, _ in pairs], hashes.reshape(-1, 3)
 
 
-def _ranked(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
-    """Join two sets of priors, so that every entity of the first is above all of the second."""
-    share = min(_LOOSER_SHARE, min(first.values()) / 2) if first else 1.0
-    return {**first, **{id_: share * prior for id_, prior in second.items()}}
-
-
-def _without_file_order(annotation: Annotation) -> _List:
-    pairs = with_priors(annotation.candidates or ())
-    return tuple(Listed(*pair) for pair in _best(dict(pairs), len(pairs)))
-
-
-def _best(weights: Mapping[str, float], limit: int) -> list[tuple[str, float]]:
-    ranked = sorted((-weight, _tie_break(id_), id_) for id_, weight in weights.items())
-    return [(id_, -weight) for weight, _, id_ in ranked[:limit]]
+def _is_misspelt(name: str, other: str) -> bool:
+    matcher = SequenceMatcher(None, name, other)
+    ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio  # each bounds the next
+    return all(ratio() >= _GOOD_SPELLING for ratio in ratios)

@@ -34,6 +34,8 @@ def reserve_blas_workspace(device: torch.device) -> None:
 
 
 class ReferenceBackend(LinkerBackend):
+    gathers = True
+
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
         torch.set_num_threads(runtime.threads)
@@ -43,6 +45,7 @@ class ReferenceBackend(LinkerBackend):
         self.dropout, self.generator = 0.0, torch.Generator(self.device)  # a learner sets these
         self.weights = {name: self.tensor(value) for name, value in model.weights.items()}
         self._titles: Tensor | None = None  # the encoder's entity vectors
+        self._entities: tuple[Floats | None, Tensor] = None, torch.zeros(0)
         if model.weights:  # a method without any reads no vectors, unless it prunes
             _ = self.words, self.entities
             reserve_blas_workspace(self.device)
@@ -51,9 +54,11 @@ class ReferenceBackend(LinkerBackend):
     def words(self) -> Tensor:
         return self.tensor(self.kb.word_vectors)
 
-    @cached_property
+    @property
     def entities(self) -> Tensor:
-        return self.tensor(self.kb.entity_vectors)
+        if self._entities[0] is not (table := self.kb.entity_vectors):  # gathered anew
+            self._entities = table, self.tensor(table)
+        return self._entities[1]
 
     @abstractmethod
     def forward(self, document: Document) -> Terms:

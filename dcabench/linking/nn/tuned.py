@@ -27,6 +27,8 @@ _WORDS_AT_ONCE = 256  # their vectors stay in the second-level cache between cop
 class TunedBackend(LinkerBackend):
     """Links one document per thread if there are enough, and otherwise each on all threads."""
 
+    gathers = True
+
     def __init__(self, model: Model, kb: KnowledgeBase, runtime: Runtime) -> None:
         super().__init__(model, kb, runtime)
         self.pool = ThreadPool(runtime.threads)

@@ -12,6 +12,7 @@ from dcabench.linking.backend import MALFORMED, LinkerBackend, check_prediction,
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document
 from dcabench.linking.features.encoding import Vocabulary
+from dcabench.linking.pipeline.gathering import Choose
 from dcabench.linking.pipeline.stages import Draft, Stage
 from dcabench.linking.settings import on_encoder
 
@@ -90,11 +91,11 @@ def features_of(settings: object) -> WordFeatures:
 
 def make_ids(vocabulary: Vocabulary, drafts: Sequence[Draft]) -> None:
     for draft in drafts:
-        draft.ids = vocabulary.encode(draft.document)
+        draft.ids = vocabulary.encode(draft.given, draft.spans, draft.lists)
     lap("text to ids")
 
 
-def run_backend(backend: LinkerBackend, drafts: Sequence[Draft]) -> None:
+def run_backend(backend: Choose, drafts: Sequence[Draft]) -> None:
     predictions = list(map(realised, backend([draft.ids for draft in drafts])))
     try:
         for draft, prediction in zip(drafts, predictions, strict=True):

@@ -10,7 +10,7 @@ import pickle
 import re
 import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
+from dcabench.core.cache import cache_root
 from dcabench.core.errors import InputError, UsageError
 
 MAX_TEXT_BYTES = 1 << 30
@@ -25,6 +26,7 @@ MAX_LINE_BYTES = 1 << 20
 MAX_PICKLE_ITEMS = 200_000_000  # in all its lists, which may be one list many times over
 
 _CHUNK_BYTES = 1 << 20
+_REMEMBERED_BYTES = 8 << 20  # hashing it takes longer than a tick of a file system's clock
 _PACKINGS: dict[str, tuple[str | None, Callable[[Path], BufferedIOBase]]] = {
     ".gz": ("gzip", gzip.GzipFile),
     ".bz2": ("bzip2", bz2.BZ2File),
@@ -104,11 +106,36 @@ def hash_files(files: Mapping[str, tuple[Path, int]], recipe: int) -> str:
         check_size(path, max_bytes)  # all of them first, so that a refusal is quick
     digest = hashlib.sha256(f"recipe {recipe}\n".encode())
     for role, (path, max_bytes) in sorted(files.items()):
-        content = hashlib.sha256()
-        for chunk in chunks(path, max_bytes):
-            content.update(chunk)
-        digest.update(f"{role!a} {content.hexdigest()}\n".encode())
+        digest.update(f"{role!a} {file_digest(path, max_bytes)}\n".encode())
     return digest.hexdigest()[:16]
+
+
+def file_digest(path: Path, max_bytes: int) -> str:
+    """The SHA-256 of a file's content. A large file's is remembered until the file changes."""
+    if (memo := _memo(path)) is not None:
+        with suppress(OSError):
+            if re.fullmatch("[0-9a-f]{64}", found := memo.read_text(errors="replace")):
+                return found
+    content = hashlib.sha256()
+    for chunk in chunks(path, max_bytes):
+        content.update(chunk)
+    if memo == _memo(path):  # or else it changed while it was read
+        remember_digest(path, content.hexdigest())
+    return content.hexdigest()
+
+
+def remember_digest(path: Path, digest: str) -> None:
+    if (memo := _memo(path)) is not None:
+        with suppress(OSError):  # the cache may be read-only
+            memo.parent.mkdir(parents=True, exist_ok=True)
+            memo.write_text(digest)
+
+
+def _memo(path: Path) -> Path | None:
+    status = path.stat()
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    is_large = status.st_size >= _REMEMBERED_BYTES
+    return cache_root() / "digests" / "-".join(map(str, stamp)) if is_large else None
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -2,11 +2,11 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -44,6 +44,12 @@ MAX_MENTION_TOKENS = 100
 
 _Name = Annotated[str, Meta(pattern=r"\S")]
 _Id = _Name | int
+_Count = Annotated[float, Meta(ge=0, le=1e30)]
+
+
+class Named(Protocol):
+    def named(self, name: str) -> list[str]:
+        """The ids of the entities that have this id, or else this redirect, or else this title."""
 
 
 class _Object(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -90,8 +96,9 @@ class EntityLine(_Object, kw_only=True):
     id: _Id | None = None
     title: _Name
     type: str | None = None
-    popularity: Annotated[float, Meta(ge=0, le=1e30)] | None = None
-    aliases: list[str] | None = None
+    popularity: _Count | None = None
+    aliases: list[str] | dict[str, _Count] | None = None
+    redirects: list[_Id] | None = None
     description: str | list[str] | None = None
     links: list[str] | None = None
     neighbours: list[str] | None = None
@@ -105,15 +112,21 @@ class EntityLine(_Object, kw_only=True):
         return self.title if self.id is None else canonical(str(self.id))
 
     def entity(self) -> Entity:
-        words = self.description or ""
+        words, counts = self.description or "", dict[str, float]()
+        for alias in self.aliases or ():
+            count = self.aliases[alias] if isinstance(self.aliases, dict) else 0
+            counts[name] = counts.get(name := canonical(alias), 0) + count
         return Entity(
             id=self.key,
             title=self.title,
             description=canonical(words if isinstance(words, str) else " ".join(words)),
-            aliases=tuple(map(canonical, self.aliases or ())),
+            aliases=tuple(counts),
             links=tuple(self.links or ()),
             type=type_name(self.type),
             popularity=self.popularity,
+            alias_counts=tuple(counts.values()) if any(counts.values()) else (),
+            redirects=tuple([canonical(str(other)) for other in self.redirects or ()]),
+            neighbours=None if self.neighbours is None else tuple(self.neighbours),
         )
 
 
@@ -148,7 +161,7 @@ def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
     """Read one file of documents. Its ids stay as they are, and no mention is moved or left out."""
     if path.is_dir():
         raise InputError(path, f"is a folder; give one file, such as {SPLITS_FOLDER}/test.jsonl")
-    return CorpusFile(documents=read_documents(path, {}, irregularities))
+    return CorpusFile(documents=read_documents(path, irregularities=irregularities))
 
 
 def find_splits(folder: Path) -> dict[str, Path]:
@@ -167,7 +180,7 @@ def read_notes(path: Path) -> list[str]:
 
 
 def read_documents(
-    path: Path, entities: Mapping[str, Entity], irregularities: Irregularities | None = None
+    path: Path, entities: Named | None = None, irregularities: Irregularities | None = None
 ) -> Iterator[AnnotatedDocument]:
     """Read a file of documents. `entities` turn titles into ids; other names stay as they are."""
     parse = partial(DocumentParser(entities, irregularities), source=path)
@@ -187,9 +200,10 @@ class DocumentParser:
     """
 
     def __init__(
-        self, entities: Mapping[str, Entity], irregularities: Irregularities | None = None
+        self, entities: Named | None = None, irregularities: Irregularities | None = None
     ) -> None:
-        self._entities, self._irregularities = entities, irregularities
+        self._named = entities.named if entities else lambda name: []
+        self._irregularities = irregularities
         self._warned: set[str] = set()
         self._ids: dict[str | int, str] = {}  # by the name that a line gave
 
@@ -211,7 +225,7 @@ class DocumentParser:
         for place, mention in enumerate(document.mentions):
             try:
                 start, end = _span(mention, text, spans)
-                gold = _gold(mention, self._identify, self._entities)
+                gold = _gold(mention, self._identify, self._named)
                 listed, type_ = _candidates(mention, self._identify), type_name(mention.type)
             except BadLineError as error:
                 raise BadLineError(f"{error} - at `$.mentions[{place}]`") from None
@@ -225,7 +239,7 @@ class DocumentParser:
             parts = tuple(map(label, given.parts))
             if any(part.start < start or end < part.end for part in parts):
                 raise BadLineError("a part lies outside its label")
-            gold = _gold(given, self._identify, self._entities)
+            gold = _gold(given, self._identify, self._named)
             return Label(start, end, gold, given.optional, parts)
 
         labels, unlabelled = [], []
@@ -272,19 +286,12 @@ class DocumentParser:
     def _identify(self, given: str | int) -> str:
         if given not in self._ids:
             name = canonical(str(given))
-            first, *others = [name] if name in self._entities else self._titled.get(name, [name])
+            first, *others = self._named(name) or [name]
             if others:
                 problem = f"{name[:80]!r} is the title of {first} and {others[0]}; give an id"
                 raise BadLineError(problem)
             self._ids[given] = first
         return self._ids[given]
-
-    @cached_property
-    def _titled(self) -> dict[str, list[str]]:
-        ids: dict[str, list[str]] = {}
-        for entity in self._entities.values():
-            ids.setdefault(entity.title, []).append(entity.id)
-        return ids
 
 
 def type_name(name: str | None) -> str:
@@ -335,7 +342,7 @@ def _span(mention: _SpanObject, text: str, tokens: tuple[Span, ...] | None) -> S
 
 
 def _gold(
-    mention: _SpanObject, identify: Callable[[str | int], str], entities: Mapping[str, Entity]
+    mention: _SpanObject, identify: Callable[[str | int], str], named: Callable[[str], list[str]]
 ) -> tuple[str, ...] | None:
     if mention.gold is None:
         return None
@@ -343,7 +350,7 @@ def _gold(
     ids = tuple(dict.fromkeys(map(identify, given)))
     for id_ in ids:
         # Taken for a title, it would count as a wrong answer of every method.
-        if id_.strip("-").upper() == "NIL" and id_ not in entities:
+        if id_.strip("-").upper() == "NIL" and not named(id_):
             raise BadLineError(
                 f"gold {id_!r} is not an entity; write null for a mention that has none"
             )

@@ -7,7 +7,7 @@ never replaced, since it may be a mount point or a shell's working directory. No
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -21,14 +21,13 @@ from dcabench.linking.data.formats import jsonl
 from dcabench.linking.data.formats.files import MAX_TEXT_BYTES, BadLineError
 from dcabench.linking.data.preparation.embedding import Embedding
 from dcabench.linking.data.preparation.readers import Splits
-from dcabench.linking.data.text import UNTYPED, Entity
-
-WORDS_FILE, WORD_VECTORS_FILE, ENTITY_VECTORS_FILE = "words.txt", "words.npy", "entities.npy"
+from dcabench.linking.data.text import UNTYPED
+from dcabench.linking.kb.prepared import ENTITY_VECTORS_FILE, WORD_VECTORS_FILE, WORDS_FILE
 
 _DRAFT = ".preparing-"
 # In a draft: the lock, which also marks it as ours; the new files; and their sizes and times.
 _LOCK, _FILES, _MANIFEST = "dcabench-prepare.lock", "files", "manifest.json"
-_UNFINISHED_ENTITIES = "entities.unfinished"
+UNFINISHED_ENTITIES = "entities.unfinished"
 
 
 def check_free(out: Path) -> None:
@@ -46,9 +45,9 @@ def drafted(out: Path) -> Iterator[Path]:
         _check_empty(out, but=draft)
         (draft / _MANIFEST).write_bytes(msgspec.json.encode(_stamps(files)))
         for path in sorted(files.iterdir()):
-            if path.name != _UNFINISHED_ENTITIES:
+            if path.name != UNFINISHED_ENTITIES:
                 path.rename(out / path.name)
-        (files / _UNFINISHED_ENTITIES).rename(out / jsonl.ENTITIES_FILE)
+        (files / UNFINISHED_ENTITIES).rename(out / jsonl.ENTITIES_FILE)
 
 
 @contextmanager
@@ -99,12 +98,13 @@ def _discard_abandoned(draft: Path) -> None:
 def _discard_files(draft: Path) -> None:
     """Delete a draft's files, and those of an unfinished move that nobody has changed since."""
     out, manifest = draft.parent, draft / _MANIFEST
-    if (draft / _FILES / _UNFINISHED_ENTITIES).exists():
+    if (draft / _FILES / UNFINISHED_ENTITIES).exists():
         with suppress(FileNotFoundError, msgspec.DecodeError):  # then the move had not begun
             written = msgspec.json.decode(manifest.read_bytes(), type=dict[str, tuple[int, int]])
             for name, _ in _stamps(out).items() & written.items():
                 (out / name).unlink()
-            _remove_if_empty(out / jsonl.SPLITS_FOLDER)
+            for name in sorted({folder for one in written for folder in Path(one).parents})[:0:-1]:
+                _remove_if_empty(out / name)
     manifest.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(draft / _FILES)
@@ -129,8 +129,9 @@ def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
     }
 
 
-def write_splits(folder: Path, splits: Splits, entities: Mapping[str, Entity]) -> None:
-    (folder / jsonl.SPLITS_FOLDER).mkdir()
+def write_splits(folder: Path, splits: Splits, entities: jsonl.Named) -> None:
+    if splits:
+        (folder / jsonl.SPLITS_FOLDER).mkdir()
     parse = jsonl.DocumentParser(entities)
     for split, documents in splits.items():
         with (folder / jsonl.SPLITS_FOLDER / f"{split}.jsonl").open("wb") as file:
@@ -142,24 +143,6 @@ def write_splits(folder: Path, splits: Splits, entities: Mapping[str, Entity]) -
                 file.write(line)
                 if file.tell() > MAX_TEXT_BYTES:
                     raise UsageError(f"split {split} is larger than the limit of 1 GiB; divide it")
-
-
-def write_entities(
-    folder: Path, entities: Iterable[Entity], neighbours: Mapping[str, list[str]]
-) -> None:
-    with (folder / _UNFINISHED_ENTITIES).open("wb") as file:
-        for entity in entities:
-            line = jsonl.EntityLine(
-                id=entity.id,
-                title=entity.title,
-                type=None if entity.type == UNTYPED else entity.type,
-                popularity=entity.popularity,
-                aliases=list(entity.aliases) or None,
-                description=entity.description or None,
-                links=list(entity.links) or None,
-                neighbours=neighbours.get(entity.id),
-            )
-            file.write(msgspec.json.encode(line) + b"\n")
 
 
 def write_vectors(folder: Path, embedding: Embedding) -> None:

@@ -51,10 +51,11 @@ def find_input(flag: str, argument: str) -> Input:
 
 def read_corpora(
     inputs: Sequence[Input], irregularities: Irregularities, progress: bool
-) -> tuple[Splits, list[str]]:
-    """The documents by split, and the corpora's notes."""
+) -> tuple[Splits, list[str], dict[str, set[str]]]:
+    """The documents by split, the corpora's notes, and the documents' ids by their origin."""
     splits: Splits = {}
     notes: list[str] = []
+    held_out: dict[str, set[str]] = {}
     origins: dict[tuple[str, str], Path] = {}
     for given in inputs:
         corpus: CorpusFile = given.reader(given.path, irregularities)
@@ -67,7 +68,9 @@ def read_corpora(
                 raise InputError(given.path, f"{problem}; name each file once, or give it a SPLIT=")
             origins[split, document.id] = given.path
             splits.setdefault(split, []).append(document)
+            if corpus.origin is not None:
+                held_out.setdefault(corpus.origin, set()).add(document.id)
         if len(origins) == before:
             raise InputError(given.path, "holds no documents")
         notes += corpus.notes
-    return splits, notes
+    return splits, notes, held_out

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,8 +12,9 @@ from dcabench.linking.data.annotations import AnnotatedDocument, Annotation
 from dcabench.linking.data.formats.aida import SPLITS
 from dcabench.linking.data.workloads.source import Source
 from dcabench.linking.data.workloads.stored import StoredWorkload
+from dcabench.linking.data.workloads.text_store import save_entities
 from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.encoding import Vocabulary, codes_in_order
+from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.features.ragged import Ragged
 from dcabench.linking.features.tokens import FOLDED_WORDS, folded_words
 from dcabench.linking.kb.pprforned import (
@@ -46,11 +48,11 @@ def open_aida(path: Path) -> StoredWorkload:
             file=sys.stderr,
         )
     return StoredWorkload.cached(
-        "aida", hash_documents(files, RECIPE), lambda: _read(files), ALIASES
+        "aida", hash_documents(files, RECIPE), partial(_read, files), ALIASES
     )
 
 
-def _read(files: Mapping[int, Path]) -> tuple[Source, KnowledgeBase]:
+def _read(files: Mapping[int, Path], folder: Path) -> tuple[Source, KnowledgeBase]:
     # Imported here, because SciPy would nearly double the time of a cached open.
     from dcabench.linking.features.graph_vectors import build_kb, link_graph
 
@@ -71,10 +73,9 @@ def _read(files: Mapping[int, Path]) -> tuple[Source, KnowledgeBase]:
             split: [_document(number, collection) for number in numbers if number in files]
             for split, numbers in SPLITS.items()
         },
-        entities={entity.id: entity for entity in entities},
         vocabulary=Vocabulary(
             words=words,
-            entities=codes_in_order(entities),
+            entities=save_entities(folder, entities),
             pattern=FOLDED_WORDS,
             spelling="folded",
             context_lines=CONTEXT_MENTIONS,

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,9 @@ from dcabench.linking.data.text import UNTYPED, Entity
 from dcabench.linking.data.workloads import aida, dca_extras
 from dcabench.linking.data.workloads.source import Source
 from dcabench.linking.data.workloads.stored import StoredWorkload
+from dcabench.linking.data.workloads.text_store import save_entities
 from dcabench.linking.features.documents import KnowledgeBase
-from dcabench.linking.features.encoding import Vocabulary, entity_code
+from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.features.tokens import BETWEEN_SPACES, is_content_word
 from dcabench.linking.features.vectors import MAX_ARRAY_BYTES, Tokens, Vectors, check_widths
@@ -74,7 +76,7 @@ def open_deep_ed(path: Path) -> StoredWorkload:
         print(f"warning: deep-ed:{path} has no {_TYPES}/wned-NAME.json: {loss}", file=sys.stderr)
     limits = {name: (file, _max_bytes(name)) for name, file in files.items()}
     content_hash = hash_files(limits, RECIPE)
-    return StoredWorkload.cached("deep-ed", content_hash, lambda: _read(files), ALIASES)
+    return StoredWorkload.cached("deep-ed", content_hash, partial(_read, files), ALIASES)
 
 
 def _find_files(path: Path) -> dict[str, Path]:
@@ -109,7 +111,7 @@ def _max_bytes(name: str) -> int:
     return MAX_ARRAY_BYTES if name.endswith(".npy") else MAX_TEXT_BYTES
 
 
-def _read(files: Mapping[str, Path]) -> tuple[Source, KnowledgeBase]:
+def _read(files: Mapping[str, Path], folder: Path) -> tuple[Source, KnowledgeBase]:
     print("deep-ed: reading mentions and vectors; later runs use the cache", file=sys.stderr)
     splits = _read_splits(files)
     listed = {
@@ -128,16 +130,13 @@ def _read(files: Mapping[str, Path]) -> tuple[Source, KnowledgeBase]:
         words = {word: row for word, row in tables.words.ids.items() if is_content_word(word)}
     types = dca_extras.read_entity_types(files[_ENTITY_TYPES]) if _ENTITY_TYPES in files else {}
     tokens = {title: entity_token(title) for title in [*map(token_title, rows), *listed]}
-    entities = {
-        title: Entity(title, title, type=types.get(token, UNTYPED))
-        for title, token in tokens.items()
-    }
+    entities = (Entity(title, title, type=types.get(tokens[title], UNTYPED)) for title in tokens)
     source = Source(
         splits=splits,
-        entities=entities,
         vocabulary=Vocabulary(
             words=words,
-            entities={t: entity_code(rows.get(tokens[t], 0), e.type) for t, e in entities.items()},
+            entities=save_entities(folder, entities),
+            vector_rows=np.array([0, *(rows.get(token, 0) for token in tokens.values())], np.int32),
             window_words=windows,
             pattern=BETWEEN_SPACES,
             spelling="exact",

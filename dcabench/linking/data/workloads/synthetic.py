@@ -74,6 +74,10 @@ class Synthetic:
         text = partial(MadeUpText, entity_types=types)
         return Corpus(load_kb(self.folder), documents, text, workload=self, selection=selection)
 
+    def for_new_text(self, candidates: int) -> Corpus:
+        """The knowledge base, for linking new text. Its only names are those of `test`."""
+        return self.load(Selection(candidates=candidates))
+
     def audit(self, selection: Selection) -> Audit:
         return Audit(figures={"gold_recall": 1.0}, warnings=[_NOTE])
 

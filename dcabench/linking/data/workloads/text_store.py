@@ -1,24 +1,48 @@
-"""The text of a cached workload: its documents, entities and vocabulary."""
+"""The text of a cached workload: its documents, vocabulary, entities and name index."""
 
-import importlib
-import mmap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 
+from dcabench.core.cache import cached_folder
 from dcabench.core.interfaces import Selection
-from dcabench.linking.data.annotations import Gold, Labelled
+from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Gold, Labelled, Listed
 from dcabench.linking.data.pieces import capped, recut
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import Vocabulary
-from dcabench.linking.features.entities import Entities
+from dcabench.linking.features.entities import Names
+from dcabench.linking.features.mapped import map_array, save_arrays
+from dcabench.linking.features.ragged import Ids
+from dcabench.linking.kb.store import LAYOUT, EntityStore, StoreFiles, write_store
 
-_DOCUMENTS, _VOCABULARY = "documents.msgpack", "vocabulary.msgpack"
-_ENTITIES, _ENTITY_IDS = "entities.msgpack", "entity_ids.msgpack"
+if TYPE_CHECKING:
+    from dcabench.linking.features.entity_vectors import EntityVectors
+
+_DOCUMENTS, _VOCABULARY, _UNLISTED = "documents.msgpack", "vocabulary.msgpack", "unlisted.msgpack"
+_VECTOR_ROWS = "vector_rows"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shared:
+    """Where a knowledge base lies that is not in its workload's cached folder."""
+
+    store: StoreFiles
+    digest: str  # of its entities
+    vectors: Path | None = None  # compact ones
+
+
+def store_in(folder: Path) -> StoreFiles:
+    return StoreFiles(folder / "entities.jsonl", folder / "index")
+
+
+def save_entities(folder: Path, entities: Iterable[Entity]) -> EntityStore:
+    write_store(store_in(folder), entities)
+    return EntityStore(store_in(folder))
 
 
 def save_documents(split: Path, documents: Sequence[bytes]) -> None:
@@ -26,27 +50,41 @@ def save_documents(split: Path, documents: Sequence[bytes]) -> None:
     (split / _DOCUMENTS).write_bytes(msgspec.msgpack.encode(list(map(msgspec.Raw, documents))))
 
 
-def save_tables(folder: Path, entities: Iterable[Entity], vocabulary: Vocabulary) -> None:
-    ids, sizes = [], [0]
-    with (folder / _ENTITIES).open("wb") as file:
-        for entity in entities:
-            ids.append(entity.id)
-            sizes.append(file.write(msgspec.msgpack.encode(entity)))
-        file.write(b"\0")  # an empty file cannot be mapped
-    ends = np.cumsum(sizes).astype("<i8").tobytes()
-    (folder / _ENTITY_IDS).write_bytes(msgspec.msgpack.encode((ids, ends)))
-    (folder / _VOCABULARY).write_bytes(msgspec.msgpack.encode(vocabulary))
+def save_vocabulary(folder: Path, vocabulary: Vocabulary, unlisted: Iterable[str]) -> None:
+    """`unlisted` are the candidates that the knowledge base lacks."""
+    names = {field.name for field in fields(vocabulary)} - {"entities", _VECTOR_ROWS}
+    plain = {name: getattr(vocabulary, name) for name in sorted(names)}
+    (folder / _VOCABULARY).write_bytes(msgspec.msgpack.encode(plain))
+    (folder / _UNLISTED).write_bytes(msgspec.msgpack.encode(list(unlisted)))
+    if vocabulary.vector_rows is not None:
+        save_arrays(folder, **{_VECTOR_ROWS: vocabulary.vector_rows})
 
 
 class StoredText:
-    def __init__(self, folder: Path, split: Path, selection: Selection) -> None:
+    def __init__(
+        self, folder: Path, split: Path, selection: Selection, shared: Shared | None
+    ) -> None:
         self._folder, self._split, self._selection = folder, split, selection
-        self.entities = _Entities(folder)
-        self.entities.names = importlib.import_module("dcabench.linking._interim").Names(self)  # type: ignore[attr-defined]
+        self._shared = shared
+
+    @cached_property
+    def entities(self) -> EntityStore:
+        files = self._shared.store if self._shared else store_in(self._folder)
+        unlisted = msgspec.msgpack.decode((self._folder / _UNLISTED).read_bytes())
+        return EntityStore(files, self._open_names, unlisted)
+
+    @cached_property
+    def vectors(self) -> "EntityVectors | None":
+        if self._shared is None or self._shared.vectors is None:
+            return None
+        from dcabench.linking.features.entity_vectors import EntityVectors
+
+        return EntityVectors(self._shared.vectors)
 
     @cached_property
     def labelled(self) -> list[Labelled]:
-        selection = self._selection
+        if (selection := self._selection).documents == 0:
+            return []
         documents: Iterable[Labelled] = (
             capped(document, selection.candidates) for document in _documents(self._split)
         )
@@ -69,12 +107,36 @@ class StoredText:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return msgspec.msgpack.decode((self._folder / _VOCABULARY).read_bytes(), type=Vocabulary)
+        plain = msgspec.msgpack.decode((self._folder / _VOCABULARY).read_bytes())
+        return Vocabulary(**plain, entities=self.entities, vector_rows=self._vector_rows)
 
     @cached_property
     def entity_vocabulary(self) -> Vocabulary:
-        content = (self._folder / _VOCABULARY).read_bytes()
-        return Vocabulary(words={}, entities=msgspec.msgpack.decode(content, type=_Codes).entities)
+        return Vocabulary(words={}, entities=self.entities, vector_rows=self._vector_rows)
+
+    @property
+    def _vector_rows(self) -> Ids | None:
+        stored = (self._folder / f"{_VECTOR_ROWS}.npy").exists()
+        return map_array(self._folder, _VECTOR_ROWS) if stored else None
+
+    def _open_names(self, entities: EntityStore) -> Names:
+        """Open the name index. What `prepare` did not save is built in the cache, once."""
+        from dcabench.linking.kb.name_index import NameIndex, write_training_names
+        from dcabench.linking.kb.name_table import NameTable, write_known_names
+        from dcabench.linking.kb.prepared import NAMES_FOLDER
+
+        if not (names := entities.files.index / NAMES_FOLDER).is_dir():
+            key = self._shared.digest if self._shared else self._folder.name
+            names = cached_folder(
+                f"names-{key}-{LAYOUT}", lambda new: write_known_names(new, entities.in_order())
+            )
+        known = NameTable(names)
+
+        def index_training(new: Path) -> None:
+            write_training_names(new, list(map(_annotated, self.training)), entities, known)
+
+        labels = cached_folder(f"labels-{self._folder.name}-{LAYOUT}", index_training)
+        return NameIndex(entities, known, labels)
 
 
 class _Gold(msgspec.Struct):
@@ -83,50 +145,15 @@ class _Gold(msgspec.Struct):
     gold: tuple[Gold, ...]
 
 
-class _Codes(msgspec.Struct):
-    entities: dict[str, int]
-
-
 def _documents(split: Path) -> Iterator[Labelled]:
     decoder = msgspec.msgpack.Decoder(Labelled)
     encoded = msgspec.msgpack.decode((split / _DOCUMENTS).read_bytes(), type=list[msgspec.Raw])
     return map(decoder.decode, encoded)
 
 
-class _Entities(Entities):
-    """Entities by id, decoded one at a time, since a linker reads few of a large knowledge base."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._decoder = folder, msgspec.msgpack.Decoder(Entity)
-
-    @cached_property
-    def _index(self) -> tuple[dict[str, int], list[int], mmap.mmap]:
-        listing = (self._folder / _ENTITY_IDS).read_bytes()
-        ids, ends = msgspec.msgpack.decode(listing, type=tuple[list[str], bytes])
-        with (self._folder / _ENTITIES).open("rb") as file:
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        rows = dict(zip(ids, range(len(ids)), strict=True))
-        return rows, np.frombuffer(ends, "<i8").tolist(), content
-
-    def __getitem__(self, id_: str) -> Entity:
-        rows, ends, content = self._index
-        row = rows[id_]
-        return self._decoder.decode(content[ends[row] : ends[row + 1]])
-
-    @cached_property
-    def _ids(self) -> list[str]:
-        return list(self._index[0])
-
-    def ids(self, rows: np.ndarray) -> list[str]:
-        return [self._ids[row - 1] for row in rows.tolist()]
-
-    names = types = rows = None  # type: ignore[assignment]
-
-    def __contains__(self, id_: object) -> bool:
-        return id_ in self._index[0]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._index[0])
-
-    def __len__(self) -> int:
-        return len(self._index[0])
+def _annotated(labelled: Labelled) -> AnnotatedDocument:
+    document, annotations = labelled.document, []
+    for mention, gold in zip(document.mentions, labelled.gold, strict=True):
+        listed = tuple(Listed(one.id, one.prior) for one in mention.candidates)
+        annotations.append(Annotation(mention.start, mention.end, gold, listed or None))
+    return AnnotatedDocument(document.id, document.text, tuple(annotations))

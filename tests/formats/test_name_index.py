@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
 from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Entity
-from dcabench.linking.kb.name_index import AliasIndex
+from made_up_kb import name_index
 
 ENTITIES = [
     Entity("river", "Arno", popularity=50),
@@ -35,7 +35,7 @@ def ids(index, source, **options):
 
 @pytest.fixture(scope="module")
 def index():
-    return AliasIndex(ENTITIES, [])
+    return name_index(ENTITIES, [])
 
 
 def test_exact_matches_come_first_by_popularity(index):
@@ -43,7 +43,7 @@ def test_exact_matches_come_first_by_popularity(index):
     assert ids(index, document("[Arno]"), limit=1) == ["river"]
     assert ids(index, document("[Zurich]"))[0] == "zurich"
     assert ids(index, document("[Wilsons diseases]"))[0] == "wd"
-    assert ids(index, document("[?]")) == ids(AliasIndex([], []), document("[Arno]")) == []
+    assert ids(index, document("[?]")) == ids(name_index([], []), document("[Arno]")) == []
 
 
 @pytest.mark.parametrize(
@@ -65,26 +65,26 @@ def test_exact_matches_come_first_by_popularity(index):
 )
 def test_an_exact_spelling_beats_a_more_popular_look_alike(names):
     for popular, rare in (names, names[::-1]):
-        index = AliasIndex([Entity(popular, popular, popularity=1e6), Entity(rare, rare)], [])
+        index = name_index([Entity(popular, popular, popularity=1e6), Entity(rare, rare)], [])
         assert ids(index, document(f"[{popular}]"))[0] == popular
         assert ids(index, document(f"[{unicodedata.normalize('NFD', rare)}]"))[0] == rare
 
 
 def test_training_labels_of_one_spelling_do_not_outvote_another():
     entities = [Entity("ie", "Munster"), Entity("de", "Münster")]
-    index = AliasIndex(entities, [document("[Munster] " * 9, ("ie",))])
+    index = name_index(entities, [document("[Munster] " * 9, ("ie",))])
     assert ids(index, document("[MÜNSTER]")) == ["de", "ie"]
 
 
 def test_optional_marks_may_be_left_out():
-    index = AliasIndex([Entity("egypt", "مِصْر"), Entity("other", "مصري", popularity=9)], [])
+    index = name_index([Entity("egypt", "مِصْر"), Entity("other", "مصري", popularity=9)], [])
     assert ids(index, document("[مصر]"))[0] == "egypt"
 
 
 def test_a_stored_list_that_confuses_marks_is_not_reused():
     entities = [Entity(name, name) for name in ("パリ", "バリ", "パン")]
     stored = (Listed("パリ", 0.8), Listed("バリ", 0.15), Listed("パン", 0.05))
-    index = AliasIndex(entities, [document("[バリ] です", ("バリ",), stored)])
+    index = name_index(entities, [document("[バリ] です", ("バリ",), stored)])
     assert ids(index, document("[バリ]"))[0] == "バリ"
 
 
@@ -105,13 +105,15 @@ def test_a_defined_abbreviation_stands_for_its_long_form(index):
     ],
 )
 def test_long_forms(marked, expected):
-    assert long_forms(document(marked)) == expected
+    source = document(marked)
+    spans = [(one.start, one.end) for one in source.annotations]
+    assert long_forms(source.text, spans) == expected
 
 
 def test_training_labels_count_but_not_for_their_own_document():
     seen = document("[Arno] sang", ("singer",))
     nickname = document("[Le Plat] sang", ("singer",))
-    index, untrained = AliasIndex(ENTITIES, [seen, nickname]), AliasIndex(ENTITIES, [])
+    index, untrained = name_index(ENTITIES, [seen, nickname]), name_index(ENTITIES, [])
     assert ids(index, document("[Arno]"))[0] == ids(index, document("[le plat]"))[0] == "singer"
     assert ids(index, seen, leave_out=True) == ids(untrained, seen)
     assert "singer" not in ids(index, nickname, leave_out=True)
@@ -119,9 +121,9 @@ def test_training_labels_count_but_not_for_their_own_document():
 
 
 def test_a_list_from_training_is_reused_by_prior_and_a_documents_own_is_kept():
-    listed = (Listed("singer", 0.2), Listed("other", 0.8))
+    listed = (Listed("singer", 0.2), Listed("zurich", 0.8))
     training = document("[Arno] sang", ("singer",), listed)
-    index = AliasIndex(ENTITIES, [training])
+    index = name_index(ENTITIES, [training])
     assert index.attach(document("[Arno]")).annotations[0].candidates == listed[::-1]
     assert index.attach(training) == training
     assert ids(index, document("[Arno]", candidates=())) == []
@@ -129,8 +131,8 @@ def test_a_list_from_training_is_reused_by_prior_and_a_documents_own_is_kept():
 
 def test_an_index_over_prepared_training_lists_answers_as_the_one_that_made_them():
     training = [document("[Arno] sang", ("singer",)), document("[Wolman] has", ("wd",))]
-    first = AliasIndex(ENTITIES, training)
-    second = AliasIndex(ENTITIES, [first.attach(one, leave_out=True) for one in training])
+    first = name_index(ENTITIES, training)
+    second = name_index(ENTITIES, [first.attach(one, leave_out=True) for one in training])
     new = document("[Wolman] and [Arno]")
     assert second.attach(new) == first.attach(new)
     assert ids(second, new)[0] == "singer"
@@ -142,7 +144,7 @@ def test_an_index_over_prepared_training_lists_answers_as_the_one_that_made_them
 )
 def test_lists_are_distributions_that_ignore_gold_and_the_entities_order(index, text, order, limit):
     found = index.attach(document(f"[{text}]", ("singer",)), limit).annotations[0].candidates
-    other = AliasIndex(order, []).attach(document(f"[{text}]", ("wd",)), limit)
+    other = name_index(order, []).attach(document(f"[{text}]", ("wd",)), limit)
     assert other.annotations[0].candidates == found
     priors = [one.prior for one in found]
     assert len({one.id for one in found}) == len(found) <= limit

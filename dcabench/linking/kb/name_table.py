@@ -1,0 +1,206 @@
+"""A saved table of names: what each one means, and an inverted index of their grams.
+
+A knowledge base has one, and a training split's labels another. Folded names are found by their
+sorted hashes. Axes: `m` names, `e` entries, `b` buckets of grams.
+"""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from dcabench.linking.data.annotations import by_hash
+from dcabench.linking.data.names import folded_and_spelled
+from dcabench.linking.data.text import Entity
+from dcabench.linking.features.mapped import (
+    Strings,
+    StringWriter,
+    array_writer,
+    hashed,
+    map_array,
+    save_arrays,
+)
+from dcabench.linking.features.ragged import Floats, Ids, Offsets, runs
+from dcabench.linking.features.tokens import is_content_word
+from dcabench.linking.kb import name_kernels as kernels
+from dcabench.linking.kb.name_kernels import (
+    ALIAS,
+    COUNT,
+    KIND,
+    PART,
+    POPULARITY,
+    REDIRECT,
+    SHORT_HASH,
+    TITLE,
+    UNQUALIFIED,
+)
+
+# As written, row, kind, count and the entity's popularity.
+Entry = tuple[str, int, int, float, float]
+
+POSTINGS_READ = 20_000  # for one near match; a gram with more is not indexed
+MANY_NAMES = 1_000_000  # beyond this, grams have four characters, since no triple is rare
+_MOST_ENTRIES, _MOST_PARTS = 250, 50  # of one name
+_MOST_BUCKETS = {3: 1 << 18, 4: 1 << 22}
+_POSTINGS_AT_ONCE, _NAMES_AT_ONCE = 1 << 25, 1 << 18
+_QUALIFIER = re.compile(r" \([^()]*\)$")  # as in "Arno (singer)"
+
+
+def query(name: str) -> tuple[str, tuple[int, int, int]]:
+    """A canonical name's folded form, and its hashes: folded, as written, and as spelled."""
+    plain, spelled = folded_and_spelled(name)
+    key = hashed(plain)
+    as_spelled = key if spelled == plain else hashed(spelled)
+    return plain, (key, hashed(name) & SHORT_HASH, as_spelled & SHORT_HASH)
+
+
+def padded(plain: str) -> bytes:
+    return f" {plain} ".encode(errors="replace")
+
+
+def write_known_names(folder: Path, entities: Iterable[Entity]) -> None:
+    """Index entities, given in the order of their rows."""
+    ties = array("i", [0])
+
+    def entries() -> Iterator[Entry]:
+        for row, entity in enumerate(entities, 1):
+            ties.append(int.from_bytes(by_hash(entity.id)[:4]) >> 1)
+            yield from _entity_entries(entity, row)
+
+    write_table(folder, entries(), ties)
+    save_arrays(folder, ties=ties)
+
+
+def _entity_entries(entity: Entity, row: int) -> Iterator[Entry]:
+    title, popularity = entity.title, entity.popularity or 0.0
+    yield title, row, TITLE, 0, popularity
+    if title.endswith(")") and (plain := _QUALIFIER.sub("", title)) != title:
+        yield (title := plain), row, UNQUALIFIED, 0, popularity
+    if entity.aliases:
+        counts = entity.alias_counts or (0,) * len(entity.aliases)
+        for alias, count in zip(entity.aliases, counts, strict=True):
+            yield alias, row, ALIAS, count, popularity
+    for other in entity.redirects:
+        yield _QUALIFIER.sub("", other.replace("_", " ")), row, REDIRECT, 0, popularity
+    if popularity:  # a text may call a well-known entity by its first or last words
+        words = title.replace(",", "").split()
+        ends = (
+            end for size in (1, 2) if size < len(words) for end in (words[:size], words[-size:])
+        )
+        for part in dict.fromkeys(" ".join(end) for end in ends if all(map(is_content_word, end))):
+            yield part, row, PART, 0, popularity
+
+
+def write_table(folder: Path, given: Iterable[Entry], ties: "array[int] | None" = None) -> None:
+    """Write a table. With `ties`, a sort key for each row, a name keeps only its best entries."""
+    keys, numbers, amounts = array("q"), array("i"), array("f")
+    with StringWriter(folder, "unsorted") as unsorted:
+        for name, row, kind, count, popularity in given:
+            plain, (key, written, spelled) = query(name)
+            if plain:
+                keys.append(key)
+                numbers.extend((row, written, spelled, kind))
+                amounts.extend((count, popularity))
+                unsorted.add(b"" if ties and kind == PART else padded(plain))
+    entries, weights = np.asarray(numbers).reshape(-1, 4), np.asarray(amounts).reshape(-1, 2)
+    order = np.argsort(keys, kind="stable")
+    hashes = np.take(keys, order)
+    del keys
+    if ties:
+        order, hashes = _best_entries(order, hashes, entries, weights, np.asarray(ties))
+    starts = _run_starts(hashes)
+    save_arrays(folder, hashes=hashes[starts], offsets=np.append(starts, len(order)))
+    del hashes
+    save_arrays(folder, amounts=weights[order])
+    del weights, amounts
+    save_arrays(folder, entries=entries[order])
+    del entries, numbers
+    _write_strings(folder, order[starts])
+    del order, starts
+    _write_postings(folder)
+
+
+def _run_starts(values: Offsets) -> Offsets:
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
+
+
+def _best_entries(
+    order: Offsets, hashes: Offsets, entries: Ids, weights: Floats, ties: Ids
+) -> tuple[Offsets, Offsets]:
+    """Sort each name's entries by falling weight, with parts of titles last, and cap both kinds."""
+    same = hashes[1:] == hashes[:-1]
+    shared = np.flatnonzero(np.append(same, False) | np.insert(same, 0, False))  # few names are
+    own, keys = order[shared], hashes[shared]
+    is_part = entries[own, KIND] == PART
+    by = (ties[entries[own, 0]], -weights[own, POPULARITY], -weights[own, COUNT], is_part, keys)
+    ranked = np.lexsort(by)
+    order[shared], is_part = own[ranked], is_part[ranked]
+    starts = _run_starts(keys ^ is_part)
+    ranks = np.arange(len(keys)) - starts.repeat(np.diff(starts, append=len(keys)))
+    dropped = shared[ranks >= np.where(is_part, _MOST_PARTS, _MOST_ENTRIES)]
+    return np.delete(order, dropped), np.delete(hashes, dropped)
+
+
+def _write_strings(folder: Path, firsts: Offsets) -> None:
+    """Keep the folded name of each name's first entry."""
+    unsorted = Strings.open(folder, "unsorted")
+    content = np.frombuffer(unsorted.content, np.uint8)
+    with (folder / "names.utf8").open("wb") as file:
+        for start in range(0, len(firsts), _NAMES_AT_ONCE):
+            file.write(content[runs(unsorted.offsets, firsts[start : start + _NAMES_AT_ONCE])[1]])
+    offsets = np.concatenate([[0], np.diff(unsorted.offsets)[firsts].cumsum()])
+    save_arrays(folder, **{"names.offsets": offsets})
+    for path in folder.glob("unsorted.*"):
+        path.unlink()
+
+
+def _write_postings(folder: Path) -> None:
+    names = Strings.open(folder, "names")
+    content, length = np.frombuffer(names.content, np.uint8), 3 + (len(names) > MANY_NAMES)
+    counts = np.zeros(min(_MOST_BUCKETS[length], 256 << len(names).bit_length()), np.int32)
+    kernels.count_grams(content, names.offsets, length, counts)
+    offsets = np.concatenate([[0], np.where(counts > POSTINGS_READ, 0, counts).cumsum()])
+    cursors, total = offsets[:-1].copy(), int(offsets[-1])
+    with array_writer(folder / "postings.npy", "<i4", total) as file:
+        for first in range(0, total, _POSTINGS_AT_ONCE):
+            some = np.empty(min(_POSTINGS_AT_ONCE, total - first), np.int32)
+            kernels.fill_postings(content, names.offsets, length, cursors, offsets[1:], first, some)
+            file.write(some)
+    # A gram that no name has weighs as much as one that a single name has.
+    idf = 1 + np.log((2 + len(names)) / (1 + counts.clip(1)))
+    arrays = {"postings.offsets": offsets, "gram_length": np.array([length])}
+    save_arrays(folder, gram_weights=(idf**2).astype(np.float32), **arrays)
+
+
+class NameTable:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        hashes, self.offsets, self.entries, amounts = (
+            map_array(folder, name) for name in ("hashes", "offsets", "entries", "amounts")
+        )
+        self.amounts: Floats = amounts
+        self.arrays = hashes, self.offsets, self.entries, amounts
+        self.gram_length = int(map_array(folder, "gram_length")[0])
+        self.names = Strings.open(folder, "names")
+
+    @cached_property
+    def _grams(self) -> tuple[Floats, Offsets, Ids]:
+        names = ("gram_weights", "postings.offsets", "postings")
+        weights, offsets, postings = (map_array(self.folder, name) for name in names)
+        return weights, offsets, postings
+
+    def nearest(self, plain: str, count: int) -> tuple[Ids, kernels.Doubles]:
+        """The numbers of about `count` names like a folded one, and their TF-IDF cosines."""
+        asked, weights = np.frombuffer(bytearray(padded(plain)), np.uint8), self._grams[0]
+        names, shared = kernels.overlapping(asked, self.gram_length, *self._grams, POSTINGS_READ)
+        if len(names) > count:
+            # Length stands in for a name's norm, so that long names do not crowd out the rest.
+            near = np.argpartition(-shared, min(4 * count, len(names) - 1))[: 4 * count]
+            lengths = self.names.offsets[names[near] + 1] - self.names.offsets[names[near]]
+            scores = shared[near] / np.sqrt(lengths.clip(len(asked) // 2))
+            names = names[near[np.argpartition(-scores, count)[:count]]]
+        strings = np.frombuffer(self.names.content, np.uint8), self.names.offsets
+        return names, kernels.cosines(asked, self.gram_length, weights, *strings, names)
