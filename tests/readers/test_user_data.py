@@ -111,12 +111,12 @@ def test_resaved_files_give_the_same_arrays(tmp_path, kind, resave):
 )
 def test_look_alike_text_in_any_one_file_still_matches(tmp_path, kind, retype):
     root = WRITERS[kind](tmp_path)
-    clean, changed = stored_bytes(open_(kind, root), "*.npy"), 0
+    clean, changed = linkers_arrays(open_(kind, root)), 0
     for path in files(root):
         content = path.read_bytes()
         if path.suffix not in (".npy", ".pkl") and retype(content.decode()) != content.decode():
             path.write_bytes(retype(content.decode()).encode())
-            assert stored_bytes(open_(kind, root), "*.npy") == clean, path.name
+            assert linkers_arrays(open_(kind, root)) == clean, path.name
             path.write_bytes(content)
             changed += 1
     assert changed >= 3
@@ -172,12 +172,16 @@ def test_bad_vectors_are_named(tmp_path, kind, change, problem):
         np.save(path, array)
 
 
+def linkers_arrays(workload):
+    return stored_bytes(workload, "kb/*.npy") | stored_bytes(workload, "splits/*/*.npy")
+
+
 @both
 def test_an_oversized_file_is_refused_unread(tmp_path, kind):
     for path in files(WRITERS[kind](tmp_path)):
         content = path.read_bytes()
         with path.open("wb") as file:
-            file.truncate(33 << 30)  # sparse
+            file.truncate(65 << 30)  # sparse
         with pytest.raises(InputError, match=rf"{path.name}: larger than the limit of \d+ GiB"):
             open_(kind, tmp_path)
         path.write_bytes(content)
