@@ -28,14 +28,19 @@ for line in sys.stdin.buffer:
     print(answer, flush=True)
     answer = usual
 """
-# The example service, which writes headers and body apart, without its parsing.
-IDLE_SERVICE = f"""
-import json, sys
-sys.path.append({str(ROOT / "examples")!r})
-import http_service as service
+# The same over HTTP. As simple servers do, it writes headers and body apart.
+IDLE_SERVICE = rf"""
+import json, socket, sys
+answer = json.dumps({{"entities": []}}).encode()
 usual = json.dumps({{"entities": ["An_entity_of_some_length"] * {MENTIONS}}}).encode()
-service.link = lambda request: usual if len(request) > 100 else b'{{"entities": []}}'
-service.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), service.Handler).serve_forever()
+link = socket.create_server(("127.0.0.1", int(sys.argv[1]))).accept()[0]
+for line in (requests := link.makefile("rb")):
+    if line.startswith(b"Content-Length"):
+        length = int(line.split()[1])
+    elif line == b"\r\n":
+        body = usual if len(requests.read(length)) > 100 else answer
+        link.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body))
+        link.sendall(body)
 """
 
 
@@ -68,6 +73,8 @@ def rows() -> Iterator[Row]:
     whole, adapter = cost("http", **service("-c", IDLE_SERVICE))
     yield Row("http, a service that does nothing", whole, "ms", at_most=MOST_MS)
     yield Row("  of which the stage 'adapter'", adapter, "ms")
+    whole, _ = cost("http", **service(ROOT / "examples/http_service.py"))
+    yield Row("http, the example service", whole, "ms", note="it parses with Python's json")
     whole, adapter = cost("nif", **service(ROOT / "examples/nif_service.py"))
     yield Row("nif, the example service", whole, "ms")
     yield Row("  of which the stage 'adapter'", adapter, "ms")

@@ -230,7 +230,7 @@ def _mark_frontier(axes: Axes, front: Sequence[Record], cost: Metric, *, numbere
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
     axes.autoscale_view()
-    to_fraction, last = (axes.transScale + axes.transLimits).frozen(), np.full(2, math.inf)
+    to_fraction, last = axes.transScale + axes.transLimits, np.full(2, math.inf)
     for record, x, y in reversed(list(zip(front, xs, ys, strict=True))):
         if interval := record.accuracy_interval:
             axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.6", lw=0.6, zorder=1.85)
