@@ -223,6 +223,7 @@ def _score(
         "documents": len(data.documents),
         "whole_split": not is_cut_short(source, selection),
     }
+    answers: Sequence[Any]
     tally: Tally | None
     if entrant.method:
         chosen, runtime = entrant.method

@@ -36,6 +36,17 @@ def test_train_then_evaluate_and_score_the_predictions(tmp_path):
     single = evaluate.evaluate_checkpoint(checkpoint=out, workload=workload, documents=1)
     assert (single["conll_f1_low"], single["diagnostic"]) == (None, False)
 
+    found = evaluate.evaluate_checkpoint(checkpoint=[out, out], workload=workload)
+    (gap,) = found["differences"]
+    assert (gap["method"], gap["slice"], gap["mentions"]) == (
+        "decentralized [model] (2)",
+        "all",
+        180,
+    )
+    assert (gap["difference"], gap["outcome"]) == (0, "tie")
+    with pytest.raises(UsageError, match="valid: one task"):
+        evaluate.evaluate_checkpoint(checkpoint=out, method="prior", workload=workload)
+
 
 @pytest.mark.slow
 def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path):

@@ -2,11 +2,21 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
-from dcabench import UsageError, evaluate, evaluate_checkpoint, load_linker, prepare_workload
+from dcabench import (
+    UsageError,
+    evaluate,
+    evaluate_checkpoint,
+    load_linker,
+    prepare_workload,
+    run_sweep,
+)
+from dcabench.analysis.comparison import accuracy_gap
 from dcabench.core.interfaces import Selection
+from dcabench.core.statistics import Estimate
 from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.data.formats import elevant
 from dcabench.linking.task import Linking
@@ -81,6 +91,27 @@ def test_a_title_is_right_and_a_missing_document_is_unanswered(workload, tmp_pat
     assert counts(result) == (2, 3, 33)
     assert "1 of 3 documents" in result["warning"]
     assert result["f1_low"] < result["f1"] == pytest.approx(4 / 40)
+
+
+def test_a_checkpoints_own_method_is_no_second_linker():
+    folder = Path(__file__).parents[1] / "fixtures" / "jsonl-format-1"
+    flags = {"checkpoint": folder / "checkpoint", "workload": f"jsonl:{folder / 'workload'}"}
+    alone = evaluate_checkpoint(**flags)
+    found = evaluate_checkpoint(**flags, method=[alone["method"], "prior"])
+    assert [one["method"] for one in found["methods"]] == [alone["method"], "prior"]
+    assert found["methods"][0] == alone
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
+def test_a_sweep_stores_the_slices_that_evaluate_compares(workload, tmp_path):
+    flags = {"workload": workload, "candidates": 8, "input": "text"}
+    run = run_sweep(
+        methods=["prior", LAST], backends="tuned", quick=True, processes=1, out=tmp_path, **flags
+    )
+    for one in evaluate_checkpoint(method=["prior", LAST], **flags)["differences"]:
+        gap = accuracy_gap(run.records[1], run.records[0], one["slice"])
+        assert gap == Estimate(one["difference"], one["low"], one["high"])
 
 
 ANSWER = {"document": "one", "start": 0, "end": 4, "entity": "R1"}
@@ -170,6 +201,12 @@ def test_elevants_rules_survive_prepare(tmp_path):
     assert "warning" not in wrong  # without a knowledge base, no id is unknown
     with pytest.raises(UsageError, match="its text has 59 characters"):
         score(*right, text=f" {TEXT}")
+
+
+def test_masked_text_is_noted_with_its_accuracy(tmp_path):
+    for text, notes in (TEXT, []), (TEXT.replace("Then", "****"), [elevant.MASKED]):
+        file = write_objects(tmp_path / "a.jsonl", [ARTICLE | {"text": text}])
+        assert elevant.read_corpus(file, Irregularities()).notes == notes
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import safetensors.numpy
 from dcabench import UsageError, evaluate, evaluate_checkpoint, run_ablations, train, train_method
 from dcabench.checkpoints import MODEL_FILE, load_checkpoint
 from dcabench.core.interfaces import Tally
-from dcabench.core.scoring import bootstrap
+from dcabench.core.scoring import accuracy_of, bootstrap
 from dcabench.core.studies import load_study
 from dcabench.linking.nn.learner import LinkerLearner
 from dcabench.linking.paper import EXPERIMENTS, dca_experiment
@@ -183,7 +183,9 @@ def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
     second = run_ablations(seeds=2, processes=2, **flags)
     assert second[: len(first)].equals(first)
     assert list(second["seed"][len(first) :]) == [1] * 6
-    assert len(load_study(tmp_path).trials) == len(second)
+    assert [accuracy_of(one.by_document) for one in load_study(tmp_path).trials] == [
+        *second.accuracy
+    ]
     with pytest.raises(UsageError, match="holds another study"):
         run_ablations(seeds=2, **flags | {"epochs": 2})
 

@@ -1,6 +1,7 @@
 """Where global inference pays: each method's gain in accuracy, slice by slice."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, point_cells
 from dcabench.analysis.figures.styles import Styles
@@ -9,6 +10,7 @@ from dcabench.analysis.formatting import SeriesKey, one_line
 from dcabench.analysis.setups import Setup, descriptions, joint_cautions
 
 _GAIN = "Gain (points)"
+_NAME_ROOM, _ROW = 0.2, 0.07  # inches of a slice's band: for its name, and for each method
 
 
 def draw_slices(setups: Sequence[Setup], styles: Styles) -> Chart | None:
@@ -16,7 +18,7 @@ def draw_slices(setups: Sequence[Setup], styles: Styles) -> Chart | None:
     if not panels:
         return None
     titles = [found.setup.title(f"against {found.name(found.baseline)}") for found in panels]
-    height = max(len(found.sizes) * (0.2 + 0.07 * len(found.gaps)) for found in panels)
+    height = max(len(found.sizes) * (_NAME_ROOM + _ROW * len(found.gaps)) for found in panels)
     sheet, entries = open_sheet(styles.look, titles, _GAIN, "", height), {}
     for axes, found in zip(sheet.panels, panels, strict=True):
         rows = {name: row for row, name in enumerate(found.sizes)}
@@ -36,9 +38,9 @@ def draw_slices(setups: Sequence[Setup], styles: Styles) -> Chart | None:
             )
         for place, (record, gaps) in enumerate(found.gaps):
             series = SeriesKey.of(record.point)
-            style = entries[styles.model(series)] = styles.line(series) | {"linestyle": "none"}
-            # Each slice's name has the top of its band.
-            offset = (0.17 + 0.07 * (place + 0.5)) / (0.2 + 0.07 * len(found.gaps))
+            style: dict[str, Any] = styles.line(series) | {"linestyle": "none"}
+            entries[styles.model(series)] = style
+            offset = (_NAME_ROOM + _ROW * place) / (_NAME_ROOM + _ROW * len(found.gaps))
             for name, gap in gaps.items():
                 axes.plot(gap.value, rows[name] + offset, **style)
                 if gap.low is not None and gap.high is not None:

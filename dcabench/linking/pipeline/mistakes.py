@@ -84,8 +84,8 @@ class _Finder:
         for number, labelled in enumerate(self._documents):
             attempts = [self._attempt(labelled, own[number]) for own in answers]
             labels: dict[Span, list[Label]] = defaultdict(list)
-            for label in (part for whole in labelled.labels for part in with_parts(whole)):
-                labels[compared_span(labelled, label.start, label.end)].append(label)
+            for part in (part for whole in labelled.labels for part in with_parts(whole)):
+                labels[compared_span(labelled, part.start, part.end)].append(part)
             wrong = {key: span for attempt in attempts for key, span in attempt.wrong.items()}
             for key, (start, end) in sorted(wrong.items()):
                 own, text = labels[key], labelled.document.text

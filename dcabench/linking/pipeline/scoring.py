@@ -93,7 +93,9 @@ class _Matcher:
             self._at.setdefault(compared_span(labelled, start, end), []).append(place)
 
     def match(self) -> Matching:
-        hits, misses, right = [], [], set()
+        hits: list[Label] = []
+        misses: list[Label] = []
+        right: set[int | None] = set()  # places in `links`
         for label in self._labelled.labels:
             right.update(map(self._right_answer, with_parts(label)))
             if (verdict := self._verdict(label)) is not None:

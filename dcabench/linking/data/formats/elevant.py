@@ -10,6 +10,7 @@ import msgspec
 from dcabench.core.errors import InputError
 from dcabench.linking.data.annotations import (
     MAX_LABEL_DEPTH,
+    RAGGED,
     AnnotatedDocument,
     Annotation,
     CorpusFile,
@@ -19,12 +20,13 @@ from dcabench.linking.data.annotations import (
 )
 from dcabench.linking.data.formats.files import BadLineError, decode_line, parse_lines
 from dcabench.linking.data.formats.jsonl import MAX_LINE_BYTES
-from dcabench.linking.data.formats.repairs import LEFT_OUT, within_limits
+from dcabench.linking.data.formats.repairs import LEFT_OUT, is_ragged, within_limits
 from dcabench.linking.data.text import Span
 
 NO_PARENT = "labels lie outside the parent that they name, or it is missing; they are optional"
-MASKED = "documents have most words masked by asterisks, and suit only stored answers"
+MASKED = "Many words of this corpus are masked by asterisks, so it suits only stored answers."
 
+_MASKED_SHARE = 0.05  # of the characters
 _VALUES = {"QUANTITY", "DATETIME"}  # types of label that need no link
 _NIL = re.compile(r"<.*>|Unknown(?:\d*|NoMapping)|QUANTITY|DATETIME|")
 
@@ -55,8 +57,10 @@ def entity_id(name: str | None) -> str | None:
 
 
 def read_corpus(path: Path, irregularities: Irregularities) -> CorpusFile:
-    documents = _documents(path, irregularities)
-    return CorpusFile(documents=within_limits(path, documents, irregularities))
+    documents = list(within_limits(path, _documents(path, irregularities), irregularities))
+    masked = sum(document.text.count("*") for document in documents)
+    is_masked = masked > _MASKED_SHARE * sum(len(document.text) for document in documents)
+    return CorpusFile(documents=documents, notes=[MASKED] if is_masked else [])
 
 
 def _documents(path: Path, irregularities: Irregularities) -> Iterator[AnnotatedDocument]:
@@ -64,8 +68,6 @@ def _documents(path: Path, irregularities: Irregularities) -> Iterator[Annotated
     for number, article in parse_lines(path, _parse, MAX_LINE_BYTES):
         text, place = article.text, f"{path}:{number}"
         has_labels = has_labels or bool(article.labels)
-        if 4 * text.count("*") > len(text):
-            irregularities.add(MASKED, place)
         try:
             labels = _label_trees(article, irregularities, place)
         except BadLineError as error:
@@ -95,6 +97,8 @@ def _label_trees(article: _Article, irregularities: Irregularities, place: str) 
     for label in article.labels:
         if 0 <= label.span[0] < label.span[1] <= len(article.text):
             by_id[label.id] = label
+            if is_ragged(article.text, *label.span):
+                irregularities.add(RAGGED, place)
         else:
             irregularities.add(LEFT_OUT, place)
     children: dict[int | None, list[_Label]] = defaultdict(list)

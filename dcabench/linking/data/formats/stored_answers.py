@@ -120,7 +120,8 @@ def read_answers(
                 )
         except BadLineError as error:
             raise InputError(path, str(error), number) from None
-    if not any(found.values()):
+    # An ELEVANT benchmark reads as answers too, with none in any article.
+    if not (any(found.values()) if format_ == "elevant" else found):
         raise InputError(path, f"holds no answers for these documents, in the format {format_}")
     return [list(found[one.id]) if one.id in found else None for one in documents]
 
