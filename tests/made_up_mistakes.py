@@ -8,7 +8,7 @@ from dcabench import TextLinker, prepare_workload
 LAST = "made_up_mistakes:Last"
 MARKUP = "</script><img src=x onerror=alert(1)>"
 ENTITIES = [
-    {"id": "R1", "title": "Arno (river)", "popularity": 50},
+    {"id": "R1", "title": "Arno (river)", "popularity": 50, "redirects": ["Arnus"]},
     {"id": "S1", "title": "Arno (singer)", "popularity": 1},
     {"id": "T1", "title": "Pisa", "popularity": 40},
     {"id": "T2", "title": "Port Elst", "popularity": 30},
@@ -71,7 +71,7 @@ def write_answers(path):
     at = len(f"Arno sang {MARKUP} in ")
     answers = {
         "one": [
-            (0, 4, "S1"),
+            (0, 4, "Arno (singer)"),
             (5, 9, "X2"),
             (at, at + 4, "T3"),
             (at + 10, at + 13, "X0"),

@@ -66,7 +66,18 @@ def as_answered(
     document, links = labelled.document, as_links(answer, labelled.document)
     if links.spans is not None:
         document = with_candidates(document, links.spans, links.lists, entities)
+    if links.scores is None and not links.from_raw:  # a linker of text spells its own answers
+        links = links._replace(entities=[_as_id(entity, entities) for entity in links.entities])
     return document, links
+
+
+def _as_id(answer: str | None, entities: Entities) -> str | None:
+    """The id for a redirect, or for an id in another letter case. A title stays as it is."""
+    id_ = answer and entities.resolve(answer)
+    if not (answer and id_) or id_ == answer:
+        return answer
+    is_title = answer.replace("_", " ") == entities[id_].title
+    return answer if is_title and answer.casefold() != id_.casefold() else id_
 
 
 def checked_spans(

@@ -23,11 +23,10 @@ from dcabench.core.interfaces import (
 from dcabench.linking.answers import Links, check_links, checked_spans
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import Gold, Labelled
-from dcabench.linking.data.text import TextDocument
+from dcabench.linking.data.text import Link, TextDocument
 from dcabench.linking.features.documents import Document
 from dcabench.linking.features.entities import Entities
 from dcabench.linking.pipeline.method import LinkingMethod, start_of
-from dcabench.linking.pipeline.scoring import Link
 from dcabench.linking.pipeline.stages import Chooser, link_documents
 
 

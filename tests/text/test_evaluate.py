@@ -16,7 +16,9 @@ from dcabench import (
 )
 from dcabench.analysis.comparison import accuracy_gap
 from dcabench.core.interfaces import Selection
+from dcabench.core.scoring import metrics
 from dcabench.core.statistics import Estimate
+from dcabench.linking.answers import Links, tally
 from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.data.formats import elevant
 from dcabench.linking.task import Linking
@@ -91,6 +93,13 @@ def test_a_title_is_right_and_a_missing_document_is_unanswered(workload, tmp_pat
     assert counts(result) == (2, 3, 33)
     assert "1 of 3 documents" in result["warning"]
     assert result["f1_low"] < result["f1"] == pytest.approx(4 / 40)
+
+
+@pytest.mark.parametrize(("answer", "right"), [("Arnus", 30), ("r1", 30), ("Arno (river)", 0)])
+def test_given_the_mentions_a_redirect_is_right_and_a_title_is_unknown(workload, answer, right):
+    data = Linking().open(workload).load(Selection(candidates=8))
+    found = metrics(tally(data, [Links([answer] * one.mentions) for one in data.documents]))
+    assert (found["accuracy"], found["unknown_answers"]) == (right / 35, not right)
 
 
 def test_a_checkpoints_own_method_is_no_second_linker():
