@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ import safetensors.numpy
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Dataset, Method, Model, Weights
+from dcabench.core.migration import upgrade_settings
 from dcabench.core.records import Scalar
 from dcabench.core.settings import make_settings, separate, setting_types
 
@@ -105,6 +106,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     for name, value in weights.items():
         if value.dtype != np.float32 or not np.isfinite(value).all():
             raise InputError(file, f"damaged: {name} must hold finite float32 numbers")
+    origin = replace(origin, settings=upgrade_settings(origin.method, origin.settings))
     return Checkpoint(file.absolute().parent.name, origin, weights)
 
 

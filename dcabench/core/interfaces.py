@@ -183,6 +183,10 @@ class Method(ABC, Generic[Data]):
         """Whether it finds the mentions in RAW input itself, so that no detector applies."""
         return False
 
+    def has_caches(self, model: Model, runtime: Runtime) -> bool:
+        """Whether `fill_caches` is to be called."""
+        return False
+
     def fill_caches(self, model: Model, data: Data, runtime: Runtime) -> None:
         """Do any slow work that `load` would do only once on a machine. It is not measured."""
 

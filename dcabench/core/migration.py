@@ -1,4 +1,4 @@
-"""Brings the runs and studies of earlier releases up to date as they are read.
+"""Brings the runs, studies and checkpoints of earlier releases up to date as they are read.
 
 The oldest come from before methods, tasks and workloads declared anything. What the analysis then
 knew by name is frozen in `migration.json`, so that they read as they did.
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from dcabench.core.declarations import Claims, Stage, Term, Traits
-from dcabench.core.records import Audit, Notice, NoticeKind, Record, Run
+from dcabench.core.records import Audit, Notice, NoticeKind, Record, Run, Scalar
 
 if TYPE_CHECKING:
     from dcabench.core.studies import Study
@@ -74,6 +74,15 @@ def upgrade_study(study: "Study") -> "Study":
         return replace(study, claims=replace(study.claims, ablations=_known().claims.ablations))
     audit = study.audit or _known().workloads.get(study.workload)
     return replace(study, claims=_known().claims, audit=audit)
+
+
+def upgrade_settings(method: str, settings: dict[str, Scalar]) -> dict[str, Scalar]:
+    """Add the settings that a checkpoint is too old to store, with the values that it worked by."""
+    if method == "cross-encoder":
+        return {"description_pieces": 0} | settings
+    if settings.get("local_model") == "encoder" and "window" in settings:
+        return {"descriptions": False, "entity_links": None} | settings
+    return settings
 
 
 def _upgrade_record(record: Record) -> Record:

@@ -92,10 +92,11 @@ class Linker(LinkingMethod):
         backend_class = self.backends[runtime.backend].resolve(runtime.device)
         backend, text = backend_for_text(backend_class, model, data, runtime), data.text
         vocabulary = text.vocabulary if self.reads_words(model.settings) else text.entity_vocabulary
-        later, implementation = features_of(model.settings).later_stages(model, data, runtime)
-        names = implementation, getattr(backend, "implementation", "")
+        later = features_of(model.settings).later_stages(model, data, runtime)
+        names = later.implementation, getattr(backend, "implementation", "")
         return Chooser(
-            stages=[partial(make_ids, vocabulary), *later, partial(run_backend, backend)],
+            stages=[partial(make_ids, vocabulary), *later.stages, partial(run_backend, backend)],
+            prepare=later.prepare,
             implementation="; ".join(filter(None, names)),
         )
 

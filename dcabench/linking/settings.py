@@ -42,6 +42,8 @@ class LocalModelSettings(EncoderSettings, LinkerSettings):
     local_model: Literal["attention", "cnn", "encoder"] = "attention"
     context_top_k: Count = 50
     window: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 256  # tokens in one encoder pass
+    descriptions: bool = True  # whether the encoder's entity vectors have a part for them
+    entity_links: CountFromZero | None = 50  # the most linked titles in such a vector
 
     def __post_init__(self) -> None:
         if self.precision != "float32" and not on_encoder(self):  # its label would mislead

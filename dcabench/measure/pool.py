@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import RAW
 from dcabench.measure.options import PointOptions
 from dcabench.measure.plan.job import Job, admit, fill_caches
 from dcabench.measure.versions import Source, enter
@@ -100,22 +99,26 @@ class Pool:
 
     def admit(self, jobs: Sequence[Job]) -> None:
         """Raise UsageError if a model does not suit the data. Other faults fail only points."""
-        models: dict[Any, Job] = {}
+        models: dict[Any, list[Job]] = {}
         for job in jobs:
             if not job.broken:
-                models.setdefault((job.source, job.point.method, job.point.variant), job)
-        for job in models.values():
+                models.setdefault((job.source, job.point.method, job.point.variant), []).append(job)
+        with_caches = []
+        for own in models.values():
+            job = own[0]
             server = self.server(job.point.method, job.source)
             server.prepare(import_method, job.point.method, self._import_limits)
             for module in (admit.__module__, job.workload_module):
                 server.preload(module)
-            failure = server.run(admit, job, self.lenient_limits)
-            if isinstance(failure, Failure) and failure.refusal:
-                raise UsageError(failure.refusal)
-        self._fill_caches([job for job in jobs if job.point.input == RAW and not job.broken])
+            result = server.run(admit, job, self.lenient_limits)
+            if isinstance(result, Failure) and result.refusal:
+                raise UsageError(result.refusal)
+            if result is True:
+                with_caches += own
+        self._fill_caches(with_caches)
 
     def _fill_caches(self, jobs: Sequence[Job]) -> None:
-        """Train detectors and choose thresholds, once for all backends and document lengths."""
+        """Fill each model's caches, once for all backends and document lengths."""
         sizes = {(j.source, j.point.method, j.point.variant, j.point.candidates): j for j in jobs}
         for job in sizes.values():
             with closing(self.fork(job)) as worker:

@@ -10,7 +10,6 @@ from dcabench.core import stages
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Model, Runtime, Selection
 from dcabench.linking.data.text import Candidate, Mention, TextDocument
-from dcabench.linking.nn.encoder.entities import EntityTable
 from dcabench.linking.nn.encoder.pretrained import REVISION, Pretrained
 from dcabench.linking.nn.encoder.reader import Reader
 from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
@@ -57,7 +56,7 @@ def test_backends_agree(name, values, data, bert):
     np.testing.assert_allclose(scores(method, model, data, TUNED), expected, atol=1e-3)
     method.check_backend(model, data, TUNED)
     assert 0 <= scored(method, model, data, TUNED)["accuracy"] <= 1
-    assert method.input_kinds(model.settings) == ("text",)
+    assert method.input_kinds(model.settings) == ("text", "spans", "raw")
     assert method.flops(model, data) > 1e5
 
 
@@ -197,23 +196,6 @@ def test_windows_pool_exactly_each_mentions_pieces(bert):
     mention = Mention(4, 8, "Arno")
     ids, (start,), (end,) = tokenizer.split_document(TextDocument("", "the Arno, x", (mention,)))
     assert ids[start:end] == tokenizer.split("arno")
-
-
-def test_entity_vectors_follow_titles_and_links(bert):
-    from dcabench.linking.data.text import Entity
-
-    pretrained = Pretrained.find(EncoderSettings(encoder=bert))
-
-    def table(*entities):
-        return EntityTable.load(pretrained, {one.id: one for one in entities}, TUNED).vectors
-
-    plain = table(Entity("a", "river"), Entity("b", "poet"))
-    assert not plain[0].any()
-    np.testing.assert_allclose(table(Entity("a", "poet"))[1], plain[2], atol=1e-5)
-    linked = table(Entity("a", "river", links=("b", "absent")), Entity("b", "poet"))
-    np.testing.assert_allclose(linked[:, :16], plain[:, :16], atol=1e-5)
-    both = plain[1, :16] + plain[2, :16]
-    np.testing.assert_allclose(linked[2, 16:32], both / np.linalg.norm(both), atol=1e-5)
 
 
 def test_the_synthetic_workload(bert):

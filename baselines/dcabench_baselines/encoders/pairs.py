@@ -1,6 +1,6 @@
 """The cross-encoder's input and output layer, for inference and training alike.
 
-A pair reads `opening ; before [ mention ] after` and then the candidate's title.
+A pair reads `opening ; before [ mention ] after` and then the candidate's `title ; description`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,9 @@ class PairMaker:
         self._marks = [self._tokenizer.split(mark)[0] for mark in ";[]"]
         fixed = 2 * _NAME_PIECES + len(self._marks) + self._tokenizer.specials(2)
         room = pretrained.shape.longest - fixed
-        if 2 * settings.context_pieces + settings.opening_pieces > room:
+        spare = room - 2 * settings.context_pieces - settings.opening_pieces
+        self._description_pieces = min(settings.description_pieces, spare - 1)  # after a mark
+        if spare < 0:
             raise UsageError(
                 f"the context is too long for {pretrained.label}; "
                 f"valid: 2 × context_pieces + opening_pieces of at most {room}"
@@ -70,11 +72,14 @@ class PairMaker:
 
     def pair(self, context: Context, candidate: Candidate) -> Pair:
         title = self._tokenizer.split(candidate.title.replace("_", " "))[:_NAME_PIECES]
-        ids, types, (first, second) = self._tokenizer.framed(context.ids, title)
+        entity, after = self._kb.get(candidate.id), []
+        if entity is not None and entity.description and self._description_pieces > 0:
+            description = self._tokenizer.opening(entity.description, self._description_pieces)
+            after = [self._marks[0], *description]
+        ids, types, (first, second) = self._tokenizer.framed(context.ids, title + after)
         read = [0, *(first + at for at in context.mention), *range(second, second + len(title))]
         sizes = np.array([1, len(context.mention), len(title)])
         pooling = np.diag(1 / sizes).repeat(sizes, axis=1).astype(np.float32)
-        entity = self._kb.get(candidate.id)
         type_ = TYPES.index(UNTYPED if entity is None else entity.type)
         return Pair(Passage(ids, read, types), pooling, type_, candidate.prior)
 

@@ -17,6 +17,7 @@ class CrossEncoderSettings(EncoderSettings):
     rerank: Count = 6  # this many candidates of a mention, by prior; the others are pruned
     context_pieces: CountFromZero = 8  # subword tokens on each side of a mention
     opening_pieces: CountFromZero = 6  # from the document's start, which often names its topic
+    description_pieces: CountFromZero = 24  # from the start of a candidate's description
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

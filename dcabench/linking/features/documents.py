@@ -133,7 +133,7 @@ class EncodedDocument(Document):
 
     views: Floats  # [n, 3 h]
     rows: Ids  # [s], into `table`
-    table: Floats  # the encoder's entity vectors, the same for all documents
+    table: Floats  # [k, e]: the encoder's vectors for the document's distinct candidates
 
     @classmethod
     def of(cls, document: Document, views: Floats, rows: Ids, table: Floats) -> "EncodedDocument":

@@ -48,6 +48,11 @@ class Entities(Mapping[str, Entity]):
     @abstractmethod
     def names(self) -> Names: ...
 
+    @property
+    @abstractmethod
+    def graph(self) -> Ragged:
+        """Each row's links in both directions, the most popular first."""
+
     @abstractmethod
     def rows(self, ids: Sequence[str]) -> Ids: ...
 
@@ -64,10 +69,6 @@ class Entities(Mapping[str, Entity]):
     def resolve(self, name: str) -> str | None:
         """The id for an id, a redirect or a title, or None unless exactly one entity fits."""
         return name if name in self else None
-
-    def linked(self, id_: str) -> list[str]:
-        """The entities that it links to or that link to it, the most popular first."""
-        return list(self[id_].links)
 
     def candidates(self, name: str, limit: int = USUAL_LIMIT) -> tuple[Candidate, ...]:
         """Look a name up. One that matches nothing well gets no candidates."""

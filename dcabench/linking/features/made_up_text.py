@@ -99,6 +99,10 @@ class _Entities(Entities):
     def types(self) -> Ids:
         return self._types
 
+    @cached_property
+    def graph(self) -> Ragged:
+        return Ragged.from_lengths(np.zeros(len(self._types), np.int64), [])
+
     def __getitem__(self, id_: str) -> Entity:
         if not (isinstance(id_, str) and id_.isdecimal() and int(id_) < len(self._types)):
             raise KeyError(id_)

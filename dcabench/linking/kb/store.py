@@ -33,7 +33,6 @@ from dcabench.linking.features.mapped import (
 from dcabench.linking.features.ragged import Floats, Ids, Offsets, Ragged
 
 LAYOUT = 1  # of the index, names included; raise it when the same entities are stored differently
-MOST_LINKED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,7 +210,6 @@ class EntityStore(Entities):
 
     @cached_property
     def graph(self) -> Ragged:
-        """Each row's links in both directions, the most popular first."""
         return map_lists(self.files.index, "graph")
 
     @cached_property
@@ -256,9 +254,6 @@ class EntityStore(Entities):
     def in_order(self) -> Iterator[Entity]:
         """Stream the entities of rows 1, 2, and so on."""
         return map(_decoded, islice(self._lines, 1, None))
-
-    def linked(self, id_: str) -> list[str]:
-        return self.ids(self.graph.row(self.row(id_))[:MOST_LINKED])
 
     def named(self, name: str, *, loosely: bool = False) -> list[str]:
         """The ids of the entities that have this id, or else this redirect, or else this title.

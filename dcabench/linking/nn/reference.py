@@ -44,7 +44,6 @@ class ReferenceBackend(LinkerBackend):
         self.device = torch.device(runtime.device)
         self.dropout, self.generator = 0.0, torch.Generator(self.device)  # a learner sets these
         self.weights = {name: self.tensor(value) for name, value in model.weights.items()}
-        self._titles: Tensor | None = None  # the encoder's entity vectors
         self._entities: tuple[Floats | None, Tensor] = None, torch.zeros(0)
         if model.weights:  # a method without any reads no vectors, unless it prunes
             _ = self.words, self.entities
@@ -145,11 +144,10 @@ class ReferenceBackend(LinkerBackend):
         return values * (draws >= self.dropout) / (1 - self.dropout)
 
     def encoder_scores(self, document: EncodedDocument) -> Tensor:
-        if self._titles is None:
-            self._titles = self.tensor(document.table)
         rows = self.padded(document.rows, document.candidates.mask())  # [n, c]
         asked: Tensor = queries(self.weights, self.drop(self.tensor(document.views)))  # [n, e]
-        scores = (functional.embedding(rows, self._titles) @ asked[:, :, None])[..., 0]
+        candidates = functional.embedding(rows, self.tensor(document.table))  # [n, c, e]
+        scores = (candidates @ asked[:, :, None])[..., 0]
         lap("local scores")
         return scores
 

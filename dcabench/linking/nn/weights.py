@@ -26,7 +26,7 @@ def attention_weights(rng: np.random.Generator, name: str, width: int) -> Weight
 def local_weights(rng: np.random.Generator, settings: LocalModelSettings, width: int) -> Weights:
     if settings.local_model == "encoder":
         pretrained = Pretrained.find(settings)
-        return head_weights(rng, pretrained.shape.width) | pretrained.stamp()
+        return head_weights(rng, pretrained.shape.width, settings.descriptions) | pretrained.stamp()
     if settings.local_model == "attention":
         return attention_weights(rng, "local", width)
     return {"conv_w": near(rng, 0, FILTERS, width, SPAN), "conv_b": near(rng, 0, FILTERS)}

@@ -13,7 +13,7 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.features.documents import Document
 from dcabench.linking.features.encoding import Vocabulary
 from dcabench.linking.pipeline.gathering import Choose
-from dcabench.linking.pipeline.stages import Draft, Stage
+from dcabench.linking.pipeline.stages import Chooser, Draft
 from dcabench.linking.settings import on_encoder
 
 if TYPE_CHECKING:  # the encoder's modules are imported only for a model that has one
@@ -30,9 +30,9 @@ class WordFeatures:
     def reads_words(self, settings: Any) -> bool:
         return True
 
-    def later_stages(self, model: Model, data: Corpus, runtime: Runtime) -> tuple[list[Stage], str]:
-        """The stages between the ids and the backend, and the name of their implementation."""
-        return [], ""
+    def later_stages(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
+        """The stages between the ids and the backend."""
+        return Chooser(stages=[])
 
     def checked(self, model: Model, data: Corpus, runtime: Runtime) -> Corpus:
         """Check those stages, and return documents on which two backends can be compared."""
@@ -56,16 +56,16 @@ class EncoderFeatures(WordFeatures):
     def reads_words(self, settings: Any) -> bool:
         return settings.prune is not None
 
-    def later_stages(self, model: Model, data: Corpus, runtime: Runtime) -> tuple[list[Stage], str]:
+    def later_stages(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
         reader = _reader(model, data, runtime)
-        _ = reader.entities  # part of loading, not of the first call
 
         def encode(drafts: Sequence[Draft]) -> None:
             encoded = reader([draft.document for draft in drafts], [draft.ids for draft in drafts])
             for draft, ids in zip(drafts, encoded, strict=True):
                 draft.ids = ids
 
-        return [encode], reader.transformer.implementation
+        name = reader.transformer.implementation
+        return Chooser(stages=[encode], prepare=reader.prepare, implementation=name)
 
     def checked(self, model: Model, data: Corpus, runtime: Runtime) -> Corpus:
         from dcabench.linking.nn.encoder.reader import with_checked_encoder

@@ -14,6 +14,7 @@ from dcabench.linking.answers import Links, tally, tally_raw
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.pipeline.stages import Chooser, Draft, Pipeline
+from dcabench.linking.settings import on_encoder
 
 if TYPE_CHECKING:
     from dcabench.linking.pipeline.confidence import Confidence
@@ -44,10 +45,17 @@ class LinkingMethod(Method[Corpus]):
         start = start_of(self, model, runtime)
         pipeline = open_pipeline(self, model, data, runtime)
         pipeline.load(start, confident=start == RAW)
+        pipeline.prepare(as_input(one.document, start) for one in data.text.labelled)
         return pipeline
 
+    def has_caches(self, model: Model, runtime: Runtime) -> bool:
+        detects = start_of(self, model, runtime) == RAW and not self.finds_mentions(model.settings)
+        return detects or on_encoder(model.settings)
+
     def fill_caches(self, model: Model, data: Corpus, runtime: Runtime) -> None:
-        if start_of(self, model, runtime) == RAW and not self.finds_mentions(model.settings):
+        if on_encoder(model.settings):
+            self.load(model, data, runtime)  # which also encodes the candidates
+        else:
             _detector(data, runtime)
             chooser = partial(self.chooser, model, data, runtime)
             _confidence(self, model, data, runtime, chooser, RAW)

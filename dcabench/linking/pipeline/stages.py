@@ -4,7 +4,7 @@ Find mentions, look up candidates, make features, choose, abstain. `--input` say
 Axes: `n` mentions and `s` candidates, of one document.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -76,6 +76,8 @@ class Chooser:
 
     stages: Sequence[Stage]  # from candidates to `Draft.links`
     annotate: Callable[[Sequence[TextDocument]], list[Links]] | None = None  # from raw text
+    # Makes in advance what it needs for these documents' candidates.
+    prepare: Callable[[Iterable[TextDocument]], None] | None = None
     # See `TextLinker`.
     implementation: str = ""
     pids: Sequence[int] = ()
@@ -116,6 +118,11 @@ class Pipeline:
         if confident:
             self.confidence(start)
 
+    def prepare(self, documents: Iterable[TextDocument]) -> None:
+        """Get ready for these inputs' candidates, as a deployed system is for every entity."""
+        if self._chooser.prepare:
+            self._chooser.prepare(self._listed([one], self._start)[0].document for one in documents)
+
     def link(
         self, documents: Sequence[TextDocument], start: str, *, confident: bool
     ) -> list[Links]:
@@ -131,6 +138,19 @@ class Pipeline:
 
     def choose(self, documents: Sequence[TextDocument], start: str) -> list[Draft]:
         """Run every stage but the last."""
+        drafts = self._listed(documents, start)
+        for stage in self._chooser.stages:
+            stage(drafts)
+        if start in (SPANS, RAW):
+            for draft in drafts:
+                draft.links = Links(
+                    *draft.links[:2], draft.spans, draft.lists, from_raw=start == RAW
+                )
+            lap("choosing")
+        return drafts
+
+    def _listed(self, documents: Sequence[TextDocument], start: str) -> list[Draft]:
+        """Run the stages that give the documents their mentions and candidates."""
         drafts = [Draft(document, self._entities) for document in documents]
         if start == RAW:
             for draft in drafts:
@@ -141,14 +161,6 @@ class Pipeline:
             for draft in drafts:
                 draft.lists = look_up(draft.given.text, draft.spans.tolist(), self._limit)
             lap("look-up")
-        for stage in self._chooser.stages:
-            stage(drafts)
-        if start in (SPANS, RAW):
-            for draft in drafts:
-                draft.links = Links(
-                    *draft.links[:2], draft.spans, draft.lists, from_raw=start == RAW
-                )
-            lap("choosing")
         return drafts
 
     def confidence(self, start: str) -> "Confidence":

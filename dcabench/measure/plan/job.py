@@ -202,12 +202,13 @@ class LoadedPoint:
         return [items[at : at + size] for at in range(0, len(items), size)]
 
 
-def admit(job: Job) -> None:
-    """Raise UsageError if the weights or the settings do not suit the data."""
+def admit(job: Job) -> bool:
+    """Raise UsageError if the model does not suit the data. Say whether it has caches to fill."""
     loaded = LoadedPoint(job)
     _ = loaded.batches, loaded.model
     if checkpoint := loaded.series.checkpoint:
         checkpoint.model(loaded.method, loaded.data, loaded.series.settings)
+    return loaded.method.has_caches(loaded.model, loaded.runtime)
 
 
 def fill_caches(job: Job) -> None:

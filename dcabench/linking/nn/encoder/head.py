@@ -1,7 +1,7 @@
 """The learned part of the encoder's local model. A candidate's score is one dot product.
 
 The mention's side is a query, made from three unit vectors: the mention's, its window's and the
-mean of the document's mentions'. The entity's side is a row of `EntityTable`, of width `e`.
+mean of the document's mentions'. The entity's side comes from `EntityEncoder`, and has width `e`.
 """
 
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from dcabench.linking.data.text import TYPES
 from dcabench.linking.features.ragged import Floats
 
 _RANK = 64
-_VIEWS, _ENTITY_VIEWS = 3, 2
+_VIEWS = 3
 
 
 def unit(vectors: Floats) -> Floats:
@@ -29,14 +29,22 @@ def mention_views(pooled: Floats) -> Floats:
     return np.hstack([own[:, 0], own[:, 1], whole])
 
 
-def head_weights(rng: np.random.Generator, h: int) -> Weights:
+def entity_width(h: int, descriptions: bool) -> int:
+    return _entity_views(descriptions) * h + len(TYPES)
+
+
+def _entity_views(descriptions: bool) -> int:
+    return 3 if descriptions else 2
+
+
+def head_weights(rng: np.random.Generator, h: int, descriptions: bool) -> Weights:
     """Initial weights, with which a query is about the views' sum and a score a sum of cosines."""
-    e = _ENTITY_VIEWS * h + len(TYPES)
+    e = entity_width(h, descriptions)
     return {
         "query_down": (0.1 * rng.standard_normal((_VIEWS * h, _RANK))).astype(np.float32),
         "query_up": np.zeros((_RANK, e), np.float32),
         "query_bias": np.zeros(e, np.float32),
-        "w_query_score": np.full((_VIEWS, _ENTITY_VIEWS, 1), 0.3, np.float32),
+        "w_query_score": np.full((_VIEWS, _entity_views(descriptions), 1), 0.3, np.float32),
     }
 
 
@@ -51,5 +59,5 @@ def queries(weights: Mapping[str, Any], views: Any) -> Any:
 
 def head_flops(weights: Weights, mentions: int, slots: int) -> int:
     down, up = weights["query_down"], weights["query_up"]
-    query = down.size + up.size + _ENTITY_VIEWS * len(down)
+    query = down.size + up.size + weights["w_query_score"].shape[1] * len(down)
     return 2 * (mentions * query + slots * len(weights["query_bias"]))

@@ -1,6 +1,6 @@
 """Adds a frozen transformer's vectors to documents, for linking and for training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -15,7 +15,7 @@ from dcabench.linking.corpus import Corpus, Text
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document, EncodedDocument
 from dcabench.linking.features.ragged import Floats
-from dcabench.linking.nn.encoder.entities import EntityTable, cached_array, digest_of
+from dcabench.linking.nn.encoder.entities import EntityEncoder
 from dcabench.linking.nn.encoder.head import mention_views
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.tokenizer import Tokenizer, Windows
@@ -26,6 +26,7 @@ from dcabench.linking.nn.encoder.transformer import (
     open_transformer,
     transformer_flops,
 )
+from dcabench.linking.nn.encoder.vector_cache import cached_vectors
 from dcabench.linking.text_linker import Examples
 
 _CHECKED_WINDOWS = 4
@@ -38,6 +39,7 @@ class Reader:
         pretrained = Pretrained.of(model)
         self.variant = Variant(pretrained, model.settings.precision)
         self._text, self._runtime, self._tokenizer = text, runtime, Tokenizer(pretrained)
+        self._settings = model.settings
         self._window = min(model.settings.window, pretrained.shape.longest)
 
     @cached_property
@@ -45,8 +47,13 @@ class Reader:
         return open_transformer(self.variant, self._runtime)
 
     @cached_property
-    def entities(self) -> EntityTable:
-        return EntityTable.load(self.variant.pretrained, self._text.entities, self._runtime)
+    def entities(self) -> EntityEncoder:
+        pretrained, entities = self.variant.pretrained, self._text.entities
+        return EntityEncoder(pretrained, self._tokenizer, self._settings, entities, self._runtime)
+
+    def prepare(self, documents: Iterable[TextDocument]) -> None:
+        """Make the vectors of these documents' candidates, as a deployed system does in advance."""
+        self.entities.prepare(id_ for document in documents for id_ in _candidates(document))
 
     def windows(self, document: TextDocument) -> Windows:
         return Windows(document, self._tokenizer, self._window)
@@ -61,9 +68,11 @@ class Reader:
     def remembered(self, document: TextDocument, ids: Document) -> Document:
         """Encode one document, with the outputs cached on disk. Never for timed inference."""
         spans = [(one.start, one.end) for one in document.mentions]
-        key = digest_of((document.text, spans, self._window, self.variant.precision))
-        file = self.variant.pretrained.cache / "documents" / f"{key}.npy"
-        return self._joined(document, ids, cached_array(file, lambda: self._pooled([document])[0]))
+        key = repr((document.text, spans, self._window, self.variant.precision))
+        pretrained = self.variant.pretrained
+        file = pretrained.cache / "documents.sqlite"
+        (pooled,) = cached_vectors(file, [key], lambda _: self._pooled([document]))
+        return self._joined(document, ids, pooled.reshape(-1, 2, pretrained.shape.width))
 
     def _pooled(self, documents: Sequence[TextDocument]) -> list[Floats]:
         cut = [self.windows(document) for document in documents]
@@ -80,10 +89,17 @@ class Reader:
     def _joined(self, document: TextDocument, ids: Document, pooled: Floats) -> Document:
         if not document.mentions:
             return ids
-        find = self.entities.rows.get
-        rows = [find(one.id, 0) for mention in document.mentions for one in mention.candidates]
-        views, table = mention_views(pooled), self.entities.vectors
-        return EncodedDocument.of(ids, views, np.array(rows, np.int32), table)
+        places: dict[str, int] = {}
+        rows = [places.setdefault(id_, len(places)) for id_ in _candidates(document)]
+        # Padding reads row 0, so there is one even if no mention has a candidate.
+        table = self.entities.gather(list(places) or [""])
+        encoded = EncodedDocument.of(ids, mention_views(pooled), np.array(rows, np.int32), table)
+        lap("gathering vectors")
+        return encoded
+
+
+def _candidates(document: TextDocument) -> Iterator[str]:
+    return (one.id for mention in document.mentions for one in mention.candidates)
 
 
 class EncoderLearner:
@@ -98,6 +114,7 @@ class EncoderLearner:
     ) -> None:
         self._learner, self._backend = learner, backend
         self._reader = Reader(learner.model(), data.text, replace(runtime, backend=TUNED))
+        self._reader.prepare(one.document for one in data.text.labelled)
         self._examples = Examples(data)
 
     def step(self, documents: Sequence[Document], seed: int, progress: float, best: float) -> float:
@@ -107,6 +124,7 @@ class EncoderLearner:
     def score(self, data: Corpus, runtime: Runtime) -> Tally:
         """Score the present weights on data with the same entities, without encoding it again."""
         backend = self._backend(self.model(), data, runtime)
+        self._reader.prepare(one.document for one in data.text.labelled)
         answers = [
             backend([self._reader.remembered(one.document, ids.without_gold())])[0]
             for one, ids in zip(data.text.labelled, data.documents, strict=True)

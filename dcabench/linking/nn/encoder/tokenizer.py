@@ -11,6 +11,8 @@ from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage
 
+_CHARACTERS_PER_TOKEN = 16  # far more than the mean of any run of them
+
 
 class Tokens(NamedTuple):
     ids: list[int]  # at least one
@@ -40,6 +42,10 @@ class Tokenizer:
     def split(self, text: str) -> list[int]:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids or self._blank
+
+    def opening(self, text: str, tokens: int) -> list[int]:
+        """A text's first tokens. The rest of a long one is not read."""
+        return self.split(text[: tokens * _CHARACTERS_PER_TOKEN])[:tokens]
 
     def split_document(self, document: TextDocument) -> Tokens:
         """Tokenise a document. A mention with no token of its own, as a space, gets the next."""

@@ -106,10 +106,7 @@ class BatchedBackend(LinkerBackend):
     def _compile(self, model: Model) -> None:
         """Launch every kernel once, so that a failure comes now, and not in a timed call."""
         if os.environ.get("TRITON_INTERPRET") != "1":
-            try:
-                self.infer(_trial_document(model))
-            finally:
-                self.resident.titles = None  # they were the trial's
+            self.infer(_trial_document(model))
 
     def _fall_back(self, error: Exception) -> None:
         reason = str(error).strip().rpartition("\n")[2] or type(error).__name__

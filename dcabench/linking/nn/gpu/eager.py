@@ -1,6 +1,7 @@
 """The shared stages in batched PyTorch. Only the CNN makes the host wait for the device."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -119,17 +120,19 @@ def _convolve(model: Resident, ids: Tensor, starts: Offsets, ends: Offsets) -> T
 def encoder_scores(model: Resident, batch: Batch, out: Tensor) -> None:
     """Write the encoder's local scores to `out` [s]."""
     encoded = [piece for piece in batch.pieces if isinstance(piece, EncodedDocument)]
-    if model.titles is None:
-        model.titles = torch.as_tensor(encoded[0].table, device=model.device)
-    views, rows, owners = upload(
+    tables = {id(one.table): one.table for one in encoded}  # a document's pieces share one
+    starts = dict(zip(tables, accumulate(map(len, tables.values()), initial=0), strict=False))
+    table, views, rows, owners = upload(
         model.device,
+        np.concatenate(list(tables.values())).ravel(),
         np.concatenate([one.views for one in encoded]).ravel(),
-        np.concatenate([one.rows for one in encoded]),
+        np.concatenate([one.rows + starts[id(one.table)] for one in encoded]),
         batch.candidates.owners(),
     )
     asked = queries(model.weights, views.view(batch.mentions, -1))  # [n, e]
+    table = table.view(-1, asked.shape[1])  # [k, e]
     for some in parts(batch.slots, 12 * asked.shape[1], model.scratch_bytes):
-        out[some] = (model.titles[rows[some]] * asked[owners[some]]).sum(dim=1)
+        out[some] = (table[rows[some]] * asked[owners[some]]).sum(dim=1)
 
 
 def two_layers(model: Resident, features: Tensor) -> Tensor:

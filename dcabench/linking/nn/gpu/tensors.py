@@ -44,7 +44,6 @@ class Resident:
         self.words.copy_(torch.as_tensor(kb.word_vectors))
         if "conv_w" in self.weights:
             self.descriptions = torch.as_tensor(descriptions(kb).ids, device=self.device)
-        self.titles: Tensor | None = None  # the encoder's entity vectors, from the first call on
         self.hidden = len(self.weights.get("mlp_b1", ()))  # 0: the first feature is the score
         self.inputs = self.weights["mlp_w1"].shape[1] if self.hidden else 1
         self.scorer = self._packed_scorer()
