@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
+from dcabench.linking.data.names import canonical
 from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Entity
 from made_up_kb import name_index
@@ -100,6 +101,7 @@ def test_a_defined_abbreviation_stands_for_its_long_form(index):
         ("[myotonic dystrophy] ([DM])", [None, "myotonic dystrophy"]),
         ("of breast cancer (BC), or [familial BC]", ["familial breast cancer"]),
         ("[Wilson disease (WD)]", ["Wilson disease"]),
+        ("[Franka Ballancer] ([France])", [None, None]),
         ("[Paris] ([AP])", [None, None]),
         ("[mice] (in vivo) and [in vivo]", [None, None]),
     ],
@@ -150,3 +152,34 @@ def test_lists_are_distributions_that_ignore_gold_and_the_entities_order(index, 
     assert len({one.id for one in found}) == len(found) <= limit
     assert priors == sorted(priors, reverse=True)
     assert not found or sum(priors) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("many", [0, 10**6])
+def test_only_a_good_near_match_gives_candidates(monkeypatch, many):
+    monkeypatch.setattr("dcabench.linking.kb.name_table.MANY_NAMES", many)
+    index = name_index([*ENTITIES, Entity("egypt", "Egypt"), Entity("quay", "Quay of Zorro")])
+    assert ids(index, document("[Hepatolenticular degenaration]"))[0] == "wd"
+    assert ids(index, document("[ChatGPT]")) == ids(index, document("[Zorblax Quux]")) == []
+
+
+def test_a_surname_takes_the_full_name_in_its_document():
+    people = [Entity("poet", "Mara Quill", popularity=900), Entity("judge", "Odo Quill")]
+    index = name_index(people)
+    assert ids(index, document("[Quill]"))[0] == "poet"
+    assert ids(index, document("[Odo Quill] rose. [Quill] sat.")) == ["judge", "poet"]
+    assert ids(index, document("[Odo Quill] took a [quill]"))[0] == "poet"
+
+
+def test_a_shorter_list_is_the_start_of_the_stored_one(index):
+    source = document("[Arno] or [Wolman]")
+    stored = [one.candidates for one in index.attach(source).annotations]
+    lists = index.look_up(source.text, [(0, 4), (8, 14)], 2)
+    assert lists.priors.tolist() == pytest.approx([one.prior for own in stored for one in own[:2]])
+
+
+@settings(derandomize=True, max_examples=10, deadline=None)
+@given(st.lists(st.text(min_size=1, max_size=9).map(canonical).filter(bool), unique=True))
+def test_every_title_finds_its_entity(titles):
+    index = name_index([Entity(str(at), title) for at, title in enumerate(titles)])
+    for at, title in enumerate(titles):
+        assert index.look_up(title, [(0, len(title))], 1).rows.ids.tolist() == [at + 1]

@@ -63,6 +63,21 @@ def test_only_training_lists_may_hide_their_own_gold(tmp_path, split, share):
     assert audit(tmp_path, mentions, split=split).figures["gold_dependent_lists"] == share
 
 
+def test_a_list_may_change_with_the_longer_names_in_its_document(tmp_path):
+    def document(first, gold):
+        whole = mention(0, {gold: 1}, gold=gold) | {"end": 2}
+        mentions = [whole, mention(2, {gold: 1}, gold=gold)]
+        return {"id": gold, "tokens": [first, "Arno", "Arno"], "mentions": mentions}
+
+    def share(folder, *firsts):
+        folder.mkdir()
+        write_jsonl(folder, list(map(document, firsts, [RIVER, CLUB])))
+        return open_jsonl(folder).audit(Selection(candidates=8)).figures.get("gold_dependent_lists")
+
+    assert not share(tmp_path / "other", "River", "Club")
+    assert share(tmp_path / "same", "River", "River") == 1
+
+
 def test_a_folders_notes_come_first(tmp_path):
     write_lines(tmp_path / "notes.txt", ["Labelled by a model.", ""])
     assert audit(tmp_path, [("Arno", RIVER, {RIVER: 1})]).warnings == ["Labelled by a model."]

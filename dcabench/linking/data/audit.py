@@ -77,7 +77,7 @@ class LabelCounter:
                     counts.ambiguous += 1
                     counts.gold_first += ids[0] in one.gold
                 # The list for "Adams" may differ where the document also has "Tony Adams".
-                asked = name, *longer.get(folded(name), ())
+                asked = source.text[one.start : one.end], name, *longer.get(folded(name), ())
                 self._lists[asked].setdefault(frozenset(one.gold), Counter())[frozenset(ids)] += 1
 
     def counts(self) -> LabelCounts:
@@ -86,7 +86,7 @@ class LabelCounter:
         several = [lists for lists in names if len(lists) > 1]
         counts.ambiguous_names = len(several)
         counts.dependent_names = sum(
-            len(set().union(*lists.values())) > 1 and not (self._training and _hide_gold(lists))
+            _favour_gold(lists) if self._training else len(set().union(*lists.values())) > 1
             for lists in several
         )
         repeated = [own for lists in names for own in lists.values() if own.total() > 1]
@@ -95,13 +95,17 @@ class LabelCounter:
         return counts
 
 
-def _hide_gold(lists: _ListsByGold) -> bool:
-    """Whether one of a name's lists lacks its own gold, which another has.
+def _favour_gold(lists: _ListsByGold) -> bool:
+    """Whether a name's lists have their own gold, and lack another's.
 
-    That is what hiding a training document's labels from its own lists does, and it is no leak.
+    Training lists may differ in other ways, since each is made without its document's labels. A
+    list that lacks its own gold, which another has, shows that it was made so.
     """
-    offered = frozenset().union(*(one for own in lists.values() for one in own))
-    return any(gold & offered and not gold & one for gold, own in lists.items() for one in own)
+    pairs = [(gold, one) for gold, own in lists.items() for one in own]
+    offered = frozenset().union(*(one for _, one in pairs))
+    if any(gold & offered and not gold & one for gold, one in pairs):
+        return False
+    return any(gold & offered and not gold & one for gold in lists for _, one in pairs)
 
 
 def make_audit(counts: LabelCounts, candidates: int | None, notes: Sequence[str] = ()) -> Audit:

@@ -52,7 +52,8 @@ def _definitions(text: str, spans: Sequence[Span]) -> dict[str, str]:
     starts = {end: start for start, end in sorted(spans, reverse=True)}
     for match in _DEFINITION.finditer(text):
         short, end = match[1], match.start()
-        if short in defined or not any(map(str.isupper, short)):
+        is_word = len(short) > 3 and short.isalpha() and short.istitle()  # as in "(France)"
+        if short in defined or is_word or not any(map(str.isupper, short)):
             continue
         before = text[max(end - _MAX_LONG_FORM, 0) : end]
         end -= len(before) - len(before.rstrip())

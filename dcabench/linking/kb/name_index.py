@@ -6,7 +6,6 @@ each mention's list.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate
 from math import log10
 from pathlib import Path
@@ -28,32 +27,11 @@ from dcabench.linking.kb.name_kernels import COUNT, KIND, PART, ROW, SHORT_HASH,
 from dcabench.linking.kb.name_table import MANY_NAMES, Entry, NameTable, query, write_table
 from dcabench.linking.kb.store import EntityStore
 
-
-class Weights(NamedTuple):
-    """How exact matches are weighed, in the order of `name_kernels`. Chosen on AIDA-A."""
-
-    other_case: float = 0.3  # an anchor that is written in another case
-    looser: float = 0.1  # the most for looser matches, beside closer ones
-    trust: float = 0.4  # n anchors count as (1 + n) ** trust labels of the training split
-    part_mass: float = 0.3  # all titles that start or end with the name count as this many anchors,
-    part_growth: float = 0.0  # times their popularity to this power
-    popularity_power: float = 1.0
-    label_case: float = 1.0
-    title: float = 2.0  # among the names that nobody counted
-    unqualified: float = 1.0
-    alias: float = 1.0
-    redirect: float = 1.0
-    part: float = 1.0
-
-
-class Mixing(NamedTuple):
-    """How a mention's sources are weighed against its own exact matches, which weigh 1."""
-
-    longer: float = 8.0  # the longer names in its document, if no anchor has its name;
-    longer_anchors: float = 3.0  # half of that, at this many anchors
-    abbreviation: float = 0.05  # its own text, beside the long form that the document gives
-    near: float = 0.03
-
+# How a mention's sources are weighed against its own exact matches, which weigh 1; from AIDA-A.
+_LONGER = 8.0  # the longer names in its document, if no anchor has its name;
+_LONGER_ANCHORS = 3.0  # half of that, at this many anchors
+_ABBREVIATION = 0.3  # its own text, beside the long form that the document gives
+_NEAR = 0.1
 
 # Chosen on NCBI Disease's development split.
 _SHARPNESS = 20.0  # a near match weighs exp(_SHARPNESS * cosine)
@@ -61,15 +39,14 @@ _FREQUENCY_POWER = 0.5  # times (1 + the entity's training mentions) to this pow
 _POPULARITY_POWER = 0.25
 _NAMES_PER_CANDIDATE = 6
 # The least cosine of a good match, by the number of names: among more, chance gets closer.
-_GOOD_COSINE = {5: 0.4, 6: 0.75}  # by the power of ten
-_GOOD_SPELLING = 0.88  # or this share of the characters in common, as after a typing error
-_SPELLINGS_TRIED = 4
+_GOOD_COSINE = {5: 0.4, 6: 0.65}  # by the power of ten
 
 _LISTS_FILE = "lists.msgpack"
 _SAMPLED_DOCUMENTS, _COMPARED, _SAME_LIST = 50, 10, 0.5
 _NOBODY = -1  # as the document whose labels are hidden
 
 _Source = tuple[Ids, Doubles]
+_NOTHING: _Source = np.zeros(0, np.int32), np.zeros(0)
 _Stored = dict[str, tuple[list[int], list[float]]]  # rows and priors, by a mention's text
 
 
@@ -148,16 +125,14 @@ def _confuses_marks(name: str, titles: Sequence[str]) -> bool:
 class NameIndex:
     """Finds entities by name: as spelled, then folded, then by TF-IDF over characters."""
 
-    weights, mixing = np.array(Weights()), Mixing()
-
     def __init__(self, entities: EntityStore, known: NameTable, training: Path) -> None:
         self._entities, self._known, self._labels = entities, known, NameTable(training)
         self._ties = map_array(known.folder, "ties")
         self._stored = msgspec.msgpack.decode((training / _LISTS_FILE).read_bytes(), type=_Stored)
         self._popularity = entities.array("popularity")
         self._frequencies = self._mentions(np.s_[:])
-        self._good = np.interp(
-            log10(1 + len(known.names)), list(_GOOD_COSINE), list(_GOOD_COSINE.values())
+        self._good = float(
+            np.interp(log10(1 + len(known.names)), list(_GOOD_COSINE), list(_GOOD_COSINE.values()))
         )
         self._is_large = len(known.names) > MANY_NAMES
 
@@ -214,9 +189,7 @@ class NameIndex:
         plain, queries = _queries(list(numbers))
         anchors, kept = np.zeros(len(numbers)), max(limit, USUAL_LIMIT)
         tables = self._known.arrays, self._labels.arrays
-        offsets, rows, priors = kernels.exact_matches(
-            *tables, queries, hidden, self.weights, anchors
-        )
+        offsets, rows, priors = kernels.exact_matches(*tables, queries, hidden, anchors)
         bounds, counted = offsets.tolist(), anchors.tolist()
         longer = longer_names([plain[numbers[name]] for name in asked])
         further: list[_Source] = []  # numbered after the exact matches
@@ -234,7 +207,7 @@ class NameIndex:
             further.append(self._near(plain[number], kept, hidden, has_exact=matched > 0))
             return [
                 (number, 1),
-                (len(numbers) + len(further) - 1, self.mixing.near if matched else 1),
+                (len(numbers) + len(further) - 1, _NEAR if matched else 1),
             ]
 
         by_name = {name: sources_of(name) for name in dict.fromkeys(asked)}
@@ -244,10 +217,10 @@ class NameIndex:
             number, recipe = numbers[name], by_name[name]
             if name not in self._stored:
                 if written != name:
-                    recipe = [*recipe, (numbers[written], self.mixing.abbreviation)]
-                if wholes := longer.get(plain[number]):
-                    half = self.mixing.longer_anchors
-                    share = self.mixing.longer * half / (half + counted[number]) / len(wholes)
+                    recipe = [*recipe, (numbers[written], _ABBREVIATION)]
+                # "Adams" is "Tony Adams", but "cancer" is not "breast cancer".
+                if not name.islower() and (wholes := longer.get(plain[number])):
+                    share = _LONGER / (1 + counted[number] / _LONGER_ANCHORS) / len(wholes)
                     more = [(at, share * weight) for one in wholes for at, weight in by_plain[one]]
                     recipe = recipe + more
             recipes[name, written] = recipe
@@ -267,23 +240,18 @@ class NameIndex:
 
     def _near(self, plain: str, limit: int, hidden: int, *, has_exact: bool) -> _Source:
         """The entities of the nearest names, with weights that add up to 1, if any is good."""
-        found = []
-        for table in (self._known, self._labels):
-            count = limit * (1 if self._is_large else _NAMES_PER_CANDIDATE)
-            names, cosines = table.nearest(plain, count)
-            good = cosines >= self._good
-            for at in np.argsort(-cosines)[: 0 if has_exact else _SPELLINGS_TRIED]:
-                good[at] = good[at] or _is_misspelt(plain, table.names[names[at]].strip())
-            if self._is_large:  # where there are always more names that are somewhat alike
-                names, cosines, good = names[good], cosines[good], good[good]
-            lengths, places = runs(table.offsets, names)
-            entries = table.entries[places]
-            visible = entries[:, KIND] != (PART if table is self._known else hidden)
-            owners = np.arange(len(names)).repeat(lengths)[visible]
-            found.append((entries[visible, ROW], cosines[owners], good[owners]))
-        rows, cosines, good = map(np.concatenate, zip(*found, strict=True))
-        if not len(rows) or not (has_exact or good.any()):
-            return np.zeros(0, np.int32), np.zeros(0)
+        # A large table always has more names that are somewhat alike.
+        count = limit if self._is_large else limit * _NAMES_PER_CANDIDATE
+        rows, cosines, good = zip(
+            self._known.nearest(plain, count, PART, self._good, self._is_large),
+            self._labels.nearest(plain, count, hidden, self._good, self._is_large),
+            strict=True,
+        )
+        if not (has_exact or any(good)):
+            return _NOTHING
+        return self._weighed(np.concatenate(rows), np.concatenate(cosines), hidden)
+
+    def _weighed(self, rows: Ids, cosines: Doubles, hidden: int) -> _Source:
         order = np.argsort(-cosines, kind="stable")
         rows, firsts = np.unique(rows[order], return_index=True)
         weights = np.exp(_SHARPNESS * cosines[order[firsts]])
@@ -306,9 +274,3 @@ def _queries(names: Sequence[str]) -> tuple[list[str], Offsets]:
     pairs = list(map(query, names))
     hashes = np.array([one for _, own in pairs for one in own], np.int64)
     return [plain for plain, _ in pairs], hashes.reshape(-1, 3)
-
-
-def _is_misspelt(name: str, other: str) -> bool:
-    matcher = SequenceMatcher(None, name, other)
-    ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio  # each bounds the next
-    return all(ratio() >= _GOOD_SPELLING for ratio in ratios)

@@ -12,6 +12,7 @@ from dcabench.linking.features.ragged import Floats, Ids, Offsets
 
 Bytes, Doubles = NDArray[np.uint8], NDArray[np.float64]
 Table = tuple[Offsets, Offsets, Ids, Floats]  # sorted hashes [m], offsets, entries, amounts
+Grams = tuple[Floats, Offsets, Ids]  # by bucket: the squared IDF, and the names that have it
 
 # An entry says that a name means an entity. Its kind is a document's hash if it is a label.
 ROW, WRITTEN, SPELLED, KIND = range(4)
@@ -19,9 +20,18 @@ COUNT, POPULARITY = range(2)
 TITLE, UNQUALIFIED, ALIAS, REDIRECT, PART = range(5)
 SHORT_HASH = 2**31 - 1
 LONGEST_NAME = 400  # bytes that are cut into grams
+POSTINGS_READ = 20_000  # for one near match; a gram with more is not indexed
+_BYTES_PER_ERROR, _LEVELS = 8, 512
 
-# Places in the array of weights; see `name_index.Weights`.
-_OTHER_CASE, _LOOSER, _TRUST, _PART_MASS, _PART_GROWTH, _POWER, _LABEL_CASE, _BY_KIND = range(8)
+# How exact matches are weighed, chosen on AIDA-A.
+_OTHER_CASE = 0.15  # an anchor that is written in another letter case,
+_LABEL_CASE = 0.5  # and such a label of the training split
+_TRUST = 0.2  # n anchors count as (1 + n) ** _TRUST labels
+_LOOSER = 0.1  # the most for looser matches, beside closer ones
+_TITLE = 2.0  # a whole title, among the names that nobody counted
+_PART_MASS = 0.5  # the titles that start or end with the name count as this many anchors,
+_PART_GROWTH = 0.2  # times their popularity to this power
+
 # An entity's sums, for one name.
 _ANCHORS, _SAME, _OTHER, _PARTS, _LABELS, _AS_SPELLED = range(6)
 _SPACE, _FNV = 32, 0x100000001B3
@@ -65,22 +75,19 @@ def _place(slots: Ids, members: Ids, count: int, member: int) -> int:
 
 
 @uncounted
-def _add_known(
-    sums: Doubles, at: int, entry: Ids, amounts: Floats, query: Offsets, weights: Doubles
-) -> None:
+def _add_known(sums: Doubles, at: int, entry: Ids, amounts: Floats, query: Offsets) -> None:
     written, kind = entry[WRITTEN] == query[WRITTEN], entry[KIND]
-    sums[at, _ANCHORS] += amounts[COUNT] * (1.0 if written else weights[_OTHER_CASE])
+    sums[at, _ANCHORS] += amounts[COUNT] * (1.0 if written else _OTHER_CASE)
     if not amounts[COUNT]:
-        popularity = 1.0 + amounts[POPULARITY]
-        share = popularity ** weights[_POWER] if popularity > 1 else 1.0
+        share = (1.0 + amounts[POPULARITY]) * (_TITLE if kind == TITLE else 1.0)
         group = _PARTS if kind == PART else _SAME if written else _OTHER
-        sums[at, group] = max(sums[at, group], share * weights[_BY_KIND + kind])
+        sums[at, group] = max(sums[at, group], share)
     if entry[SPELLED] == query[SPELLED]:
         sums[at, _AS_SPELLED] = 1
 
 
 @uncounted
-def _priors(sums: Doubles, count: int, weights: Doubles, out: Doubles) -> None:
+def _priors(sums: Doubles, count: int, out: Doubles) -> None:
     """Turn one name's sums into weights that add up to 1."""
     anchors = same = other = parts = 0.0
     for at in range(count):
@@ -89,10 +96,10 @@ def _priors(sums: Doubles, count: int, weights: Doubles, out: Doubles) -> None:
         other += sums[at, _OTHER]
         parts += sums[at, _PARTS]
     # The names that nobody counted share one mention, most of it for those in the same case.
-    other_mass = (weights[_LOOSER] if same else 1.0) if other else 0.0
-    part_mass = weights[_PART_MASS] * parts ** weights[_PART_GROWTH] if parts else 0.0
+    other_mass = (_LOOSER if same else 1.0) if other else 0.0
+    part_mass = _PART_MASS * parts**_PART_GROWTH if parts else 0.0
     mass = anchors + (same > 0) + other_mass + part_mass
-    trust = (1 + anchors) ** weights[_TRUST] / max(mass, 1e-30)
+    trust = (1 + anchors) ** _TRUST / max(mass, 1e-30)
     spelled = looser = best = 0.0
     for at in range(count):
         known = sums[at, _ANCHORS] + sums[at, _SAME] / max(same, 1e-30)
@@ -104,14 +111,14 @@ def _priors(sums: Doubles, count: int, weights: Doubles, out: Doubles) -> None:
         else:
             looser += out[at]
     # Entities that match only without accents or symbols stay below the best that matches with.
-    share = min(weights[_LOOSER] * spelled, best / 2, looser) if spelled else looser
+    share = min(_LOOSER * spelled, best / 2, looser) if spelled else looser
     for at in range(count):
         out[at] *= (1.0 if sums[at, _AS_SPELLED] else share / looser) / (spelled + share)
 
 
-@kernel(f"{_LISTS}({_TABLE}, {_TABLE}, i8[:, ::1], i8, f8[::1], f8[::1])")
+@kernel(f"{_LISTS}({_TABLE}, {_TABLE}, i8[:, ::1], i8, f8[::1])")
 def exact_matches(
-    known: Table, labels: Table, queries: Offsets, hidden: int, weights: Doubles, anchors: Doubles
+    known: Table, labels: Table, queries: Offsets, hidden: int, anchors: Doubles
 ) -> tuple[Offsets, Ids, Doubles]:
     """Each query's rows and priors, unsorted, and in `anchors` how often its name was counted.
 
@@ -132,17 +139,17 @@ def exact_matches(
         for e in range(bounds[q, 0], bounds[q, 1]):
             at = _place(slots, members, count, wide(known[2][e, ROW]))
             count = max(count, at + 1)
-            _add_known(own, at, known[2][e], known[3][e], query, weights)
+            _add_known(own, at, known[2][e], known[3][e], query)
             anchors[q] += known[3][e, COUNT]
         for e in range(bounds[q, 2], bounds[q, 3]):
             if labels[2][e, KIND] != hidden:
                 at = _place(slots, members, count, wide(labels[2][e, ROW]))
                 count = max(count, at + 1)
                 written = labels[2][e, WRITTEN] == query[WRITTEN]
-                own[at, _LABELS] += labels[3][e, COUNT] * (1.0 if written else weights[_LABEL_CASE])
+                own[at, _LABELS] += labels[3][e, COUNT] * (1.0 if written else _LABEL_CASE)
                 if labels[2][e, SPELLED] == query[SPELLED]:
                     own[at, _AS_SPELLED] = 1
-        _priors(own, count, weights, priors[start:])
+        _priors(own, count, priors[start:])
         offsets[q + 1] = start + count
     return offsets, rows[: offsets[-1]], priors[: offsets[-1]]
 
@@ -271,54 +278,124 @@ def fill_postings(
                 cursors[bucket] += 1
 
 
-@kernel("Tuple((i4[::1], f4[::1]))(u1[::1], i8, f4[::1], i8[::1], i4[::1], i8)")
-def overlapping(
-    query: Bytes, length: int, weights: Floats, offsets: Offsets, postings: Ids, budget: int
-) -> tuple[Ids, Floats]:
-    """The names that share the query's rarest grams, and the weight that they share.
+@helper
+def _overlapping(asked: Offsets, grams: Grams, budget: int) -> tuple[Ids, Floats]:
+    """The names that share the rarest of the asked grams, and the weight that they share.
 
     At most `budget` postings are read, whatever the size of the table.
     """
-    grams = np.empty(LONGEST_NAME, np.int64)
-    count, mask = _grams(query, wide(0), len(query), length, grams), len(offsets) - 2
-    sizes, chosen, read = np.empty(count, np.int64), 0, 0
-    for at in range(count):
-        sizes[at] = offsets[(grams[at] & mask) + 1] - offsets[grams[at] & mask]
-    while chosen < count:
+    weights, offsets, postings = grams
+    buckets, sizes = np.empty(len(asked), np.int64), np.empty(len(asked), np.int64)
+    for at, gram in enumerate(asked):
+        buckets[at] = gram & (len(weights) - 1)
+        sizes[at] = offsets[buckets[at] + 1] - offsets[buckets[at]]
+    chosen = read = 0
+    while chosen < len(asked):
         rarest = chosen + sizes[chosen:].argmin()
         if read + sizes[rarest] > budget:
             break
-        read += sizes[rarest]
-        grams[chosen], grams[rarest], sizes[rarest] = grams[rarest], grams[chosen], sizes[chosen]
+        read, sizes[rarest] = read + sizes[rarest], sizes[chosen]
+        buckets[chosen], buckets[rarest] = buckets[rarest], buckets[chosen]
         chosen += 1
     slots, found = _empty_slots(read), wide(0)
     names, shared = np.empty(read, np.int32), np.zeros(read, np.float32)
-    for gram in grams[:chosen]:
-        weight = weights[gram & (len(weights) - 1)]
-        for name in postings[offsets[gram & mask] : offsets[(gram & mask) + 1]]:
+    for bucket in buckets[:chosen]:
+        for name in postings[offsets[bucket] : offsets[bucket + 1]]:
             place = _place(slots, names, found, wide(name))
             found = max(found, place + 1)
-            shared[place] += weight
+            shared[place] += weights[bucket]
     return names[:found], shared[:found]
 
 
-@kernel("f8[::1](u1[::1], i8, f4[::1], u1[::1], i8[::1], i4[::1])")
-def cosines(
-    query: Bytes, length: int, weights: Floats, content: Bytes, offsets: Offsets, names: Ids
-) -> Doubles:
-    """The cosine of the query with each of these names. `weights` [b] are squared IDFs."""
-    asked, grams = np.empty(LONGEST_NAME, np.int64), np.empty(LONGEST_NAME, np.int64)
-    count, mask, norm = _grams(query, wide(0), len(query), length, asked), len(weights) - 1, 0.0
-    for at in range(count):
-        norm += weights[asked[at] & mask]
-    out = np.zeros(len(names), np.float64)
-    for place, name in enumerate(names):
-        shared = own = 0.0
-        for at in range(_grams(content, offsets[name], offsets[name + 1], length, grams)):
-            weight, seen = weights[grams[at] & mask], False
-            for other in range(count):
-                seen |= asked[other] == grams[at]
-            own += weight
+@helper
+def _keep_best(names: Ids, scores: Floats, count: int) -> int:
+    """Move about `count` of the best to the front, by a histogram, and return their number."""
+    if len(names) <= count:
+        return len(names)
+    sizes, scale = np.zeros(_LEVELS, np.int64), (_LEVELS - 1) / scores.max()
+    for score in scores:
+        sizes[int(score * scale)] += 1
+    least, above = _LEVELS - 1, 0
+    while above + sizes[least] < count:
+        least, above = least - 1, above + sizes[least]
+    kept, spare = 0, count - above
+    for at in range(len(names)):
+        level = int(scores[at] * scale)
+        if level > least or (level == least and spare > 0):
+            names[kept], scores[kept] = names[at], scores[at]
+            kept, spare = kept + 1, spare - (level == least)
+    return kept
+
+
+@helper
+def _is_misspelt(name: Bytes, other: Bytes) -> bool:
+    """Whether a few insertions, deletions, changes or swaps turn one into the other."""
+    most = (len(name) - 2) // _BYTES_PER_ERROR
+    if abs(len(name) - len(other)) > most or not 0 < most < LONGEST_NAME // _BYTES_PER_ERROR:
+        return False
+    costs = np.empty((len(name) + 1, len(other) + 1), np.int32)
+    for i in range(len(name) + 1):
+        for j in range(len(other) + 1):
+            cost = i + j
+            if i and j:
+                cost = costs[i - 1, j - 1] + (name[i - 1] != other[j - 1])
+                cost = min(cost, costs[i - 1, j] + 1, costs[i, j - 1] + 1)
+            if i > 1 and j > 1 and name[i - 1] == other[j - 2] and name[i - 2] == other[j - 1]:
+                cost = min(cost, costs[i - 2, j - 2] + 1)
+            costs[i, j] = cost
+        if costs[i].min() > most + 1:
+            return False
+    return bool(costs[-1, -1] <= most)
+
+
+@kernel(
+    f"Tuple((i4[::1], f8[::1], b1))({_TABLE}, Tuple((u1[::1], i8[::1])), "
+    "Tuple((f4[::1], i8[::1], i4[::1])), i8, u1[::1], i8, i8, f8, b1)"
+)
+def near_matches(
+    table: Table,
+    strings: tuple[Bytes, Offsets],
+    grams: Grams,
+    length: int,
+    query: Bytes,
+    count: int,
+    skipped_kind: int,
+    least: float,
+    only_good: bool,
+) -> tuple[Ids, Doubles, bool]:
+    """The rows of the `count` names most like the query, their cosines, and whether any is good.
+
+    A good name has `least` as its cosine, and that share of the query's weight; or it is the query
+    misspelt.
+    """
+    (content, offsets), weights = strings, grams[0]
+    asked, own = np.empty(LONGEST_NAME, np.int64), np.empty(LONGEST_NAME, np.int64)
+    asked, norm = asked[: _grams(query, wide(0), len(query), length, asked)], 0.0
+    for gram in asked:
+        norm += weights[gram & (len(weights) - 1)]
+    names, scores = _overlapping(asked, grams, wide(POSTINGS_READ))
+    kept = _keep_best(names, scores, 4 * count)
+    for at in range(kept):  # length stands in for the norm, or long names would crowd out the rest
+        scores[at] /= np.sqrt(max(offsets[names[at] + 1] - offsets[names[at]], len(query) // 2))
+    names, room = names[: _keep_best(names[:kept], scores[:kept], count)], 0
+    for name in names:
+        room += table[1][name + 1] - table[1][name]
+    rows, cosines, found, any_good = np.empty(room, np.int32), np.empty(room, np.float64), 0, False
+    for name in names:
+        shared = total = 0.0
+        for at in range(_grams(content, offsets[name], offsets[name + 1], length, own)):
+            weight, seen = weights[own[at] & (len(weights) - 1)], False
+            for gram in asked:
+                seen |= gram == own[at]
+            total += weight
             shared += weight * seen
-        out[place] = shared / max(np.sqrt(norm * own), 1e-30)
-    return out
+        cosine = shared / np.sqrt(norm * total)
+        good = min(cosine, shared / norm) >= least
+        matters = not good and (only_good or not any_good)
+        if matters and _is_misspelt(query, content[offsets[name] : offsets[name + 1]]):
+            cosine, good = max(cosine, least), True
+        for entry in range(table[1][name], table[1][name + 1]):
+            if (good or not only_good) and table[2][entry, KIND] != skipped_kind:
+                rows[found], cosines[found] = table[2][entry, ROW], cosine
+                found, any_good = found + 1, any_good or good
+    return rows[:found], cosines[:found], any_good

@@ -21,6 +21,7 @@ from dcabench.linking.features.mapped import (
     array_writer,
     hashed,
     map_array,
+    map_lists,
     save_arrays,
 )
 from dcabench.linking.features.ragged import Floats, Ids, Offsets, runs
@@ -32,16 +33,20 @@ from dcabench.linking.kb.name_kernels import (
     KIND,
     PART,
     POPULARITY,
+    POSTINGS_READ,
     REDIRECT,
     SHORT_HASH,
     TITLE,
     UNQUALIFIED,
+    Bytes,
+    Doubles,
+    Grams,
+    Table,
 )
 
 # As written, row, kind, count and the entity's popularity.
 Entry = tuple[str, int, int, float, float]
 
-POSTINGS_READ = 20_000  # for one near match; a gram with more is not indexed
 MANY_NAMES = 1_000_000  # beyond this, grams have four characters, since no triple is rare
 _MOST_ENTRIES, _MOST_PARTS = 250, 50  # of one name
 _MOST_BUCKETS = {3: 1 << 18, 4: 1 << 22}
@@ -183,24 +188,17 @@ class NameTable:
         )
         self.amounts: Floats = amounts
         self.arrays = hashes, self.offsets, self.entries, amounts
-        self.gram_length = int(map_array(folder, "gram_length")[0])
         self.names = Strings.open(folder, "names")
 
     @cached_property
-    def _grams(self) -> tuple[Floats, Offsets, Ids]:
-        names = ("gram_weights", "postings.offsets", "postings")
-        weights, offsets, postings = (map_array(self.folder, name) for name in names)
-        return weights, offsets, postings
-
-    def nearest(self, plain: str, count: int) -> tuple[Ids, kernels.Doubles]:
-        """The numbers of about `count` names like a folded one, and their TF-IDF cosines."""
-        asked, weights = np.frombuffer(bytearray(padded(plain)), np.uint8), self._grams[0]
-        names, shared = kernels.overlapping(asked, self.gram_length, *self._grams, POSTINGS_READ)
-        if len(names) > count:
-            # Length stands in for a name's norm, so that long names do not crowd out the rest.
-            near = np.argpartition(-shared, min(4 * count, len(names) - 1))[: 4 * count]
-            lengths = self.names.offsets[names[near] + 1] - self.names.offsets[names[near]]
-            scores = shared[near] / np.sqrt(lengths.clip(len(asked) // 2))
-            names = names[near[np.argpartition(-scores, count)[:count]]]
+    def _searched(self) -> tuple[Table, tuple[Bytes, Offsets], Grams, int]:
         strings = np.frombuffer(self.names.content, np.uint8), self.names.offsets
-        return names, kernels.cosines(asked, self.gram_length, weights, *strings, names)
+        grams = map_array(self.folder, "gram_weights"), *map_lists(self.folder, "postings")
+        return self.arrays, strings, grams, int(map_array(self.folder, "gram_length")[0])
+
+    def nearest(
+        self, plain: str, count: int, skipped_kind: int, least: float, only_good: bool
+    ) -> tuple[Ids, Doubles, bool]:
+        """The rows of the names that are most like a folded one; see `near_matches`."""
+        asked = np.frombuffer(bytearray(padded(plain)), np.uint8)
+        return kernels.near_matches(*self._searched, asked, count, skipped_kind, least, only_good)
