@@ -39,7 +39,8 @@ _FREQUENCY_POWER = 0.5  # times (1 + the entity's training mentions) to this pow
 _POPULARITY_POWER = 0.25
 _NAMES_PER_CANDIDATE = 6
 # The least cosine of a good match, by the number of names: among more, chance gets closer.
-_GOOD_COSINE = {5: 0.4, 6: 0.65}  # by the power of ten
+_GOOD_COSINE = {5: 0.35, 6: 0.65}  # by the power of ten
+_GOOD_PROPER_NAME = 0.55  # unlike a phrase, a name that is only somewhat alike is another name
 
 _LISTS_FILE = "lists.msgpack"
 _SAMPLED_DOCUMENTS, _COMPARED, _SAME_LIST = 50, 10, 0.5
@@ -204,7 +205,7 @@ class NameIndex:
             # Near matches add little to a name that was counted, and cost much in a large table.
             if matched >= kept or counted[number] or (matched and self._is_large):
                 return [(number, 1)]
-            further.append(self._near(plain[number], kept, hidden, has_exact=matched > 0))
+            further.append(self._near(name, plain[number], kept, hidden, has_exact=matched > 0))
             return [
                 (number, 1),
                 (len(numbers) + len(further) - 1, _NEAR if matched else 1),
@@ -238,13 +239,15 @@ class NameIndex:
         mixed = kernels.mix((offsets, rows, priors), mixture, self._ties, kept, limit, least)
         return Lists(Ragged(mixed[0], mixed[1]), mixed[2])
 
-    def _near(self, plain: str, limit: int, hidden: int, *, has_exact: bool) -> _Source:
+    def _near(self, name: str, plain: str, limit: int, hidden: int, *, has_exact: bool) -> _Source:
         """The entities of the nearest names, with weights that add up to 1, if any is good."""
         # A large table always has more names that are somewhat alike.
         count = limit if self._is_large else limit * _NAMES_PER_CANDIDATE
+        is_phrase = any(word[0].islower() for word in name.split())
+        least = max(self._good, 0 if is_phrase else _GOOD_PROPER_NAME)
         rows, cosines, good = zip(
-            self._known.nearest(plain, count, PART, self._good, self._is_large),
-            self._labels.nearest(plain, count, hidden, self._good, self._is_large),
+            self._known.nearest(plain, count, PART, least, self._is_large),
+            self._labels.nearest(plain, count, hidden, least, self._is_large),
             strict=True,
         )
         if not (has_exact or any(good)):
