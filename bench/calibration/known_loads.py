@@ -118,6 +118,13 @@ class Fixed(_Known):
         _spin_until(time.perf_counter() + SLOW_S, time.perf_counter)
 
 
+class Loop(_Known):
+    """A fixed amount of computing, which touches next to no memory."""
+
+    def work(self) -> None:
+        sum(range(100_000))
+
+
 class Uneven(_Known):
     """Every seventh call is slow, whichever document it gets."""
 

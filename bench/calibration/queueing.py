@@ -19,7 +19,7 @@ COST_S, RATE = SLOW_S, 50
 # Pollaczek and Khinchine's mean for Poisson arrivals at one server of a fixed cost.
 MEAN_LATENCY_S = COST_S + RATE * COST_S**2 / (2 * (1 - RATE * COST_S))
 DCA, LEAST_GAIN = "tuned DCA", 1.7
-_SECONDS = 25  # the mean then scatters by 2% between our schedules, and by 4% between LoadGen's
+_SECONDS = 20  # the mean then scatters by about 2% from one of our schedules to another
 _FLOOD = 20_000  # documents a second, far past every ceiling here
 
 
@@ -50,7 +50,7 @@ def gains_of_a_second_worker() -> dict[str, float]:
 
     return {
         DCA: gain("dca", [8, 20, 35], backends="tuned"),
-        "a bare loop": gain("calibration.known_costs:Compute", [8]),
+        "a bare loop": gain("calibration.known_loads:Loop", [8]),
     }
 
 

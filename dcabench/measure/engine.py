@@ -99,7 +99,7 @@ class Engine:
             self._finish(point)
 
     def measure_under_load(self, points: Sequence[Measurement], duration: Duration) -> None:
-        """Measure and finish `points` one at a time. They come lowest rate first."""
+        """Measure and finish `points` one at a time, lowest rate first. The bar counts seconds."""
         for at, point in enumerate(points):
             failure = (
                 point.job.broken
@@ -113,7 +113,7 @@ class Engine:
             if short_of_memory():
                 self._pool.close_memory_servers()
             if self._bar is not None:
-                self._bar.update()
+                self._bar.update(duration.planned_s([point.point]))
 
     def _time_set(
         self, points: list[Measurement], name: str, number: int, minor: Collection[Measurement]

@@ -67,9 +67,11 @@ class LocalSweep:
         points = [Measurement.resume(job, self._folder) for job in jobs]
         effort = schedule.QUICK if options.quick else schedule.NORMAL
         if options.rate:
-            with progress_bar(len(points), options.progress) as bar:
+            duration = _duration(self._plan)
+            seconds = duration.planned_s(job.point for job in jobs)
+            with progress_bar(seconds, options.progress) as bar:
                 engine = Engine(self._pool, effort, earlier=earlier, bar=bar)
-                engine.measure_under_load(points, _duration(self._plan))
+                engine.measure_under_load(points, duration)
             return
         each = options.processes + (not options.once)  # and one for the memory
         workers = sum(each - len(one.record.timings) for one in points)

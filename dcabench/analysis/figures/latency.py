@@ -48,8 +48,8 @@ def draw_latency(setups: Sequence[Setup], styles: Styles) -> Chart | None:
         ]
     remark = "Strong lines are the 99th percentile, and faint ones the mean."
     if overloaded := [record for record in records if record.status == "overloaded"]:
-        marker = styles.failure(SeriesKey.of(overloaded[0].point), "overloaded")["marker"]
-        entries["overloaded"] = {"color": "0.4", "linestyle": "none", "marker": marker}
+        marker = styles.failure(SeriesKey.of(overloaded[0].point), "overloaded")
+        entries["overloaded"] = marker | {"color": "0.4", "markerfacecolor": "0.4"}
         entries["most answered"] = {"color": "0.4", **_CEILING}
     if any(record.status != "ok" for record in records):
         remark += " Grey strips are not to scale."

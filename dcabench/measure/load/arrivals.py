@@ -10,13 +10,14 @@ import math
 import mmap
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dcabench.core.records import Point
 from dcabench.meters.clock import Clock
 
 Log = NDArray[np.float64]  # [arrivals, columns], in seconds from the start; 0 until it happens
@@ -45,6 +46,10 @@ class Duration:
 
     def seconds(self, rate: float) -> float:
         return self.stretch * min(max(self.wanted / rate, self.least_s), self.most_s)
+
+    def planned_s(self, points: Iterable[Point]) -> int:
+        """Roughly how long these points take, if none is overloaded."""
+        return sum(math.ceil(self.seconds(point.rate)) for point in points if point.rate)
 
     def arrivals(self, rate: float, documents: int) -> int:
         """The number of arrivals: whole passes, so that every rate gets the same mix."""
