@@ -26,7 +26,7 @@ from dcabench.core.records import Record
 _SPARE = ("#D55E00", "#332288", "#882255", "#999933", "#EE3377", "#663300", "#9933CC", "#225522")
 _LINES: dict[str, Any] = {"tuned": "-", REFERENCE: (0, (4, 2))}
 _MARKERS = "os^Dv<>pdh"
-_FAILURE_MARKERS = {"oom": "X", "timeout": "P", "error": "*", "overloaded": r"$\infty$"}
+_FAILURE_MARKERS = {"oom": "X", "timeout": "P", "error": "*", "overloaded": "x"}
 _LONGEST = 34  # letters of a short name
 
 
