@@ -176,7 +176,8 @@ def _entrants(options: EvaluateOptions, order: Sequence[str]) -> list[_Entrant]:
             runtime = chosen.runtime(*where, start, options.detector)
             entrants.append(_Entrant(chosen.name, (chosen, runtime)))
         elif flag == "--answers":
-            entrants.append(_Entrant(Path(_place(value)).name, stored=value))
+            file = Path(_place(value)).name
+            entrants.append(_Entrant(file.partition(".")[0] or file, stored=value))
     return _told_apart(entrants)
 
 
@@ -189,13 +190,15 @@ def _input(options: EvaluateOptions, methods: Sequence[ChosenMethod]) -> str | N
 
 
 def _told_apart(entrants: Sequence[_Entrant]) -> list[_Entrant]:
-    """Add to a name that several have its checkpoint's, and then its place."""
+    """Add to a name that several have its checkpoint's or whole file's, and then its place."""
 
-    def with_checkpoint(place: int, entrant: _Entrant) -> str:
-        checkpoint = entrant.method[0].checkpoint if entrant.method else None
+    def with_source(place: int, entrant: _Entrant) -> str:
+        if entrant.method is None:
+            return Path(_place(entrant.stored)).name
+        checkpoint = entrant.method[0].checkpoint
         return f"{entrant.name} [{checkpoint.name}]" if checkpoint else entrant.name
 
-    for longer in with_checkpoint, lambda place, entrant: f"{entrant.name} ({place})":
+    for longer in with_source, lambda place, entrant: f"{entrant.name} ({place})":
         uses = Counter(entrant.name for entrant in entrants)
         entrants = [
             entrant._replace(name=longer(place, entrant)) if uses[entrant.name] > 1 else entrant

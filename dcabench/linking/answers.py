@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -195,14 +196,15 @@ def tally_raw(data: Corpus, answers: Sequence[Links]) -> Tally:
         raise WrongAnswerError(f"{len(answers)} answers for {len(data.documents)} documents")
     documents, entities = data.text.labelled, data.text.entities
     unknown, found, counts = UnknownAnswers(entities, documents), [], []
+    resolve = cache(entities.resolve)
     for labelled, links in zip(documents, answers, strict=True):
         answered = _with_gold(labelled, as_answered(labelled, links, entities)[0])
         check_links(links, answered.document)
         pairs = zip(answered.document.mentions, links.entities, strict=True)
         found.append([(mention.start, mention.end, entity) for mention, entity in pairs])
-        ids = [entity and (entities.resolve(entity) or entity) for entity in links.entities]
+        ids = [entity and (resolve(entity) or entity) for entity in links.entities]
         counts.append(unknown.count(answered, Links(ids)))
-    spans = tally_spans(documents, found, entities.resolve)
+    spans = tally_spans(documents, found, resolve)
     return dataclasses.replace(
         spans,
         counts=np.hstack([spans.counts, counts]),

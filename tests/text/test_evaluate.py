@@ -64,7 +64,7 @@ def test_the_command_keeps_the_order_of_its_flags(workload, tmp_path, capsys):
     same = [one for one in found["differences"] if one["method"] == "theirs.jsonl (3)"]
     assert (same[0]["low"], same[0]["high"], same[0]["outcome"]) == (0, 0, "tie")
     assert evaluate.main(flags) == 0
-    assert "prior against theirs.jsonl, in f1" in capsys.readouterr().out
+    assert "prior against theirs, in f1" in capsys.readouterr().out
 
 
 def test_a_setting_goes_to_the_linkers_that_have_it(workload):
