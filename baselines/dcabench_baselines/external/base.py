@@ -13,7 +13,7 @@ from dcabench.core.interfaces import RAW
 from dcabench.core.settings import publishable
 from dcabench.linking.api import Annotator, Model, Public, TextDocument, lap
 from dcabench.linking.corpus import Corpus
-from dcabench.linking.pipeline.scoring import Link
+from dcabench.linking.data.text import Link
 from dcabench_baselines.external.program import Program, why_unmetered
 
 ADAPTER, LINKER = "adapter", "linker"  # the stages of a call

@@ -8,7 +8,7 @@ import msgspec
 
 from dcabench.core.counters import count
 from dcabench.core.errors import WrongAnswerError
-from dcabench.linking.pipeline.scoring import Link
+from dcabench.linking.data.text import Link
 from dcabench_baselines.external.base import MalformedError, RawText, Sent, is_probe
 
 
