@@ -96,7 +96,7 @@ class LoadedLinker:
                 if start == RAW
                 else "this linker finds its own mentions; valid: a text with none marked"
             )
-        (links,) = self._pipeline.link([document], start, confident=True)
+        (links,) = self._pipeline.link([document], start, checked=True)
         spans = (
             [[mention.start, mention.end] for mention in document.mentions]
             if links.spans is None

@@ -66,7 +66,7 @@ def test_unseen_names_are_linked_and_an_invented_one_is_not(prior):
 def test_it_abstains_on_a_namesake_unless_the_mention_is_marked(prior):
     town = TOWNS[0]
     person, place = prior(f"The minister, {town}, will visit {town}.")
-    assert (person["entity"], person["top"][0]["id"], place["entity"]) == (None, town, town)
+    assert (person["text"], person["entity"], place["entity"]) == (town, None, town)
     assert person["confidence"] < 0.5 < place["confidence"]
     assert linked(prior(f"The minister, [[{town}]], will visit {town}.")) == [(town, town)]
 

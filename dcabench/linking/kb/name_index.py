@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import log10
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,7 +20,7 @@ from dcabench.linking.data.short_names import long_forms, longer_names
 from dcabench.linking.data.text import Span
 from dcabench.linking.features.entities import EVIDENCE, USUAL_LIMIT, Lists
 from dcabench.linking.features.mapped import hashed, map_array
-from dcabench.linking.features.ragged import Floats, Ids, Mask, Offsets, Ragged, runs
+from dcabench.linking.features.ragged import Floats, Ids, Mask, Offsets, Ragged
 from dcabench.linking.kb import name_kernels as kernels
 from dcabench.linking.kb.name_kernels import COUNT, KIND, PART, ROW, SHORT_HASH, Doubles
 from dcabench.linking.kb.name_table import MANY_NAMES, Entry, NameTable, query, write_table

@@ -96,7 +96,7 @@ def fit(documents: Sequence[Labelled], drafts: Sequence[Draft], *, own_scores: b
         epochs=_EPOCHS,
     )
     threshold = 0.0
-    if drafts[0].detected is not None:
+    if drafts[0].found is not None:
         chances = Confidence(network=network, own_scores=own_scores).chances(features)
         wanted = sum(len(match_links(one, [], None).misses) for one in documents)
         threshold = best_threshold(chances, right[counted], wanted)
@@ -138,6 +138,7 @@ def model_key(method: Method[Any], model: Model) -> str:
 
 def _verdicts(labelled: Labelled, draft: Draft) -> tuple[Mask, Mask, Mask]:
     """Which answers count, which are right, and which had a right candidate: [n] each."""
+    draft.check()
     spans = list(map(tuple, draft.spans.tolist()))
     links = [(*span, entity) for span, entity in zip(spans, draft.links.entities, strict=True)]
     wrong = set(match_links(labelled, links, None).false_positives)
@@ -153,16 +154,19 @@ def _verdicts(labelled: Labelled, draft: Draft) -> tuple[Mask, Mask, Mask]:
 
 def _features(draft: Draft, scale: float, *, own_scores: bool) -> Floats:
     """Describe each answer by its candidates, its name and its document: [n, f]."""
-    draft.check()  # the kernel trusts the scores
     text, links, (offsets, priors) = draft.given.text, draft.links, _priors(draft)
     names = [text[start:end] for start, end in draft.spans.tolist()]
-    evidence = draft.entities.names.evidence(names)  # [n, k]
+    evidence = draft.found and draft.found.evidence  # [n, k]
+    if evidence is None:
+        evidence = draft.entities.names.evidence(names)
     features = np.zeros((len(names), _LIST_FEATURES + 6 + evidence.shape[1]), np.float32)
     scores = links.scores if own_scores and links.scores is not None else np.log(priors)
+    if np.shape(scores) != priors.shape:
+        draft.check()  # names the fault
     _describe_lists(offsets, priors, np.ascontiguousarray(scores, np.float32), scale, features)
     rest = features[:, _LIST_FEATURES:]
-    if draft.detected is not None:
-        rest[:, :2] = draft.detected
+    if draft.found:
+        rest[:, :2] = draft.found.log_odds
     entities = links.entities if own_scores else names
     linked, named = Counter(entities), Counter(names)
     counts = [
@@ -174,8 +178,8 @@ def _features(draft: Draft, scale: float, *, own_scores: bool) -> Floats:
     rest[:, 6:] = np.log1p(evidence)
     # The first guess: the chosen candidate's share, less for a name that is not known as it is.
     guess = features[:, _GUESS] * np.where(evidence.any(axis=1), 0.9, 0.3)
-    if draft.detected is not None:
-        guess *= sigmoid(draft.detected[:, 1])
+    if draft.found:
+        guess *= sigmoid(draft.found.log_odds[:, 1])
     guess = np.maximum(guess, 0.01)
     features[:, _GUESS] = np.log(guess / (1 - guess))
     return features

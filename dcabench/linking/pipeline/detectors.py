@@ -70,12 +70,12 @@ def remembered(data: Corpus, runtime: Runtime, texts: Sequence[str]) -> Detector
         return open_detector(data, runtime)
 
     def detect(folder: Path) -> None:
-        spans, log_odds = zip(*map(open_detector(data, runtime), texts), strict=True)
+        spans, log_odds, _ = zip(*map(open_detector(data, runtime), texts), strict=True)
         ends = np.cumsum([len(one) for one in spans])
         np.savez(folder / _FOUND, ends=ends, spans=np.vstack(spans), log_odds=np.vstack(log_odds))
 
     with np.load(data.cached("mentions", (detector_key(runtime), texts), detect) / _FOUND) as file:
-        parts = (np.split(file[name], file["ends"][:-1]) for name in Found._fields)
+        parts = (np.split(file[name], file["ends"][:-1]) for name in ("spans", "log_odds"))
         return _Stored(zip(texts, map(Found, *parts), strict=True))
 
 

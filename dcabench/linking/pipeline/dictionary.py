@@ -8,8 +8,9 @@ import numpy as np
 
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.features.entities import EVIDENCE, Entities
-from dcabench.linking.features.ragged import Floats, Offsets
+from dcabench.linking.features.ragged import Floats, Mask, Offsets
 from dcabench.linking.features.tokens import is_content_word
+from dcabench.linking.pipeline.network import sigmoid
 from dcabench.linking.pipeline.words import (
     BREAK,
     DIGIT,
@@ -27,6 +28,7 @@ _ENCYCLOPAEDIA = 200_000
 _LEAST_LINKED = 0.4  # of the times that the training split has a name
 _LIKELY, _DOUBTFUL = 2.0, 0.5  # log odds
 WHOLE_NAME = [EVIDENCE.index(name) for name in ("anchors", "title", "alias")]
+_NIL_SHARE = 0.1  # on AIDA-A, 1% of the mentions below it would be linked correctly
 _PART = EVIDENCE.index("part")
 
 
@@ -35,6 +37,16 @@ class Found(NamedTuple):
 
     spans: Offsets  # [n, 2]
     log_odds: Floats  # [n, 2]: that it is a mention, and that it is one with an entity
+    evidence: Floats | None = None  # [n, EVIDENCE], if the detector has looked that up anyway
+
+    def take(self, which: Mask) -> "Found":
+        return Found._make(None if part is None else part[which] for part in self)
+
+    def is_nil(self) -> Mask:
+        """Which mentions almost surely have no entity, and so are not worth looking up."""
+        mention, entity = sigmoid(self.log_odds).T
+        nil: Mask = entity < _NIL_SHARE * mention
+        return nil
 
 
 def linked_names(training: Sequence[Labelled]) -> list[str]:
@@ -78,7 +90,7 @@ class Dictionary:
                 kept.append(at)
                 free = last[at] + 1
         log_odds = np.where(doubtful[kept], _DOUBTFUL, _LIKELY).astype(np.float32)
-        return Found(spans[kept], np.stack([log_odds, log_odds], axis=1))
+        return Found(spans[kept], np.stack([log_odds, log_odds], axis=1), evidence[kept])
 
     def _runs(self, tokens: Tokens) -> tuple[Offsets, Offsets]:
         """The first and last token of each run that could be a name, the longest first."""

@@ -19,17 +19,19 @@ from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.text import TextDocument
 from dcabench.linking.features.documents import Document
 from dcabench.linking.features.entities import Entities, Lists
-from dcabench.linking.features.ragged import Floats, Offsets
+from dcabench.linking.features.ragged import Offsets, Ragged
 
 if TYPE_CHECKING:  # a linker that starts from text imports neither, nor Numba with them
     from dcabench.linking.pipeline.confidence import Confidence
     from dcabench.linking.pipeline.detectors import Detector
+    from dcabench.linking.pipeline.dictionary import Found
 
 
 class Draft:
     """A document on its way through the stages, each of which fills in a part."""
 
-    detected: Floats | None = None  # [n, 2]: see `Found.log_odds`
+    found: "Found | None" = None  # by a detector
+    nil_spans: Offsets | None = None  # more that it found, which skip the other stages
     lists: Lists | None = None  # None if the document came with its candidates
     ids: Document
     prediction: Prediction | None = None  # of a linker of id arrays
@@ -50,6 +52,27 @@ class Draft:
         if self.lists is None:
             return self.given
         return with_candidates(self.given, self.spans, self.lists, self.entities)
+
+    def take(self, found: "Found") -> None:
+        if (nil := found.is_nil()).any():
+            self.nil_spans, found = found.spans[nil], found.take(~nil)
+        self.found, self.spans = found, found.spans
+
+    def with_nil_spans(self, links: Links) -> Links:
+        """Put those back in their places in the answer, with no candidate and no entity."""
+        if self.nil_spans is None:
+            return links
+        assert self.lists is not None
+        spans, (rows, priors) = np.concatenate([self.spans, self.nil_spans]), self.lists
+        order = np.lexsort(spans.T[::-1])
+        is_own, offsets = order < len(self.spans), np.zeros(len(spans) + 1, np.int64)
+        offsets[1:] = rows.offsets[is_own.cumsum()]
+        confidences = np.zeros(len(spans), np.float32)
+        confidences[is_own] = links.confidences
+        own = iter(links.entities)
+        entities = [next(own) if one else None for one in is_own.tolist()]
+        lists = Lists(Ragged(offsets, rows.ids), priors)
+        return Links(entities, links.scores, spans[order], lists, confidences, from_raw=True)
 
     def check(self) -> None:
         """Raise WrongAnswerError if the linker's answer is malformed."""
@@ -103,7 +126,7 @@ class Pipeline:
         self.unmetered = chooser.unmetered
 
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
-        return self.link(documents, self._start, confident=self._start == RAW)
+        return self.link(documents, self._start)
 
     def load(self, start: str, *, confident: bool) -> None:
         """Load now what `link` would load at its first call."""
@@ -124,15 +147,21 @@ class Pipeline:
             self._chooser.prepare(self._listed([one], self._start)[0].document for one in documents)
 
     def link(
-        self, documents: Sequence[TextDocument], start: str, *, confident: bool
+        self, documents: Sequence[TextDocument], start: str, *, checked: bool = False
     ) -> list[Links]:
-        """Run the stages from `start` on. Only what was found in raw text may be dropped again."""
+        """Run the stages from `start` on. Only what was found in raw text may be dropped again.
+
+        `checked` is for answers that no `review` follows. They all get their confidence.
+        """
         if start == RAW and self._chooser.annotate:
             return self._chooser.annotate(documents)
         drafts = self.choose(documents, start)
-        if not confident:
+        for draft in drafts if checked else ():
+            draft.check()
+        if start != RAW and not checked:
             return [draft.links for draft in drafts]
-        answers = list(map(self.confidence(start).apply, drafts))
+        abstain = self.confidence(start).apply
+        answers = [draft.with_nil_spans(abstain(draft)) for draft in drafts]
         lap("abstaining")
         return answers
 
@@ -154,7 +183,7 @@ class Pipeline:
         drafts = [Draft(document, self._entities) for document in documents]
         if start == RAW:
             for draft in drafts:
-                draft.spans, draft.detected = self._detector(draft.given.text)
+                draft.take(self._detector(draft.given.text))
             lap("finding mentions")
         if start in (SPANS, RAW):
             look_up = self._entities.names.look_up

@@ -27,7 +27,15 @@ _FOLDS, _CRF_EPOCHS, _ENTITY_EPOCHS, _RUN_TOKENS = 4, 5, 3, 64
 _LEAST_CHANCE = 0.005  # of a proposed span
 _HIDDEN, _PENALTY, _EPOCHS = 32, 5.0, 30
 _LENIENCE = 0.8  # times the best threshold for spans alone, since a later stage can still abstain
+_IS_WHOLE_NAME = np.isin(range(len(EVIDENCE)), WHOLE_NAME).astype(np.float32)
 _FILE = "tagger.npz"
+
+
+class _Proposals(NamedTuple):
+    runs: Offsets  # [p, 2]: first and last tokens
+    spans: Offsets  # [p, 2]: the same in characters
+    evidence: Floats  # [p, EVIDENCE]
+    features: Floats  # [p, f]
 
 
 class _Proposer(NamedTuple):
@@ -38,8 +46,7 @@ class _Proposer(NamedTuple):
     names: Hashes  # of the training split's mentions, sorted
     counts: Floats  # [names, 3]; see `kernels.describe`
 
-    def __call__(self, text: str, tokens: Tokens, index: Names) -> tuple[Offsets, Offsets, Floats]:
-        """The proposed spans in tokens and in characters, [p, 2] each, and their features."""
+    def __call__(self, text: str, tokens: Tokens, index: Names) -> _Proposals:
         buckets, usage = kernels.token_features(*tokens[1:])
         runs, chances = kernels.propose(buckets, self.weights, _LEAST_CHANCE)
         spans = tokens.spans[runs, (0, 1)]
@@ -47,15 +54,15 @@ class _Proposer(NamedTuple):
         places = [
             numbers.setdefault(text[start:end], len(numbers)) for start, end in spans.tolist()
         ]
-        evidence = np.log1p(index.evidence(list(numbers)))[places]
+        evidence = index.evidence(list(numbers)).take(places, axis=0)
         features = np.zeros((len(runs), kernels.SPAN_FEATURES + len(EVIDENCE) + 1), np.float32)
-        features[:, kernels.SPAN_FEATURES : -1] = evidence
+        logs = np.log1p(evidence, out=features[:, kernels.SPAN_FEATURES : -1])
         kernels.score_entities(buckets, runs, self.entity_weights, features[:, -1])
-        known = evidence[:, WHOLE_NAME].sum(axis=1)
+        known = logs @ _IS_WHOLE_NAME
         kernels.describe(
             *tokens[1:], usage, runs, chances, self.names, self.counts, known, features
         )
-        return runs, spans, features
+        return _Proposals(runs, spans, evidence, features)
 
 
 class Tagger:
@@ -69,10 +76,10 @@ class Tagger:
         self._index = index
 
     def __call__(self, text: str) -> Found:
-        runs, spans, features = self._propose(text, split_text(text), self._index)
+        runs, spans, evidence, features = self._propose(text, split_text(text), self._index)
         log_odds = self._judge(features)
         kept = kernels.select(runs, log_odds[:, 0], self._least)
-        return Found(spans[kept], log_odds[kept])
+        return Found(spans, log_odds, evidence).take(kept)
 
 
 class _Example(NamedTuple):
@@ -96,7 +103,7 @@ def train_tagger(training: Sequence[Labelled], index: Names, folder: Path) -> bo
     for fold in np.array_split(np.arange(len(examples)), min(_FOLDS, len(examples))):
         propose = _fit_proposer(examples[: fold[0]] + examples[fold[-1] + 1 :])
         for example in examples[fold[0] : fold[-1] + 1]:
-            runs, _, described = propose(example.text, example.tokens, index)
+            runs, _, _, described = propose(example.text, example.tokens, index)
             gold = dict(zip(map(tuple, example.runs.tolist()), example.has_entity, strict=True))
             features.append(described)
             targets += [(run in gold, gold.get(run, False)) for run in map(tuple, runs.tolist())]
