@@ -5,7 +5,6 @@ Both are fitted on the development split. Axes: `n` mentions, `s` candidates, `f
 
 import hashlib
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,8 +29,8 @@ RECIPE = 1  # change it with any change to what is fitted here
 _FILE = "confidence.npz"
 _MOST_MENTIONS = 6000  # of the development split
 _HIDDEN, _PENALTY, _EPOCHS = 16, 10.0, 60
-# The columns that `_describe_lists` fills.
-_GUESS, _MARGIN, _LIST_FEATURES = 0, 1, 10
+# Columns of the features. `_describe_lists` fills those before `_REPEATS`.
+_GUESS, _MARGIN, _REPEATS, _DETECTED, _EVIDENCE = 0, 1, 10, 12, 14
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,9 +63,10 @@ class Confidence:
         links = draft.links
         features = _features(draft, self.scale, own_scores=self.own_scores)
         chances = self.chances(features)
-        chances[[entity is None for entity in links.entities]] = 0
-        kept = (chances >= self.threshold).tolist()
-        entities = [one if keep else None for one, keep in zip(links.entities, kept, strict=True)]
+        if None in links.entities:
+            chances[[entity is None for entity in links.entities]] = 0
+        pairs = zip(links.entities, chances.tolist(), strict=True)
+        entities = [entity if chance >= self.threshold else None for entity, chance in pairs]
         return links._replace(entities=entities, confidences=chances)
 
     def chances(self, features: Floats) -> Floats:
@@ -159,29 +159,17 @@ def _features(draft: Draft, scale: float, *, own_scores: bool) -> Floats:
     evidence = draft.found and draft.found.evidence  # [n, k]
     if evidence is None:
         evidence = draft.entities.names.evidence(names)
-    features = np.zeros((len(names), _LIST_FEATURES + 6 + evidence.shape[1]), np.float32)
     scores = links.scores if own_scores and links.scores is not None else np.log(priors)
-    if np.shape(scores) != priors.shape:
-        draft.check()  # names the fault
+    if np.shape(scores) != priors.shape or len(links.entities) != len(names):
+        draft.check()  # names the fault, which the kernels would not survive
+    features = np.zeros((len(names), _EVIDENCE + evidence.shape[1]), np.float32)
+    if draft.found:
+        features[:, _DETECTED : _DETECTED + 2] = draft.found.log_odds
+    np.log1p(evidence, out=features[:, _EVIDENCE:])
     _describe_lists(offsets, priors, np.ascontiguousarray(scores, np.float32), scale, features)
-    rest = features[:, _LIST_FEATURES:]
-    if draft.found:
-        rest[:, :2] = draft.found.log_odds
     entities = links.entities if own_scores else names
-    linked, named = Counter(entities), Counter(names)
-    counts = [
-        (name.count(" "), named[name] - 1, linked[entity] - named[name], name.isupper())
-        for name, entity in zip(names, entities, strict=True)
-    ]
-    if counts:
-        rest[:, 2:6] = np.log1p(np.maximum(counts, 0))
-    rest[:, 6:] = np.log1p(evidence)
-    # The first guess: the chosen candidate's share, less for a name that is not known as it is.
-    guess = features[:, _GUESS] * np.where(evidence.any(axis=1), 0.9, 0.3)
-    if draft.found:
-        guess *= sigmoid(draft.found.log_odds[:, 1])
-    guess = np.maximum(guess, 0.01)
-    features[:, _GUESS] = np.log(guess / (1 - guess))
+    hashes = np.fromiter(map(hash, [*names, *entities]), np.int64, 2 * len(names))
+    _describe_names(hashes.reshape(2, -1), draft.found is not None, features)
     return features
 
 
@@ -197,7 +185,7 @@ def _priors(draft: Draft) -> tuple[Offsets, Floats]:
 def _describe_lists(
     offsets: Offsets, priors: Floats, scores: Floats, scale: float, out: Floats
 ) -> None:
-    """Fill the first `_LIST_FEATURES` columns, for each mention that has candidates."""
+    """Describe each mention's priors and scores. Its `_GUESS` is the best candidate's share."""
     for mention in range(len(offsets) - 1):
         first, last = offsets[mention], offsets[mention + 1]
         if first == last:
@@ -221,3 +209,18 @@ def _describe_lists(
         row[7] = np.log(1.001 - min(priors[first], 1.0))
         row[8] = best == first
         row[9] = np.log(last - first)
+
+
+@kernel("void(i8[:, ::1], b1, f4[:, ::1])")
+def _describe_names(hashes: Offsets, is_detected: bool, out: Floats) -> None:
+    """Count the repeats of each name and answer, [2, n], and turn `_GUESS` into log odds."""
+    for side in range(2):
+        rising = np.sort(hashes[side])
+        for mention, own in enumerate(hashes[side]):
+            count = np.searchsorted(rising, own, "right") - np.searchsorted(rising, own)
+            out[mention, _REPEATS + side] = np.log(count)
+    for row in out:
+        guess = row[_GUESS] * (0.9 if row[_EVIDENCE:].any() else 0.3)  # less for a near match
+        if is_detected:
+            guess /= 1 + np.exp(-row[_DETECTED + 1])
+        row[_GUESS] = np.log(max(guess, 0.01) / (1 - guess))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dcabench.kernels.jit import kernel
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.features.entities import EVIDENCE, Entities
-from dcabench.linking.features.ragged import Floats, Mask, Offsets
+from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.features.tokens import is_content_word
-from dcabench.linking.pipeline.network import sigmoid
 from dcabench.linking.pipeline.words import (
     BREAK,
     DIGIT,
@@ -39,14 +39,24 @@ class Found(NamedTuple):
     log_odds: Floats  # [n, 2]: that it is a mention, and that it is one with an entity
     evidence: Floats | None = None  # [n, EVIDENCE], if the detector has looked that up anyway
 
-    def take(self, which: Mask) -> "Found":
-        return Found._make(None if part is None else part[which] for part in self)
+    def take(self, places: Offsets) -> "Found":
+        evidence = None if self.evidence is None else self.evidence.take(places, axis=0)
+        return Found(self.spans.take(places, axis=0), self.log_odds.take(places, axis=0), evidence)
 
-    def is_nil(self) -> Mask:
-        """Which mentions almost surely have no entity, and so are not worth looking up."""
-        mention, entity = sigmoid(self.log_odds).T
-        nil: Mask = entity < _NIL_SHARE * mention
-        return nil
+    def without_nil(self) -> tuple["Found", Offsets | None]:
+        """Set apart the spans that almost surely have no entity, and are not worth looking up."""
+        kept, nil = _sort_out(self.log_odds)
+        return (self.take(kept), self.spans.take(nil, axis=0)) if len(nil) else (self, None)
+
+
+@kernel("UniTuple(i8[::1], 2)(f4[:, :])")
+def _sort_out(log_odds: Floats) -> tuple[Offsets, Offsets]:
+    places, kept = np.empty((2, len(log_odds)), np.int64), 0
+    for at in range(len(log_odds)):
+        share = (1 + np.exp(-log_odds[at, 0])) / (1 + np.exp(-log_odds[at, 1]))
+        places[0, kept] = places[1, at - kept] = at
+        kept += not share < _NIL_SHARE
+    return places[0, :kept], places[1, : len(log_odds) - kept]
 
 
 def linked_names(training: Sequence[Labelled]) -> list[str]:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from dcabench.core.interfaces import INPUTS, RAW, SPANS, TEXT, Learner, Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.answers import Links, as_links
@@ -115,7 +113,7 @@ def _chosen_ids(draft: Draft, choices: Any) -> list[str | None]:
     assert draft.lists is not None
     rows, linked = draft.lists.rows, choices >= 0
     ids = iter(draft.entities.ids(rows.ids[(rows.offsets[:-1] + choices)[linked]]))
-    return [next(ids) if is_linked else None for is_linked in np.ravel(linked).tolist()]
+    return [next(ids) if is_linked else None for is_linked in linked.tolist()]
 
 
 def _reader(model: Model, data: Corpus, runtime: Runtime) -> "Reader":

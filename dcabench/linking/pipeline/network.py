@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dcabench.kernels.jit import kernel
 from dcabench.linking.features.ragged import Floats, Mask
 
 _BATCH, _RATE, _LEAST_STEPS = 256, 0.01, 400
@@ -19,13 +20,28 @@ class Network(NamedTuple):
 
     def __call__(self, features: Floats) -> Floats:
         """The log odds of each output: [n, f] -> [n, k]."""
-        hidden = len(self.second)
-        sums = (
-            np.minimum(np.maximum(features, self.limits[0]), self.limits[1]) @ self.first
-            + self.bias
-        )
-        log_odds: Floats = sums[:, hidden:] + np.maximum(sums[:, :hidden], 0) @ self.second
-        return log_odds
+        return _forward(np.ascontiguousarray(features, np.float32), *self)
+
+
+@kernel("f4[:, ::1](f4[:, ::1], f4[:, ::1], f4[::1], f4[:, ::1], f4[:, ::1])")
+def _forward(
+    features: Floats, first: Floats, bias: Floats, second: Floats, limits: Floats
+) -> Floats:
+    (hidden, outputs), sums = second.shape, np.empty_like(bias)
+    log_odds = np.empty((len(features), outputs), np.float32)
+    for row in range(len(features)):
+        for unit in range(len(sums)):
+            sums[unit] = bias[unit]
+        for at in range(len(first)):
+            value = min(max(features[row, at], limits[0, at]), limits[1, at])
+            for unit in range(len(sums)):
+                sums[unit] += value * first[at, unit]
+        for output in range(outputs):
+            total = sums[hidden + output]
+            for unit in range(hidden):
+                total += max(sums[unit], np.float32(0)) * second[unit, output]
+            log_odds[row, output] = total
+    return log_odds
 
 
 def sigmoid(log_odds: Floats) -> Floats:
@@ -56,7 +72,7 @@ def fit_network(
     first = np.zeros((width, hidden + outputs), np.float32)
     first[:, :hidden] = rng.standard_normal((width, hidden)) / np.sqrt(width)
     bias, second = np.zeros(hidden + outputs, np.float32), np.zeros((hidden, outputs), np.float32)
-    network = Network(first, bias, second, np.array([[-np.inf], [np.inf]], np.float32))
+    network = Network(first, bias, second, np.array([scaled.min(axis=0), scaled.max(axis=0)]))
     parts = first, bias, second
     moments = [(np.zeros_like(part), np.zeros_like(part)) for part in parts]
     steps = max(_LEAST_STEPS, epochs * count // _BATCH)

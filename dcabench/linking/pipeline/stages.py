@@ -54,9 +54,8 @@ class Draft:
         return with_candidates(self.given, self.spans, self.lists, self.entities)
 
     def take(self, found: "Found") -> None:
-        if (nil := found.is_nil()).any():
-            self.nil_spans, found = found.spans[nil], found.take(~nil)
-        self.found, self.spans = found, found.spans
+        self.found, self.nil_spans = found.without_nil()
+        self.spans = self.found.spans
 
     def with_nil_spans(self, links: Links) -> Links:
         """Put those back in their places in the answer, with no candidate and no entity."""

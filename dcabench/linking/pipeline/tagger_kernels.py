@@ -331,9 +331,9 @@ def describe(
             row[22], row[23] = mentions / (times + 0.5), np.log1p(max(times - mentions, 0))
 
 
-@kernel("b1[::1](i8[:, ::1], f4[:], f8)")
-def select(runs: Offsets, log_odds: Floats, least: float) -> Mask:
-    """Keep the likeliest spans that do not overlap: [p]."""
+@kernel("i8[::1](i8[:, ::1], f4[:], f8)")
+def select(runs: Offsets, log_odds: Floats, least: float) -> Offsets:
+    """The places of the likeliest spans that do not overlap, in the order of the text."""
     kept = np.zeros(len(runs), np.bool_)
     taken = np.zeros(runs.max() + 1 if len(runs) else 0, np.bool_)
     for at in np.argsort(-log_odds, kind="mergesort"):
@@ -341,4 +341,4 @@ def select(runs: Offsets, log_odds: Floats, least: float) -> Mask:
             break
         if not taken[runs[at, 0] : runs[at, 1] + 1].any():
             taken[runs[at, 0] : runs[at, 1] + 1] = kept[at] = True
-    return kept
+    return kept.nonzero()[0]
