@@ -3,6 +3,7 @@
 Axes: `t` tokens, `w` words, `h` the model's width, `k` labels.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,8 +17,8 @@ from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_trans
 from dcabench.linking.pipeline.dictionary import Found
 from dcabench.linking.settings import EncoderSettings
 
-_WINDOW = 256  # tokens in one pass, of which an eighth at each end is only context
-_OUTSIDE = "O"
+_WINDOW = 128  # tokens in one pass, of which an eighth at each end is only context
+_OUTSIDE, _LINE = "O", re.compile(".+")
 
 
 def find_classifier(name: str) -> Pretrained:
@@ -42,18 +43,27 @@ class TokenClassifier:
         self._window = min(_WINDOW, pretrained.shape.longest)
 
     def __call__(self, text: str) -> Found:
+        # Such models learn from single sentences, and do much worse on many lines at once.
+        lines = [line for line in map(self._encode, _LINE.finditer(text)) if line]
+        if not lines:
+            return Found(np.zeros((0, 2), np.int64), np.zeros((0, 2), np.float32))
+        outputs = self._transformer([passage for _, passages in lines for passage in passages])
+        scores = np.concatenate(outputs) @ self._weights.T + self._bias  # [w, h] -> [w, k]
+        return _mentions(text, *np.vstack([spans for spans, _ in lines]).T, scores, self._labels)
+
+    def _encode(self, line: re.Match[str]) -> tuple[Offsets, list[Passage]] | None:
+        """A line's words, [w, 2], and the passages that read them. None if it has no word."""
         # A lone surrogate is one character too, but the tokenizer refuses it.
-        encoding = self._tokenizer.encode(text.encode(errors="replace").decode())
+        encoding = self._tokenizer.encode(line[0].encode(errors="replace").decode())
         own = [at for at, word in enumerate(encoding.word_ids) if word is not None]
         if not own:
-            return Found(np.zeros((0, 2), np.int64), np.zeros((0, 2), np.float32))
+            return None
         inner = slice(own[0], own[-1] + 1)
         firsts = np.flatnonzero(np.diff(encoding.word_ids[inner], prepend=-1))  # [w]
-        outputs = self._transformer(list(self._passages(encoding.ids, inner, firsts)))
-        scores = np.concatenate(outputs) @ self._weights.T + self._bias  # [w, h] -> [w, k]
-        offsets = np.array(encoding.offsets[inner])
+        offsets = line.start() + np.array(encoding.offsets[inner])
         lasts = np.append(firsts[1:], len(offsets)) - 1
-        return _mentions(text, offsets[firsts, 0], offsets[lasts, 1], scores, self._labels)
+        spans = np.stack([offsets[firsts, 0], offsets[lasts, 1]], axis=1)
+        return spans, list(self._passages(encoding.ids, inner, firsts))
 
     def _passages(self, ids: list[int], inner: slice, firsts: Offsets) -> Iterator[Passage]:
         """Overlapping windows, in which each word's first token is read exactly once."""
@@ -84,7 +94,8 @@ def _mentions(
         if best == outside:
             open_type = None
             continue
-        if type_ == open_type and role not in ("B", "S", "U"):
+        continues = type_ == open_type and role not in ("B", "S", "U")
+        if continues and "\n" not in text[ends[word - 1] : starts[word]]:
             runs[-1].append(word)
         else:
             runs.append([word])
