@@ -45,6 +45,7 @@ def test_a_text_of_many_windows_keeps_every_mention(tagger, workload):
     found = detector(text)
     assert [text[start:end] for start, end in found.spans] == ["Arno Belka", "Arno"] * 60
     assert (found.log_odds > 0).all()
+    assert detector("Arno\nBelka").spans.tolist() == [[0, 4], [5, 10]]
     assert detector(" ").spans.shape == (0, 2)
     result = evaluate_checkpoint(method="prior", workload=workload, detector=tagger)
     assert 0 < result["mention_f1"] < 1  # it knows two of the four names

@@ -19,6 +19,7 @@ from dcabench.linking.settings import EncoderSettings
 
 _WINDOW = 128  # tokens in one pass, of which an eighth at each end is only context
 _OUTSIDE, _LINE = "O", re.compile(".+")
+_INITIALS = re.compile(r"\b(?:[^\W\d_]\.){2,}")
 
 
 def find_classifier(name: str) -> Pretrained:
@@ -59,8 +60,12 @@ class TokenClassifier:
         if not own:
             return None
         inner = slice(own[0], own[-1] + 1)
-        firsts = np.flatnonzero(np.diff(encoding.word_ids[inner], prepend=-1))  # [w]
-        offsets = line.start() + np.array(encoding.offsets[inner])
+        is_first = np.diff(encoding.word_ids[inner], prepend=-1) != 0  # [t]
+        offsets = np.array(encoding.offsets[inner])
+        for initials in _INITIALS.finditer(line[0]):  # one word in training, as "U.N." is
+            is_first[slice(*offsets[:, 0].searchsorted(np.add(initials.span(), (1, 0))))] = False
+        is_first[0] = True
+        firsts, offsets = np.flatnonzero(is_first), offsets + line.start()  # [w]
         lasts = np.append(firsts[1:], len(offsets)) - 1
         spans = np.stack([offsets[firsts, 0], offsets[lasts, 1]], axis=1)
         return spans, list(self._passages(encoding.ids, inner, firsts))
