@@ -78,7 +78,7 @@ def _entities(table: Table) -> Iterator[Entity]:
 
 
 def _survey(table: Table) -> _Survey:
-    hashes, marks = array("q"), set()
+    hashes, marks = array("q"), set[str]()
     float_ids = table.keys & {"id", "links", "redirects"}
     for _, row in table.rows():
         hashes.append(_id_hash(row))

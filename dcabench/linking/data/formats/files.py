@@ -72,10 +72,14 @@ def check_size(path: Path, max_bytes: int) -> None:
         raise too_large(path, max_bytes)
 
 
+def _open_plain(path: Path) -> BufferedIOBase:
+    return path.open("rb")
+
+
 @contextmanager
 def unpacked(path: Path) -> Iterator[BufferedIOBase]:
     """Open a file, unpacking it if it is compressed. A failure to read it becomes an InputError."""
-    packing, opener = _PACKINGS.get(path.suffix.lower(), (None, partial(open, mode="rb")))
+    packing, opener = _PACKINGS.get(path.suffix.lower(), (None, _open_plain))
     try:
         with opener(path) as file:
             yield file

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
@@ -84,20 +85,20 @@ class Dump:
     def pages(self) -> Iterator[Page]:
         """The pages of the main namespace, each in its newest revision."""
         with closing(self):
-            while self._ready or next(self._steps, False):
+            for _ in chain([None], self._steps):  # the header's chunk may have held pages
                 while self._ready:
                     yield self._ready.popleft()
         if not self._has_text:
             raise InputError(self._path, "holds no article with text; give a pages-articles dump")
 
-    def _parse(self) -> Generator[bool, None, None]:
+    def _parse(self) -> Generator[None, None, None]:
         """Parse a chunk at each step."""
         try:
             for chunk, size in self._chunks():
                 self._parser.Parse(chunk)
                 if size - self._last_tag > MAX_ELEMENT_BYTES:
                     self._fail(f"an element is past the limit of {MAX_ELEMENT_BYTES >> 20} MiB")
-                yield True
+                yield
         except expat.ExpatError as error:
             problem = f"not valid XML: {expat.ErrorString(error.code)}"
             if not self._last_tag and not self._open:
@@ -111,7 +112,7 @@ class Dump:
             self._parser.Parse(b"", True)
         except expat.ExpatError:
             self._fail("ends before </mediawiki>, so it is cut short; download it again")
-        yield True
+        yield
 
     def _chunks(self) -> Iterator[tuple[bytes, int]]:
         """Each chunk, and the bytes up to its end."""

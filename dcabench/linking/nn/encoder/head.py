@@ -59,5 +59,5 @@ def queries(weights: Mapping[str, Any], views: Any) -> Any:
 
 def head_flops(weights: Weights, mentions: int, slots: int) -> int:
     down, up = weights["query_down"], weights["query_up"]
-    query = down.size + up.size + weights["w_query_score"].shape[1] * len(down)
+    query: int = down.size + up.size + weights["w_query_score"].shape[1] * len(down)
     return 2 * (mentions * query + slots * len(weights["query_bias"]))
