@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Listed
-from dcabench.linking.data.names import canonical
+from dcabench.linking.data.names import canonical, folded
 from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Entity
+from dcabench.linking.kb.name_table import as_queries
 from made_up_kb import name_index
 
 ENTITIES = [
@@ -183,3 +184,13 @@ def test_every_title_finds_its_entity(titles):
     index = name_index([Entity(str(at), title) for at, title in enumerate(titles)])
     for at, title in enumerate(titles):
         assert index.look_up(title, [(0, len(title))], 1).rows.ids.tolist() == [at + 1]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text(st.characters(max_codepoint=127) | st.sampled_from("aB +.é"), max_size=6)))
+def test_the_kernel_spells_names_as_python_does(names):
+    queries = as_queries(names)
+    for at, name in enumerate(names):
+        assert queries.folded(at).tobytes().decode() == f" {folded(name)} "
+    spaced = as_queries([f"{name}\u00a0" for name in names])  # which Python respells
+    assert spaced.hashes.tolist() == queries.hashes.tolist()

@@ -37,13 +37,6 @@ def folded(name: str) -> str:
     return _respell(name, _FOLDED)
 
 
-def folded_and_spelled(name: str) -> tuple[str, str]:
-    """`folded` and `spelling` of a canonical name, quickly for most names."""
-    if name.isascii() and name.replace(" ", "").isalnum():
-        return (plain := name.lower()), plain
-    return folded(name), spelling(name)
-
-
 def letters(text: str) -> str:
     """A text's folded words, joined. Tokenising a text leaves them unchanged."""
     return _respell(text, _FOLDED).replace(" ", "")

@@ -16,7 +16,7 @@ from dcabench.linking.data.text import Span
 _DEFINITION = re.compile(r"\(\s?(\w[\w./-]{1,9}(?: \w{1,3})?)\s?[),;]")
 _WORD_START = re.compile(r"(?<![^\W_])[^\W_]")
 _MAX_LONG_FORM = 200  # characters
-_MOST_LONGER_NAMES = 8
+MOST_LONGER_NAMES = 8
 
 
 def long_forms(text: str, spans: Sequence[Span]) -> list[str | None]:
@@ -41,13 +41,15 @@ def longer_names(names: Iterable[str]) -> dict[str, list[str]]:
     longer: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         rest, _, last = name.rpartition(" ")
-        if rest and len(found := longer.setdefault(last, [])) < _MOST_LONGER_NAMES:
+        if rest and len(found := longer.setdefault(last, [])) < MOST_LONGER_NAMES:
             found.append(name)
     return longer
 
 
 def _definitions(text: str, spans: Sequence[Span]) -> dict[str, str]:
     defined: dict[str, str] = {}
+    if not _DEFINITION.search(text):
+        return defined
     # The start of the longest mention that ends at each place.
     starts = {end: start for start, end in sorted(spans, reverse=True)}
     for match in _DEFINITION.finditer(text):

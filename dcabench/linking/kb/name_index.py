@@ -16,21 +16,25 @@ from msgspec.structs import replace
 
 from dcabench.linking.data.annotations import MIN_PRIOR, AnnotatedDocument, Listed, ranked
 from dcabench.linking.data.names import canonical, folded, is_mark
-from dcabench.linking.data.short_names import long_forms, longer_names
+from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Span
 from dcabench.linking.features.entities import EVIDENCE, USUAL_LIMIT, Lists
 from dcabench.linking.features.mapped import hashed, map_array
-from dcabench.linking.features.ragged import Floats, Ids, Mask, Offsets, Ragged
+from dcabench.linking.features.ragged import Floats, Ids, Mask, Ragged
 from dcabench.linking.kb import name_kernels as kernels
-from dcabench.linking.kb.name_kernels import COUNT, KIND, PART, ROW, SHORT_HASH, Doubles
-from dcabench.linking.kb.name_table import MANY_NAMES, Entry, NameTable, query, write_table
+from dcabench.linking.kb.name_kernels import (
+    COUNT,
+    FURTHER,
+    GIVEN,
+    KIND,
+    PART,
+    ROW,
+    SHORT_HASH,
+    Bytes,
+    Doubles,
+)
+from dcabench.linking.kb.name_table import MANY_NAMES, Entry, NameTable, as_queries, write_table
 from dcabench.linking.kb.store import EntityStore
-
-# How a mention's sources are weighed against its own exact matches, which weigh 1; from AIDA-A.
-_LONGER = 8.0  # the longer names in its document, if no anchor has its name;
-_LONGER_ANCHORS = 3.0  # half of that, at this many anchors
-_ABBREVIATION = 0.3  # its own text, beside the long form that the document gives
-_NEAR = 0.1
 
 # Chosen on NCBI Disease's development split.
 _SHARPNESS = 20.0  # a near match weighs exp(_SHARPNESS * cosine)
@@ -138,7 +142,7 @@ class NameIndex:
 
     def evidence(self, names: Sequence[str]) -> Floats:
         found = np.zeros((len(names), len(EVIDENCE)), np.float32)
-        kernels.evidence(self._known.arrays, _queries(list(map(canonical, names)))[1], found)
+        kernels.evidence(self._known.arrays, as_queries(names).hashes, found)
         return found
 
     def look_up(
@@ -181,64 +185,40 @@ class NameIndex:
         hidden: int,
         least: float,
     ) -> Lists:
-        own = [canonical(text[start:end]) for start, end in spans]
-        asked = [
-            canonical(long) if long else name for name, long in zip(own, spelt_out, strict=True)
-        ]
-        numbers = {name: at for at, name in enumerate(dict.fromkeys(asked + own))}
-        plain, queries = _queries(list(numbers))
-        anchors, kept = np.zeros(len(numbers)), max(limit, USUAL_LIMIT)
+        asked = own = [text[start:end] for start, end in spans]
+        if any(spelt_out):
+            asked = [long_form or name for name, long_form in zip(own, spelt_out, strict=True)]
+        names = list(dict.fromkeys(asked + own))
+        number = dict(zip(names, range(len(names)), strict=True)).__getitem__
+        mentions = np.array([*map(number, asked + own)], np.int32).reshape(2, -1)
+        queries, anchors, kept = as_queries(names), np.zeros(len(names)), max(limit, USUAL_LIMIT)
         tables = self._known.arrays, self._labels.arrays
-        offsets, rows, priors = kernels.exact_matches(*tables, queries, hidden, anchors)
-        bounds, counted = offsets.tolist(), anchors.tolist()
-        longer = longer_names([plain[numbers[name]] for name in asked])
-        further: list[_Source] = []  # numbered after the exact matches
+        offsets, rows, priors = kernels.exact_matches(*tables, queries.hashes, hidden, anchors)
 
-        def sources_of(name: str) -> list[tuple[int, float]]:
-            number = numbers[name]
-            if name in self._stored:
-                stored_rows, stored_priors = self._stored[name]
-                further.append((np.array(stored_rows, np.int32), np.array(stored_priors)))
-                return [(len(numbers) + len(further) - 1, 1)]
-            matched = bounds[number + 1] - bounds[number]
+        # "Adams" may be short for "Tony Adams", but "cancer" is not for "breast cancer".
+        plans = np.array([(-1, 0, not name.islower()) for name in names], np.int32).reshape(-1, 3)
+        bounds, counted, further = offsets.tolist(), anchors.tolist(), list[_Source]()
+        for at, name in enumerate(dict.fromkeys(asked)):
+            matched = bounds[at + 1] - bounds[at]
+            if self._stored and (stored := self._stored.get(canonical(name))):
+                further.append((np.array(stored[0], np.int32), np.array(stored[1])))
+                plans[at, GIVEN] = True
             # Near matches add little to a name that was counted, and cost much in a large table.
-            if matched >= kept or counted[number] or (matched and self._is_large):
-                return [(number, 1)]
-            further.append(self._near(name, plain[number], kept, hidden, has_exact=matched > 0))
-            return [
-                (number, 1),
-                (len(numbers) + len(further) - 1, _NEAR if matched else 1),
-            ]
-
-        by_name = {name: sources_of(name) for name in dict.fromkeys(asked)}
-        by_plain = {plain[numbers[name]]: sources for name, sources in by_name.items()}
-        recipes: dict[tuple[str, str], list[tuple[int, float]]] = {}
-        for name, written in dict.fromkeys(zip(asked, own, strict=True)):
-            number, recipe = numbers[name], by_name[name]
-            if name not in self._stored:
-                if written != name:
-                    recipe = [*recipe, (numbers[written], _ABBREVIATION)]
-                # "Adams" is "Tony Adams", but "cancer" is not "breast cancer".
-                if not name.islower() and (wholes := longer.get(plain[number])):
-                    share = _LONGER / (1 + counted[number] / _LONGER_ANCHORS) / len(wholes)
-                    more = [(at, share * weight) for one in wholes for at, weight in by_plain[one]]
-                    recipe = recipe + more
-            recipes[name, written] = recipe
+            elif matched and (self._is_large or counted[at] or matched >= kept):
+                continue
+            else:
+                further.append(self._near(name, queries.folded(at), kept, hidden, matched > 0))
+            plans[at, FURTHER] = len(names) + len(further) - 1
         if further:
             ends = list(accumulate((len(found) for found, _ in further), initial=len(rows)))
             offsets = np.array(bounds + ends[1:], np.int64)
             rows = np.concatenate([rows, *(found for found, _ in further)])
             priors = np.concatenate([priors, *(weights for _, weights in further)])
-        steps = [recipes[pair] for pair in zip(asked, own, strict=True)]
-        mixture = (
-            np.array(list(accumulate(map(len, steps), initial=0)), np.int64),
-            np.array([source for recipe in steps for source, _ in recipe], np.int32),
-            np.array([weight for recipe in steps for _, weight in recipe], np.float64),
-        )
-        mixed = kernels.mix((offsets, rows, priors), mixture, self._ties, kept, limit, least)
+        sources = (offsets, rows, priors), queries.hashes, anchors, plans
+        mixed = kernels.mix(*sources, mentions, self._ties, kept, limit, least)
         return Lists(Ragged(mixed[0], mixed[1]), mixed[2])
 
-    def _near(self, name: str, plain: str, limit: int, hidden: int, *, has_exact: bool) -> _Source:
+    def _near(self, name: str, plain: Bytes, limit: int, hidden: int, has_exact: bool) -> _Source:
         """The entities of the nearest names, with weights that add up to 1, if any is good."""
         # A large table always has more names that are somewhat alike.
         count = limit if self._is_large else limit * _NAMES_PER_CANDIDATE
@@ -269,10 +249,3 @@ class NameIndex:
         rows, places = np.unique(self._labels.entries[entries, ROW], return_inverse=True)
         counts = np.bincount(places, self._labels.amounts[entries, COUNT])
         return dict(zip(rows.tolist(), counts.tolist(), strict=True))
-
-
-def _queries(names: Sequence[str]) -> tuple[list[str], Offsets]:
-    """The folded names, and their hashes: [names, 3]."""
-    pairs = list(map(query, names))
-    hashes = np.array([one for _, own in pairs for one in own], np.int64)
-    return [plain for plain, _ in pairs], hashes.reshape(-1, 3)

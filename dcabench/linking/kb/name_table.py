@@ -6,41 +6,46 @@ sorted hashes. Axes: `m` names, `e` entries, `b` buckets of grams.
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dcabench.linking.data.annotations import by_hash
-from dcabench.linking.data.names import folded_and_spelled
+from dcabench.linking.data.names import canonical, folded, spelling
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.mapped import (
     Strings,
-    StringWriter,
     array_writer,
-    hashed,
     map_array,
     map_lists,
     save_arrays,
 )
 from dcabench.linking.features.ragged import Floats, Ids, Offsets, runs
 from dcabench.linking.features.tokens import is_content_word
+from dcabench.linking.kb import gram_kernels
 from dcabench.linking.kb import name_kernels as kernels
+from dcabench.linking.kb.gram_kernels import POSTINGS_READ, Grams
 from dcabench.linking.kb.name_kernels import (
     ALIAS,
+    APART,
     COUNT,
+    FOLDED,
+    FORM_END,
     KIND,
+    NAME_END,
     PART,
     POPULARITY,
-    POSTINGS_READ,
     REDIRECT,
-    SHORT_HASH,
+    SPELLED,
     TITLE,
     UNQUALIFIED,
+    WRITTEN,
     Bytes,
     Doubles,
-    Grams,
     Table,
 )
 
@@ -50,20 +55,38 @@ Entry = tuple[str, int, int, float, float]
 MANY_NAMES = 1_000_000  # beyond this, grams have four characters, since no triple is rare
 _MOST_ENTRIES, _MOST_PARTS = 250, 50  # of one name
 _MOST_BUCKETS = {3: 1 << 18, 4: 1 << 22}
-_POSTINGS_AT_ONCE, _NAMES_AT_ONCE = 1 << 25, 1 << 18
+_POSTINGS_AT_ONCE, _NAMES_AT_ONCE = 1 << 25, 1 << 14
+_UNSORTED = "unsorted.utf8"
 _QUALIFIER = re.compile(r" \([^()]*\)$")  # as in "Arno (singer)"
 
 
-def query(name: str) -> tuple[str, tuple[int, int, int]]:
-    """A canonical name's folded form, and its hashes: folded, as written, and as spelled."""
-    plain, spelled = folded_and_spelled(name)
-    key = hashed(plain)
-    as_spelled = key if spelled == plain else hashed(spelled)
-    return plain, (key, hashed(name) & SHORT_HASH, as_spelled & SHORT_HASH)
+class Queries(NamedTuple):
+    hashes: Offsets  # [q, 4]
+    content: Bytes  # each name, folded and between spaces
+    offsets: Offsets
+
+    def folded(self, number: int) -> Bytes:
+        return self.content[self.offsets[number] : self.offsets[number + 1]]
 
 
-def padded(plain: str) -> bytes:
-    return f" {plain} ".encode(errors="replace")
+def _ascii_table(respell: Callable[[str], str]) -> list[int]:
+    """What a way of spelling makes of each ASCII character, between two letters."""
+    forms = (respell(f"a{chr(code)}a")[1:-1] for code in range(128))
+    return [ord(form) if len(form) == 1 else ord(form[1]) | APART for form in forms]
+
+
+_FORMS = folded, canonical, spelling
+_ASCII_TABLES = np.array(list(map(_ascii_table, _FORMS)), np.uint8)
+
+
+def as_queries(names: Sequence[str]) -> Queries:
+    encoded = [name.encode() if name.isascii() else _in_all_forms(name) for name in names]
+    content = np.frombuffer(bytearray([NAME_END]).join([*encoded, b""]), np.uint8)
+    return Queries(*kernels.hash_names(content, len(names), _ASCII_TABLES))
+
+
+def _in_all_forms(name: str) -> bytes:
+    return b"".join(form(name).encode(errors="replace") + bytes([FORM_END]) for form in _FORMS)
 
 
 def write_known_names(folder: Path, entities: Iterable[Entity]) -> None:
@@ -102,14 +125,21 @@ def _entity_entries(entity: Entity, row: int) -> Iterator[Entry]:
 def write_table(folder: Path, given: Iterable[Entry], ties: "array[int] | None" = None) -> None:
     """Write a table. With `ties`, a sort key for each row, a name keeps only its best entries."""
     keys, numbers, amounts = array("q"), array("i"), array("f")
-    with StringWriter(folder, "unsorted") as unsorted:
-        for name, row, kind, count, popularity in given:
-            plain, (key, written, spelled) = query(name)
-            if plain:
-                keys.append(key)
-                numbers.extend((row, written, spelled, kind))
-                amounts.extend((count, popularity))
-                unsorted.add(b"" if ties and kind == PART else padded(plain))
+    lengths, given = array("i"), iter(given)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / _UNSORTED).open("wb") as unsorted:
+        while some := list(islice(given, _NAMES_AT_ONCE)):
+            names, rows, kinds, counts, popularity = zip(*some, strict=True)
+            hashes, content, offsets = as_queries(names)
+            sizes = np.diff(offsets)
+            real = sizes > len("  ")
+            columns = rows, hashes[:, WRITTEN], hashes[:, SPELLED], kinds
+            keys.frombytes(hashes[real, FOLDED].tobytes())
+            numbers.frombytes(np.array(columns, np.int32).T[real].tobytes())
+            amounts.frombytes(np.array([counts, popularity], np.float32).T[real].tobytes())
+            searched = real & (np.array(kinds) != PART) if ties else real  # by near matches
+            lengths.frombytes((sizes * searched)[real].astype(np.int32).tobytes())
+            unsorted.write(content[searched.repeat(sizes)])
     entries, weights = np.asarray(numbers).reshape(-1, 4), np.asarray(amounts).reshape(-1, 2)
     order = np.argsort(keys, kind="stable")
     hashes = np.take(keys, order)
@@ -123,7 +153,7 @@ def write_table(folder: Path, given: Iterable[Entry], ties: "array[int] | None" 
     del weights, amounts
     save_arrays(folder, entries=entries[order])
     del entries, numbers
-    _write_strings(folder, order[starts])
+    _write_strings(folder, np.asarray(lengths), order[starts])
     del order, starts
     _write_postings(folder)
 
@@ -149,30 +179,32 @@ def _best_entries(
     return np.delete(order, dropped), np.delete(hashes, dropped)
 
 
-def _write_strings(folder: Path, firsts: Offsets) -> None:
+def _write_strings(folder: Path, lengths: Ids, firsts: Offsets) -> None:
     """Keep the folded name of each name's first entry."""
-    unsorted = Strings.open(folder, "unsorted")
-    content = np.frombuffer(unsorted.content, np.uint8)
+    offsets = np.insert(lengths.cumsum(dtype=np.int64), 0, 0)
+    content = np.frombuffer(Strings(folder / _UNSORTED, offsets).content, np.uint8)
     with (folder / "names.utf8").open("wb") as file:
         for start in range(0, len(firsts), _NAMES_AT_ONCE):
-            file.write(content[runs(unsorted.offsets, firsts[start : start + _NAMES_AT_ONCE])[1]])
-    offsets = np.concatenate([[0], np.diff(unsorted.offsets)[firsts].cumsum()])
-    save_arrays(folder, **{"names.offsets": offsets})
-    for path in folder.glob("unsorted.*"):
-        path.unlink()
+            file.write(content[runs(offsets, firsts[start : start + _NAMES_AT_ONCE])[1]])
+    save_arrays(
+        folder, **{"names.offsets": np.insert(lengths[firsts].cumsum(dtype=np.int64), 0, 0)}
+    )
+    (folder / _UNSORTED).unlink()
 
 
 def _write_postings(folder: Path) -> None:
     names = Strings.open(folder, "names")
     content, length = np.frombuffer(names.content, np.uint8), 3 + (len(names) > MANY_NAMES)
     counts = np.zeros(min(_MOST_BUCKETS[length], 256 << len(names).bit_length()), np.int32)
-    kernels.count_grams(content, names.offsets, length, counts)
+    gram_kernels.count_grams(content, names.offsets, length, counts)
     offsets = np.concatenate([[0], np.where(counts > POSTINGS_READ, 0, counts).cumsum()])
     cursors, total = offsets[:-1].copy(), int(offsets[-1])
     with array_writer(folder / "postings.npy", "<i4", total) as file:
         for first in range(0, total, _POSTINGS_AT_ONCE):
             some = np.empty(min(_POSTINGS_AT_ONCE, total - first), np.int32)
-            kernels.fill_postings(content, names.offsets, length, cursors, offsets[1:], first, some)
+            gram_kernels.fill_postings(
+                content, names.offsets, length, cursors, offsets[1:], first, some
+            )
             file.write(some)
     # A gram that no name has weighs as much as one that a single name has.
     idf = 1 + np.log((2 + len(names)) / (1 + counts.clip(1)))
@@ -197,8 +229,9 @@ class NameTable:
         return self.arrays, strings, grams, int(map_array(self.folder, "gram_length")[0])
 
     def nearest(
-        self, plain: str, count: int, skipped_kind: int, least: float, only_good: bool
+        self, asked: Bytes, count: int, skipped_kind: int, least: float, only_good: bool
     ) -> tuple[Ids, Doubles, bool]:
         """The rows of the names that are most like a folded one; see `near_matches`."""
-        asked = np.frombuffer(bytearray(padded(plain)), np.uint8)
-        return kernels.near_matches(*self._searched, asked, count, skipped_kind, least, only_good)
+        return gram_kernels.near_matches(
+            *self._searched, asked, count, skipped_kind, least, only_good
+        )

@@ -32,7 +32,7 @@ from dcabench.linking.features.mapped import (
 )
 from dcabench.linking.features.ragged import Floats, Ids, Offsets, Ragged
 
-LAYOUT = 1  # of the index, names included; raise it when the same entities are stored differently
+LAYOUT = 2  # of the index, names included; raise it when the same entities are stored differently
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.features.tokens import STOP_WORDS, in_any_case, is_content_word, word_pattern
 from dcabench.linking.kb.store import EntityStore
 
-MOST_WORDS = 60_000  # from a large knowledge base's titles and descriptions,
+MOST_WORDS = 100_000  # from a large knowledge base's titles and descriptions,
 _WORDS_FROM = 500_000  # of this many entities, the best known
 _NEIGHBOUR_ENTITIES = 50_000  # the most popular entities, which can be neighbours
 _TITLE_WORDS = 255
