@@ -244,7 +244,7 @@ def _precedes(prior: float, row: int, other_prior: float, other_row: int, ties: 
 
 @helper
 def _longer_names(queries: Offsets, count: int) -> Ids:
-    """For each of the first names, the first few that end with it: [q, 1 + most], by their number."""
+    """For each name, how many others end with it, and the first few of those: [q, 1 + most]."""
     slots, words = empty_slots(2 * count), np.empty(2 * count, np.int32)
     ending, known = np.zeros((2 * count, 1 + MOST_LONGER_NAMES), np.int32), wide(0)
     for q in range(count):

@@ -1,8 +1,11 @@
 """Word and entity vectors in one space: columns from the link graph, then columns from text.
 
-With S the normalised adjacency matrix of features/graph_vectors.py, an entity's graph columns are
-S² G, where G has random signs that its id seeds. Its text columns are the sum of its words, plus
-one step of S over its neighbours'. An entity without links is the sum of its words' vectors.
+With S the normalised adjacency matrix of features/graph_vectors.py, an entity's place in the graph
+is its row of S⁴ G, centred, where G has random signs that its id seeds. A word's graph columns are
+the mean place of the entities that it names or describes. Each half of an entity's vector joins its
+own words with what its links say: its place, and two steps of S over the others' words. An entity
+without links is the sum of its words.
+
 Products with S are made a few columns at a time and kept on disk, so memory stays small.
 
 Axes: `e` entities and `w` words, each with the unknown one as row 0; `k` entities with links; `g`
@@ -27,7 +30,7 @@ from dcabench.linking.data.preparation.word_sources import COMMON_WORDS, WordSou
 from dcabench.linking.data.text import Entity
 from dcabench.linking.features.encoding import DESCRIPTION_WORDS
 from dcabench.linking.features.entity_vectors import MOST_NEIGHBOURS
-from dcabench.linking.features.graph_vectors import STEPS, WIDTH, count_matrix
+from dcabench.linking.features.graph_vectors import WIDTH, count_matrix
 from dcabench.linking.features.mapped import array_writer, hashed, map_array, save_arrays
 from dcabench.linking.features.ragged import Floats, Ids, Ragged
 from dcabench.linking.features.tokens import STOP_WORDS, in_any_case, is_content_word, word_pattern
@@ -37,6 +40,11 @@ MOST_WORDS = 100_000  # from a large knowledge base's titles and descriptions,
 _WORDS_FROM = 500_000  # of this many entities, the best known
 _NEIGHBOUR_ENTITIES = 50_000  # the most popular entities, which can be neighbours
 _TITLE_WORDS = 255
+# Chosen on AIDA-A.
+_GRAPH_STEPS, _TEXT_STEPS = 4, 2
+_OWN_WORDS, _LINKED_WORDS = 2, 2  # their weights, in the graph's columns and in the text's
+_DESCRIBING, _POPULARITY_POWER = np.float32(0.3), 0.25  # weigh an entity in its words' means
+_FEW_ENTITIES = 100  # a smaller graph is hardly centred, since little would be left of it
 _BLOCK_VALUES, _ROWS_AT_ONCE = 1 << 24, 1 << 14
 
 Progress = Callable[[Iterable[Entity]], Iterable[Entity]]
@@ -82,27 +90,35 @@ def embed(
     seeds = np.array([hashed(id_) for some in _chunks(linked) for id_ in entities.ids(some)], "u8")
     mixture = _mixture(titles, descriptions, word_text)  # [k, w]
 
-    def smoothed_signs(columns: range) -> Floats:
-        vectors = _signs(seeds, columns)
-        for _ in range(STEPS):
+    def smoothed(vectors: Floats, steps: int) -> Floats:
+        for _ in range(steps):
             vectors = step @ vectors
         return vectors
 
-    def with_neighbours(columns: range) -> Floats:
-        vectors: Floats = mixture @ np.ascontiguousarray(word_text[:, columns])
-        vectors += step @ vectors
-        return vectors
+    def graph_columns(columns: range) -> Floats:
+        return smoothed(_signs(seeds, columns), _GRAPH_STEPS)
 
-    graph = _OnDisk(folder / "graph", len(linked), WIDTH * bool(len(linked)), smoothed_signs)
-    text = _OnDisk(folder / "text", len(linked), word_text.shape[1], with_neighbours)
+    def text_columns(columns: range) -> Floats:
+        return smoothed(mixture @ np.ascontiguousarray(word_text[:, columns]), _TEXT_STEPS)
+
+    graph = _OnDisk(folder / "graph", len(linked), WIDTH * bool(len(linked)), graph_columns)
+    text = _OnDisk(folder / "text", len(linked), word_text.shape[1], text_columns)
+    total = sum(graph.unit_rows(some).sum(axis=0) for some in _slices(len(linked)))
+    centre = total / (len(linked) + _FEW_ENTITIES)  # [g]
     popularity = entities.array("popularity")
     word_graph = np.zeros((len(word_text), graph.width), np.float32)  # [w, g]
     for some in _slices(len(linked)):
-        weights = np.sqrt(popularity[linked[some]].clip(1))[:, None]
-        uses = titles[some].T.tocsr()
+        weights = popularity[linked[some], None].clip(1) ** _POPULARITY_POWER
+        uses = (titles[some] + _DESCRIBING * descriptions[some]).T.tocsr()
         used = np.flatnonzero(np.diff(uses.indptr))
-        word_graph[used] += uses[used] @ (weights * graph.unit_rows(some))
+        word_graph[used] += uses[used] @ (weights * _unit(graph.unit_rows(some) - centre))
     word_graph = _unit(word_graph)
+
+    def entity_rows(some: slice) -> Floats:
+        by_words = _unit(_unit(titles[some] @ word_graph) + _unit(descriptions[some] @ word_graph))
+        in_graph = _unit(graph.unit_rows(some) - centre) + _OWN_WORDS * by_words
+        in_text = mixture[some] @ word_text + _LINKED_WORDS * text.unit_rows(some)
+        return _side_by_side(_unit(in_graph), _unit(in_text))
 
     popular = np.sort(np.argsort(-popularity[linked], kind="stable")[:_NEIGHBOUR_ENTITIES])
     width = graph.width + text.width
@@ -113,7 +129,7 @@ def embed(
         for some in _slices(len(word_text)):
             table.write(_side_by_side(word_graph[some], word_text[some]))
         for some in _slices(len(linked)):
-            vectors = _side_by_side(graph.unit_rows(some), text.unit_rows(some))
+            vectors = entity_rows(some)
             first, last = popular.searchsorted([some.start, some.stop])
             table.write(vectors[popular[first:last] - some.start])
             vectors *= 127 / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-30)
