@@ -35,7 +35,8 @@ def test_old_rows_stay_and_new_ones_join_their_space(project, monkeypatch):
     assert np.load(out / "words.npy")[-2] == pytest.approx([0] * 300 + [*pisa], abs=1e-6)
     ids = [one["id"] for one in project.read(out / "entities.jsonl")]
     graph = dict(zip(ids, np.load(out / "entities.npy")[:, :300] * 2**0.5, strict=True))
-    assert graph["A0"] == pytest.approx(graph["R1"], abs=1e-3)  # through "river"
+    river = np.load(out / "words.npy")[words.index("river"), :300] * 2**0.5
+    assert graph["A0"] == pytest.approx(river, abs=1e-6)
     assert graph["A1"] == pytest.approx(graph["T2"], abs=1e-3)  # through its link
 
 
