@@ -24,15 +24,15 @@ def _sources(given: str | Sequence[str], flag: str) -> list[str]:
 class PrepareOptions(Options):
     corpus: list[str] = option(
         (),
-        "documents: aida, wned, nif, zelda, kilt, pubtator, deep-ed or jsonl; "
-        "without SPLIT= they are test, and aida's follow their numbers",
+        "documents: mediawiki, aida, wned, nif, elevant, zelda, kilt, pubtator, deep-ed or jsonl; "
+        "without SPLIT= they are test, unless the format has its own splits",
         parse=_sources,
         metavar="[SPLIT=]FORMAT:PATH",
         form="list",
     )
     kb: list[str] = option(
         (),
-        "entities: pprforned, kilt, ctd, or jsonl (a file, or a workload to extend)",
+        "entities: mediawiki, csv, pprforned, kilt, ctd, or jsonl (a file, or a folder to share)",
         parse=_sources,
         metavar="FORMAT:PATH",
         form="list",
