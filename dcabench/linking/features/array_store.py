@@ -85,7 +85,8 @@ class _MappedKnowledgeBase(LazyKnowledgeBase):
             return None
         if name.endswith("_vectors"):
             return _touched(map_array(self._folder, name))
-        return Ragged(*map(_touched, map_lists(self._folder, name)))
+        offsets, ids = map_lists(self._folder, name)
+        return Ragged(_touched(offsets), _touched(ids))
 
 
 def load_kb(folder: Path) -> KnowledgeBase:

@@ -81,7 +81,7 @@ class EntityVectors:
         self.words = map_lists(folder, "words")  # each entity's title and then its description
         self._title_lengths = map_array(folder, "title_lengths")
         self.neighbours = map_lists(folder, "neighbours")
-        self.shape = len(self._slots), self.word_table.shape[1]
+        self.shape: tuple[int, int] = len(self._slots), self.word_table.shape[1]
         sizes = (
             len(self._title_lengths),
             len(self.words.offsets) - 1,

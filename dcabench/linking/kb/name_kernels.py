@@ -10,7 +10,8 @@ from dcabench.kernels.jit import helper, kernel, uncounted, wide
 from dcabench.linking.data.short_names import MOST_LONGER_NAMES
 from dcabench.linking.features.ragged import Floats, Ids, Offsets
 
-Bytes, Doubles = NDArray[np.uint8], NDArray[np.float64]
+Bytes = NDArray[np.uint8]
+Doubles = NDArray[np.float64]
 Table = tuple[Offsets, Offsets, Ids, Floats]  # sorted hashes [m], offsets, entries, amounts
 
 # An entry says that a name means an entity. Its kind is a document's hash if it is a label.

@@ -139,7 +139,7 @@ def write_table(folder: Path, given: Iterable[Entry], ties: "array[int] | None" 
             amounts.frombytes(np.array([counts, popularity], np.float32).T[real].tobytes())
             searched = real & (np.array(kinds) != PART) if ties else real  # by near matches
             lengths.frombytes((sizes * searched)[real].astype(np.int32).tobytes())
-            unsorted.write(content[searched.repeat(sizes)])
+            unsorted.write(content[searched.repeat(sizes)].data)
     entries, weights = np.asarray(numbers).reshape(-1, 4), np.asarray(amounts).reshape(-1, 2)
     order = np.argsort(keys, kind="stable")
     hashes = np.take(keys, order)
@@ -185,7 +185,7 @@ def _write_strings(folder: Path, lengths: Ids, firsts: Offsets) -> None:
     content = np.frombuffer(Strings(folder / _UNSORTED, offsets).content, np.uint8)
     with (folder / "names.utf8").open("wb") as file:
         for start in range(0, len(firsts), _NAMES_AT_ONCE):
-            file.write(content[runs(offsets, firsts[start : start + _NAMES_AT_ONCE])[1]])
+            file.write(content[runs(offsets, firsts[start : start + _NAMES_AT_ONCE])[1]].data)
     save_arrays(
         folder, **{"names.offsets": np.insert(lengths[firsts].cumsum(dtype=np.int64), 0, 0)}
     )

@@ -133,8 +133,8 @@ def write_store(files: StoreFiles, entities: Iterable[Entity]) -> None:
     order = np.argsort(key_hashes, kind="stable")
     save_arrays(files.index, key_hashes=np.take(key_hashes, order), keys=np.take(keys, order))
     del key_hashes, keys
-    order = np.argsort(hashes).astype(np.int32)
-    by_hash, rows = np.take(hashes, order), order + 1
+    order = np.argsort(hashes)
+    by_hash, rows = np.take(hashes, order), (order + 1).astype(np.int32)
     sources = np.arange(1, len(types), dtype=np.int32).repeat(link_counts)
     targets = _find(by_hash, rows, np.asarray(link_hashes))
     del link_hashes

@@ -115,7 +115,8 @@ class EntityLine(_Object, kw_only=True):
         words, counts = self.description or "", dict[str, float]()
         for alias in self.aliases or ():
             count = self.aliases[alias] if isinstance(self.aliases, dict) else 0
-            counts[name] = counts.get(name := canonical(alias), 0) + count
+            name = canonical(alias)
+            counts[name] = counts.get(name, 0) + count
         return Entity(
             id=self.key,
             title=self.title,

@@ -5,7 +5,7 @@ import os
 import re
 import select
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
@@ -27,8 +27,8 @@ from dcabench.linking.data.formats.files import BadLineError, numbered_lines, to
 from dcabench.linking.data.formats.jsonl import (
     MAX_LINE_BYTES,
     DocumentParser,
+    Named,
 )
-from dcabench.linking.data.text import Entity
 
 # The innermost pair opens a mention and the first pair closes it, so "[[[Arno]]]" is "[Arno]".
 _OPENING = re.compile(r"\[\[(?!\[)")
@@ -59,7 +59,7 @@ class _RawLine(Struct, forbid_unknown_fields=True):
 class NewDocumentParser:
     """Parses a `jsonl` document, which is raw text if it has no `mentions`."""
 
-    def __init__(self, entities: Mapping[str, Entity]) -> None:
+    def __init__(self, entities: Named) -> None:
         self._parse, self._raw = DocumentParser(entities), msgspec.json.Decoder(_RawLine)
 
     def __call__(self, line: str, source: Path | None = None) -> Parts:
@@ -70,9 +70,7 @@ class NewDocumentParser:
         return passages(str(raw.id), [raw.text])
 
 
-def read_new_documents(
-    path: Path, entities: Mapping[str, Entity]
-) -> Iterator[AnnotatedDocument | Passage]:
+def read_new_documents(path: Path, entities: Named) -> Iterator[AnnotatedDocument | Passage]:
     """Read a file as it arrives: JSON Lines if it starts with `{`, or else one plain document."""
     lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
     while (first := next(lines, None)) and not first[1].strip():

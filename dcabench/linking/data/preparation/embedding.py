@@ -324,7 +324,7 @@ class _OnDisk:
         self._blocks = [range(at, min(at + step, width)) for at in range(0, width, step)]
         with path.open("wb") as file:
             for columns in self._blocks if rows else ():
-                file.write(make(columns).astype(np.float16, order="C"))
+                file.write(make(columns).astype(np.float16, order="C").data)
 
     def unit_rows(self, some: slice) -> Floats:
         count = some.stop - some.start
@@ -357,7 +357,8 @@ def _side_by_side(graph: Floats, text: Floats) -> Floats:
 
 def _inverse_norms(vectors: Floats) -> Floats:
     norms = np.sqrt(np.einsum("...d,...d->...", vectors, vectors, dtype=np.float64))
-    return np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0).astype(np.float32)
+    inverses = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    return np.asarray(inverses, np.float32)
 
 
 def _unit(vectors: Floats) -> Floats:

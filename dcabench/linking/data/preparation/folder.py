@@ -103,8 +103,10 @@ def _discard_files(draft: Path) -> None:
             written = msgspec.json.decode(manifest.read_bytes(), type=dict[str, tuple[int, int]])
             for name, _ in _stamps(out).items() & written.items():
                 (out / name).unlink()
-            for name in sorted({folder for one in written for folder in Path(one).parents})[:0:-1]:
-                _remove_if_empty(out / name)
+            for folder in sorted({above for name in written for above in Path(name).parents})[
+                :0:-1
+            ]:
+                _remove_if_empty(out / folder)
     manifest.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(draft / _FILES)

@@ -178,7 +178,7 @@ class _Progress:
             print(f"prepare: {step}", file=sys.stderr)
 
     def counted(self, entities: Iterable[Entity], total: int | None = None) -> Iterable[Entity]:
-        """Show a bar. Where stderr is a log, it gets a line every half minute."""
+        """Show a bar. Where stderr is a log, it is redrawn only twice a minute."""
         seconds = 0.5 if sys.stderr.isatty() else 30
         shown: dict[str, Any] = {
             "mininterval": seconds,
@@ -215,7 +215,7 @@ class _Draft:
         for number, source in enumerate(sources, 1):
             self._report.begin(f"reading knowledge base {number} of {len(sources)}")
             entities = source.entities
-            if source.leaving_out is not None and source.origin in held_out:
+            if source.leaving_out and source.origin and source.origin in held_out:
                 entities = source.leaving_out(held_out[source.origin])
             count = merger.add(self._report.counted(entities), fixed=source is fixed)
             self._fixed += count if source is fixed else 0
