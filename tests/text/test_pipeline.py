@@ -153,6 +153,8 @@ def test_no_threshold_beats_the_chosen_one(answers):
         return 2 * right[chances >= threshold].sum() / ((chances >= threshold).sum() + wanted)
 
     assert f1(best_threshold(chances, right, wanted)) == max(map(f1, chances))
+    near = [chance for chance in chances if f1(chance) >= max(map(f1, chances)) - 0.1]
+    assert f1(best_threshold(chances, right, wanted, 0.1)) == f1(min(near))
 
 
 @pytest.mark.parametrize("start", ["spans", "raw"])
@@ -163,6 +165,7 @@ def test_a_text_linker_gets_candidates_and_no_document_of_dev(news, start):
     assert [one.id for one in raw_linkers.SEEN] == [f"test{number}" for number in range(10)]
 
 
+@pytest.mark.slow
 def test_a_users_detector_and_an_annotator_of_the_same_spans_agree():
     whole = evaluate_checkpoint(method="raw_linkers:Whole", documents=1)
     staged = evaluate_checkpoint(method="prior", documents=1, detector="raw_linkers:Pairs")

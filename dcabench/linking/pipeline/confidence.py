@@ -29,6 +29,8 @@ RECIPE = 1  # change it with any change to what is fitted here
 _FILE = "confidence.npz"
 _MOST_MENTIONS = 6000  # of the development split
 _HIDDEN, _PENALTY, _EPOCHS = 16, 10.0, 60
+# F1 is flat near its peak, and on text that is harder than `dev` the peak lies lower.
+_SLACK = 0.0025
 # Columns of the features. `_describe_lists` fills those before `_REPEATS`.
 _GUESS, _MARGIN, _REPEATS, _DETECTED, _EVIDENCE = 0, 1, 10, 12, 14
 
@@ -99,7 +101,7 @@ def fit(documents: Sequence[Labelled], drafts: Sequence[Draft], *, own_scores: b
     if drafts[0].found is not None:
         chances = Confidence(network=network, own_scores=own_scores).chances(features)
         wanted = sum(len(match_links(one, [], None).misses) for one in documents)
-        threshold = best_threshold(chances, right[counted], wanted)
+        threshold = best_threshold(chances, right[counted], wanted, _SLACK)
     return Confidence(network=network, scale=scale, threshold=threshold, own_scores=own_scores)
 
 

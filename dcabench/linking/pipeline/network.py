@@ -49,13 +49,13 @@ def sigmoid(log_odds: Floats) -> Floats:
     return chances
 
 
-def best_threshold(chances: Floats, right: Mask, wanted: int) -> float:
-    """The lowest threshold that gives these answers their best F1, against `wanted` gold links."""
+def best_threshold(chances: Floats, right: Mask, wanted: int, slack: float = 0.0) -> float:
+    """The lowest threshold whose F1, against `wanted` gold links, is within `slack` of the best."""
     order = np.argsort(-chances, kind="stable")
     falling = np.append(chances[order], -1.0)
     f1 = 2 * right[order].cumsum() / (np.arange(1, len(order) + 1) + wanted)
     f1[falling[:-1] == falling[1:]] = -1  # no threshold parts equal chances
-    last = len(f1) - 1 - int(f1[::-1].argmax())
+    last = np.flatnonzero(f1 >= f1.max() - slack)[-1]
     return max(0.0, float(falling[last] + falling[last + 1]) / 2)
 
 

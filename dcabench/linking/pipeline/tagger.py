@@ -148,7 +148,8 @@ def _fit_proposer(examples: Sequence[_Example]) -> _Proposer:
     rng = np.random.default_rng(0)
     order = np.concatenate([rng.permutation(len(pieces)) for _ in range(_CRF_EPOCHS)])
     for step, at in enumerate(order.tolist()):
-        kernels.learn(*pieces[at], weights, squares, step)
+        buckets, tags = pieces[at]
+        kernels.learn(buckets, tags, weights, squares, step)
     entity_weights, squares = np.zeros((2, kernels.BUCKETS, 2), np.float32)
     for at in rng.permutation(len(examples) * _ENTITY_EPOCHS) % len(examples):
         one = examples[at]
