@@ -14,7 +14,7 @@ from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parents[1]
 WHEELS = ROOT / ".wheels"
-MOST_BYTES = 20 * 2**20
+MOST_BYTES = 40 * 2**20
 # Large, so the GPU's machine must have them, with all that they need.
 USUAL = ("torch", "triton", "numba", "numpy", "scipy", "pandas", "matplotlib", "scikit-learn")
 _FOR_TESTS = ["pytest", "pytest-xdist", "hypothesis"]

@@ -166,7 +166,7 @@ class Bench:
         whole_time, tenth_time = _times(*searches)
         found = np.mean([a == b for a, b in zip(_firsts(entities, misspelt), right, strict=True)])
         note = f"{found:.0%} of {len(misspelt)} misspelt titles are put right"
-        yield Row("near match: time", 1e3 * whole_time / len(misspelt), "ms", 1, note=note)
+        yield Row("near match: time", 1e3 * whole_time / len(misspelt), "ms", note=note)
         yield Row("near match: ten times the size", whole_time / tenth_time, "times", 3)
 
     def accuracy(self) -> Iterator[Row]:
