@@ -35,7 +35,7 @@ class Record(msgspec.Struct, kw_only=True):
     digest: str | None = None  # of that source; None if `prepare` did not make the vectors
     graph_columns: CountFromZero = 0
     entity_notes: list[str] = []  # the notes that hold for any documents
-    counted: list[str] = []  # origins all of whose links were counted; see `KnowledgeFile`
+    counted: list[str] = []  # origins whose links were counted; see preparation/provenance.py
     index: Indexed | None = None
     vectors: CompactVectors | None = None
 

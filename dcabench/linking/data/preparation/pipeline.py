@@ -28,6 +28,7 @@ from dcabench.linking.data.preparation.knowledge import (
     with_candidates,
     with_named_entities,
 )
+from dcabench.linking.data.preparation.provenance import Provenance
 from dcabench.linking.data.preparation.readers import Splits, find_input, read_corpora
 from dcabench.linking.data.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
 from dcabench.linking.data.text import Entity
@@ -118,7 +119,10 @@ def prepare(
         for at, kb in enumerate(sources)
         if isinstance(kb, JsonlKnowledge) and kb.folder
     }
-    record = _provenance(sources, list(bases.values()), held_out)
+    provenance = Provenance(corpus_inputs, splits, held_out)
+    for given, source in zip(kb_inputs, sources, strict=True):
+        provenance.add(given.path, source)
+    record = Record(entity_notes=_entity_notes(sources, bases.values()), counted=provenance.counted)
     base, words = _choose_vectors(vectors, list(bases.values()))
     _report_overlap(splits, irregularities)
     notes += [note for kb in sources for note in kb.notes]
@@ -151,6 +155,7 @@ def prepare(
 
         report.begin("writing")
         folder.write_splits(path, splits, draft.entities)
+        provenance.write(path)
         if other_ids:
             (path / OTHER_IDS_FILE).write_bytes(msgspec.json.encode(other_ids, order="sorted"))
         if notes:
@@ -322,23 +327,10 @@ def _is_shared(base: BaseWorkload) -> bool:
     return base.is_compact or not base.has_documents or len(EntityStore(base.store)) > SMALL
 
 
-def _provenance(
-    sources: Sequence[KnowledgeFile], bases: Sequence[BaseWorkload], held_out: Mapping[str, object]
-) -> Record:
-    """Start the folder's record. Refuses a knowledge base that counted the documents' own links."""
-    for base in bases:
-        if leaked := held_out.keys() & base.record.counted:
-            raise UsageError(
-                f"--kb jsonl:{base.folder} counts the links of {min(leaked)}, which are the "
-                "corpus's labels; valid: the dump itself in both --corpus and --kb"
-            )
-    origins = {kb.origin for kb in sources if kb.origin is not None}
-    return Record(
-        # A source that brings lists has notes about them, and so about these documents.
-        entity_notes=[note for kb in sources if kb.attach is None for note in kb.notes]
-        + [note for base in bases for note in base.record.entity_notes],
-        counted=sorted((origins - held_out.keys()).union(*(one.record.counted for one in bases))),
-    )
+def _entity_notes(sources: Sequence[KnowledgeFile], bases: Iterable[BaseWorkload]) -> list[str]:
+    # A source that brings lists has notes about them, and so about these documents.
+    notes = [note for kb in sources if kb.attach is None for note in kb.notes]
+    return notes + [note for base in bases for note in base.record.entity_notes]
 
 
 @contextmanager
