@@ -1,8 +1,10 @@
 """A knowledge base in its compact form: built once, shared, mapped, and gathered by rows."""
 
 import errno
+import gzip
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -201,6 +203,31 @@ def test_changed_or_damaged_files_are_noticed(project, workload, tmp_path):
     with ((plain := copy(project.prepare(vectors="none")[0])) / "entities.jsonl").open("a") as file:
         file.write('{"title": "New"}\n')
     assert open_jsonl(plain).load(DEV).text.entities.candidates("New")[0].id == "New"
+
+
+def test_a_folder_that_lacks_any_file_is_not_shared(project, kb):
+    base = Path(shutil.copytree(kb, project.new_path()))
+    corpus = project.splits()
+    for path in [path for path in base.glob("*/**/*") if path.is_file()]:
+        aside = path.rename(project.new_path())
+        with pytest.raises(UsageError, match=re.escape(f"{path}: is missing")):
+            project.prepare(corpus, kb=f"jsonl:{base}", vectors=None)
+        aside.rename(path)
+
+
+@pytest.mark.parametrize("more", [[], [{"title": "Rock tower"}]])
+def test_gzipped_words_are_shared_and_extended(project, kb, more):
+    base = Path(shutil.copytree(kb, project.new_path()))
+    for path in base.glob("vectors/*.txt"):
+        path.with_suffix(".txt.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+
+    def prepared(folder):
+        sources = [f"jsonl:{folder}", *([project.jsonl(more)] if more else [])]
+        out, summary = project.prepare(kb=sources, vectors=None)
+        return summary, {id_: row.tolist() for id_, row in vectors_by_id(out).items()}
+
+    assert prepared(base) == prepared(kb)
 
 
 @pytest.mark.slow

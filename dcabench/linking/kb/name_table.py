@@ -228,6 +228,10 @@ class NameTable:
         grams = map_array(self.folder, "gram_weights"), *map_lists(self.folder, "postings")
         return self.arrays, strings, grams, int(map_array(self.folder, "gram_length")[0])
 
+    def check(self) -> None:
+        """Open every file of a knowledge base's table, so that a damaged one is named."""
+        _ = self._searched, map_array(self.folder, "ties")
+
     def nearest(
         self, asked: Bytes, count: int, skipped_kind: int, least: float, only_good: bool
     ) -> tuple[Ids, Doubles, bool]:

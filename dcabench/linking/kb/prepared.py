@@ -15,6 +15,7 @@ FORMAT_VERSION = 2  # version 1 has no compact vectors
 RECORD_FILE = "prepared.json"
 INDEX_FOLDER, NAMES_FOLDER, VECTORS_FOLDER = "index", "names", "vectors"  # names lie in the index
 WORDS_FILE, WORD_VECTORS_FILE, ENTITY_VECTORS_FILE = "words.txt", "words.npy", "entities.npy"
+NAME_WORDS_FILE = "name_words.txt"  # a compact word table's further rows, which are never context
 
 
 class Indexed(msgspec.Struct, kw_only=True):

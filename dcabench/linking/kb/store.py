@@ -228,6 +228,12 @@ class EntityStore(Entities):
     def _others(self) -> Strings:
         return Strings.open(self.files.index, "others")
 
+    def check(self) -> None:
+        """Open every file, so that a missing or truncated one is named."""
+        _ = self._lines, self._ids, self._titles, self._others, self.graph
+        for name in ("hashes", "rows", "types", "popularity", "key_hashes", "keys", "other_rows"):
+            self.array(name)
+
     def rows(self, ids: Sequence[str]) -> Ids:
         wanted = np.fromiter(map(hashed, ids), np.int64, len(ids))
         return _find(self.array("hashes"), self.array("rows"), wanted)

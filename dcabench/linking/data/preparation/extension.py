@@ -10,10 +10,13 @@ from dcabench.linking.data.formats.files import find_file, require_file
 from dcabench.linking.data.preparation.embedding import Embedding
 from dcabench.linking.data.preparation.readers import Splits
 from dcabench.linking.data.preparation.word_sources import WordSource, open_words
+from dcabench.linking.features.entity_vectors import EntityVectors
 from dcabench.linking.features.vectors import Tokens, Vectors, check_widths
 from dcabench.linking.kb.prepared import (
     ENTITY_VECTORS_FILE,
+    NAME_WORDS_FILE,
     RECORD_FILE,
+    VECTORS_FOLDER,
     WORD_VECTORS_FILE,
     WORDS_FILE,
     own_store,
@@ -28,6 +31,13 @@ class BaseWorkload:
         self.is_compact = self.record.vectors is not None
         self.has_vectors = self.is_compact or find_file(folder / WORDS_FILE) is not None
         self.has_documents = bool(jsonl.find_splits(folder))
+
+    def check_vectors(self) -> None:
+        """Refuse compact vectors that lack a file, before any work is done."""
+        if self.is_compact:
+            EntityVectors(folder := self.folder / VECTORS_FOLDER)
+            require_file(folder / WORDS_FILE)
+            require_file(folder / NAME_WORDS_FILE)
 
     def word_source(self, asked: str | None) -> WordSource | None:
         """Open the source that made the folder's vectors. No other is in the same space."""

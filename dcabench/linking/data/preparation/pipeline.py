@@ -17,7 +17,14 @@ from tqdm import tqdm
 from dcabench.core.errors import UsageError
 from dcabench.linking.data.annotations import Irregularities, KnowledgeFile
 from dcabench.linking.data.audit import LabelCounts, describe_split, make_audit
-from dcabench.linking.data.formats.files import file_digest, hash_files, remember_digest
+from dcabench.linking.data.formats.files import (
+    MAX_TEXT_BYTES,
+    file_digest,
+    hash_files,
+    read_text,
+    remember_digest,
+    require_file,
+)
 from dcabench.linking.data.formats.jsonl import ENTITIES_FILE, NOTES_FILE
 from dcabench.linking.data.names import canonical
 from dcabench.linking.data.preparation import folder
@@ -42,12 +49,17 @@ from dcabench.linking.fingerprint import fingerprint
 from dcabench.linking.kb import prepared
 from dcabench.linking.kb.jsonl import MAX_ENTITIES_BYTES, OTHER_IDS_FILE, JsonlKnowledge
 from dcabench.linking.kb.merge import Merger
-from dcabench.linking.kb.name_table import write_known_names
-from dcabench.linking.kb.prepared import VECTORS_FOLDER, WORDS_FILE, CompactVectors, Record
+from dcabench.linking.kb.name_table import NameTable, write_known_names
+from dcabench.linking.kb.prepared import (
+    NAME_WORDS_FILE,
+    VECTORS_FOLDER,
+    WORDS_FILE,
+    CompactVectors,
+    Record,
+)
 from dcabench.linking.kb.store import LAYOUT, EntityStore, StoreFiles, write_store
 
 SMALL = 100_000  # entities; a workload with no more gets a plain table of their vectors
-_NAME_WORDS_FILE = "name_words.txt"  # the word table's further rows, which are never context
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -238,6 +250,8 @@ class _Draft:
     def share_entities(self, base: BaseWorkload) -> None:
         assert base.store is not None
         assert base.record.index is not None
+        EntityStore(base.store).check()
+        NameTable(base.store.index / prepared.NAMES_FOLDER).check()
         share(base.store.index, self._files.index)
         share(base.store.lines, self._files.lines)
         remember_digest(base.store.lines, base.record.index.entities_digest)
@@ -262,7 +276,7 @@ class _Draft:
         (path := self._path / VECTORS_FOLDER).mkdir()
         words, record.graph_columns = embed(path, self.entities, source, None, self._counted)
         folder.write_lines(path / WORDS_FILE, words.spellings[: words.context])
-        folder.write_lines(path / _NAME_WORDS_FILE, words.spellings[words.context :])
+        folder.write_lines(path / NAME_WORDS_FILE, words.spellings[words.context :])
         self._record_compact(None)
 
     def extend_vectors(
@@ -280,9 +294,9 @@ class _Draft:
         else:
             self._report.begin("adding vectors")
             path.mkdir()
-            for name in ("table.npy", "codes.npy", WORDS_FILE, _NAME_WORDS_FILE):
-                share(old / name, path / name)
-            words = [*_lines(old / WORDS_FILE), *_lines(old / _NAME_WORDS_FILE)]
+            for name in ("table.npy", "codes.npy", WORDS_FILE, NAME_WORDS_FILE):
+                share(file := require_file(old / name), path / file.name)
+            words = [*_lines(old / WORDS_FILE), *_lines(old / NAME_WORDS_FILE)]
             extend_compact(path, old, self.entities, words, self._counted)
             self._record_compact(None)
 
@@ -317,7 +331,7 @@ class _Draft:
 
 
 def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8").split("\n")[:-1]
+    return read_text(require_file(path), MAX_TEXT_BYTES).split("\n")[:-1]
 
 
 def _is_shared(base: BaseWorkload) -> bool:
@@ -355,6 +369,7 @@ def _choose_vectors(
         case []:
             return None, open_words(asked or DEFAULT_MODEL)
         case [base]:
+            base.check_vectors()
             return base, base.word_source(asked)
     raise UsageError(
         "several --kb folders have vectors, and only one can be extended; "
