@@ -110,3 +110,9 @@ def test_an_id_that_one_file_lists_twice_is_refused_with_its_line(project):
 
 def test_a_folder_may_have_a_name_like_a_pattern(project, tmp_path):
     assert project.prepare(out=tmp_path / "it's [a]*", vectors="none")[1]["entities"] == 4
+
+
+@pytest.mark.parametrize("field", ["aliases", "links"])
+def test_an_entity_past_the_limit_is_refused(field):
+    with pytest.raises(UsageError, match="entity 'A' is larger than the limit of 8 MiB"):
+        merged([Entity("A", "A", **{field: ("x" * 2**20,) * 40})])

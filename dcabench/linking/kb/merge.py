@@ -21,7 +21,7 @@ from dcabench.core.errors import UsageError
 from dcabench.linking.data.text import UNTYPED, Entity
 
 _MEMORY_LIMIT = "512MB"
-_MOST_PART_BYTES = 8 << 20  # of one entity of one source, without its links
+_MOST_PART_BYTES = 8 << 20  # of an entity's links, or of the rest; DuckDB reads twice that
 _ROWS_AT_ONCE = 4096
 _DOUBLINGS = 5  # a chain of up to 32 redirects is followed
 
@@ -89,15 +89,13 @@ class Merger:
             for place, entity in enumerate(entities, first):
                 id_, self._parts = entity.id, place + 1
                 if entity.links:
-                    links.write(encode({"place": place, "id": id_, "targets": entity.links}))
+                    row = {"place": place, "id": id_, "targets": entity.links}
+                    links.write(_within_limit(encode(row), id_))
                     entity = replace(entity, links=())
                 for other in entity.redirects:
                     row = {"place": place, "source": source, "id": other, "target": id_}
                     redirects.write(encode(row))
-                part = encode(entity)
-                if len(part) > _MOST_PART_BYTES:
-                    limit = f"the limit of {_MOST_PART_BYTES >> 20} MiB"
-                    raise UsageError(f"entity {id_[:80]!r} is larger than {limit}")
+                part = _within_limit(encode(entity), id_)
                 claimed = bool(entity.description or entity.popularity)
                 row = {"place": place, "source": source, "id": id_, "claimed": claimed}
                 parts.write(encode(row | {"fixed": fixed, "entity": part.decode()}))
@@ -140,6 +138,13 @@ class Merger:
                 if os.strerror(code) in str(error) or "max_temp_directory_size" in str(error):
                     raise OSError(code, os.strerror(code)) from None
             raise
+
+
+def _within_limit(content: bytes, id_: str) -> bytes:
+    if len(content) > _MOST_PART_BYTES:
+        limit = f"the limit of {_MOST_PART_BYTES >> 20} MiB"
+        raise UsageError(f"entity {id_[:80]!r} is larger than {limit}")
+    return content
 
 
 def _as_pattern(path: Path) -> str:
