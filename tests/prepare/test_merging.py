@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcabench import Entity, UsageError
+from dcabench import Entity, KnowledgeFile, UsageError
+from dcabench.linking.data.preparation.readers import Input, read_knowledge
 from dcabench.linking.kb.merge import Merger
 from made_up_kb import new_folder, stored
 
@@ -116,3 +117,27 @@ def test_a_folder_may_have_a_name_like_a_pattern(project, tmp_path):
 def test_an_entity_past_the_limit_is_refused(field):
     with pytest.raises(UsageError, match="entity 'A' is larger than the limit of 8 MiB"):
         merged([Entity("A", "A", **{field: ("x" * 2**20,) * 40})])
+
+
+def from_plug_in(entity, path):
+    given = Input(reader=lambda *_: KnowledgeFile(entities=[entity]), path=path, split=None)
+    return merged(read_knowledge(given, None).entities)
+
+
+def test_a_plug_in_may_write_an_entity_as_a_line_may(tmp_path):
+    found = from_plug_in(Entity(7, "Arno", None, ["Arnus"], type="per"), tmp_path)
+    assert found == {"7": Entity("7", "Arno", "", ("Arnus",), type="PER")}
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"title": " "}, "title"),
+        ({"type": "drug"}, "unknown type"),
+        ({"popularity": -4}, "popularity"),
+        ({"aliases": ("x", "y"), "alias_counts": (1,)}, "one count for each alias"),
+    ],
+)
+def test_a_plug_ins_bad_entity_is_named(tmp_path, fields, problem):
+    with pytest.raises(UsageError, match=f"entity 'A': .*{problem}"):
+        from_plug_in(Entity(**{"id": "A", "title": "A"} | fields), tmp_path)

@@ -36,7 +36,12 @@ from dcabench.linking.data.preparation.knowledge import (
     with_named_entities,
 )
 from dcabench.linking.data.preparation.provenance import Provenance
-from dcabench.linking.data.preparation.readers import Splits, find_input, read_corpora
+from dcabench.linking.data.preparation.readers import (
+    Splits,
+    find_input,
+    read_corpora,
+    read_knowledge,
+)
 from dcabench.linking.data.preparation.word_sources import DEFAULT_MODEL, WordSource, open_words
 from dcabench.linking.data.text import Entity
 from dcabench.linking.data.workloads.source import Source
@@ -125,7 +130,7 @@ def prepare(
 
     report.begin("reading documents")
     splits, notes, held_out = read_corpora(corpus_inputs, irregularities, progress)
-    sources: list[KnowledgeFile] = [given.reader(given.path, irregularities) for given in kb_inputs]
+    sources = [read_knowledge(given, irregularities) for given in kb_inputs]
     bases = {
         at: BaseWorkload(kb.folder)
         for at, kb in enumerate(sources)

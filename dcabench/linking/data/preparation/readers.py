@@ -1,16 +1,25 @@
 """What `--corpus` and `--kb` name: a format, found by entry point, and a path."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from tqdm import tqdm
 
 from dcabench.core.errors import InputError, UsageError, unknown
-from dcabench.linking.data.annotations import AnnotatedDocument, CorpusFile, Irregularities
+from dcabench.linking.data.annotations import (
+    AnnotatedDocument,
+    CorpusFile,
+    Irregularities,
+    KnowledgeFile,
+)
+from dcabench.linking.data.formats.files import BadLineError
+from dcabench.linking.data.formats.jsonl import EntityLine, type_name
+from dcabench.linking.data.text import Entity
 
 Splits = dict[str, list[AnnotatedDocument]]
 
@@ -74,3 +83,29 @@ def read_corpora(
             raise InputError(given.path, "holds no documents")
         notes += corpus.notes
     return splits, notes, held_out
+
+
+def read_knowledge(given: Input, irregularities: Irregularities) -> KnowledgeFile:
+    """Open a knowledge base. The bundled readers check their own entities, line by line."""
+    source: KnowledgeFile = given.reader(given.path, irregularities)
+    if getattr(given.reader, "__module__", "").startswith("dcabench."):
+        return source
+    return replace(source, entities=_checked(source.entities, given.path))
+
+
+def _checked(entities: Iterable[Entity], path: Path) -> Iterator[Entity]:
+    """Hold a plug-in's entities to the rules of a `jsonl` line."""
+    for entity in entities:
+        try:
+            fields = msgspec.structs.asdict(entity)
+            if counts := fields.pop("alias_counts"):
+                if len(counts) != len(entity.aliases):
+                    raise BadLineError("alias_counts needs one count for each alias")
+                fields["aliases"] = dict(zip(entity.aliases, counts, strict=True))
+            line = msgspec.json.decode(msgspec.json.encode(fields), type=EntityLine)
+            kind = type_name(line.type)
+        except (BadLineError, TypeError, ValueError, msgspec.ValidationError) as error:
+            raise InputError(path, f"entity {str(entity.id)[:80]!r}: {error}") from None
+        yield msgspec.structs.replace(
+            entity, id=str(entity.id), description=entity.description or "", type=kind
+        )
