@@ -1,3 +1,4 @@
+import sys
 import unicodedata
 
 import pytest
@@ -103,6 +104,10 @@ def test_a_defined_abbreviation_stands_for_its_long_form(index):
         ("of breast cancer (BC), or [familial BC]", ["familial breast cancer"]),
         ("[Wilson disease (WD)]", ["Wilson disease"]),
         ("[Franka Ballancer] ([France])", [None, None]),
+        (
+            "big cat (BC), big cat 2 (BC-2): [BC-2 BC-3 BCs BC]",
+            ["big cat 2 big cat-3 BCs big cat"],
+        ),
         ("[Paris] ([AP])", [None, None]),
         ("[mice] (in vivo) and [in vivo]", [None, None]),
     ],
@@ -111,6 +116,19 @@ def test_long_forms(marked, expected):
     source = document(marked)
     spans = [(one.start, one.end) for one in source.annotations]
     assert long_forms(source.text, spans) == expected
+
+
+def test_any_limit_may_stand_for_all(index):
+    found, usual = (index.look_up("Wolman diseas", [(0, 13)], limit) for limit in (sys.maxsize, 50))
+    assert found.rows.ids.tolist() == usual.rows.ids.tolist() != []
+
+
+def test_a_hidden_documents_labels_weigh_no_near_match():
+    twins = [Entity(id_, "Wolman disease") for id_ in "ab"]
+    seen = [document("[x] [y] [z] Wolman diseas", ("a",)), document("[q]", ("b",))]
+    index, asked = name_index(twins, seen), document("x y z [Wolman diseas]")
+    assert ids(index, asked) == ["a", "b"]
+    assert ids(index, asked, leave_out=True) == ["b", "a"]
 
 
 def test_training_labels_count_but_not_for_their_own_document():

@@ -6,7 +6,7 @@ of a person's name, such as "Adams", takes the candidates of "Tony Adams".
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from dcabench.linking.data.annotations import AnnotatedDocument, Annotation, Lis
 from dcabench.linking.data.text import Span
 
 _DEFINITION = re.compile(r"\(\s?(\w[\w./-]{1,9}(?: \w{1,3})?)\s?[),;]")
+_WORD = re.compile(r"\w+")
 _WORD_START = re.compile(r"(?<![^\W_])[^\W_]")
 _MAX_LONG_FORM = 200  # characters
 MOST_LONGER_NAMES = 8
@@ -24,15 +25,34 @@ def long_forms(text: str, spans: Sequence[Span]) -> list[str | None]:
     defined = _definitions(text, spans)
     if not defined:
         return [None] * len(spans)
-    longest_first = sorted(defined, key=len, reverse=True)
-    short = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)")
-    found = []
+    lengths = sorted(set(map(len, defined)), reverse=True)
+
+    def shorts(name: str) -> Iterator[Span]:
+        # One pattern of all the abbreviations would take their number times as long.
+        end = 0
+        for start in (word.start() for word in _WORD.finditer(name)):
+            for stop in (start + length for length in lengths if start >= end):
+                if (
+                    stop <= len(name)
+                    and name[start:stop] in defined
+                    and not _WORD.match(name, stop)
+                ):
+                    yield start, (end := stop)
+                    break
+
+    found: list[str | None] = []
     for start, end in spans:
         name = text[start:end]
+        if not any(shorts(name)):
+            found.append(None)
+            continue
         # A mention that holds the definition itself needs the long form once.
         plain = _DEFINITION.sub(lambda match: "" if match[1] in defined else match[0], name)
-        spelled = " ".join(short.sub(lambda match: defined[match[0]], plain).split())
-        found.append(spelled if spelled and short.search(name) else None)
+        parts, done = list[str](), 0
+        for first, last in shorts(plain):
+            parts += plain[done:first], defined[plain[first:last]]
+            done = last
+        found.append(" ".join("".join([*parts, plain[done:]]).split()) or None)
     return found
 
 

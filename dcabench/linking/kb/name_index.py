@@ -6,6 +6,7 @@ each mention's list.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from math import log10
 from pathlib import Path
@@ -20,7 +21,7 @@ from dcabench.linking.data.short_names import long_forms
 from dcabench.linking.data.text import Span
 from dcabench.linking.features.entities import EVIDENCE, USUAL_LIMIT, Lists
 from dcabench.linking.features.mapped import hashed, map_array
-from dcabench.linking.features.ragged import Floats, Ids, Mask, Ragged
+from dcabench.linking.features.ragged import Floats, Ids, Offsets, Ragged
 from dcabench.linking.kb import name_kernels as kernels
 from dcabench.linking.kb.name_kernels import (
     COUNT,
@@ -47,6 +48,7 @@ _GOOD_PROPER_NAME = 0.55  # unlike a phrase, a name that is only somewhat alike 
 
 _LISTS_FILE = "lists.msgpack"
 _SAMPLED_DOCUMENTS, _COMPARED, _SAME_LIST = 50, 10, 0.5
+_NO_LIMIT = 1 << 31  # a larger number would overflow in the kernels
 _NOBODY = -1  # as the document whose labels are hidden
 
 _Source = tuple[Ids, Doubles]
@@ -185,6 +187,7 @@ class NameIndex:
         hidden: int,
         least: float,
     ) -> Lists:
+        limit = min(limit, _NO_LIMIT)
         asked = own = [text[start:end] for start, end in spans]
         if any(spelt_out):
             asked = [long_form or name for name, long_form in zip(own, spelt_out, strict=True)]
@@ -237,14 +240,24 @@ class NameIndex:
         order = np.argsort(-cosines, kind="stable")
         rows, firsts = np.unique(rows[order], return_index=True)
         weights = np.exp(_SHARPNESS * cosines[order[firsts]])
-        own = {} if hidden == _NOBODY else self._mentions(self._labels.entries[:, KIND] == hidden)
+        own = {} if hidden == _NOBODY else self._mentions(self._labels_of(hidden))
         mentions = [self._frequencies.get(row, 0) - own.get(row, 0) for row in rows.tolist()]
         weights *= (1 + np.array(mentions)) ** _FREQUENCY_POWER
         weights *= (1 + self._popularity[rows]) ** _POPULARITY_POWER
         best = np.argsort(-weights, kind="stable")
         return rows[best], weights[best] / weights.sum()
 
-    def _mentions(self, entries: Mask | slice) -> dict[int, float]:
+    def _labels_of(self, document: int) -> Offsets:
+        order, documents = self._by_document
+        key = np.int32(document)  # with a wider type, NumPy would convert the whole array
+        return order[documents.searchsorted(key) : documents.searchsorted(key, "right")]
+
+    @cached_property
+    def _by_document(self) -> tuple[Offsets, Ids]:
+        order = np.argsort(self._labels.entries[:, KIND], kind="stable")
+        return order, self._labels.entries[order, KIND]
+
+    def _mentions(self, entries: Offsets | slice) -> dict[int, float]:
         """Count, by row, the training split's mentions in these entries."""
         rows, places = np.unique(self._labels.entries[entries, ROW], return_inverse=True)
         counts = np.bincount(places, self._labels.amounts[entries, COUNT])
