@@ -112,7 +112,7 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--candidates 5-35", "5..35"),
         ("--mentions 1..1000000000", "1 to 100,000"),
         ("--candidates 1..200:1 --mentions 1..200:1", "up to 10,000"),
-        ("--methods dac", "deep-ed, local"),
+        ("--methods dac", "deep-ed, http, local"),
         ("--backends fast", "reference, tuned"),
         ("--device gpu", "auto, cpu, cuda"),
         ("--device cuda:99", "valid: auto, cpu"),
