@@ -104,7 +104,7 @@ def paired_difference(*seeds: tuple[DocumentScores, DocumentScores]) -> Estimate
     """How far the first of a pair is ahead on the same documents, with a 95% interval.
 
     Both are resampled with the same draws. Several pairs, one for each seed, give their mean, and
-    the seeds' own interval is added in quadrature.
+    the seeds' own interval is added in quadrature. Only equal scores give an interval of no width.
     """
     over_seeds = mean([accuracy_of(ours) - accuracy_of(theirs) for ours, theirs in seeds])
     value = over_seeds.value
@@ -116,6 +116,10 @@ def paired_difference(*seeds: tuple[DocumentScores, DocumentScores]) -> Estimate
     normal = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
     widening = math.sqrt(documents / (documents - 1)) * student(documents - 1) / normal
     below, above = widening * (np.nanpercentile(draws, _PERCENTILES) - value)
+    if any(ours != theirs for ours, theirs in seeds):
+        # No resample shows an outcome that no mention had, yet this share of all may have it.
+        unseen = 1 - ((1 - CONFIDENCE) / 2) ** (1 / seeds[0][0].mentions)
+        below, above = min(below, -unseen * (1 + value)), max(above, unseen * (1 - value))
     reach = 0 if over_seeds.high is None else over_seeds.high - value
     low, high = value - math.hypot(below, reach), value + math.hypot(above, reach)
     return Estimate(value, max(low, -1.0), min(high, 1.0))

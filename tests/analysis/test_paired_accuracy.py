@@ -22,6 +22,7 @@ from dcabench.core.scoring import (
     accuracy_of,
     bootstrap,
     document_scores,
+    gap_outcome,
     mean_scores,
     metrics,
     paired_difference,
@@ -83,6 +84,19 @@ def test_a_difference_is_antisymmetric_and_none_from_itself(correct):
     assert paired_difference((ours, ours)) == Estimate(0, 0, 0)
 
 
+@pytest.mark.parametrize(("wins", "said"), [(2, "unclear"), (5, "unclear"), (6, "better")])
+def test_a_few_wins_and_no_loss_are_judged_as_by_the_sign_test(wins, said):
+    each = [1] * wins
+    assert gap_outcome(paired_difference((scores(each, each), scores([0] * wins, each)))) == said
+
+
+def test_the_interval_covers_a_known_difference_on_a_slice_of_eight_mentions():
+    rng, each = np.random.default_rng(0), [1] * 8
+    trials = (rng.multinomial(each, [0.2, 0.1, 0.7]).T for _ in range(300))
+    gaps = [paired_difference((scores(a, each), scores(b, each))) for a, b, _ in trials]
+    assert np.mean([gap.low <= 0.1 <= gap.high for gap in gaps]) >= 0.93
+
+
 def test_a_slice_within_one_document_has_no_interval():
     assert paired_difference((scores([2, 0], [2, 0]), scores([1, 0], [2, 0]))) == Estimate(0.5)
 
@@ -102,7 +116,7 @@ def test_a_metric_that_is_no_ratio_is_paired_as_its_own_bootstrap_would():
         return {"gap": first - second}
 
     exact = bootstrap(Tally(np.hstack([ours.counts, theirs.counts]), difference))["gap"]
-    pair = slice_scores(ours, 1)[ALL], slice_scores(theirs, 1)[ALL]
+    pair = slice_scores(ours, 2400)[ALL], slice_scores(theirs, 2400)[ALL]
     gap = paired_difference(pair)
     assert accuracy_of(pair[0]) == pytest.approx(metrics(ours)["conll_f1"])
     assert gap.value == pytest.approx(exact.value)
