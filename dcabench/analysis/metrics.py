@@ -477,10 +477,11 @@ PROCESSOR_TIME = _listed(
 COST = _listed(
     Metric(
         column="cost_per_million_docs",
-        label="Cost per million",
+        label="Cost per million documents",
         unit=Unit(""),  # the price's currency, whichever that is
         reader=_cost,
         short="cost/1M",
+        heading="Cost per million",
         threshold="time",
         frontier="cost",
         subject="Cost",

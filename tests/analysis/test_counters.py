@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.path import Path
 
 from dcabench.analysis.comparison import Thresholds, judge_runs
 from dcabench.analysis.comparison_tables import as_text
@@ -118,6 +119,16 @@ def test_a_settings_values_are_one_curve_and_what_is_free_is_drawn(name):
     assert lines["frontier"] == pytest.approx([0, 100, 400, 1000])
     assert [text.get_text() for text in panel.texts] == ["0.5", "0.7", "0.9"]
     assert [row["variant"] for row in chart.rows][1] == "threshold=0.9 top=5"
+
+
+def test_a_curve_does_not_strike_through_its_values():
+    level = [counting({"tokens": 10**n}, "cascade", threshold=n / 10) for n in (1, 3, 5)]
+    run = priced(make_run([counting({"tokens": 1}, "dca", 0.5), *level]), price="tokens=1e-6")
+    (panel,) = figure(run, "accuracy_vs_cost").axes
+    curve = Path(panel.transData.transform([(10, 90), (10**5, 90)]))
+    boxes = [text.get_window_extent() for text in panel.texts]
+    assert [curve.intersects_bbox(box, filled=False) for box in boxes] == [False] * 3
+    assert panel.get_xlabel() == "Cost per million documents"
 
 
 def test_a_frontier_on_a_linear_axis_numbers_its_candidates():

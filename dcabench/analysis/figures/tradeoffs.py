@@ -88,7 +88,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     entries: dict[str, dict[str, Any]] = {}
     labellers = []
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
-        amounts, labels = _places(records, cost)[0], []
+        amounts, labels, paths = _places(records, cost)[0], [], []
         if look.linear or not all(amounts):  # what is free has no place on a logarithmic axis
             linear_x(axes, [max(amounts) or 1], whole=False)
         else:
@@ -105,13 +105,15 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
                 if crowded:
                     name = styles.short(series) + mark
                     labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
+                if members[0].point in steps:
+                    paths.append(np.transpose([xs, ys]))
                 for record, x, y in zip(members, xs, ys, strict=True):
                     if step := steps.get(record.point):
                         labels.append(Label(f"{step.value:g}", (x, y), style["color"]))
         front = frontier(records, partial(_cost, cost))
         _mark_frontier(axes, front, cost, numbered=setup.sweeps("candidates"))
         if labels:
-            labellers.append(partial(_label, axes, labels, records, front, cost))
+            labellers.append(partial(_label, axes, labels, paths, records, front, cost))
         for record in records:
             sheet.rows.append(
                 point_cells(setup, record)
@@ -185,6 +187,7 @@ def _joined(record: Record, step: _Step | None) -> Record:
 def _label(
     axes: Axes,
     labels: Sequence[Label],
+    paths: Sequence[np.ndarray],
     records: Sequence[Record],
     front: Sequence[Record],
     cost: Metric,
@@ -197,7 +200,7 @@ def _label(
         for record, x in zip(front, _places(front, cost)[0], strict=True)
         if record.accuracy_interval
     ]
-    label_points(axes, labels, markers, [stairs, *bars], points)
+    label_points(axes, labels, markers, [stairs, *bars, *paths], points)
 
 
 def _stretch(axes: Axes, records: Sequence[Record]) -> bool:
