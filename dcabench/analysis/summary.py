@@ -100,7 +100,7 @@ def summary(run: Run, *, long: bool = False) -> str:
         tables += own
     for setup in find_setups([run], under_load=True):
         if (table := _under_load(setup)).rows:
-            blocks.append(as_text(table, group="series"))
+            blocks.append(as_text(table, group="series", remark="status"))
         blocks.append(_paragraphs(map(setup.about, capacity_sentences(setup))))
     notes = [*_legend(run, tables, long), *_notes(run, setups, long)]
     blocks += [_paragraphs(notes), _verdicts(run) if long else ""]
@@ -278,7 +278,7 @@ def _under_load(setup: Setup) -> Table:
             "series": name,
             "rate": Cell(f"{record.point.rate:g}", record.point.rate),
             **_cells(record, [*UNDER_LOAD, *counters(setup.records)]),
-            "": FAILURES.get(record.status, ""),
+            "status": FAILURES.get(record.status, ""),
         }
         for name, records in load_curves(setup)
         for record in records

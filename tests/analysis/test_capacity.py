@@ -126,3 +126,10 @@ def test_a_new_overload_fails_a_comparison_on_like_machines():
     assert (160, "docs_per_second", "higher") in [
         (one.point.rate, one.quantity, one.verdict) for one in ceilings
     ]
+
+
+def test_an_overload_is_named_at_its_row_however_wide_the_table():
+    counts = {"tokens that were sent": 7, "tokens that came back": 1}
+    records = [replace(r, serving=replace(r.serving, counts_per_doc=counts)) for r in curve()[:5]]
+    lines = [line.split()[:1] for line in summary(make_run(records)).splitlines()]
+    assert lines[lines.index(["160"]) + 1] == ["overloaded"]
