@@ -246,7 +246,7 @@ def _score(
         result |= dict(zip(tally.totals, map(round, tally.counts.sum(axis=0)), strict=False))
         if entrant.method:  # it is about the workload's candidates, which a file did not use
             result["audit"] = asdict(source.audit(selection))
-    return _Scored(answers, tally, result)
+    return _Scored(task.publishable(data, answers, settings), tally, result)
 
 
 def _compared(scored: Sequence[_Scored], data: Dataset) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A made-up workload with a mention of every slice, and answers with a mistake of every kind."""
 
 import json
+import os
 from dataclasses import dataclass
 
 from dcabench import TextLinker, prepare_workload
@@ -28,6 +29,19 @@ class Last(TextLinker):
     def link(self, document):
         listed = (mention.candidates for mention in document.mentions)
         return [own[self.settings.place].id if own else None for own in listed]
+
+
+@dataclass(frozen=True)
+class Login:
+    password: str = ""
+
+
+class Refused(TextLinker):
+    settings = Login
+
+    def link(self, document):
+        error = f"{self.settings.password} with {os.environ['MADE_UP_TOKEN']} was refused"
+        return [error] * len(document.mentions)
 
 
 def write_objects(path, objects):

@@ -304,6 +304,9 @@ class Task(Protocol):
     ) -> bytes:
         """Encode the timed callable's `answers` as the file for `evaluate --predictions`."""
 
+    def publishable(self, data: Any, answers: Any, settings: Any) -> Any:
+        """The answers as a file may hold them: without keys, or the method's private settings."""
+
     def verify(
         self,
         methods: Mapping[str, Method[Any]],

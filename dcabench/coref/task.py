@@ -41,6 +41,9 @@ class Coreference:
         entities = [entities_of(choices) for choices in answers]
         return write_texts(workload.texts(selection), entities).encode()
 
+    def publishable(self, data: Any, answers: Any, settings: Any) -> Any:
+        return answers  # they hold no text
+
     def verify(
         self,
         methods: Mapping[str, Method[Any]],

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Tally
-from dcabench.core.privacy import without_keys
 from dcabench.core.scoring import why_incomplete
+from dcabench.core.settings import publishable
 from dcabench.linking.backend import PRUNED, Prediction, check_choices, check_prediction
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import MAX_MENTIONS, Gold, Labelled
@@ -332,6 +332,25 @@ class UnknownAnswers:
         return next((pair[0] for pair in names if spellings & set(map(_folded, pair))), None)
 
 
+def without_secrets(data: Corpus, answers: Sequence[Answer], settings: Any) -> list[Answer]:
+    """Take keys and private settings out of answers that are no ids, but perhaps error messages."""
+    documents = data.text.labelled
+    listed = {id_ for one in documents for label in one.labels for id_ in label.gold or ()}
+    mentions = (mention for one in documents for mention in one.document.mentions)
+    listed.update(candidate.id for mention in mentions for candidate in mention.candidates)
+
+    @cache
+    def shown(entity: str | None) -> str | None:
+        if not entity or entity in listed or data.text.entities.resolve(entity):
+            return entity
+        return publishable(entity, settings, quotes_ids=True)
+
+    return [
+        one._replace(entities=list(map(shown, one.entities))) if isinstance(one, Links) else one
+        for one in answers
+    ]
+
+
 def _shown(answer: str) -> str:
     """An answer, cut between words: a part of a key could no longer be found and removed."""
     if len(answer) > _MOST_SHOWN:
@@ -401,8 +420,6 @@ def _lines(labelled: Labelled, links: Links) -> Iterator[_Line]:
     rows = zip(document.mentions, labelled.gold, links.entities, scores, strict=True)
     for number, (mention, gold, entity, own) in enumerate(rows, 1):
         correct = None if gold is None else entity in gold
-        if entity and entity not in _own_ids(mention, gold):  # it may be a service's error message
-            entity = without_keys(entity)
         yield _Line(
             document=document.id,
             mention=number,

@@ -9,7 +9,7 @@ from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER, Stage, Ter
 from dcabench.core.errors import unknown
 from dcabench.core.interfaces import CheckResult, Method, Selection, Tally, Workload
 from dcabench.core.records import Labels
-from dcabench.linking.answers import Answer, encode_predictions, tally_stored
+from dcabench.linking.answers import Answer, encode_predictions, tally_stored, without_secrets
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.paper import CLAIMS, EXPERIMENTS
 
@@ -77,6 +77,9 @@ class Linking:
         self, workload: Workload, selection: Selection, data: Corpus, answers: Sequence[Answer]
     ) -> bytes:
         return encode_predictions(data, answers)
+
+    def publishable(self, data: Corpus, answers: Sequence[Answer], settings: Any) -> list[Answer]:
+        return without_secrets(data, answers, settings)
 
     def stored_answers(
         self, argument: str, data: Corpus, whole_split: bool

@@ -170,6 +170,18 @@ def test_the_page_replaces_only_its_own_file(workload, tmp_path):
     assert page.read_text() == "my notes"
 
 
+@pytest.mark.parametrize("start", ["text", "raw"])
+def test_a_key_in_an_answer_reaches_neither_file(workload, tmp_path, monkeypatch, start):
+    monkeypatch.setenv("MADE_UP_TOKEN", "q7Lm2Xv9Rt4Kp8Wz")
+    files = {"errors": tmp_path / "page.html", "predictions": tmp_path / "answers.jsonl"}
+    flags = {"method": "made_up_mistakes:Refused", "settings": {"password": "plum-tree-81"}}
+    evaluate_checkpoint(workload=workload, input=start, **flags, **files)
+    for file in files.values():
+        text = file.read_text(encoding="utf-8")
+        assert "was refused" in text
+        assert not re.search("plum-tree-81|q7Lm2Xv9Rt4Kp8Wz", text)
+
+
 TEXT = "Ada's boat left Port Elst, Arno in May for Zed. Then Pisa."
 
 

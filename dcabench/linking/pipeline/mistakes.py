@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, to_builtins
 
-from dcabench.core.privacy import without_keys
 from dcabench.linking.answers import Answer, as_answered, scores_by_mention
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Corpus
@@ -134,7 +133,7 @@ class _Finder:
             return Verdict(kind, None, "nothing", f"found {', '.join(near)}" if near else "")
         entity = choice.entity
         if entity is not None and entity not in self._entities:  # it may be a service's error
-            entity = without_keys(entity)[:_LONGEST_ANSWER]
+            entity = entity[:_LONGEST_ANSWER]
         answer = "no entity" if entity is None else self._title(entity)
         entity = entity and (self._entities.resolve(entity) or entity)
         return Verdict(kind, entity, answer, "; ".join(_details(choice, label)))
