@@ -72,7 +72,7 @@ step-encoders() {
 }
 step-spacy() {
     python -m venv "$work/spacy-env"
-    "$work/spacy-env/bin/pip" install --quiet -r "$spacy/requirements.txt"
+    (cd "$root" && "$work/spacy-env/bin/pip" install --quiet -r "$spacy/requirements.txt")
     "$work/spacy-env/bin/python" -m spacy train "$spacy/config.cfg" --code "$spacy/workload.py" \
         --paths.workload "$work/aida-text" --output "$work/spacy-model"
 }

@@ -1,7 +1,9 @@
 """Gives spaCy a prepared workload: its entities as a knowledge base, and its splits as examples."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +17,10 @@ from spacy.training import Example
 from spacy.util import filter_spans
 from spacy.vocab import Vocab
 
-CANDIDATES = 35  # for the development score; `link.py` uses all that it is sent
+sys.path.append(str(Path(__file__).parent))  # `spacy train --code` does not
+from knowledge import Knowledge
+
+LABEL = "ORG"  # for every mention: the pretrained recogniser has it, and types are not scored
 Json = dict[str, Any]
 
 
@@ -28,46 +33,44 @@ class Candidate(NamedTuple):
 
 
 class WorkloadKB(KnowledgeBase):
-    """The workload's entity vectors. Candidates come with each mention, not from an alias table."""
+    """A mention's candidates are those that came with it, or else are looked up."""
 
-    def __init__(self, vocab: Vocab, ids: list[str], vectors: np.ndarray) -> None:
-        super().__init__(vocab, vectors.shape[1])
-        self._fill(ids, vectors)
+    def __init__(self, vocab: Vocab, width: int, workload: Path | None = None) -> None:
+        super().__init__(vocab, width)
+        self._workload = workload
 
-    def _fill(self, ids: list[str], vectors: np.ndarray) -> None:
-        # An entity that is unknown, or has no vector, gets the mean: a cosine needs a direction.
-        self._mean, self._vectors = vectors.mean(axis=0), vectors
-        self._ids, present = ids, vectors.any(axis=1)
-        self._rows = {id_: row for row, id_ in enumerate(ids) if present[row]}
+    @cached_property
+    def _knowledge(self) -> Knowledge:
+        return Knowledge(self._workload)
 
     def get_vector(self, entity: str) -> np.ndarray:
-        return self._vectors[self._rows[entity]] if entity in self._rows else self._mean
+        return self._knowledge.vectors([entity])[0]
 
     def get_candidates(self, mention: Span) -> list[Candidate]:
-        listed = mention.doc.user_data[mention.start_char, mention.end_char]
-        return [Candidate(id_, prior, self.get_vector(id_)) for id_, prior in listed]
+        doc, offsets = mention.doc, (mention.start_char, mention.end_char)
+        if offsets not in doc.user_data:  # all at once, since a short name draws on the longer
+            spans = [(one.start_char, one.end_char) for one in doc.ents]
+            for span, found in zip(spans, self._knowledge.look_up(doc.text, spans), strict=True):
+                doc.user_data.setdefault(span, found)
+        listed = doc.user_data[offsets]
+        vectors = self._knowledge.vectors([id_ for id_, _ in listed])
+        return [Candidate(*pair, vector) for pair, vector in zip(listed, vectors, strict=True)]
 
     def to_disk(self, path: Path, exclude: Any = ()) -> None:
-        path.mkdir(exist_ok=True)
-        (path / "ids.json").write_text(json.dumps(self._ids))
-        np.save(path / "vectors.npy", self._vectors)
+        path.write_text(json.dumps(str(self._workload)))
 
     def from_disk(self, path: Path, exclude: Any = ()) -> None:
-        self._fill(json.loads((path / "ids.json").read_text()), np.load(path / "vectors.npy"))
+        self._workload = Path(json.loads(path.read_text()))
 
 
 @spacy.registry.misc("workload_kb.empty")
 def empty_kb() -> Callable[[Vocab, int], WorkloadKB]:
-    return lambda vocab, width: WorkloadKB(vocab, [], np.ones((1, width), np.float32))
+    return WorkloadKB
 
 
 @spacy.registry.misc("workload_kb")
 def read_kb(workload: Path) -> Callable[[Vocab], WorkloadKB]:
-    def read(vocab: Vocab) -> WorkloadKB:
-        ids = [one.get("id", one["title"]) for one in _lines(Path(workload, "entities.jsonl"))]
-        return WorkloadKB(vocab, ids, np.load(Path(workload, "entities.npy")))
-
-    return read
+    return lambda vocab: WorkloadKB(vocab, Knowledge(workload).width, Path(workload).resolve())
 
 
 @spacy.registry.readers("workload_split")
@@ -76,35 +79,40 @@ def read_split(
 ) -> Callable[[Language], Iterator[Example]]:
     def read(nlp: Language) -> Iterator[Example]:
         for document in islice(_lines(Path(workload, "splits", f"{split}.jsonl")), 0, None, every):
-            mentions = [one for one in document["mentions"] if one.get("gold")]
-            if not mentions:
-                continue
-            doc, spans = make_doc(nlp, document["text"], mentions, CANDIDATES)
+            doc, spans = make_doc(nlp, document["text"], document["mentions"])
+            nlp.get_pipe("sentencizer")(doc)
             gold = Doc(doc.vocab).from_bytes(doc.to_bytes(exclude=["user_data"]))
-            labels = (
-                one["gold"] if isinstance(one["gold"], str) else one["gold"][0] for one in mentions
-            )
             gold.ents = filter_spans(
-                Span(gold, span.start, span.end, span.label, kb_id=label)
-                for span, label in zip(spans, labels, strict=True)
+                Span(gold, span.start, span.end, LABEL, kb_id=_gold(mention))
+                for span, mention in zip(spans, document["mentions"], strict=True)
+                if _can_be_found(span)
             )
             yield Example(doc, gold)
 
     return read
 
 
-def make_doc(
-    nlp: Language, text: str, mentions: list[Json], most: int | None = None
-) -> tuple[Doc, list[Span]]:
+def _can_be_found(span: Span) -> bool:
+    """The recogniser's entities lie within a sentence, and have no white space at their ends."""
+    one_sentence = not any(token.is_sent_start for token in span[1:])
+    return one_sentence and not (span[0].is_space or span[-1].is_space)
+
+
+def _gold(mention: Json) -> str:
+    gold = mention.get("gold") or ""  # a mention without an entity still teaches the recogniser
+    return gold if isinstance(gold, str) else gold[0]
+
+
+def make_doc(nlp: Language, text: str, mentions: list[Json]) -> tuple[Doc, list[Span]]:
     """Tokenise a text so that no mention cuts a token; return it and the mentions' spans."""
     doc = nlp.make_doc(text)
     offsets = [(one["start"], one["end"]) for one in mentions]
     if any(doc.char_span(*pair) is None for pair in offsets):
         doc = _cut(doc, {at for pair in offsets for at in pair})
     for pair, mention in zip(offsets, mentions, strict=True):
-        listed = mention.get("candidates", [])[:most]
+        listed = mention.get("candidates", [])
         doc.user_data[pair] = [(one["id"], one["prior"]) for one in listed]
-    return doc, [doc.char_span(*pair, label="MENTION") for pair in offsets]
+    return doc, [doc.char_span(*pair, label=LABEL) for pair in offsets]
 
 
 def _cut(doc: Doc, cuts: set[int]) -> Doc:

@@ -1,6 +1,7 @@
 """The example programs, through the commands that users run."""
 
 import os
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -14,6 +15,7 @@ from dcabench.linking.data.text import Candidate, Mention, TextDocument
 from dcabench.store import load_run
 from dcabench.sweep import main as sweep
 from dcabench_baselines.external import Command
+from made_up_data import write_lines
 
 SPACY = Path(__file__).parents[2] / "examples" / "spacy_linker"
 
@@ -69,21 +71,35 @@ def test_evaluate_reports_a_failure_in_one_line(workload, python, capsys, act, c
     assert cause in line
 
 
+def add_vectors(workload):
+    write_lines(workload / "words.txt", ["Arno"])
+    np.save(workload / "words.npy", np.ones((1, 8), np.float32))
+    np.save(workload / "entities.npy", np.eye(2, 8, dtype=np.float32))
+
+
+def test_spacys_knowledge_base_is_the_workloads(workload):
+    add_vectors(workload)
+    knowledge = runpy.run_path(SPACY / "knowledge.py")["Knowledge"](workload)
+    (found,) = knowledge.look_up("The Arno", [(4, 8)])
+    assert {id_ for id_, _ in found} == {"Arno", "Arno_(singer)"}
+    vectors = knowledge.vectors(["Arno_(singer)", "Arno", "Unknown"])
+    assert vectors[:2].tolist() == np.eye(2, 8)[::-1].tolist()
+    assert vectors[2].any()
+
+
 @pytest.mark.slow
 def test_spacy_learns_from_the_context(workload, load, tmp_path):
     if not (python := os.environ.get("DCABENCH_SPACY_PYTHON")):
         pytest.skip("DCABENCH_SPACY_PYTHON does not name the Python of an environment with spaCy")
-    np.save(workload / "entities.npy", np.eye(2, 8, dtype=np.float32))
+    add_vectors(workload)
     train = [python, "-Em", "spacy", "train", SPACY / "config.cfg", "--code", SPACY / "workload.py"]
     train += ["--paths.workload", workload, "--output", tmp_path, "--corpora.dev.every", "1"]
     train += ["--training.max_steps", "40", "--training.eval_frequency", "20"]
     subprocess.run(train, check=True)
-    (workload / "entities.npy").unlink()
     run = shlex.join([python, str(SPACY / "link.py"), str(tmp_path / "model-best")])
-    scores = evaluate_checkpoint(
-        method="command", workload=f"jsonl:{workload}", settings={"run": run}
-    )
-    assert scores["accuracy"] == 1
+    options = {"method": "command", "workload": f"jsonl:{workload}", "settings": {"run": run}}
+    assert evaluate_checkpoint(**options)["accuracy"] == 1
+    assert evaluate_checkpoint(**options, input="raw")["f1"] == 1
 
     # Inside a token, nested, unknown to the model, and without candidates.
     text, spans = "😀 The Arnoside  bank", [(6, 10, "Arno"), (6, 20, "New"), (16, 20, None)]
