@@ -13,11 +13,8 @@ from spacy.pipeline import EntityLinker
 from spacy.util import filter_spans
 from workload import Json, make_doc
 
-THRESHOLD = 0.7  # in raw text, a lower score gives no entity; chosen on a quarter of AIDA-A
-
 
 def annotate(nlp: Language, text: str) -> list[Json]:
-    nlp.get_pipe("entity_linker").threshold = THRESHOLD
     return [
         {"start": one.start_char, "end": one.end_char, "entity": _id(one.kb_id_)}
         for one in nlp(text).ents
@@ -27,7 +24,6 @@ def annotate(nlp: Language, text: str) -> list[Json]:
 def link(nlp: Language, document: Json) -> list[str | None]:
     doc, spans = make_doc(nlp, document["text"], document["mentions"])
     doc, linker = nlp.get_pipe("sentencizer")(doc), nlp.get_pipe("entity_linker")
-    linker.threshold = None  # a given mention has an entity
     answers: dict[tuple[int, int], str | None] = {}
     # A Doc's entities may not overlap, so nested mentions take another round.
     while left := [span for span in spans if (span.start, span.end) not in answers]:
