@@ -16,15 +16,14 @@ from typing import Any
 
 from dcabench import plot_runs, report_runs
 from dcabench.analysis.latex import as_latex
+from dcabench.analysis.sources import load_sources
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.cli import DONE, Parser
 from dcabench.core.errors import UsageError
 
 REPORT = "report.html"
-ABOUT = (
-    "The DCA paper's claims about entity linking, measured. "
-    "The jsonl data is AIDA-B with its text, and the conll data is LitBank."
-)
+ABOUT = "The DCA paper's claims about entity linking, measured."
+DATA_NAMES = {"jsonl": "AIDA", "conll": "LitBank"}
 MANUAL = {
     "candidates": ["time_vs_candidates"],
     "map": ["time_winners"],
@@ -90,15 +89,25 @@ def _spread(values: Sequence[float]) -> Cell:
     return Cell(f"{mean:.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else ""), mean)
 
 
+def _named(folder: Path) -> dict[str, Any]:
+    """The keyword that names the data sets of these results."""
+    found = load_sources([folder])
+    used = {run.manifest.workload for run in found.runs} | {s.workload for s in found.studies}
+    return {"data_name": {kind: name for kind, name in DATA_NAMES.items() if kind in used}}
+
+
 def draw(results: Path, out: Path, scratch: Path) -> None:
-    report_runs(results, out=out / REPORT, about=ABOUT)
+    report_runs(results, out=out / REPORT, about=ABOUT, **_named(results))
     for run, names in MANUAL.items():
-        for file in plot_runs(results / run, out=scratch / run, only=names):
+        for file in plot_runs(
+            results / run, out=scratch / run, only=names, **_named(results / run)
+        ):
             if file.suffix == ".png":
                 file.rename(out / f"{run}-{file.name}")
     (paper := out / "paper").mkdir()
     for stem, (run, name, flags) in PAPER.items():
-        plot_runs(results / run, out=scratch / stem, style="paper", only=name, **flags)
+        named = _named(results / run)
+        plot_runs(results / run, out=scratch / stem, style="paper", only=name, **flags, **named)
         for file in (scratch / stem).glob(f"{name}.*"):
             file.rename(paper / file.name.replace(name, stem))
     found = json.loads((results / "cross_domain.json").read_bytes())

@@ -51,7 +51,11 @@ step-mentions() {
     sweep --backends tuned --mentions 50..1600:x2 --candidates 8 --documents 2 --processes 6 \
         --set history_limit=none,20
 }
-step-map() { sweep --backends tuned --candidates 5..80:x2 --mentions 10..160:x2 --documents 4; }
+# A 99th percentile takes 200 calls. The report's chooser answers from this run at most sizes.
+step-map() {
+    sweep --methods dca,deep-ed,ment-norm,local,prior --backends tuned --candidates 5..80:x2 \
+        --mentions 10..160:x2 --documents 50 --processes 4
+}
 step-training() { sweep --phase train --candidates 5,10,20,35; }
 
 step-prepare() {

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, run_command
-from dcabench.core.options import Prices, choice, list_of, option, path, word
+from dcabench.core.options import StoredRuns, choice, list_of, option, path, word
 
 if TYPE_CHECKING:
     from dcabench.analysis.figures import Drawn
@@ -18,10 +18,7 @@ _NAMES: dict[str, Any] = {"parse": list_of(word), "metavar": "NAME", "form": "wo
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotOptions(Prices):
-    runs: Sequence[str | PathLike[str]] = option(
-        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
-    )
+class PlotOptions(StoredRuns):
     out: Path | None = option(
         None, "default: RUN/figures; ./figures for several", parse=path, metavar="DIR"
     )
@@ -52,7 +49,7 @@ def plot_runs(*runs: str | PathLike[str], **options: Any) -> list[Path]:
 def _draw(options: PlotOptions) -> "Drawn":
     from dcabench.analysis.sources import load_sources
 
-    sources = load_sources(options.runs)
+    sources = load_sources(options.runs, options.data_name)
 
     from dcabench.analysis.figures import Look, draw_figures
     from dcabench.analysis.metrics import with_prices

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dcabench.cli import DONE, run_command
 from dcabench.core.errors import UsageError
-from dcabench.core.options import Prices, byte_count, option, path, short_time, text
+from dcabench.core.options import StoredRuns, byte_count, option, path, short_time, text
 
 if TYPE_CHECKING:
     from dcabench.analysis.page.contents import Contents
@@ -24,10 +24,7 @@ def _memory_budget(help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(Prices):
-    runs: Sequence[str | PathLike[str]] = option(
-        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
-    )
+class ReportOptions(StoredRuns):
     out: Path | None = option(
         None, "default: RUN/report.html; ./report.html for several", parse=path, metavar="FILE.html"
     )
@@ -62,7 +59,7 @@ def _write(options: ReportOptions) -> tuple[Path, "Contents"]:
     from dcabench.analysis.page.contents import exports
     from dcabench.analysis.sources import load_sources
 
-    sources = load_sources(options.runs)
+    sources = load_sources(options.runs, options.data_name)
     page = options.out or sources.home / "report.html"
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UsageError(f"bad --out {str(page)!r}; valid: a file that ends in .html")

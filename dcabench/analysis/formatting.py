@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dcabench.core.records import Point, Record, Run
+from dcabench.core.records import Notice, NoticeKind, Point
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
@@ -37,19 +37,6 @@ class SeriesKey(NamedTuple):
     @property
     def label(self) -> str:
         return one_line(f"{self.model} {self.backend}")
-
-
-def given_title(record: Record) -> str:
-    """The title that the user gave a method in a setting, if any."""
-    title = record.traits.title
-    given = any(record.settings.get(key) == title for key in record.changed_settings)
-    return one_line(title) if given else ""
-
-
-def model_name(run: Run, series: SeriesKey) -> str:
-    """The title that the user gave a series in a setting, or else its method and variant."""
-    titles = (given_title(record) for record in run.records if SeriesKey.of(record.point) == series)
-    return next(filter(None, titles), series.model)
 
 
 def ordered_series(points: Iterable[Point]) -> list[SeriesKey]:
@@ -131,5 +118,15 @@ def one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
+def file_stem(name: str) -> str:
+    """A stored name must not lead out of a folder."""
+    return "".join(letter if letter.isalnum() else "_" for letter in name)
+
+
 def distinct(texts: Iterable[object]) -> str:
     return "; ".join(dict.fromkeys(one_line(str(text)) for text in texts))
+
+
+def warning_kinds(warnings: Iterable[Notice]) -> str:
+    """Each kind of warning once, without its particulars."""
+    return distinct(one.text if one.kind is NoticeKind.OTHER else one.kind for one in warnings)

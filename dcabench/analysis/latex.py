@@ -8,10 +8,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from dcabench.analysis.latex_text import MINUS, TIE, breakable, escape, settable, width, wrap
-from dcabench.analysis.tables import Table
+from dcabench.analysis.tables import Block, Table, assemble
 
 # 3.03 and 6.3 inches at \footnotesize in an 11-point article, whose em is 9.25 points.
 _COLUMN, _PAGE = 23.5, 49.0
@@ -20,6 +20,7 @@ _PROSE = 11.0  # the least that stays readable for wrapped sentences
 _WORD = 9.0  # a longer word may be broken
 _LINES = 54  # of a float, with its caption and notes
 _CAPTION = 1.3  # how much larger its letters are
+_NOTES_FOLLOW = "Its notes and warnings follow the last part of this table."
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,11 @@ class _Column:
 
 
 def as_latex(table: Table) -> str:
+    return assemble(latex_blocks(table))
+
+
+def latex_blocks(table: Table) -> list[Block]:
+    table = table.with_daggers()
     title, notes = settable(table.title), [*map(settable, table.notes)]
     numeric = [kind == "number" for kind in table.kinds] or [False] * len(table.columns)
     columns = [
@@ -64,31 +70,49 @@ def as_latex(table: Table) -> str:
         for i, head in enumerate(table.columns)
     ]
     page = _COLUMN if _span([column.full for column in columns]) <= _COLUMN else _PAGE
-    small_print = [rf"{breakable(note, page)}\par" for note in notes]
-    note_lines = sum(len(wrap(note, page)) for note in notes)
-    inside = note_lines <= _LINES / 3
-    spare = _LINES - note_lines * inside - 2 * len(wrap(title, page / _CAPTION))
-    parts = [part for group in _groups(columns) for part in _tabulars(_share(group, page), spare)]
+    spare = _LINES - 2 * len(wrap(title, page / _CAPTION))
+    later = []
+    if sum(len(wrap(note, page)) for note in notes) > _LINES / 3:
+        later, notes = list(_pages(notes, page, max(spare, 8))), [_NOTES_FOLLOW]
+    spare -= sum(len(wrap(note, page)) for note in notes)
 
     float_name = "table" if page == _COLUMN else "table*"
     caption = breakable(title, page / _CAPTION / 2)
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for index, tabular in enumerate(parts):
-        lines += [
+
+    def opening(caption: str) -> str:
+        return _lines(
             rf"\begin{{{float_name}}}[tp]",
             rf"\centering\setlength{{\emergencystretch}}{{{page}em}}",
-            rf"\addtocounter{{table}}{{-1}}\caption[]{{{caption} (continued)}}"
-            if index
-            else rf"\caption{{{caption}}}",
+            caption,
             rf"\smallskip\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}em}}",
-            *tabular,
-            # Under each part, so that none is shown without its warnings.
-            *([r"\par\smallskip\raggedright", *small_print] if notes and inside else []),
-            rf"\end{{{float_name}}}",
-        ]
-    if not inside:
-        lines += [rf"{{\footnotesize\raggedright {breakable(n, _COLUMN)}\par}}" for n in notes]
-    return "\n".join(lines) + "\n"
+        )
+
+    def closing(texts: Sequence[str]) -> str:
+        small_print = [rf"{breakable(text, page)}\par" for text in texts]
+        ragged = [r"\par\smallskip\raggedright"] * bool(texts)
+        return _lines(*ragged, *small_print, rf"\end{{{float_name}}}")
+
+    again = opening(rf"\addtocounter{{table}}{{-1}}\caption[]{{{caption} (continued)}}")
+    blocks = [Block(_lines(r"% Needs \usepackage{booktabs}."))]
+    for index, group in enumerate(_groups(columns) if columns else []):
+        top, rows, room = _tabular(_share(group, page), spare)
+        head = again if index else opening(rf"\caption{{{caption}}}")
+        # Under each part, so that none is shown without its warnings.
+        foot = _lines(r"\bottomrule", r"\end{tabular}") + closing(notes)
+        blocks.append(Block(head + top, rows, foot, room, again + top))
+    return [*blocks, *(Block(again + closing(texts)) for texts in later)]
+
+
+def _lines(*lines: str) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _pages(notes: Sequence[str], page: float, most: int) -> Iterator[list[str]]:
+    """Notes that need floats of their own: the paragraphs of each, `most` lines in all."""
+    lines = [(index, line) for index, note in enumerate(notes) for line in wrap(note, page)]
+    for start in range(0, len(lines), most):
+        paragraphs = groupby(lines[start : start + most], key=lambda pair: pair[0])
+        yield ["".join(line for _, line in own).strip() for _, own in paragraphs]
 
 
 def _cell(text: str, numeric: bool) -> str:
@@ -149,8 +173,10 @@ def _share(columns: Sequence[_Column], page: float) -> list[_Column]:
     return [replace(column, room=room) for column, room in zip(columns, rooms, strict=True)]
 
 
-def _tabulars(columns: Sequence[_Column], spare: int) -> Iterator[list[str]]:
-    """Yield the source of tabulars that are each about `spare` lines high at most."""
+def _tabular(
+    columns: Sequence[_Column], spare: int
+) -> tuple[str, list[list[tuple[int, str]]], int]:
+    """The source of a tabular's top, that of its rows, and the lines of `spare` left for those."""
     wraps = [column.wraps for column in columns]
     forms = (
         f"p{{{column.room:.2f}em}}" if wrapped else "lr"[column.numeric]
@@ -162,30 +188,29 @@ def _tabulars(columns: Sequence[_Column], spare: int) -> Iterator[list[str]]:
     top = [rf"\begin{{tabular}}{{@{{}}{''.join(forms)}@{{}}}}", r"\toprule", heads, r"\midrule"]
     spare = max(spare - max((len(wrap(c.head, c.room)) for c in columns), default=0), 8)
 
-    bodies: list[list[str]] = [[]]
-    used = 0
-    for height, texts in _rows(columns, spare):
-        if used + height > spare:
-            bodies.append([])
-            used = 0
-        used += height
+    def source(texts: Sequence[str]) -> str:
         cells = (
             _ragged(column, text) if wrapped and text else escape(text)
             for column, wrapped, text in zip(columns, wraps, texts, strict=True)
         )
-        bodies[-1].append(" & ".join(cells) + end)
-    for body in bodies if columns else ():
-        yield [*top, *body, r"\bottomrule", r"\end{tabular}"]
+        return _lines(" & ".join(cells) + end)
+
+    rows = [
+        [(height, source(piece)) for height, piece in _pieces(columns, texts, spare)]
+        for texts in zip(*(column.cells for column in columns), strict=True)
+    ]
+    return _lines(*top), rows, spare
 
 
-def _rows(columns: Sequence[_Column], most: int) -> Iterator[tuple[int, Sequence[str]]]:
-    """Yield each row with its height in lines. One higher than `most` becomes several."""
-    for texts in zip(*(column.cells for column in columns), strict=True):
-        cells = [wrap(text, column.room) for text, column in zip(texts, columns, strict=True)]
-        lines = list(zip_longest(*cells, fillvalue=""))
-        for start in range(0, len(lines), most):
-            part = lines[start : start + most]
-            yield len(part), ["".join(cell).strip() for cell in zip(*part, strict=True)]
+def _pieces(
+    columns: Sequence[_Column], texts: Sequence[str], most: int
+) -> Iterator[tuple[int, Sequence[str]]]:
+    """Yield a row with its height in lines. One higher than `most` becomes several."""
+    cells = [wrap(text, column.room) for text, column in zip(texts, columns, strict=True)]
+    lines = list(zip_longest(*cells, fillvalue=""))
+    for start in range(0, len(lines), most):
+        part = lines[start : start + most]
+        yield len(part), ["".join(cell).strip() for cell in zip(*part, strict=True)]
 
 
 def _heading(column: _Column, wrapped: bool) -> str:

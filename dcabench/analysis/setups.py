@@ -1,7 +1,7 @@
 """Which points may be compared or share a panel, their captions, and cautions about accuracy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,9 +12,12 @@ from dcabench.analysis.formatting import (
     distinct,
     listed,
     one_line,
+    size_label,
     size_of,
     study_label,
+    warning_kinds,
 )
+from dcabench.analysis.names import series_titles, typed_names, with_backend
 from dcabench.core.audit_text import audit_lines
 from dcabench.core.declarations import Traits
 from dcabench.core.interfaces import IDS, TUNED
@@ -24,6 +27,7 @@ from dcabench.core.studies import Study
 
 AXES = ("candidates", "mentions")
 OTHER_AXIS = {"candidates": "mentions", "mentions": "candidates"}
+_NAMED_DOUBTS = 3  # more are only counted
 _PHASES = {"infer": "inference", "train": "training"}
 
 
@@ -34,6 +38,25 @@ class Setup:
     name: str  # empty when it is the only setup
     run: Run
     records: list[Record]
+    typed: bool = False  # for a terminal, which names methods as commands and results.csv do
+
+    @cached_property
+    def names(self) -> dict[SeriesKey, str]:
+        """Each series' name, without its backend."""
+        if self.typed:
+            return typed_names(self.records)
+        return series_titles(self.records, self.run.manifest.claims)
+
+    def model(self, record: Record) -> str:
+        return self.names[SeriesKey.of(record.point)]
+
+    def series(self, record: Record) -> str:
+        """A record's model and backend."""
+        return with_backend(self.model(record), record.point.backend)
+
+    @property
+    def data(self) -> str:
+        return one_line(self.run.manifest.workload)
 
     @cached_property
     def ranked(self) -> list[Record]:
@@ -71,7 +94,7 @@ class Setup:
     @property
     def description(self) -> str:
         point = self.point
-        data = [f"{point.workload} ({point.task}, {self.run.manifest.split})"]
+        data = [f"{self.data} ({point.task}, {self.run.manifest.split})"]
         if counts := sorted({documents(record) for record in self.records} - {0}):
             span = f"{counts[0]} to " if len(counts) > 1 else ""
             data.append(span + counted(counts[-1], "document"))
@@ -80,7 +103,7 @@ class Setup:
         start = "" if point.input == IDS else one_line(f"Timed from {point.input}.")
         machine = f"{self.hardware}, {counted(point.threads, 'thread')}."
         lines = [machine, f"{workload}{phase} {start}".strip(), *once_notes(self.records)]
-        return "\n".join([*lines, *unranked_notes(self.records)])
+        return "\n".join([*lines, *unranked_notes(self.records, self.series)])
 
     def title(self, *parts: str) -> str:
         phase = "training" if self.training and not self.name.endswith("training") else ""
@@ -175,9 +198,13 @@ def traits_by_method(records: Iterable[Record]) -> dict[str, Traits]:
     return found
 
 
-def unranked_notes(records: Iterable[Record]) -> list[str]:
+def _label(record: Record) -> str:
+    return SeriesKey.of(record.point).label
+
+
+def unranked_notes(records: Iterable[Record], name: Callable[[Record], str] = _label) -> list[str]:
     """Say why each unranked series is left out."""
-    return _reasons("Not ranked", ((r, distinct(r.unranked)) for r in records if r.unranked))
+    return _reasons("Not ranked", {name(r): distinct(r.unranked) for r in records if r.unranked})
 
 
 def once_notes(records: Iterable[Record]) -> list[str]:
@@ -189,13 +216,24 @@ def once_notes(records: Iterable[Record]) -> list[str]:
     ]
 
 
-def unmetered_notes(records: Iterable[Record]) -> list[str]:
-    return _reasons("Not metered", ((r, one_line(r.unmetered)) for r in records if r.unmetered))
+def unmetered_notes(records: Iterable[Record], name: Callable[[Record], str] = _label) -> list[str]:
+    return _reasons("Not metered", {name(r): one_line(r.unmetered) for r in records if r.unmetered})
 
 
-def _reasons(opening: str, reasons: Iterable[tuple[Record, str]]) -> list[str]:
+def doubt_notes(setup: Setup) -> list[str]:
+    """Say which measurements have a warning, and of what kind."""
+    if not (doubtful := [record for record in setup.records if record.warnings]):
+        return []
+    if len(doubtful) <= _NAMED_DOUBTS:
+        which = "; ".join(f"{setup.series(r)} at {size_label(r.point)}" for r in doubtful)
+    else:
+        names = listed(dict.fromkeys(map(setup.series, doubtful)))
+        which = f"{len(doubtful)} of {len(setup.records)} measurements, of {names}"
+    return [f"Doubtful ({warning_kinds(w for r in doubtful for w in r.warnings)}): {which}."]
+
+
+def _reasons(opening: str, by_series: Mapping[str, str]) -> list[str]:
     """One size's reason stands for its series, and series with the same reason share a sentence."""
-    by_series = {SeriesKey.of(record.point).label: reason for record, reason in reasons}
     labels: dict[str, list[str]] = defaultdict(list)
     for label, reason in by_series.items():
         labels[reason.rstrip(".")].append(label)
@@ -210,8 +248,11 @@ def old_ratio_notes(records: Iterable[Record]) -> list[str]:
 
 
 def descriptions(setups: Iterable[Setup]) -> list[str]:
-    """Describe each setup's machine and workload, as the closing lines of a caption."""
-    return [setup.about(setup.description) for setup in dict.fromkeys(setups)]
+    """Describe each setup's machine, workload and warnings: a caption's closing lines."""
+    return [
+        setup.about("\n".join([setup.description, *doubt_notes(setup)]))
+        for setup in dict.fromkeys(setups)
+    ]
 
 
 def accuracy_cautions(records: Iterable[Record], *, brief: bool = False) -> list[str]:

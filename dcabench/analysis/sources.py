@@ -1,16 +1,18 @@
 """The folders that `plot` and `report` are given."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
-from dcabench.core.errors import InputError, UsageError
-from dcabench.core.records import Run
+from dcabench.core.errors import InputError, UsageError, unknown
+from dcabench.core.records import Manifest, Run
 from dcabench.core.studies import STUDY_FILE, Study, load_study
 from dcabench.store import load_run
 
 _RUN_FILE = "run.json"
+_Described = TypeVar("_Described", Manifest, Study)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,17 +22,35 @@ class Sources:
     home: Path  # where output goes by default: the only folder given, or else the current one
 
 
-def load_sources(paths: Sequence[str | PathLike[str]]) -> Sources:
-    """Load runs and studies, or folders of them. One that is named twice counts once."""
+def load_sources(
+    paths: Sequence[str | PathLike[str]], data_names: Mapping[str, str] | None = None
+) -> Sources:
+    """Load runs and studies, or folders of them. One that is named twice counts once.
+
+    Records name only their data's format. `data_names` replaces that, by format or by hash.
+    """
     given = [Path(path).expanduser() for path in paths]
     if not given:
         raise UsageError("no folder was given; valid: one or more run or study folders")
     folders = {folder.resolve(): folder for path in given for folder in _within(path)}.values()
+    runs = [load_run(folder) for folder in folders if (folder / _RUN_FILE).is_file()]
+    studies = [load_study(folder) for folder in folders if (folder / STUDY_FILE).is_file()]
+    names = data_names or {}
+    described: list[Manifest | Study] = [*(run.manifest for run in runs), *studies]
+    valid = dict.fromkeys(key for one in described for key in (one.workload, one.workload_hash))
+    for key in names:
+        if key not in valid:
+            raise unknown("workload", key, valid)
     return Sources(
-        [load_run(folder) for folder in folders if (folder / _RUN_FILE).is_file()],
-        [load_study(folder) for folder in folders if (folder / STUDY_FILE).is_file()],
+        [replace(run, manifest=_named(run.manifest, names)) for run in runs],
+        [_named(study, names) for study in studies],
         given[0] if len(given) == 1 else Path(),
     )
+
+
+def _named(source: _Described, names: Mapping[str, str]) -> _Described:
+    name = names.get(source.workload_hash) or names.get(source.workload, source.workload)
+    return replace(source, workload=name)
 
 
 def _within(path: Path) -> list[Path]:

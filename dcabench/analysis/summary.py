@@ -6,6 +6,7 @@ All of it is under 100 columns, and plain ASCII apart from users' own names.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -91,20 +92,24 @@ def summary(run: Run, *, long: bool = False) -> str:
     """The answer, tables and notes that close a sweep. `long` gives all tables and verdicts."""
     if not run.records:
         return "No point has finished."
-    setups, against = find_setups([run]), yardsticks(run.records)
+    setups, against = _setups(run), yardsticks(run.records)
     blocks, tables = [], list[Table]()
     for setup in setups:
         blocks.append(_paragraphs([setup.about(speed_answer(setup)), accuracy_answer(setup)]))
         own = [table for table in (_long if long else _short)(setup, against) if table.rows]
         blocks += [as_text(table, group=_group(table), remark="cause") for table in own]
         tables += own
-    for setup in find_setups([run], under_load=True):
+    for setup in _setups(run, under_load=True):
         if (table := _under_load(setup)).rows:
             blocks.append(as_text(table, group="series", remark="status"))
         blocks.append(_paragraphs(map(setup.about, capacity_sentences(setup))))
     notes = [*_legend(run, tables, long), *_notes(run, setups, long)]
     blocks += [_paragraphs(notes), _verdicts(run) if long else ""]
     return "\n\n".join(filter(None, blocks))
+
+
+def _setups(run: Run, *, under_load: bool = False) -> list[Setup]:
+    return [replace(setup, typed=True) for setup in find_setups([run], under_load=under_load)]
 
 
 def forecast_table(points: "DataFrame", limit_bytes: int) -> str:

@@ -9,11 +9,12 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
+from typing import NamedTuple
 
-from dcabench.analysis.formatting import one_line, rounded, with_interval
-from dcabench.core.records import Run
+from dcabench.analysis.formatting import one_line, rounded, warning_kinds, with_interval
+from dcabench.core.records import Notice, Run
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
@@ -31,7 +32,7 @@ class Cell:
     high: float | None = None
     strong: bool = False
     source: Run | Study | None = None  # where its row was measured
-    doubt: str = ""  # the warnings of its row's measurements
+    warnings: Sequence[Notice] = ()  # of the measurements that it, or its row, rests on
     detail: str = ""  # tells its row from others where a narrow screen shows no other label
 
 
@@ -99,6 +100,46 @@ class Table:
             for cells in zip(*self.rows, strict=True)
         ]
 
+    @property
+    def warnings(self) -> list[Notice]:
+        return [warning for row in self.rows for cell in row for warning in cell.warnings]
+
+    def with_daggers(self) -> "Table":
+        """With a dagger after each doubtful cell, and a note on them."""
+        if not self.warnings:
+            return self
+        rows = [
+            [replace(c, text=c.text + "†" * bool(c.warnings)) for c in row] for row in self.rows
+        ]
+        note = f"† Doubtful: {warning_kinds(self.warnings)}."
+        return replace(self, rows=rows, notes=[note, *self.notes])
+
+
+class Block(NamedTuple):
+    """A table's text with the rows kept apart, so that the page can save them as they are shown."""
+
+    head: str
+    rows: Sequence[Sequence[tuple[int, str]]] = ()  # each row's pieces, with their heights in lines
+    foot: str = ""
+    room: int = 0  # after this many lines, if any, come `foot` and `continued`
+    continued: str = ""
+
+
+def assemble(blocks: Iterable[Block]) -> str:
+    """Join blocks with all their rows. `tables.js` does the same with those in view."""
+    parts = []
+    for block in blocks:
+        parts.append(block.head)
+        used = 0
+        for height, text in (piece for row in block.rows for piece in row):
+            if block.room and used + height > block.room:
+                parts += [block.foot, block.continued]
+                used = 0
+            parts.append(text)
+            used += height
+        parts.append(block.foot)
+    return "".join(parts)
+
 
 def _exact(value: object) -> Cell:
     if isinstance(value, Real):
@@ -121,15 +162,21 @@ def _inert(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    return assemble(markdown_blocks(table))
+
+
+def markdown_blocks(table: Table) -> list[Block]:
     def line(cells: Iterable[Cell]) -> str:
         texts = (f"**{_escape(c.text)}**" if c.strong else _escape(c.text) for c in cells)
-        return f"| {' | '.join(texts)} |"
+        return f"| {' | '.join(texts)} |\n"
 
+    table = table.with_daggers()
     rule = "".join("---:|" if kind == "number" else "---|" for kind in table.kinds)
-    grid = "\n".join([line(map(Cell, table.columns)), f"|{rule}", *map(line, table.rows)])
+    head = f"**{_escape(table.title)}**\n\n{line(map(Cell, table.columns))}|{rule}\n"
     # A paragraph's first letters could make it a heading or a list.
     notes = (re.sub(r"^(\d*)([-+#.)])", r"\1\\\2", _escape(note)) for note in table.notes)
-    return "\n\n".join([f"**{_escape(table.title)}**", grid, *notes]) + "\n"
+    rows = [[(1, line(row))] for row in table.rows]
+    return [Block(head, rows, "".join(f"\n{note}\n" for note in notes))]
 
 
 def _escape(text: str) -> str:

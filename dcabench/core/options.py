@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields
 from functools import partial, wraps
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -209,6 +210,32 @@ class Prices(Options):
 
 def text(given: object, flag: str) -> str:
     return str(given)
+
+
+def data_names(given: Any, flag: str) -> dict[str, str]:
+    """`--data-name`: words of WORKLOAD=NAME, or a mapping from Python."""
+    if isinstance(given, Mapping):
+        return {str(key): str(name) for key, name in given.items()}
+    parts = [str(one).partition("=") for one in ([given] if isinstance(given, str) else given)]
+    if not all(key.strip() and name.strip() for key, _, name in parts):
+        raise UsageError(f"bad {flag}; valid: WORKLOAD=NAME, as in jsonl=AIDA")
+    return {key.strip(): name.strip() for key, _, name in parts}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRuns(Prices):
+    """The options of the commands that show stored runs."""
+
+    runs: Sequence[str | PathLike[str]] = option(
+        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
+    )
+    data_name: Mapping[str, str] | None = option(
+        None,
+        "what captions call a workload, given by format or hash, as in jsonl=AIDA",
+        parse=data_names,
+        metavar="WORKLOAD=NAME",
+        form="list",
+    )
 
 
 def word(given: object, flag: str) -> str:

@@ -2,34 +2,41 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 import shutil
 from dataclasses import replace
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 from matplotlib.image import imread
 
 from dcabench import evaluate_checkpoint
-from dcabench.analysis.figures import Drawn
+from dcabench.analysis.figures import Drawn, draw_figures
 from dcabench.analysis.metrics import TIME, TOTAL_MEMORY, with_prices
 from dcabench.analysis.page import write_report
+from dcabench.analysis.sources import load_sources
 from dcabench.core.options import Prices
 from dcabench.core.records import Call, Notice, NoticeKind
 from made_up_mistakes import LAST, MARKUP, write_answers, write_workload
 from made_up_runs import (
     AUDIT,
+    BUSY,
     LEAK,
     MIB,
+    exported,
     make_accounted,
     make_failure,
+    make_field,
     make_lawful,
     make_point,
     make_record,
     make_run,
     make_study,
     make_sweep,
+    store_run,
 )
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -157,6 +164,11 @@ def saved(page, selector):
     return download.value.suggested_filename, download.value.path().read_text(encoding="utf-8-sig")
 
 
+def figure_words(page, figure):
+    svg = unquote(page.get_attribute(f"{figure} img", "src").partition(",")[2])
+    return [*filter(None, map(str.strip, ElementTree.fromstring(svg).itertext()))]
+
+
 def saved_rows(page, block):
     return list(csv.DictReader(io.StringIO(saved(page, f"{block} .csv")[1])))
 
@@ -175,7 +187,7 @@ def test_the_first_screen_and_the_links_of_the_claims(visit, whole):
         ("C6", "Figure", "#figure-energy_vs_candidates"),
         ("A6", "Figure", "#figure-accuracy_vs_history"),
         ("A1", "Table", "#accuracy"),
-        ("A3", "Table", "#ablations"),
+        ("A3", "Table", "#ablation-hops"),
         ("C5", "Evidence", "#evidence-C5"),
     ):
         page.click(f"#{claim} a:text-is('{link}')")
@@ -193,9 +205,7 @@ def test_figures_are_vectors_and_keep_their_grey_strip(visit, whole):
     figure = "#figure-memory_vs_candidates"
     page = visit(whole, anchor=figure)
     assert all(page.locator("img").evaluate_all("all => all.map((image) => image.naturalWidth)"))
-    name, text = saved(page, f"{figure} .svg")
-    assert name == "memory_vs_candidates.svg"
-    assert "not to scale" in " ".join(ElementTree.fromstring(text).itertext())
+    assert "not to scale" in " ".join(figure_words(page, figure))
     pixels = imread(io.BytesIO(page.locator(f"{figure} img").screenshot()))[..., :3]
     grey = ((pixels > 0.85) & (pixels < 0.97)).all(axis=2)
     assert (grey.mean(axis=1) > 0.5).sum() > 15  # rows of pixels; grid lines make fewer
@@ -204,21 +214,20 @@ def test_figures_are_vectors_and_keep_their_grey_strip(visit, whole):
 def test_energy_gpu_memory_and_failures(visit, whole):
     page = visit(whole)
     _, rows = choose(page, candidates=35)
-    assert float(rows["dca"]["J per document"]) > 0
-    assert float(rows["dca"]["Peak GPU MiB"]) > 0
-    assert rows["deep-ed"]["Within budgets"] == "no: failed"
+    assert float(rows["DCA"]["J per document"]) > 0
+    assert float(rows["DCA"]["Peak GPU MiB"]) > 0
+    assert rows["Deep-ED"]["Within budgets"] == "no: failed"
     assert "needs more than 8 GiB" in page.inner_text("#failures")
 
 
 def test_real_documents_state_their_real_sizes_and_cautions(visit, choices):
     page = visit(choices)
     answer, rows = choose(page, candidates=30)
-    assert (
-        "Most accurate: deep-ed (tuned): 6.00 ms per document, 300 MiB in total, 94.00%" in answer
-    )
+    costs = "6.00 ms per document, 300 MiB in total, 3.0 MiB working"
+    assert f"Most accurate: Deep-ED (tuned): {costs}, 94.00%" in answer
     assert "19 mentions, with 12 real candidates each" in answer
-    assert rows["dca"]["Documents, on average"] == "19 mentions, 12 real candidates"
-    assert rows["dca"]["Basis"] == "measured"
+    assert rows["DCA"]["Documents, on average"] == "19 mentions, 12 real candidates"
+    assert rows["DCA"]["Basis"] == "measured"
     assert rows[NAME]["Within budgets"] == "not ranked: remembers documents: cached"
     assert NAME not in answer
     assert all(LEAK in row["Notes"] for row in saved_rows(page, "#chooser"))
@@ -229,11 +238,12 @@ def test_between_measured_sizes(visit, choices):
     page = visit(choices)
     answer, rows = choose(page, mentions=25, candidates=30)
     assert "so this is from (1) grid" in answer
-    assert "in (2) real, at 19 mentions and 30 candidates: deep-ed 94.00%, dca 92.00%" in answer
+    assert "documents ((2) real, at 19 mentions and 30 candidates): Deep-ED, 94.00%" in answer
+    assert rows["DCA"]["In-KB accuracy (%) in (2) real"] == "92.00"
     assert LEAK in page.inner_text("#chooser aside")
-    assert rows["dca"]["ms per document"] == "≈\xa07.50"
-    assert rows["dca"]["Basis"].startswith("interpolated between 10 and 40 mentions, and 10 and 40")
-    ours, theirs = saved_rows(page, "#chooser")
+    assert rows["DCA"]["ms per document"] == "≈\xa07.50"
+    assert rows["DCA"]["Basis"].startswith("interpolated between 10 and 40 mentions, and 10 and 40")
+    ours, theirs, _ = saved_rows(page, "#chooser")
     assert math.isclose(
         float(theirs["ms per document"]), milliseconds("deep-ed", 25, 30), rel_tol=1e-3
     )
@@ -243,14 +253,14 @@ def test_between_measured_sizes(visit, choices):
 def test_nothing_is_guessed_towards_a_failure_or_beyond_the_sizes(visit, choices):
     page = visit(choices)
     _, rows = choose(page, mentions=100, candidates=30)
-    assert rows["deep-ed"]["ms per document"] == ""
-    assert rows["deep-ed"]["Basis"].endswith("at 160 mentions and 40 candidates")
+    assert rows["Deep-ED"]["ms per document"] == ""
+    assert rows["Deep-ED"]["Basis"].endswith("at 160 mentions and 40 candidates")
     assert "No run here covers your size" in choose(page, mentions=1000)[0]
     assert page.is_hidden("#chooser table")
     assert choose(page, mentions=-3)[0].startswith("Mentions per document: ")
     choose(page, mentions=1000)
     page.click("text=Use a measured size")
-    assert choose(page)[1]["dca"]["Basis"] == "measured"
+    assert choose(page)[1]["DCA"]["Basis"] == "measured"
 
 
 def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
@@ -260,12 +270,12 @@ def test_budgets_from_flags_and_from_the_form(visit, tmp_path):
     write_report(runs, path, drawn=NO_FIGURES, budget=budget)
     page = visit(path)
     answer, rows = choose(page)
-    assert answer.startswith("Fastest and most accurate: dca (tuned)")
-    assert rows["deep-ed"]["Within budgets"] == "no: time too high"
-    assert rows["dca"]["Cost per million"] == "5.00"
+    assert answer.startswith("Most accurate, fastest, smallest: DCA (tuned)")
+    assert rows["Deep-ED"]["Within budgets"] == "no: time too high"
+    assert rows["DCA"]["Cost per million"] == "5.00"
     answer, rows = choose(page, total=299, accuracy=93)
     assert answer.startswith("No ranked method is within these budgets")
-    assert rows["dca"]["Within budgets"] == "no: total memory too high, accuracy too low"
+    assert rows["DCA"]["Within budgets"] == "no: total memory too high, accuracy too low"
 
 
 @pytest.mark.parametrize(("rival", "tied"), [((11, 22.1, 32.9), False), ((12, 19, 33), True)])
@@ -280,8 +290,8 @@ def test_a_tie_is_judged_by_the_paired_ratio_and_not_by_overlapping_intervals(
     run = make_run([timed("dca", (10, 20, 30)), timed("deep-ed", rival)])
     write_report([run], path := tmp_path / "report.html", drawn=NO_FIGURES)
     answer, _ = choose(visit(path))
-    assert answer.startswith("Fastest: dca")
-    assert ("cannot tell its time from that of deep-ed" in answer) == tied
+    assert answer.startswith("Fastest, smallest: DCA")
+    assert ("cannot tell its time from that of Deep-ED" in answer) == tied
 
 
 def test_sorting_filtering_and_saving(visit, choices):
@@ -344,6 +354,149 @@ def test_printing_unfolds_everything(visit, tmp_path):
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert folded.count() == before
     assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf())) <= 20
+
+
+@pytest.fixture(scope="module")
+def published(browser, tmp_path_factory):
+    """One open page of a map without percentiles, real text, a frontier and a study."""
+    folder = tmp_path_factory.mktemp("published")
+
+    def sized(method, seconds, total, peak, lengths=None, **fields):
+        """At two caps. Documents of their own lengths have at most 12 real candidates."""
+        for length, cap in itertools.product(lengths or [None], (10, 40)):
+            workload, real = ("synthetic", cap) if lengths else ("jsonl", min(cap - 5, 12))
+            point = make_point(method=method, candidates=cap, mentions=length, workload=workload)
+            call = Call(documents=1, mentions=length or 19, candidates=(length or 19) * real)
+            record = make_accounted(point, seconds, total, calls=[call] * 2, **fields)
+            memory = replace(record.memory, host_peak_bytes=peak * MIB)
+            yield replace(record, memory=memory, notices=[BUSY] * (seconds > 0.05 and cap == 40))
+
+    grid = {"lengths": (10, 80), "latency_s": {}}
+    costs = [*sized("dca", 0.02, 310, 1, **grid), *sized("deep-ed", 0.06, 300, 40, **grid)]
+    costs += sized("ment-norm", 0.01, 400, 0, **grid)
+    real = [
+        *sized("dca", 0.02, 310, 1, accuracy=0.9),
+        *sized("deep-ed", 0.06, 300, 9, accuracy=0.8),
+    ]
+    real += sized("prior", 0.001, 200, 0, accuracy=0.7)
+    store_run(folder / "aida", make_run(real))
+    store_run(folder / "map", make_run(costs))
+    store_run(folder / "field", make_field())
+    runs = load_sources(
+        [folder / name for name in ("aida", "map", "field")], {"jsonl": "AIDA"}
+    ).runs
+    only = ["time_vs_candidates"]
+    drawn = draw_figures(runs[:1], folder / "figures", only=only)
+    drawn.pictures.extend(draw_figures(runs[2:], folder, only=["accuracy_vs_time"]).pictures)
+    contents = write_report(runs, folder / "report.html", drawn=drawn, studies=[make_study()])
+    page = browser.new_page()
+    page.goto((folder / "report.html").as_uri())
+    page.locator("details").evaluate_all("all => all.forEach((fold) => { fold.open = true; })")
+    yield page, exported(contents)
+    page.close()
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"), [({"p99": 100_000}, "99th percentile"), ({"accuracy": 50}, "accuracy")]
+)
+def test_what_was_not_measured_never_reads_as_no(published, budget, words):
+    page, _ = published
+    size = {"mentions": 50, "candidates": 30, "p99": "", "accuracy": ""}
+    answer, rows = choose(page, **size | budget)
+    assert "No ranked method" not in answer
+    assert f"Not known for Ment-Norm, DCA, Deep-ED: {words} not measured at this size" in answer
+    assert "Fastest: Ment-Norm" in answer
+    assert rows["DCA"]["Within budgets"] == f"not known: {words} not measured"
+    assert choose(page, ms=15)[1]["DCA"]["Within budgets"] == "no: time too high"
+    choose(page, **size, ms="")
+
+
+def test_the_chooser_names_the_smallest_and_the_methods_that_it_cannot_compare(published):
+    page, _ = published
+    assert "Fastest, smallest: Prior" in choose(page, mentions=19, candidates=30)[0]
+    answer, rows = choose(page, mentions=20)
+    assert "Not measured at this size, and so not compared: Prior." in answer
+    assert rows["Prior"]["Within budgets"] == "not known"
+    # Deep-ED's total is less, within the noise, and Ment-Norm's working memory is less.
+    assert re.search(r"Smallest: DCA .* working memory decides", answer)
+    assert re.search(r"Most accurate on other documents .*: DCA, about 90\.00%", answer)
+
+
+def test_a_figure_is_saved_for_a_paper_with_its_warnings_and_numbers(published):
+    page, _ = published
+    figure = "#figure-time_vs_candidates"
+    with page.expect_download() as download:
+        page.click(f"{figure} :text('PDF for a paper')")
+    assert b"/MediaBox [ 0 0 218.16 " in download.value.path().read_bytes()  # one column
+    caption = saved(page, f"{figure} :text('Its caption')")[1]
+    assert "Doubtful (busy machine): Deep-ED (tuned) at 40 candidates." in caption
+    name, numbers = saved(page, f"{figure} :text('CSV')")
+    assert name == "time_vs_candidates.csv"
+    assert len(list(csv.DictReader(io.StringIO(numbers)))) == 6
+
+
+def test_latex_and_markdown_hold_the_rows_in_view_and_their_marks(published):
+    page, files = published
+    for name, block in (("measurements-2", "#measurements-2"), ("verdicts", "#summary")):
+        for suffix in ("md", "tex"):
+            file, text = saved(page, f"{block} [download$={suffix}]")
+            assert (file, text) == (f"{name}.{suffix}", files[file])
+    assert re.sub(r"(?s)\\begin\{table\*}.*?\\end\{table\*}\n", "", text).count("\n") == 1
+
+    page.fill("#measurements-1 [type=search]", "40")
+    for _ in range(2):
+        page.click("#measurements-1 th :text-is('ms per document')")
+    markdown, latex = (saved(page, f"#measurements-1 [download$={s}]")[1] for s in ("md", "tex"))
+    assert re.findall(r"\| (\S+) \| tuned", markdown) == ["Deep-ED†", "DCA", "Prior"]
+    assert "† Doubtful: busy machine." in markdown
+    names = re.findall(r"\n(\S+) & tuned", latex)
+    assert names == [r"Deep-ED{\textdagger}", "DCA", "Prior"]
+
+    assert "| Method | Unit | 10 | 40 |" in files["sizes-1.md"]
+    assert "| Deep-ED | ms/doc | 60.0 | 60.0† |" in files["sizes-1.md"]
+    assert r"\begin{table}" in files["sizes-1.tex"]  # one column
+
+
+def test_claims_give_their_sizes_link_to_their_rows_and_filter_by_verdict(published):
+    page, _ = published
+    assert "a mean of 5 to 12 candidates (caps of 10 and 40)" in page.inner_text("#C4")
+    for claim, variants in (
+        ("A3", ["None", "1-hop", "2-hop"]),
+        ("A4", ["Average", "Soft", "Top-k"]),
+    ):
+        table = page.get_attribute(f"#{claim} a:text-is('Table')", "href")
+        assert page.locator(f"{table} tbody td:nth-child(2)").all_inner_texts() == variants
+    for verdict in ("supported", "not supported"):
+        page.fill("#summary [type=search]", verdict)
+        assert set(page.locator("#claims .badge:visible").all_inner_texts()) == {verdict}
+    page.fill("#summary [type=search]", "")
+
+
+def test_a_runs_first_screen_has_the_crossover_the_memory_and_the_untrained_weights(
+    visit, tmp_path
+):
+    run = make_lawful(
+        lambda point: 0.01 if point.method == "dca" else point.candidates / 1500,
+        methods=("dca", "deep-ed"),
+        backends=["tuned"],
+        candidates=(5, 20, 35),
+    )
+    records = [replace(r, traits=replace(r.traits, needs_training=True)) for r in run.records]
+    write_report([replace(run, records=records)], path := tmp_path / "a.html", drawn=NO_FIGURES)
+    headline = visit(path, 390).locator(".headline")
+    playwright.expect(headline).to_be_in_viewport(ratio=1)
+    for words in ("faster than Deep-ED from 20", "2.0 MiB for DCA", "The weights are untrained"):
+        assert words in headline.inner_text()
+
+
+def test_figures_and_tables_share_their_names_and_name_the_data(published):
+    page, _ = published
+    words = figure_words(page, "#figure-accuracy_vs_time")
+    names = page.locator("#measurements-3 tbody th").all_inner_texts()
+    assert {"DCA", "DCA (encoder)"} < set(names)
+    assert [words.count(name) for name in names] == [1] * 12  # beside its point, and in no legend
+    assert "Workload: AIDA" in " ".join(words)
+    assert "jsonl" not in page.inner_text("main") + " ".join(words)
 
 
 @pytest.fixture(scope="module")

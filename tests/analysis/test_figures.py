@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
-from dcabench.analysis.figures import draw_figures
+from dcabench.analysis.figures import Look, draw_figures
 from dcabench.analysis.figures.close_ups import (
     draw_memory_over_time,
     draw_stages,
@@ -35,6 +35,7 @@ from dcabench.analysis.setups import find_setups
 from dcabench.core.records import Call
 from made_up_runs import (
     make_failure,
+    make_field,
     make_lawful,
     make_point,
     make_record,
@@ -191,6 +192,39 @@ def test_styles_are_fixed_for_built_ins_and_distinct_for_the_rest():
     plug_in = SeriesKey.of(points[3])
     alone, joined = Styles([records[3]]), Styles([records[-1], records[3]])
     assert alone.line(plug_in) == joined.line(plug_in)
+
+
+def test_a_method_looks_the_same_whatever_stands_beside_it_and_in_both_styles():
+    field = make_field()
+    together = Styles.of(find_setups([field]))
+    for record in field.records:
+        series = SeriesKey.of(record.point)
+        alone = Styles.of(find_setups([make_run([record])]), Look(paper=True))
+        if series.variant != "precision=int8":  # its record declares no changed setting
+            assert alone.label(series) == together.label(series)
+            for key in ("color", "marker", "fillstyle"):
+                assert alone.line(series)[key] == together.line(series)[key]
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_an_interval_that_leaves_the_axis_is_marked(linear):
+    def legend(times):
+        run = make_run([make_record(make_point(candidates=n), times) for n in (5, 9)])
+        styles = Styles(run.records, Look(linear=linear))
+        figure = draw_curves(find_setups([run]), TIME, "candidates", styles)
+        return [text.get_text() for text in figure.legends[0].get_texts()]
+
+    assert legend([0.01, 0.02]) == ["DCA", "interval goes past the axis"]
+    assert legend([0.01, 0.0101]) == ["DCA"]
+
+
+def test_every_point_beside_a_frontier_has_its_bars():
+    runs = [make_field()]
+    (axes,) = draw_tradeoff(find_setups(runs), TIME, styles_of(runs)).axes
+    bars = np.array([bar for found in axes.collections for bar in found.get_segments()])
+    upright = bars[:, 0, 0] == bars[:, 1, 0]
+    assert (upright.sum(), (~upright).sum()) == (12, 12)
+    assert axes.viewLim.count_contains(bars.reshape(-1, 2)) == 48
 
 
 @given(st.lists(st.floats(1e-7, 1e7), min_size=1, max_size=4))

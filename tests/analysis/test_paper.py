@@ -18,10 +18,11 @@ from matplotlib.text import Text
 from dcabench import plot, plot_runs
 from dcabench.analysis.figures import Look, draw_figures
 from dcabench.analysis.figures.pictures import settings
-from dcabench.analysis.figures.styles import Styles, short_names
+from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.growth import trend
 from dcabench.analysis.latex import as_latex
 from dcabench.analysis.latex_text import escape, settable
+from dcabench.analysis.names import series_titles
 from dcabench.analysis.tables import Cell, Table
 from dcabench.core.declarations import Traits
 from dcabench.core.records import Call, Timing
@@ -135,7 +136,7 @@ def test_twelve_series_stay_legible_in_one_column(name, tmp_path):
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes.values(), 2))
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes.values())
     series = [line for label, line in lines(figure).items() if label.endswith(("tuned", "process"))]
-    assert len({line.get_marker() for line in series}) == 12
+    assert len({(line.get_marker(), line.get_fillstyle()) for line in series}) == 12
     assert LEAK in (tmp_path / f"{name}.caption.txt").read_text()
 
 
@@ -150,7 +151,7 @@ def test_names_say_what_differs_and_never_coincide():
             )
             for method, title, variant, changes in models
         ]
-        return [name for _, name in sorted(short_names(records, CLAIMS).items())]
+        return [name for _, name in sorted(series_titles(records, CLAIMS).items())]
 
     assert named(
         ("command", "spaCy", "title=spaCy run=x", {"title": "spaCy", "run": "x"}),

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from base64 import b64decode
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -75,7 +74,7 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
     assert main([str(tmp_path), *flags, "--tables", str(tmp_path / "tables")]) == 0
     said = capsys.readouterr().out
     assert "A1   supported" in said
-    assert "within 10 ms per document and 1024 MiB is 90.00%, from dca tuned with 5 cand" in said
+    assert "within 10 ms per document and 1024 MiB is 90.00%, from DCA (tuned) with 5 cand" in said
     assert "1.00 hours and 2.00 kWh for a million" in said
 
     page = Page(tmp_path / "report.html")
@@ -90,13 +89,9 @@ def test_the_command_on_a_folder_of_a_run_and_a_study(tmp_path, capsys):
         assert words in page.text
     for words in ("dcabench sweep", "dcabench ablate", "Made-up Xeon"):
         assert words in page.text
-    offered = {
-        attributes["download"]: b64decode(attributes["href"].partition(",")[2])
-        for _, attributes in page.tags
-        if attributes.get("download", "").endswith((".md", ".tex"))
-    }
-    assert offered == {path.name: path.read_bytes() for path in (tmp_path / "tables").glob("[!.]*")}
-    assert {"verdicts.md", "accuracy.tex", "evidence-A1.md"} <= offered.keys()
+    offered = {name for name in page.values("download") if name.endswith((".md", ".tex"))}
+    assert offered == {path.name for path in (tmp_path / "tables").glob("[!.]*")}
+    assert {"verdicts.md", "accuracy.tex", "evidence-A1.md"} <= offered
 
 
 def test_budgets_that_nothing_meets_and_runs_without_accuracy():
@@ -112,8 +107,8 @@ def test_budgets_that_nothing_meets_and_runs_without_accuracy():
 def test_a_studys_tables():
     contents = compose([], [make_study()], {})
     systems = {row["System"]: row for row in rows(contents, "accuracy")}
-    assert list(systems) == ["prior", "local", "deep-ed", "ment-norm", "dca-sl", "dca-rl"]
-    mean, low, _, high = systems["dca-sl"]["35 candidates"].replace("(", "").strip(")").split()
+    assert list(systems) == ["Prior", "Local", "Deep-ED", "Ment-Norm", "DCA-SL", "DCA-RL"]
+    mean, low, _, high = systems["DCA-SL"]["35 candidates"].replace("(", "").strip(")").split()
     # Five seeds 0.4 apart: 2.776 × 0.632 / √5.
     assert [float(n) for n in (mean, low, high)] == pytest.approx([93.27, 92.48, 94.06], abs=0.12)
     (one_hop,) = (row for row in rows(contents, "ablations") if row["Variant"] == "hops=1")
@@ -127,7 +122,7 @@ def test_a_study_names_its_machine_and_counts_the_training_that_it_starts_from()
     contents = compose([], [replace(study, machine=MACHINE, trials=trials)], {})
     assert "Run on Made-up Xeon" in contents.overview
     seconds = {row["System"]: row["Training (CPU s)"] for row in rows(contents, "accuracy")}
-    assert (seconds["dca-sl"], seconds["dca-rl"]) == ("30.0", "60.0")
+    assert (seconds["DCA-SL"], seconds["DCA-RL"]) == ("30.0", "60.0")
 
 
 def test_the_opening_says_what_ran_and_what_went_wrong():
@@ -144,7 +139,7 @@ def test_the_opening_says_what_ran_and_what_went_wrong():
     assert contents.overview.endswith("Nothing was timed on a GPU.")
     assert contents.troubles == "Of 6 measurements, 1 failed and 2 are doubtful."
     (headline,) = contents.headlines
-    for words in ("dca (tuned) is the fastest", "takes 32.", "doubtful", "failures: ment-norm"):
+    for words in ("DCA (tuned) is the fastest", "takes 32.", "doubtful", "failures: Ment-Norm"):
         assert words in headline.text
     notes = {verdict.claim.key: verdict.note for verdict, _ in contents.verdicts}
     assert "GPU" in notes["C4"]
@@ -153,7 +148,7 @@ def test_the_opening_says_what_ran_and_what_went_wrong():
 
 def test_a_lead_within_a_narrow_interval_is_a_tie():
     run = make_lawful(lambda point: 0.01, backends=["tuned"], candidates=[5], processes=2)
-    assert compose([run], [], {}).headlines[0].text.endswith("The first two tie.")
+    assert compose([run], [], {}).headlines[0].text.count("The first two tie.") == 1
 
 
 def test_an_outside_linker_goes_by_the_title_that_its_user_gave():
@@ -277,6 +272,8 @@ def test_no_name_adds_a_row_or_a_column(name):
         (["--latency-budget", "soon"], "bad --latency-budget"),
         *((["--price-per-hour", price], "bad --price") for price in ("0", "nan", "inf", "1,5")),
         (["--out", "run/run.json"], "ends in .html"),
+        (["--data-name", "AIDA"], "valid: WORKLOAD=NAME"),
+        (["--data-name", "jsonl=AIDA"], "valid: aida, 0123abcd"),
         (["nowhere"], "nowhere: not a run folder"),
         (["study"], "study.json: damaged"),
     ],

@@ -14,11 +14,11 @@ from dcabench.analysis.claims.verdicts import (
     dissent,
     sentence,
     sentences,
-    title,
     unmeasured,
 )
 from dcabench.analysis.findings.trials import Arm, Lead, arms, history_limits, lead, pairing
 from dcabench.analysis.formatting import counted, listed, one_line, study_label, with_interval
+from dcabench.analysis.names import title
 from dcabench.core.declarations import AccuracyClaim, Claims
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study

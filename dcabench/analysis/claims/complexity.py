@@ -27,7 +27,6 @@ from dcabench.analysis.claims.verdicts import (
     factor,
     owned,
     sentence,
-    title,
 )
 from dcabench.analysis.findings.growth import FEWEST_POINTS, Growth
 from dcabench.analysis.findings.scaling import (
@@ -40,6 +39,7 @@ from dcabench.analysis.findings.scaling import (
 )
 from dcabench.analysis.formatting import listed, mean_size, one_line
 from dcabench.analysis.metrics import OPERATIONS, TIME
+from dcabench.analysis.names import title
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import Estimate, time_ratio
 

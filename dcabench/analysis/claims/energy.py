@@ -2,8 +2,9 @@
 
 from dcabench.analysis.claims.experiments import Design, decide
 from dcabench.analysis.claims.sweeps import Sweep
-from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict, title
+from dcabench.analysis.claims.verdicts import Claim, Facts, Finding, Outcome, Verdict
 from dcabench.analysis.energy import total_joules
+from dcabench.analysis.names import title
 from dcabench.core.declarations import Claims
 
 _SAVES, _FALLS_SHORT = 75, 65  # percent. One window has no interval, so between them is doubt

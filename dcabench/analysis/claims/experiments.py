@@ -170,7 +170,7 @@ def description(sweep: Sweep) -> str:
     setup = sweep.setup
     cap = sweep.cap(max(sweep.sizes))
     return one_line(
-        f"the run {setup.run.name}, on the {setup.point.workload} workload, with {sweep.span}{cap} "
+        f"the run {setup.run.name}, on the {setup.data} workload, with {sweep.span}{cap} "
         f"at {sweep.holding}, by the {sweep.backend} backend on {setup.hardware}, "
         f"{counted(setup.point.threads, 'thread')}"
     )

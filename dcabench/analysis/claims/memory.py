@@ -13,12 +13,12 @@ from dcabench.analysis.claims.verdicts import (
     all_of,
     owned,
     sentence,
-    title,
 )
 from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.findings.scaling import RESOLVED_BYTES
-from dcabench.analysis.formatting import MIB, listed, mebibytes
+from dcabench.analysis.formatting import MIB, listed, mean_size, mebibytes
 from dcabench.analysis.metrics import PEAK
+from dcabench.analysis.names import title
 from dcabench.core.declarations import Claims
 from dcabench.core.records import Record
 
@@ -70,7 +70,7 @@ def _too_small(sweep: Sweep) -> str:
 def _look(sweep: Sweep) -> Finding:
     subject = sweep.paper.subject
     outcomes = [_against(sweep, rival) for rival in sweep.paper.baselines]
-    rises: dict[tuple[int, int], list[str]] = {}  # in words, by the sizes at their ends
+    rises: dict[str, list[str]] = {}  # in words, by the sizes at their ends
     remarks = []
     for method in (subject, *sweep.paper.baselines):
         name = sweep.name(method)
@@ -79,15 +79,25 @@ def _look(sweep: Sweep) -> Finding:
             first, last = (mebibytes(PEAK.value(record) or 0) for record in ends)
             whose = owned(name, "peak memory", not rises) + " goes" * (not rises)
             words = f"{whose} from {first} to {last} MiB"
-            rises.setdefault((sweep.size(ends[0]), sweep.size(ends[1])), []).append(words)
+            rises.setdefault(_span(sweep, *map(sweep.size, ends)), []).append(words)
         else:
             remarks.append(f"{name}'s memory was not measured at two sizes")
         remarks += [sweep.failure(r) for r in sweep.of(method) if r.status == "oom"][:1]
     clauses = [
-        f"{'from' if index else 'From'} {low} to {sweep.amount(high)}, {listed(words)}"
-        for index, ((low, high), words) in enumerate(rises.items())
+        f"{'from' if index else 'From'} {span}, {listed(words)}"
+        for index, (span, words) in enumerate(rises.items())
     ]
     return Finding(all_of(outcomes), sentence([*clauses, *remarks]))
+
+
+def _span(sweep: Sweep, low: int, high: int) -> str:
+    """The rule uses the candidates that mentions really have, which may be fewer than the cap."""
+    fewest, most = sweep.sizes[low], sweep.sizes[high]
+    if (fewest, most) == (low, high):
+        return f"{low} to {sweep.amount(high)}"
+    return (
+        f"a mean of {mean_size(fewest)} to {mean_size(most)} candidates (caps of {low} and {high})"
+    )
 
 
 def _metered(sweep: Sweep, method: str) -> list[Record]:

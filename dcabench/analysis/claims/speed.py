@@ -16,12 +16,12 @@ from dcabench.analysis.claims.verdicts import (
     all_of,
     factor,
     sentence,
-    title,
 )
 from dcabench.analysis.comparison import compare, speed_up
 from dcabench.analysis.comparison import outcome as outcome_of
 from dcabench.analysis.formatting import listed
 from dcabench.analysis.metrics import OPERATIONS, TIME
+from dcabench.analysis.names import title
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import Estimate
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dcabench.analysis.claims.verdicts import title
 from dcabench.analysis.findings.scaling import real_size
 from dcabench.analysis.formatting import (
     FAILURES,
@@ -15,6 +14,7 @@ from dcabench.analysis.formatting import (
     one_line,
     ordered_series,
 )
+from dcabench.analysis.names import title
 from dcabench.analysis.setups import OTHER_AXIS, Setup
 from dcabench.core.declarations import Claims
 from dcabench.core.interfaces import IDS

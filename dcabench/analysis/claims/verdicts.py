@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from dcabench.analysis.findings.scaling import Scaling
-from dcabench.analysis.formatting import one_line, with_interval
+from dcabench.analysis.formatting import with_interval
 from dcabench.analysis.setups import Setup
 from dcabench.core.declarations import Claims
 from dcabench.core.statistics import Estimate
@@ -110,13 +110,6 @@ def basis(what: str, departures: Iterable[str]) -> str:
     if found := "; ".join(filter(None, departures)):
         return f"The nearest that these runs offer: {what}. Unlike the stated experiment, {found}."
     return f"The stated experiment: {what}."
-
-
-def title(paper: Claims, name: str) -> str:
-    """A method as the paper writes it. A way of training it follows in capitals."""
-    if name in paper.learners and name not in paper.titles and name.startswith(paper.subject):
-        return one_line(paper.title(paper.subject) + name.removeprefix(paper.subject).upper())
-    return one_line(paper.title(name))
 
 
 def owned(name: str, noun: str, first: bool) -> str:

@@ -65,7 +65,7 @@ def draw_figures(
                 drawn.pictures.append(picture)
                 contents = {"png": picture.png, "pdf": picture.pdf, "csv": picture.csv}
                 if figure.paper:
-                    contents["caption.txt"] = f"{entry.title}.\n{figure.caption}\n".encode()
+                    contents["caption.txt"] = picture.caption
                 drawn.files.extend(folder.write(stem, contents, partial(earlier.is_figure, stem)))
                 written.add(entry.name)
             folder.remove(stem, [suffix for suffix in _SUFFIXES if suffix not in contents])
@@ -95,9 +95,9 @@ def draw_figures(
     return drawn
 
 
-def render(entries: Iterable[Entry]) -> list[Picture]:
-    """Draw entries of the default style without writing files."""
-    with settings():
+def render(entries: Iterable[Entry], look: Look = DEFAULT) -> list[Picture]:
+    """Draw entries, which are of this look, without writing files."""
+    with settings(paper=look.paper):
         return [Picture(e.name, e.title, figure) for e in entries if (figure := e.draw())]
 
 

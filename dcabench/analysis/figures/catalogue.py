@@ -56,9 +56,8 @@ def all_figures(runs: Sequence[Run], studies: Sequence[Study], look: Look) -> di
 
 def run_figures(setups: Sequence[Setup], look: Look = DEFAULT) -> Iterator[Entry]:
     """Yield every possible figure of these setups, which are all of one task."""
-    claims = next(filter(None, (setup.run.manifest.claims for setup in setups)), None)
     records = [record for setup in setups for record in setup.records]
-    styles = Styles(records, look, claims)
+    styles = Styles.of(setups, look)
     loaded = [setup for setup in setups if setup.point.rate]
     setups = [setup for setup in setups if not setup.point.rate]
     for metric in (metric for metric in all_metrics(records) if metric.frontier):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETDOWN, CARETUP
 
 from dcabench.analysis.figures.scales import linear_y, log_limits, log_ticks, log_y, plain, size_x
 from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet, point_cells
@@ -15,6 +16,8 @@ from dcabench.analysis.metrics import Metric
 from dcabench.analysis.setups import OTHER_AXIS, Setup, descriptions
 from dcabench.core.records import Point, Record
 from dcabench.core.statistics import Estimate
+
+_CUT = "interval goes past the axis"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +86,7 @@ def _panels(setup: Setup, metric: Metric, axis: str) -> list[Panel]:
 def draw_panel(
     axes: Axes, panel: Panel, kin: Sequence[Panel], axis: str, floor: float, styles: Styles
 ) -> dict[str, dict[str, Any]]:
-    """Draw on the scale that `kin` share, and return the failures' legend entries."""
+    """Draw on the scale that `kin` share, and return legend entries for its other marks."""
     if styles.look.linear:
         small, failed = dict[SeriesKey, float](), _linear_lanes(axes, kin, styles)
     else:
@@ -104,12 +107,25 @@ def draw_panel(
             axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.2, linewidth=0)
             # A lone point has no band.
             axes.vlines(xs, lows, highs, color=style["color"], alpha=0.6, linewidth=0.8)
+            entries |= _mark_cuts(axes, xs, lows, highs, style["color"])
         for status, words in FAILURES.items():
             if places := [x for x, r in zip(xs, members, strict=True) if r.status == status]:
                 label = f"{styles.label(series)}: {words}"
                 entries[label] = styles.failure(series, status)
                 axes.plot(places, [failed[series]] * len(places), label=label, **entries[label])
     return entries
+
+
+def _mark_cuts(
+    axes: Axes, xs: Sequence[float], lows: Sequence[float], highs: Sequence[float], colour: str
+) -> dict[str, dict[str, Any]]:
+    """Put an arrowhead where an interval leaves the panel, and return its legend entry."""
+    bottom, top = axes.get_ylim()
+    cuts = [(x, top, CARETUP) for x, high in zip(xs, highs, strict=True) if high > top]
+    cuts += [(x, bottom, CARETDOWN) for x, low in zip(xs, lows, strict=True) if low < bottom]
+    for x, y, marker in cuts:
+        axes.plot(x, y, marker=marker, color=colour, label=_CUT, clip_on=False)
+    return {_CUT: {"marker": CARETUP, "color": "0.4", "linestyle": "none"}} if cuts else {}
 
 
 def _marked(ys: Sequence[float], turn: int) -> list[bool]:

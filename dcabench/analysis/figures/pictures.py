@@ -105,6 +105,11 @@ class Picture:
         columns = [column for column in order if any(column in row for row in rows)]
         return as_csv(Table.of_values(rows, columns)).encode()
 
+    @property
+    def caption(self) -> bytes:
+        """For a figure in the paper style, which draws none."""
+        return f"{self.title}.\n{self.figure.caption}\n".encode()
+
     def _render(self, suffix: str) -> bytes:
         content = io.BytesIO()
         with settings(paper=self.figure.paper):

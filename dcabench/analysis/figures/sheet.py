@@ -71,31 +71,32 @@ class Sheet:
 
     def finish(self, entries: Entries, caption: Sequence[str]) -> Chart:
         figure, width = self._figure, self._width
-        legend = _add_legend(
-            figure,
-            entries,
-            width - 2 * _EDGE,
-            rows=1 if len(entries) <= 3 else 2,  # so that backends pair up
-            loc="lower center",
-            fontsize=_LEGEND_PT,
-            handlelength=3,
-            columnspacing=1.4,
-            borderaxespad=0,
-        )
         words = _wrap("\n".join(caption), width - 2 * _EDGE, _CAPTION_PT)
         inches = figure.dpi_scale_trans
         text = figure.text(
             _EDGE, _EDGE, words, transform=inches, size=_CAPTION_PT, color="0.25", va="bottom"
         )
-        legend_bottom = 2 * _EDGE + text.get_window_extent().height / figure.dpi
-        bottom = legend_bottom + legend.get_window_extent().height / figure.dpi + _EDGE / 2
+        bottom = 2 * _EDGE + text.get_window_extent().height / figure.dpi
+        if entries:
+            legend = _add_legend(
+                figure,
+                entries,
+                width - 2 * _EDGE,
+                rows=1 if len(entries) <= 3 else 2,  # so that backends pair up
+                loc="lower center",
+                fontsize=_LEGEND_PT,
+                handlelength=3,
+                columnspacing=1.4,
+                borderaxespad=0,
+            )
+            legend.set_bbox_to_anchor((width / 2, bottom), inches)
+            bottom += legend.get_window_extent().height / figure.dpi + _EDGE / 2
         title_lines = max(len(panel.get_title().splitlines()) for panel in self.panels)
         row_height = _UNDER + self._panel_height + 0.14 + 0.16 * title_lines
         rows = math.ceil(len(self.panels) / self._columns)
         height = bottom + rows * row_height
 
         figure.set_size_inches(width, height)
-        legend.set_bbox_to_anchor((0.5, legend_bottom / height))
         for index, panel in enumerate(self.panels):
             row, column = divmod(index, self._columns)
             x = column * width / self._columns + _LEFT

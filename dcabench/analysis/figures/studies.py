@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from dcabench.analysis.figures.sheet import Chart, estimate_cells, open_sheet
-from dcabench.analysis.figures.styles import DEFAULT, Look, system_title
+from dcabench.analysis.figures.styles import DEFAULT, Look
 from dcabench.analysis.findings.trials import (
     Arm,
     accuracy,
@@ -15,7 +15,8 @@ from dcabench.analysis.findings.trials import (
     by_seed,
     history_limits,
 )
-from dcabench.analysis.formatting import counted, describe_study
+from dcabench.analysis.formatting import counted, describe_study, file_stem
+from dcabench.analysis.names import system_title
 from dcabench.analysis.setups import study_cautions
 from dcabench.analysis.tables import Cell, Row, Table
 from dcabench.core.records import Labels
@@ -85,7 +86,7 @@ def _draw(
             style = _learners(study)[system] | {"linestyle": line}
             if look.paper:
                 style |= {"markersize": 4, "linewidth": 1.1, "mfc": "white" if index % 2 else None}
-            entries[system_title(study.claims, system) if look.paper else system] = style
+            entries[system_title(study.claims, system)] = style
             shift = 0.16 * (index - (len(series) - 1) / 2)
             _plot(axes, study, {x + shift: arm for x, arm in found.items()}, style)
             for x, arm in found.items():
@@ -147,9 +148,9 @@ def _ablations(study: Study, suffix: str) -> Iterator[tuple[Table, Table]]:
         if len(rows) > 1:
             subject = setting.replace("_", " ")
             title = f"{_ACCURACY} by {subject}, at {counted(count, 'candidate')}"
-            # A stored name must not lead out of the folder.
-            stem = "".join(letter if letter.isalnum() else "_" for letter in setting)
-            yield _tables(f"table_{stem}{suffix}", title, study, subject.capitalize(), rows)
+            yield _tables(
+                f"table_{file_stem(setting)}{suffix}", title, study, subject.capitalize(), rows
+            )
 
 
 def _tables(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import pts_to_poststep
+from matplotlib.collections import LineCollection
 
 from dcabench.analysis.figures.labels import Label, label_points
 from dcabench.analysis.figures.scales import linear_x, log_x, plain
@@ -35,6 +36,7 @@ _FRONTIER: dict[str, Any] = {
     "markersize": 8.5,
     "markerfacecolor": "none",
 }
+_BARS: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.45, "zorder": 1.85}
 _REMARKS = {
     PEAK: " Peaks under the meter's resolution are drawn at it.",
     TOTAL_MEMORY: (
@@ -60,7 +62,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
             title = setup.title("" if mentions is None else counted(mentions, "mention"))
             panels.append((setup, title, [r for r in scored if r.point.mentions == mentions]))
         lacking = [record for record in rated if scored and _cost(cost, record) is None]
-        absent += map(setup.about, unmetered_notes(lacking))
+        absent += map(setup.about, unmetered_notes(lacking, setup.series))
         for record in setup.records:
             if scored and record.status != "ok":
                 series = SeriesKey.of(record.point)
@@ -73,7 +75,10 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     steps = {point: step for *_, found in panels for point, step in _steps(found).items()}
     every = [record for setup in setups for record in setup.records]
     curves = {r.point: SeriesKey.of(_joined(r, steps.get(r.point)).point) for r in every}
-    styles = Styles((_joined(r, steps.get(r.point)) for r in every), styles.look, styles.claims)
+    joined = [
+        replace(s, records=[_joined(r, steps.get(r.point)) for r in s.records]) for s in setups
+    ]
+    styles = Styles.of(joined, styles.look)
     y_label = f"{one_line(setups[0].labels.accuracy)} (%)"
     look, shown = styles.look, {curves[r.point] for *_, found in panels for r in found}
     # A paper's legend names each model once, whatever its backends.
@@ -88,7 +93,9 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     entries: dict[str, dict[str, Any]] = {}
     labellers = []
     for axes, (setup, _, records) in zip(sheet.panels, panels, strict=True):
-        amounts, labels, paths = _places(records, cost)[0], [], []
+        bars = {record.point: _bars(record, cost) for record in records}
+        amounts = [*_places(records, cost)[0], *(x for b in bars.values() for x in b[..., 0].flat)]
+        labels, paths = [], []
         if look.linear or not all(amounts):  # what is free has no place on a logarithmic axis
             linear_x(axes, [max(amounts) or 1], whole=False)
         else:
@@ -102,8 +109,10 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
                 entries[styles.label(series) + mark] = style
                 xs, ys = _places(members, cost)
                 axes.plot(xs, ys, label=series.label, **style)
+                lines = [bar for record in members for bar in bars[record.point]]
+                axes.add_collection(LineCollection(lines, color=style["color"], **_BARS))
                 if crowded:
-                    name = styles.short(series) + mark
+                    name = styles.label(series) + mark
                     labels.append(Label(name, (xs[-1], ys[-1]), style["color"]))
                 if members[0].point in steps:
                     paths.append(np.transpose([xs, ys]))
@@ -121,22 +130,21 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
                 | estimate_cells(y_label, ACCURACY.shown(record))
                 | {"frontier": record in front, "unranked": distinct(record.unranked)}
             )
-    if look.paper and crowded:  # a column has no room to name them twice
+    if crowded:  # every series has its name beside it
         entries = {}
     elif look.paper and not any(record.unranked for *_, found in panels for record in found):
         entries = styles.legend(shown)
+    entries |= {} if crowded else {"frontier": _FRONTIER}
     drawn = list(dict.fromkeys(setup for setup, _, _ in panels))
     if any(setup.sweeps("candidates") for setup in drawn):
         remark = (
             "A series joins its candidate counts. Nothing cheaper is as accurate as a ringed "
-            "point; its number is the candidate count, and its bar the 95% interval over documents."
+            "point, whose number is its candidate count."
         )
     else:
         counts = distinct(counted(setup.point.candidates, "candidate") for setup in drawn)
-        remark = (
-            f"At {counts}. Nothing cheaper is as accurate as a ringed point; its bar is the 95% "
-            "interval over documents."
-        )
+        remark = f"At {counts}. Nothing cheaper is as accurate as a ringed point."
+    remark += " Bars are 95% intervals; an accuracy's is over documents."
     if steps:
         settings = distinct(step.setting for step in steps.values())
         remark += f" A line joins a method's values of {settings}, which stand beside the points."
@@ -149,7 +157,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
         ]
     )
     caption = [remarks, *absent, *descriptions(drawn)]
-    figure = sheet.finish(entries | {"frontier": _FRONTIER} | failures, caption)
+    figure = sheet.finish(entries | failures, caption)
     for labeller in labellers:  # once the panels have their size
         labeller(7.5 if look.paper else 7)
     return figure
@@ -195,11 +203,7 @@ def _label(
 ) -> None:
     markers = list(zip(*_places(records, cost), strict=True))
     stairs = pts_to_poststep(*_places(front, cost)).T if front else np.empty((0, 2))
-    bars = [
-        np.array([(x, 100 * end) for end in record.accuracy_interval])
-        for record, x in zip(front, _places(front, cost)[0], strict=True)
-        if record.accuracy_interval
-    ]
+    bars = [bar for record in records for bar in _bars(record, cost)]
     label_points(axes, labels, markers, [stairs, *bars, *paths], points)
 
 
@@ -229,14 +233,22 @@ def _places(records: Sequence[Record], cost: Metric) -> tuple[list[float], list[
     return [_cost(cost, r) or 0 for r in records], [100 * (r.accuracy or 0) for r in records]
 
 
+def _bars(record: Record, cost: Metric) -> np.ndarray:
+    """The ends of a point's intervals of accuracy and of cost, where it has them: [bars, 2, 2]."""
+    ((x,), (y,)), amount, bars = _places([record], cost), cost.shown(record), []
+    if record.accuracy_interval:
+        bars.append([(x, 100 * end) for end in record.accuracy_interval])
+    if amount and amount.low is not None and amount.high is not None:
+        bars.append([(amount.low, y), (amount.high, y)])
+    return np.array(bars).reshape(-1, 2, 2)
+
+
 def _mark_frontier(axes: Axes, front: Sequence[Record], cost: Metric, *, numbered: bool) -> None:
     xs, ys = _places(front, cost)
     axes.plot(xs, ys, label="frontier", drawstyle="steps-post", zorder=1.8, **_FRONTIER)
     axes.autoscale_view()
     to_fraction, last = axes.transScale + axes.transLimits, np.full(2, math.inf)
     for record, x, y in reversed(list(zip(front, xs, ys, strict=True))):
-        if interval := record.accuracy_interval:
-            axes.vlines(x, 100 * interval[0], 100 * interval[1], color="0.6", lw=0.6, zorder=1.85)
         # Of points that nearly coincide, only the most accurate gets its number.
         place = to_fraction.transform((x, y))
         if numbered and (last - place).max() > 0.06:

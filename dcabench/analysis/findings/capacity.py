@@ -8,7 +8,6 @@ from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
     listed,
-    model_name,
     one_line,
     ordered_series,
     size_label,
@@ -24,6 +23,7 @@ from dcabench.analysis.metrics import (
     THROUGHPUT,
     TOTAL_MEMORY,
 )
+from dcabench.analysis.names import with_backend
 from dcabench.analysis.setups import Setup
 from dcabench.core.records import NOT_TRIED, Record
 
@@ -49,7 +49,7 @@ def load_curves(setup: Setup) -> Iterator[tuple[str, list[Record]]]:
         for series in ordered_series(record.point for record in records):
             own = [record for record in records if SeriesKey.of(record.point) == series]
             mark = ", unranked" * any(record.unranked for record in own)
-            yield f"{model_name(setup.run, series)} ({series.backend}{mark}), at {size}", own
+            yield f"{with_backend(setup.names[series], series.backend + mark)}, at {size}", own
 
 
 def _highest_rate(records: Sequence[Record], budget_s: float) -> Record | None:

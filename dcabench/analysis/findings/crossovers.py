@@ -32,7 +32,7 @@ class Crossover:
     @property
     def summary(self) -> str:
         found = set(self.outcomes.values())
-        better, rival = _BETTER[self.metric], self.rival.model
+        better, rival = _BETTER[self.metric], self.curve.setup.names[self.rival]
         if found == {"unclear"} and not has_intervals(self.curve.setup):
             return "untested: needs 2 or more processes"
         if found == {"worse"}:

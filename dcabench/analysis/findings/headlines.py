@@ -10,9 +10,10 @@ from dcabench.analysis.findings.crossovers import Crossover, crossovers, has_int
 from dcabench.analysis.findings.trials import accuracy, arms
 from dcabench.analysis.formatting import (
     FAILURES,
+    MIB,
     SeriesKey,
     counted,
-    model_name,
+    listed,
     one_line,
     ordered_series,
     size_label,
@@ -20,7 +21,8 @@ from dcabench.analysis.formatting import (
     study_label,
     with_interval,
 )
-from dcabench.analysis.metrics import ACCURACY, TIME, group_share
+from dcabench.analysis.metrics import ACCURACY, PEAK, TIME, TOTAL_MEMORY, group_share
+from dcabench.analysis.names import system_title
 from dcabench.analysis.setups import AXES, OTHER_AXIS, Setup, accuracy_cautions, study_cautions
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record, Run
@@ -56,8 +58,12 @@ def run_headline(setup: Setup) -> Headline:
         doubt = [_DOUBTFUL] * any(record.warnings for record in setup.records)
         return Headline(setup.label, setup.run, " ".join([*capacity_sentences(setup), *doubt]))
     racers, sentences = final_race(setup), [speed_answer(setup)]
+    sentences += _memories(setup, racers)
     if scored := [record for record in racers if record.accuracy is not None]:
         sentences.append(_accuracies(setup, scored))
+    if untrained := [r for r in racers if r.traits.needs_training and not r.checkpoint]:
+        whose = f" of {listed(map(setup.model, untrained))}" * (len(untrained) < len(racers))
+        sentences.append(f"The weights{whose} are untrained, so they give costs and no accuracy.")
     if any(record.warnings for record in racers):
         sentences.append(_DOUBTFUL)
     if racers:
@@ -87,27 +93,25 @@ def speed_answer(setup: Setup) -> str:
 def study_headline(study: Study, studies: Sequence[Study]) -> Headline:
     means = {arm.system: accuracy(study, arm) for arm in arms(study) if not arm.variant}
     ranked = sorted(((m, name) for name, m in means.items() if m), key=lambda pair: -pair[0].value)
-    scores = "; ".join(f"{name} {with_interval(mean, 2)}" for mean, name in ranked)
+    scores = "; ".join(
+        f"{system_title(study.claims, name)} {with_interval(mean, 2)}" for mean, name in ranked
+    )
     at = counted(study.trained_candidates, "candidate")
     text = f"Accuracy in percent at {at}, the best first: {scores or 'none yet'}."
     cautions = study_cautions(study, brief=True)
     return Headline(study_label(study, studies), study, one_line(text), cautions)
 
 
-def _name(setup: Setup, record: Record) -> str:
-    return f"{model_name(setup.run, SeriesKey.of(record.point))} ({record.point.backend})"
-
-
 def _speeds(setup: Setup, racers: Sequence[Record]) -> str:
     training = setup.training
     fastest, *rivals = racers
     time = f"{TIME.text(TIME.value(fastest))} ms per document"
-    start = f"At {size_label(fastest.point)}, {_name(setup, fastest)}"
+    start = f"At {size_label(fastest.point)}, {setup.series(fastest)}"
     if not rivals:
         return f"{start} takes {time}{' to train' * training}."
     named = rivals if len(rivals) <= _RIVALS + 1 else [*rivals[:_RIVALS], rivals[-1]]
     ratios = [
-        f"{_name(setup, rival)} takes {with_interval(ratio)} times as long"
+        f"{setup.series(rival)} takes {with_interval(ratio)} times as long"
         for rival in named
         if (ratio := speed_up(fastest, rival))
     ]
@@ -118,6 +122,19 @@ def _speeds(setup: Setup, racers: Sequence[Record]) -> str:
     if lead == "tie":
         return f"{text} The first two tie."
     return text if lead == "better" else f"{text} Its lead is unclear, and may be noise."
+
+
+def _memories(setup: Setup, racers: Sequence[Record]) -> list[str]:
+    """The racers' working memory, the least first, and the range of their totals."""
+    peaks = [(peak, setup.model(r)) for r in racers if (peak := PEAK.value(r)) is not None]
+    totals = sorted(total for r in racers if (total := TOTAL_MEMORY.value(r)) is not None)
+    if not peaks:
+        return []
+    *least, most = sorted(peaks)
+    each = listed(f"{PEAK.text(peak)} MiB for {name}" for peak, name in [*least[:_RIVALS], most])
+    ends = dict.fromkeys(f"{total / MIB:.0f}" for total in [*totals[:1], *totals[-1:]])
+    whole = f"; total memory is {' to '.join(ends)} MiB" * bool(totals)
+    return [f"At {size_label(racers[0].point)}, working memory is {each}{whole}."]
 
 
 def _crossovers(setup: Setup, racers: Sequence[Record]) -> Iterator[str]:
@@ -132,13 +149,13 @@ def _crossovers(setup: Setup, racers: Sequence[Record]) -> Iterator[str]:
         held = getattr(point, OTHER_AXIS[axis])
         along = [c for c in found if (c.curve.axis, c.curve.fixed) == (axis, held)]
         if along := [c for c in along if c.curve.series == along[0].curve.series][:_RIVALS]:
-            name = model_name(setup.run, along[0].curve.series)
+            name = setup.names[along[0].curve.series]
             yield f"By {axis}, {name} is {'; '.join(map(_crossover_clause, along))}."
 
 
 def _crossover_clause(crossover: Crossover) -> str:
     """What holds at the largest sizes and, if that is otherwise, at the smallest."""
-    outcomes, rival = crossover.outcomes, model_name(crossover.curve.setup.run, crossover.rival)
+    outcomes, rival = crossover.outcomes, crossover.curve.setup.names[crossover.rival]
     first, *later = (
         (found, list(sizes)) for found, sizes in groupby(outcomes, outcomes.__getitem__)
     )
@@ -157,7 +174,7 @@ def accuracy_answer(setup: Setup) -> str:
     """Test the most accurate of the final race against its nearest rivals. It may be empty."""
     scored = [record for record in final_race(setup) if record.slices]
     scored.sort(key=lambda record: -(record.accuracy or 0))
-    names = [model_name(setup.run, SeriesKey.of(record.point)) for record in scored]
+    names = list(map(setup.model, scored))
     clauses = [
         f"{_IN_ACCURACY[gap_outcome(gap)]} {name}, {with_interval(gap.scaled(100), 2)}"
         for name, rival in zip(names[1 : _RIVALS + 1], scored[1:], strict=False)
@@ -171,7 +188,7 @@ def accuracy_answer(setup: Setup) -> str:
 def _accuracies(setup: Setup, scored: Sequence[Record]) -> str:
     best = max(scored, key=lambda record: record.accuracy or 0)
     share = ACCURACY.shown(best)
-    text = f"There, {_name(setup, best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
+    text = f"There, {setup.series(best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
     if share is None or share.low is None or share.high is None:
         return f"{text}."
     if paired := accuracy_answer(setup):
@@ -186,7 +203,7 @@ def _failures(setup: Setup, records: Sequence[Record]) -> list[str]:
     first: dict[str, Record] = {}
     for record in sorted(records, key=lambda record: size_of(record.point)):
         if record.status != "ok":
-            first.setdefault(_name(setup, record), record)
+            first.setdefault(setup.series(record), record)
     failures = [f"{n} at {size_label(r.point)} ({FAILURES[r.status]})" for n, r in first.items()]
     return [f"First failures: {'; '.join(failures)}."] if failures else []
 
@@ -206,7 +223,7 @@ def global_share_sentences(setup: Setup) -> list[str]:
     for record in staged_records(setup):
         share = group_share(setup.run.manifest, record, GLOBAL_INFERENCE)
         if share is not None and group_share(setup.run.manifest, record, TRANSFORMER):
-            words = f"{share:.1%} for {SeriesKey.of(record.point).label}"
+            words = f"{share:.1%} for {setup.series(record)}"
             by_size.setdefault(size_label(record.point), []).append(words)
     return [
         setup.about(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dcabench.analysis.comparison import accuracy_gap
 from dcabench.analysis.findings.headlines import final_race
-from dcabench.analysis.formatting import SeriesKey, model_name, size_label
+from dcabench.analysis.formatting import size_label
 from dcabench.analysis.setups import Setup
 from dcabench.core.declarations import NOT_COLLECTIVE
 from dcabench.core.interfaces import RAW
@@ -25,7 +25,7 @@ class SliceGaps:
         return {name: scores.mentions for name, scores in self.baseline.slices.items()}
 
     def name(self, record: Record) -> str:
-        return model_name(self.setup.run, SeriesKey.of(record.point))
+        return self.setup.model(record)
 
     @property
     def caption(self) -> str:

@@ -12,12 +12,14 @@ import jinja2
 from dcabench.analysis.claims.verdicts import POLICY
 from dcabench.analysis.figures import Drawn
 from dcabench.analysis.findings.frontier import Budget
+from dcabench.analysis.formatting import distinct
+from dcabench.analysis.latex import latex_blocks
 from dcabench.analysis.metrics import P99
 from dcabench.analysis.output import OutputFolder
-from dcabench.analysis.page.contents import Contents, compose, exports
+from dcabench.analysis.page.contents import Contents, compose
 from dcabench.analysis.page.gallery import gallery
 from dcabench.analysis.page.terms import Glossary
-from dcabench.analysis.tables import Table
+from dcabench.analysis.tables import Block, Table, markdown_blocks
 from dcabench.core.files import write_atomically
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
@@ -78,7 +80,7 @@ def _render(template: str, styles: Sequence[str], scripts: Sequence[str], **valu
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters |= {"exports": exports, "headings": _headings}
+    environment.filters |= {"blocks": _blocks, "headings": _headings, "distinct": distinct}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     script = "\n".join(['"use strict";', *map(_asset, ["elements.js", *scripts])])
     return environment.get_template(template).render(
@@ -93,6 +95,10 @@ def is_report(path: Path) -> bool:
     """Whether a file is a page that this or an earlier release wrote."""
     with path.open("rb") as file:
         return b"<title>dcabench: " in file.read(1024)
+
+
+def _blocks(table: Table) -> dict[str, list[Block]]:
+    return {"md": markdown_blocks(table), "tex": latex_blocks(table)}
 
 
 def _headings(table: Table) -> list[tuple[int, str]]:

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dcabench.analysis.energy import energy_notes
 from dcabench.analysis.findings.frontier import Advice, Budget
 from dcabench.analysis.formatting import (
-    SeriesKey,
     counted,
     distinct,
     mebibytes,
-    model_name,
     one_line,
     rounded,
 )
@@ -33,9 +31,9 @@ from dcabench.analysis.page.measurements import (
     metric_cells,
     real_sizes,
 )
-from dcabench.analysis.setups import joint_cautions, unmetered_notes, unranked_notes
+from dcabench.analysis.setups import Setup, joint_cautions, unmetered_notes, unranked_notes
 from dcabench.analysis.tables import Table, number
-from dcabench.core.records import Record, Run
+from dcabench.core.records import Record
 
 _JOULES_PER_KWH = 3.6e6
 _LIMITED = {TIME: " per document", TOTAL_MEMORY: " in total", P99: " at the 99th percentile"}
@@ -61,10 +59,10 @@ def answers(advice: Sequence[Advice], budget: Budget) -> list[str]:
         )
     for setup in dict.fromkeys(one.setup for one in advice):
         if unknown := [record for one in advice if one.setup is setup for record in one.unknown]:
-            names = distinct(SeriesKey.of(record.point).label for record in unknown)
+            names = distinct(map(setup.series, unknown))
             text = f"Left out where a cost that has a budget was not measured: {names}."
-            found.append(setup.about(" ".join([text, *unmetered_notes(unknown)])))
-        found += map(setup.about, unranked_notes(setup.records))
+            found.append(setup.about(" ".join([text, *unmetered_notes(unknown, setup.series)])))
+        found += map(setup.about, unranked_notes(setup.records, setup.series))
     return found
 
 
@@ -72,18 +70,19 @@ def _answer(advice: Advice, budget: Budget) -> str:
     length = "" if advice.mentions is None else f"At {counted(advice.mentions, 'mention')}: "
     if (best := advice.best) is None:
         which = "choice with an accuracy" if advice.options else "choice"
-        return advice.setup.about(f"{length}No measured {which} is {limits(budget)}.")
-    metric, run = one_line(advice.setup.labels.accuracy), advice.setup.run
-    text = f"{length}The best {metric} {limits(budget)} is {_describe(run, best)}"
+        opening = "It is not known whether any" if advice.unknown else "No measured"
+        return advice.setup.about(f"{length}{opening} {which} is {limits(budget)}.")
+    metric, setup = one_line(advice.setup.labels.accuracy), advice.setup
+    text = f"{length}The best {metric} {limits(budget)} is {_describe(setup, best)}"
     if advice.thrifty:
         text += (
-            f" The fastest that is not clearly less accurate is {_describe(run, advice.thrifty)}"
+            f" The fastest that is not clearly less accurate is {_describe(setup, advice.thrifty)}"
         )
     return advice.setup.about(text)
 
 
-def _describe(run: Run, record: Record) -> str:
-    series, peak, energy = SeriesKey.of(record.point), PEAK.value(record), _kilowatt_hours(record)
+def _describe(setup: Setup, record: Record) -> str:
+    peak, energy = PEAK.value(record), _kilowatt_hours(record)
     memory = "" if peak is None else f" and {mebibytes(peak)} MiB"
     if (total := TOTAL_MEMORY.value(record)) is not None:
         memory += f" ({mebibytes(total)} MiB in total)"
@@ -92,7 +91,7 @@ def _describe(run: Run, record: Record) -> str:
     tail, cost = P99.value(record), COST.value(record)
     return (
         f"{100 * (record.accuracy or 0):.2f}%, from "
-        f"{model_name(run, series)} {one_line(series.backend)} with "
+        f"{setup.series(record)} with "
         f"{counted(record.point.candidates, 'candidate')}{sizes}: "
         f"{TIME.text(TIME.value(record))} ms per document{memory}, or "
         f"{rounded(hours_per_million(record) or 0)} hours"
@@ -129,7 +128,7 @@ def choices_table(name: str, task: str, advice: Sequence[Advice], budget: Budget
         '"Candidates" is a limit, and "Real candidates" the mean that a mention had.',
         COST_NOTE,
         *price_notes(records),
-        *unmetered_notes(records),
+        *dict.fromkeys(n for one in advice for n in unmetered_notes(one.options, one.setup.series)),
         *energy_notes(records),
         *joint_cautions((one.setup for one in advice if one.options), brief=True),
     ]

@@ -8,7 +8,6 @@ from dcabench.analysis.findings.frontier import Budget, advise, within
 from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
-    model_name,
     one_line,
     ordered_series,
     size_of,
@@ -39,7 +38,8 @@ def chooser_data(
     timed.sort(key=lambda setup: all(record.accuracy is None for record in setup.records))
     choices = [choice for setup in timed for choice in _choices(setup, origins, budget)]
     limits = {_KEYS[metric]: limit * metric.unit.scale for metric, limit in budget.items()}
-    return {"choices": choices, "budgets": _known(limits)} if choices else None
+    slack = TOTAL_MEMORY.slack * TOTAL_MEMORY.unit.scale
+    return {"choices": choices, "budgets": _known(limits), "slack": slack} if choices else None
 
 
 def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[str, object]]:
@@ -52,7 +52,7 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
         scored = any(record.accuracy is not None for record in done)
         start = _start(setup, done, budget).point
         order = ordered_series(record.point for record in records)
-        kind = [f"{setup.point.workload} data", "own lengths" * own, "with accuracy" * scored]
+        kind = [f"{setup.data} data", "own lengths" * own, "with accuracy" * scored]
         yield {
             "label": one_line(f"{setup.label}: {', '.join(filter(None, kind))}"),
             "name": one_line(setup.label),
@@ -66,7 +66,7 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
             "start": [start.mentions or length, start.candidates],
             "methods": [
                 {
-                    "name": model_name(setup.run, series),
+                    "name": setup.names[series],
                     "backend": one_line(series.backend),
                     "points": [
                         _point(record, length) | _close_series(record, done, order)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dcabench.analysis.claims.verdicts import POLICY, Verdict
 from dcabench.analysis.findings.crossovers import crossovers
 from dcabench.analysis.findings.scaling import Scaling
-from dcabench.analysis.formatting import distinct, model_name, one_line
+from dcabench.analysis.formatting import one_line
 from dcabench.analysis.metrics import OPERATIONS, TIME
+from dcabench.analysis.names import with_backend
 from dcabench.analysis.setups import Curve, Setup
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.records import Run
@@ -49,11 +50,11 @@ def evidence_table(
 
 def _along(curve: Curve) -> dict[str, Cell | str]:
     setup = curve.setup
-    doubt = distinct(warning for record in curve.records for warning in record.warnings)
+    warnings = [warning for record in curve.records for warning in record.warnings]
     detail = one_line(f"{curve.series.backend}, at {curve.held}")
     return {
         "Setup": Cell(setup.name or "(training)" * setup.training, source=setup.run),
-        "Method": Cell(model_name(setup.run, curve.series), doubt=doubt, detail=detail),
+        "Method": Cell(setup.names[curve.series], warnings=warnings, detail=detail),
         "Backend": curve.series.backend,
         "Along": curve.axis,
         "At": curve.held,
@@ -65,9 +66,9 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
     for found in (found for setup in setups for found in crossovers(setup)):
         curve = found.curve
         key = curve.setup, curve.series, curve.axis, curve.fixed, found.rival
-        rival = (
-            found.rival.model if found.rival.backend == curve.series.backend else found.rival.label
-        )
+        rival = curve.setup.names[found.rival]
+        if found.rival.backend != curve.series.backend:
+            rival = with_backend(rival, found.rival.backend)
         row = rows.setdefault(key, _along(curve) | {"Against": rival})
         sizes = list(found.outcomes)
         row.setdefault("Sizes", f"{sizes[0]} to {sizes[-1]}")

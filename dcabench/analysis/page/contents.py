@@ -26,11 +26,12 @@ from dcabench.analysis.page.measurements import (
     points_table,
     problem_tables,
     serving_table,
+    sizes_table,
     slices_table,
     stage_groups_table,
 )
 from dcabench.analysis.page.origins import Origins, find_origins, overview
-from dcabench.analysis.page.studies import study_tables
+from dcabench.analysis.page.studies import setting_table, study_tables
 from dcabench.analysis.setups import Setup, find_setups, joint_cautions
 from dcabench.analysis.tables import Table, as_markdown
 from dcabench.core.declarations import Claims
@@ -83,6 +84,10 @@ class Contents:
         declared = self.paper.accuracy if self.paper else ()
         contrasts = [c for one in declared if one.key == verdict.claim.key for c in one.contrasts]
         name = "accuracy" if any(not (c.ours or c.theirs) for c in contrasts) else "ablations"
+        variants = {variant for c in contrasts for variant in (c.ours, c.theirs)}
+        for setting, words in (self.paper.ablations if self.paper else {}).items():
+            if name == "ablations" and variants <= words.keys():
+                name = setting_table(setting)
         own = (table for table in self.tables if any(s is verdict.source for s in table.sources))
         return next((table for table in own if table.name.startswith(name)), None)
 
@@ -124,6 +129,7 @@ def compose(
         ]
         tables.append(conclusions.growth_table(f"growth{suffix}", label, scalings))
     for suffix, setup in zip(_suffixes(setups), setups, strict=True):
+        tables.append(sizes_table(f"sizes{suffix}", setup))
         tables.append(points_table(f"measurements{suffix}", setup))
         tables.append(accounts_table(f"accounts{suffix}", setup))
         guides.append(slices_table(f"slices{suffix}", setup))

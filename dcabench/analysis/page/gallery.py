@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from dcabench.analysis.claims.verdicts import Verdict
-from dcabench.analysis.figures import Drawn, Picture, render
-from dcabench.analysis.figures.catalogue import run_figures, study_figures
+from dcabench.analysis.figures import Drawn, Look, Picture, render
+from dcabench.analysis.figures.catalogue import Entry, run_figures, study_figures
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.setups import AXES, Setup
 from dcabench.core.interfaces import IDS
@@ -16,6 +16,7 @@ from dcabench.core.studies import Study
 
 # What a data URL may hold as it is, within single quotes. Base64 would add a third.
 _UNESCAPED = ' !"$()*+,/:;<=>@[]'
+_PAPER = Look(paper=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class Plate:
     title: str
     address: str  # a data URL of the SVG
     inches: tuple[float, float]
+    files: dict[str, bytes]  # to save, by suffix
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,29 +51,35 @@ class Gallery(list[Group]):
 def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | None) -> Gallery:
     """Runs of the same sweep share figures, whatever their machines, threads or batch sizes."""
     if drawn:
-        groups = [Group("", [*setups, *studies], _plates(drawn.pictures, "figure"))]
+        papers = [*run_figures(setups, _PAPER), *study_figures(studies, _PAPER)]
+        groups = [Group("", [*setups, *studies], _plates(drawn.pictures, papers, "figure"))]
         return Gallery(group for group in groups if group.plates)
     alike: dict[str, list[Setup]] = defaultdict(list)
     for setup in setups:
         swept = "rate" if setup.point.rate else " and ".join(filter(setup.sweeps, AXES))
         start = "" if setup.point.input == IDS else f"from {setup.point.input}"
-        words = [setup.labels.task, setup.point.workload, start, "training" * setup.training]
+        words = [setup.labels.task, setup.data, start, "training" * setup.training]
         title = ", ".join(filter(None, [*words, f"by {swept}" if swept else "one size"]))
         alike[one_line(title)].append(setup)
     groups = []
     for number, (title, own) in enumerate(alike.items(), start=1):
         prefix = f"figure-{number}" if len(alike) > 1 else "figure"
-        groups.append(Group(title, own, _plates(render(run_figures(own)), prefix)))
-    groups.append(Group("Ablations", studies, _plates(render(study_figures(studies)), "figure")))
+        plates = _plates(render(run_figures(own)), run_figures(own, _PAPER), prefix)
+        groups.append(Group(title, own, plates))
+    plates = _plates(render(study_figures(studies)), study_figures(studies, _PAPER), "figure")
+    groups.append(Group("Ablations", studies, plates))
     return Gallery(group for group in groups if group.plates)
 
 
-def _plates(pictures: Iterable[Picture], prefix: str) -> list[Plate]:
-    found: list[Plate] = []
+def _plates(pictures: Iterable[Picture], papers: Iterable[Entry], prefix: str) -> list[Plate]:
+    """`papers` holds the same figures in the paper style, which is the one to save."""
+    found, entries = [], {entry.name: entry for entry in papers}
     for picture in pictures:
-        repeats = sum(plate.name == picture.name for plate in found)  # one for each task
-        anchor = f"{prefix}-{picture.name}" + f"-{repeats + 1}" * bool(repeats)
+        name, (paper,) = picture.name, render([entries[picture.name]], _PAPER)
         address = f"data:image/svg+xml,{quote(picture.svg, _UNESCAPED)}"
         width, height = picture.figure.get_size_inches()
-        found.append(Plate(picture.name, anchor, picture.title, address, (width, height)))
+        files = {"pdf": paper.pdf, "caption.txt": paper.caption, "csv": picture.csv}
+        found.append(
+            Plate(name, f"{prefix}-{name}", picture.title, address, (width, height), files)
+        )
     return found

@@ -11,10 +11,11 @@ from dcabench.analysis.findings.slices import slice_gaps
 from dcabench.analysis.formatting import (
     FAILURES,
     SeriesKey,
-    distinct,
-    model_name,
+    counted,
     one_line,
+    ordered_series,
     size_label,
+    size_of,
 )
 from dcabench.analysis.metrics import (
     ACCURACY,
@@ -32,7 +33,13 @@ from dcabench.analysis.metrics import (
     other_metrics,
     price_notes,
 )
-from dcabench.analysis.setups import Setup, accuracy_cautions, old_ratio_notes, unmetered_notes
+from dcabench.analysis.setups import (
+    AXES,
+    Setup,
+    accuracy_cautions,
+    old_ratio_notes,
+    unmetered_notes,
+)
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.declarations import GLOBAL_INFERENCE, TRANSFORMER
 from dcabench.core.records import Record
@@ -61,8 +68,8 @@ def identity(setup: Setup, record: Record, named: bool = True) -> dict[str, Cell
     return {
         "Setup": Cell(setup.name * named, source=setup.run),
         "Method": Cell(
-            model_name(setup.run, SeriesKey.of(point)) + " (unranked)" * bool(record.unranked),
-            doubt=distinct(record.warnings),
+            setup.model(record) + " (unranked)" * bool(record.unranked),
+            warnings=record.warnings,
             detail=one_line(f"{point.backend}, {size_label(point)}"),
         ),
         "Backend": point.backend,
@@ -112,9 +119,47 @@ def points_table(name: str, setup: Setup) -> Table:
         | real_sizes(record)
         for record in done
     ]
-    notes = [setup.description, COST_NOTE, *unmetered_notes(done), *energy_notes(done)]
+    notes = [
+        setup.description,
+        COST_NOTE,
+        *unmetered_notes(done, setup.series),
+        *energy_notes(done),
+    ]
     notes += accuracy_cautions(done, brief=True)
     return Table.of(name, f"Measurements: {setup.label}", rows, notes)
+
+
+def sizes_table(name: str, setup: Setup) -> Table:
+    """Methods by size, small enough for a paper. Empty for a single size."""
+    if not any(map(setup.sweeps, AXES)):
+        return Table.of(name, "", [])
+    axis, other = AXES if setup.sweeps("candidates") else reversed(AXES)
+    order = ordered_series(record.point for record in setup.records)
+    records = sorted(
+        setup.records, key=lambda r: (order.index(SeriesKey.of(r.point)), size_of(r.point))
+    )
+    several = len({series.backend for series in order}) > 1
+    rows: dict[tuple[object, ...], dict[str, Cell | str]] = {}
+    for metric in (TIME, PEAK, ACCURACY):
+        for record in records if any(map(metric.estimate, records)) else []:
+            held = getattr(record.point, other)
+            method = setup.series(record) if several else setup.model(record)
+            labels: dict[str, Cell | str] = {
+                "Method": Cell(method + " (unranked)" * bool(record.unranked), source=setup.run),
+                "Unit": f"{setup.labels.accuracy} (%)" if metric is ACCURACY else metric.short,
+                other.capitalize(): number(held if setup.sweeps(other) else None, 0),
+            }
+            cell = Cell(FAILURES.get(record.status, ""))
+            if shown := metric.shown(record):
+                cell = Cell(
+                    metric.text(metric.value(record)), shown.value, warnings=record.warnings
+                )
+            row = rows.setdefault((metric, SeriesKey.of(record.point), held), labels)
+            row[str(getattr(record.point, axis) or "own")] = cell
+    notes = [setup.description, *accuracy_cautions(records, brief=True)]
+    fixed = None if setup.sweeps(other) else getattr(setup.point, other)
+    at = f", at {counted(fixed, other.removesuffix('s'))}" if fixed else ""
+    return Table.of(name, f"Methods by {axis}{at}: {setup.label}", rows.values(), notes)
 
 
 def accounts_table(name: str, setup: Setup) -> Table:
@@ -123,11 +168,12 @@ def accounts_table(name: str, setup: Setup) -> Table:
     metrics, against = other_metrics(done, _IN_POINTS_TABLE), yardsticks(setup.run.records)
     if not any(metric.estimate(record) for record in done for metric in metrics):
         return Table.of(name, "", [])
-    first, rows = SeriesKey.of(first_method(setup.run.records)).model, []
+    leader = SeriesKey.of(first_method(setup.run.records))
+    first, rows = setup.names.get(leader, leader.model), []
     for record in done:
         fastest = against.get(record.point, Yardsticks()).fastest_first
         times = speed_up(fastest, record) if fastest else None
-        ratio: Row = {f"Time over {first}'s best": number(times)}
+        ratio: Row = {f"Time over {leader.model}'s best": number(times)}
         rows.append({**identity(setup, record, False), **ratio, **metric_cells(record, metrics)})
     notes = [
         setup.description,
@@ -137,7 +183,7 @@ def accounts_table(name: str, setup: Setup) -> Table:
         "calls support them. CPU time covers all threads and processes.",
         *old_ratio_notes(done),
         *price_notes(done),
-        *unmetered_notes(done),
+        *unmetered_notes(done, setup.series),
     ]
     return Table.of(name, f"Total memory and latency: {setup.label}", rows, notes)
 
@@ -184,7 +230,12 @@ def serving_table(name: str, setup: Setup) -> Table:
         | {"Outcome": FAILURES.get(record.status, "")}
         for record in tried
     ]
-    notes = [setup.description, LOAD_NOTE, *price_notes(tried), *unmetered_notes(tried)]
+    notes = [
+        setup.description,
+        LOAD_NOTE,
+        *price_notes(tried),
+        *unmetered_notes(tried, setup.series),
+    ]
     notes += accuracy_cautions(tried, brief=True)
     return Table.of(name, f"Under load: {setup.label}", rows, notes)
 

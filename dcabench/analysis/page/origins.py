@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.energy import on_gpu
-from dcabench.analysis.formatting import SeriesKey, counted, model_name, one_line, study_label
+from dcabench.analysis.formatting import counted, listed, one_line, ordered_series, study_label
+from dcabench.analysis.names import series_titles, system_title
 from dcabench.analysis.setups import AXES, Setup, traits_by_method
 from dcabench.core.records import Machine, Run
 from dcabench.core.studies import Study
@@ -59,8 +60,7 @@ def overview(origins: Origins) -> str:
 
 
 def _listed(words: Iterable[str]) -> str:
-    *first, last = list(dict.fromkeys(words)) or ["nothing"]
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed(dict.fromkeys(words)) or "nothing"
 
 
 def _machine(machine: Machine | None) -> str:
@@ -91,7 +91,8 @@ def _run_summary(run: Run) -> str:
             span = f"{values[0]} to " * (len(values) > 1)
             sizes.append(span + counted(values[-1], axis.removesuffix("s")))
     trained = any(record.checkpoint for record in run.records)
-    models = (model_name(run, series) for series in dict.fromkeys(map(SeriesKey.of, points)))
+    names = series_titles(run.records, manifest.claims)
+    models = (names.get(series, series.model) for series in ordered_series(points))
     return one_line(
         f"{manifest.labels.task} with {_listed(models)}, "
         f"on {manifest.workload} data ({manifest.split} split)"
@@ -138,8 +139,9 @@ def _study(study: Study, number: int, studies: Sequence[Study]) -> Origin:
         "Data": f"{study.workload} ({study.split}), hash {study.workload_hash}",
         "Seeds": ", ".join(map(str, seeds)),
     }
+    systems = (system_title(study.claims, trial.system) for trial in study.trials)
     summary = (
-        f"Accuracy of {_listed(trial.system for trial in study.trials)} on {study.workload} data "
+        f"Accuracy of {_listed(systems)} on {study.workload} data "
         f"({study.split} split), trained from {counted(len(seeds), 'seed')} at "
         f"{counted(study.trained_candidates, 'candidate')}."
     )

@@ -11,7 +11,8 @@ from dcabench.analysis.findings.trials import (
     pairing,
     total_train_seconds,
 )
-from dcabench.analysis.formatting import counted, describe_study, one_line, study_label
+from dcabench.analysis.formatting import counted, describe_study, file_stem, one_line, study_label
+from dcabench.analysis.names import system_title
 from dcabench.analysis.setups import study_cautions
 from dcabench.analysis.tables import Cell, Row, Table, number
 from dcabench.core.records import Labels
@@ -38,6 +39,21 @@ def study_tables(study: Study, studies: Sequence[Study], suffix: str) -> Iterato
     rows = (_ablation(study, arm) for arm in grouped if by_seed(study, arm))
     paired = f"The change is against the system's default, {pairing([study])}."
     yield Table.of(f"ablations{suffix}", f"{label}: ablations", rows, [*notes, paired])
+    for setting, words in (study.claims.ablations if study.claims else {}).items():
+        varied = [system for system in systems if any(Arm(system, v) in variants for v in words)]
+        rows = (
+            {**_ablation(study, arm), "Variant": name}
+            for system in varied
+            for variant, name in words.items()
+            if by_seed(study, arm := Arm(system, variant))
+        )
+        title = f"{label}: {metric} by {setting.replace('_', ' ')}"
+        yield Table.of(setting_table(setting) + suffix, title, rows, [*notes, paired])
+
+
+def setting_table(setting: str) -> str:
+    """The name of one setting's table, whose rows have the words that its verdict uses."""
+    return f"ablation-{file_stem(setting)}"
 
 
 def _system(study: Study, arm: Arm) -> Row:
@@ -47,7 +63,7 @@ def _system(study: Study, arm: Arm) -> Row:
     )
     timed = [one for one in seconds if one]
     return {
-        "System": Cell(one_line(arm.system), source=study),
+        "System": Cell(system_title(study.claims, arm.system), source=study),
         **{counted(n, "candidate"): number(accuracy(study, arm, n), 2) for n in counts},
         "Seeds": number(len(seconds), 0),
         "Training (CPU s)": number(mean(timed).value if timed else None),
@@ -57,7 +73,9 @@ def _system(study: Study, arm: Arm) -> Row:
 def _ablation(study: Study, arm: Arm) -> Row:
     change = lead(study, arm, Arm(arm.system)) if arm.variant else None
     return {
-        "System": Cell(one_line(arm.system), source=study, detail=one_line(arm.variant)),
+        "System": Cell(
+            system_title(study.claims, arm.system), source=study, detail=one_line(arm.variant)
+        ),
         "Variant": arm.variant or "default",
         f"{Labels().accuracy} (%)": number(accuracy(study, arm), 2),
         "Change (points)": number(change.points if change else None, 2),

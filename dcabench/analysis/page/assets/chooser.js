@@ -7,6 +7,8 @@ const tenths = (value) => String(Number(value.toFixed(1)));
 const sizeOf = (point) => `${point.mentions} mentions and ${point.candidates} candidates`;
 const has = (rows, name) => rows.some((row) => row[name] !== undefined);
 const line = (...parts) => element("p", {}, ...parts);
+const names = (rows) => [...new Set(rows.map((row) => row.name))].join(", ");
+const series = ({ name, backend }) => (name.endsWith(")") ? `${name.slice(0, -1)}, ${backend})` : `${name} (${backend})`);
 const aside = (...parts) => element("p", { className: "note" }, ...parts);
 
 function span(points, axis) {
@@ -24,7 +26,7 @@ function coverage(data) {
 
 function numberCell(row, name, format) {
   if (row[name] === undefined) return element("td");
-  const about = row.kind === "interpolated" ? "≈\u00a0" : "";
+  const about = (name === "elsewhere" ? row.elsewhereKind : row.kind) === "interpolated" ? "≈\u00a0" : "";
   const cell = element("td", {}, about + format(row[name]));
   const [low, high] = [row[`${name}Low`], row[`${name}High`]];
   cell.dataset.order = row[name];
@@ -37,7 +39,7 @@ function numberCell(row, name, format) {
 
 function basis(row) {
   if (row.kind === "measured") return "measured";
-  if (row.kind === "outside") return "outside its measured sizes";
+  if (row.kind === "outside") return "not measured at this size";
   if (row.kind === "failed") {
     const failed = row.from.find((point) => point.failure);
     return `${failed.failure} at ${sizeOf(failed)}`;
@@ -49,19 +51,13 @@ function basis(row) {
   return `interpolated between ${ends.join(", and ")}`;
 }
 
-function standing(row, budgets) {
-  if (row.ms === undefined) return row.kind === "failed" && row.from.length === 1 ? "no: failed" : "not known";
-  if (row.barred.length) return `not ranked: ${row.barred.join("; ")}`;
-  const missed = misses(row, budgets);
-  return missed.length ? `no: ${missed.join(", ")}` : "yes";
-}
-
-function fillTable(table, data, rows, budgets, fitting) {
+function fillTable(table, data, rows, scored) {
   const numbers = [
     ["ms per document", "ms", digits],
     ["Total MiB", "total", mebibytes],
     [`${data.metric} (%)`, "accuracy", percent],
-    [data.gpu ? "Peak GPU MiB" : "Peak MiB", "peak", mebibytes],
+    [`${scored?.metric} (%) in ${scored?.name}`, "elsewhere", percent],
+    [data.gpu ? "Peak GPU MiB" : "Working MiB", "peak", mebibytes],
     ["p99 ms", "p99", digits],
     ["J per document", "joules", digits],
     ["Cost per million", "price", digits],
@@ -79,9 +75,10 @@ function fillTable(table, data, rows, budgets, fitting) {
     label.append(element("small", {}, ` ${row.backend}`));
     const documents = row.meanCandidates === undefined ? ""
       : `${tenths(row.meanMentions)} mentions, ${tenths(row.meanCandidates)} real candidates`;
-    return element("tr", { className: fitting.includes(row) ? "fits" : "out" }, label,
+    const verdict = [row.fits, row.why.join(", ")].filter(Boolean).join(": ");
+    return element("tr", { className: row.fits === "yes" ? "fits" : "out" }, label,
       ...numbers.map(([, name, format]) => numberCell(row, name, format)),
-      ...[standing(row, budgets), basis(row), documents].map((text) => element("td", { className: "words" }, text)));
+      ...[verdict, basis(row), documents].map((text) => element("td", { className: "words" }, text)));
   }));
 }
 
@@ -89,29 +86,49 @@ function described(row, data) {
   const about = row.kind === "interpolated" ? "about " : "";
   const parts = [`${about}${digits(row.ms)} ms per document`];
   if (row.total !== undefined) parts.push(`${about}${digits(row.total)} MiB in total`);
+  if (row.peak !== undefined) parts.push(`${about}${mebibytes(row.peak)} MiB working`);
   if (row.accuracy !== undefined) parts.push(`${about}${percent(row.accuracy)}% ${data.metric}`);
   const marks = [about && "interpolated", row.warnings.length && "doubtful"].filter(Boolean);
   const end = marks.length ? ` (${marks.join(", ")}).` : ".";
-  return [element("b", {}, `${row.name} (${row.backend})`), `: ${parts.join(", ")}${end}`];
+  return [element("b", {}, series(row)), `: ${parts.join(", ")}${end}`];
 }
 
-function advice(data, rows, fitting, best) {
-  const [fastest, next] = fitting;
-  if (!has(rows, "ms")) return [line("No method has a result at this size.")];
-  if (!fastest) return [line("No ranked method is within these budgets at this size.")];
-  const lines = [line(best === fastest ? "Fastest and most accurate: " : "Fastest: ", ...described(fastest, data))];
-  // Between measured sizes there is no paired ratio, so the times' own intervals stand in.
-  const tied = fastest.kind === "measured" ? fastest.ties.includes(next?.place) : next?.msLow <= fastest.msHigh;
-  if (tied) {
-    lines[0].append(` This run cannot tell its time from that of ${next.name} (${next.backend}).`);
-  }
-  if (best && best !== fastest) {
-    lines.unshift(line("Most accurate: ", ...described(best, data)));
-    const thrifty = fitting.find((row) => row === best || best.asAccurate.includes(row.place));
-    if (thrifty && thrifty !== best) {
-      lines.splice(1, thrifty === fastest ? 1 : 0, line("Fastest that is not clearly less accurate: ", ...described(thrifty, data)));
+// Each winner among `rows`, which come fastest first, once and with all that it wins.
+function winners(data, rows, slack) {
+  const [fastest, next] = rows, best = leader(rows, "accuracy", -1), small = smallest(rows, slack);
+  const thrifty = best && rows.find((row) => row === best || best.asAccurate.includes(row.place));
+  const titles = [
+    [best, "most accurate"],
+    [thrifty !== best && thrifty, "fastest that is not clearly less accurate"],
+    [(fastest === best || fastest !== thrifty) && fastest, "fastest"],
+    [small, "smallest"],
+  ].filter(([row]) => row);
+  return [...new Set(titles.map(([row]) => row))].map((row) => {
+    const won = titles.filter(([other]) => other === row).map(([, title]) => title).join(", ");
+    const found = line(`${won[0].toUpperCase()}${won.slice(1)}: `, ...described(row, data));
+    // Between measured sizes there is no paired ratio, so the times' own intervals stand in.
+    if (row === fastest && (row.kind === "measured" ? row.ties.includes(next?.place) : next?.msLow <= row.msHigh)) {
+      found.append(` This run cannot tell its time from that of ${series(next)}.`);
     }
+    if (row === small && row.total > leader(rows, "total")?.total) {
+      found.append(` Totals within ${slack} MiB count as equal, so working memory decides.`);
+    }
+    return found;
+  });
+}
+
+function advice(data, rows, slack) {
+  if (!has(rows, "ms")) return [line("No method has a result at this size.")];
+  const [fitting, unknown] = ["yes", "not known"].map((fits) => rows.filter((row) => row.fits === fits));
+  const open = unknown.filter((row) => row.ms !== undefined), absent = unknown.filter((row) => row.ms === undefined);
+  const lines = [], options = fitting.length ? fitting : open;
+  if (open.length) {
+    const why = [...new Set(open.flatMap((row) => row.why))].join(", ");
+    lines.push(line(`Not known for ${names(open)}: ${why} at this size.`, fitting.length ? "" : " Leaving that aside:"));
   }
+  if (options.length) lines.push(...winners(data, options, slack));
+  else lines.push(line(`No ranked method ${absent.length ? "that was measured " : ""}is within these budgets at this size.`));
+  if (absent.length) lines.push(line(`Not measured at this size, and so not compared: ${names(absent)}.`));
   return lines;
 }
 
@@ -122,21 +139,24 @@ function caveats(data, rows, candidates) {
     found.push(`These documents have on average ${tenths(row.meanMentions)} mentions, with ${tenths(row.meanCandidates)} real candidates each.`);
   }
   if (row && !has(rows, "total")) found.push("Total memory was not measured.");
-  if (row && !has(rows, "accuracy")) found.push("Accuracy was not measured on this data, so this compares cost alone.");
+  if (row && !has(rows, "accuracy")) found.push("Accuracy was not measured on this data.");
   return found.length ? [aside(found.join(" "))] : [];
 }
 
-// Accuracy on other documents, at their own length. It never enters a row or meets a budget.
-function accuracyElsewhere(data, candidates) {
-  const rows = rowsOf(data, data.start[0], candidates).filter((row) => row.accuracy !== undefined && !row.barred.length);
-  const scores = rows.sort((a, b) => b.accuracy - a.accuracy).map((row) =>
-    `${row.name} ${row.kind === "interpolated" ? "≈\u00a0" : ""}${percent(row.accuracy)}%`);
+// Gives the rows their accuracy on other documents, at those documents' own length. It meets no budget.
+function accuracyElsewhere(rows, data, candidates) {
+  const others = rowsOf(data, data.start[0], candidates).filter((row) => row.accuracy !== undefined && !row.barred.length);
+  for (const row of rows) {
+    const twin = others.find((other) => other.name === row.name);
+    Object.assign(row, { elsewhere: twin?.accuracy, elsewhereKind: twin?.kind });
+  }
+  const best = leader(others, "accuracy", -1), about = best?.kind === "interpolated" ? "about " : "";
   const where = `${data.name}, at ${data.start[0]} mentions and ${candidates} candidates`;
-  return rows.length ? [aside(`For comparison, ${data.metric} in ${where}: ${[...new Set(scores)].join(", ")}.`)] : [];
+  return best && line(`Most accurate on other documents (${where}): `, element("b", {}, best.name), `, ${about}${percent(best.accuracy)}% ${data.metric}.`);
 }
 
 function startChooser(root) {
-  const { choices, budgets: given } = JSON.parse(root.dataset.chooser);
+  const { choices, budgets: given, slack } = JSON.parse(root.dataset.chooser);
   const form = root.querySelector("form"), fields = form.elements, table = root.querySelector("table");
   const part = (name) => root.querySelector(`[data-part=${name}]`);
   const button = (text, act) => element("button", { type: "button", onclick: () => { act(); show(); } }, text);
@@ -155,17 +175,19 @@ function startChooser(root) {
       const flags = element("code", {}, `--mentions ${Math.round(mentions)} --candidates ${Math.round(candidates)}`);
       return [[line(`No run here covers your size, and nothing is extrapolated. ${covers}. `, reset), line("To measure it, sweep with ", flags)]];
     }
-    const rows = rowsOf(data, mentions, candidates);
-    const filled = [...Object.keys(LIMITS), "accuracy"].filter((name) => fields[name].value);
+    const filled = Object.keys(LIMITS).filter((name) => fields[name].value);
     const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
-    const { fitting, best } = recommend(rows, budgets);
-    const rest = rows.filter((row) => !fitting.includes(row)).sort((a, b) => (a.ms ?? Infinity) - (b.ms ?? Infinity));
-    fillTable(table, data, [...fitting, ...rest], budgets, fitting);
-    const lines = [...advice(data, rows, fitting, best), ...caveats(data, rows, candidates)];
+    // The chosen run's methods stay in view, even where another run answers.
+    const left = rowsOf(chosen, mentions, candidates).filter((row) => !data.methods.some(({ name }) => name === row.name));
+    const rows = [...rowsOf(data, mentions, candidates), ...left].map((row) => ({ ...row, ...standing(row, budgets) }));
+    rows.sort((a, b) => (b.fits === "yes") - (a.fits === "yes") || (a.ms ?? Infinity) - (b.ms ?? Infinity));
+    const lines = advice(data, rows, slack);
     if (data !== chosen) lines.unshift(line(`${covers}, so this is from `, element("b", {}, data.label), ". ", reset));
-    if (has(rows, "accuracy")) return [lines, data];
-    const scored = [chosen, ...choices].find((one) => one.task === data.task && accuracyElsewhere(one, candidates).length);
-    return scored ? [[...lines, ...accuracyElsewhere(scored, candidates)], scored] : [lines];
+    const kin = [chosen, ...choices].filter((one) => one.task === data.task);
+    const scored = has(rows, "accuracy") ? data : kin.find((one) => accuracyElsewhere(rows, one, candidates));
+    if (scored && !has(rows, "accuracy")) lines.push(accuracyElsewhere(rows, scored, candidates));
+    fillTable(table, data, rows, scored);
+    return [[...lines, ...caveats(data, rows, candidates)], scored];
   }
 
   function show() {

@@ -3,7 +3,7 @@
 const COSTS = ["ms", "msLow", "msHigh", "total", "peak", "p99", "joules", "price"];
 const MEANS = ["meanMentions", "meanCandidates"];
 const SCORES = ["accuracy", "accuracyLow", "accuracyHigh"];
-const LIMITS = { ms: "time", total: "total memory", peak: "working memory", p99: "99th percentile" };
+const LIMITS = { ms: "time", total: "total memory", peak: "working memory", p99: "99th percentile", accuracy: "accuracy" };
 
 // Each pair of measured sizes around `wanted`, with weights that are linear in the logarithm.
 function brackets(sizes, wanted) {
@@ -69,24 +69,25 @@ function covering(choices, chosen, mentions, candidates) {
   return choices.filter((data) => data.task === chosen.task && methods(data)).sort((a, b) => methods(b) - methods(a))[0];
 }
 
-// Why a row misses the budgets. What was not measured meets none.
-function misses(row, budgets) {
-  const found = [];
-  for (const [name, words] of Object.entries({ ...LIMITS, accuracy: "accuracy" })) {
-    if (budgets[name] === undefined) continue;
-    if (row[name] === undefined) found.push(`${words} not measured`);
-    else if (name === "accuracy" ? row[name] < budgets[name] : row[name] > budgets[name]) {
-      found.push(`${words} too ${name === "accuracy" ? "low" : "high"}`);
-    }
-  }
-  return found;
+// `fits` is "yes", "no", "not known" or "not ranked". What was not measured is never a "no".
+function standing(row, budgets) {
+  if (row.kind === "failed" && row.from.length === 1) return { fits: "no", why: ["failed"] };
+  if (row.ms === undefined) return { fits: "not known", why: [] };
+  if (row.barred.length) return { fits: "not ranked", why: row.barred };
+  const given = Object.keys(budgets), least = (name) => name === "accuracy";
+  const missed = given.filter((name) => (least(name) ? row[name] < budgets[name] : row[name] > budgets[name]));
+  if (missed.length) return { fits: "no", why: missed.map((name) => `${LIMITS[name]} too ${least(name) ? "low" : "high"}`) };
+  const lacking = given.filter((name) => row[name] === undefined);
+  return { fits: lacking.length ? "not known" : "yes", why: lacking.map((name) => `${LIMITS[name]} not measured`) };
 }
 
-// The rows that may be recommended, the fastest first, and the most accurate of them.
-function recommend(rows, budgets) {
-  const fitting = rows
-    .filter((row) => row.ms !== undefined && !row.barred.length && !misses(row, budgets).length)
-    .sort((a, b) => a.ms - b.ms);
-  const scored = fitting.filter((row) => row.accuracy !== undefined);
-  return { fitting, best: scored.sort((a, b) => b.accuracy - a.accuracy)[0] };
+// The row with the least of a value, or with `sign` -1 the most. Of equals, the first.
+function leader(rows, name, sign = 1) {
+  return rows.filter((row) => row[name] !== undefined).sort((a, b) => sign * (a[name] - b[name]))[0];
+}
+
+// By total memory. Totals within `slack` of each other are noise, so working memory decides there.
+function smallest(rows, slack) {
+  const least = leader(rows, "total");
+  return leader(rows.filter((row) => !least || row.total <= least.total + slack), "peak") ?? least;
 }

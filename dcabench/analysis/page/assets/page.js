@@ -1,4 +1,4 @@
-// Links into folded parts, saving figures, and printing.
+// Links into folded parts, and printing.
 
 document.documentElement.classList.add("scripted");
 
@@ -16,11 +16,6 @@ addEventListener("click", ({ target }) => {
 });
 addEventListener("hashchange", () => reveal(location.hash)?.scrollIntoView());
 reveal(location.hash)?.scrollIntoView();
-
-// A figure is in the file once, so its link borrows the image's address.
-for (const link of document.querySelectorAll("figure .svg")) {
-  link.href = link.closest("figure").querySelector("img").src;
-}
 
 // Paper cannot be unfolded.
 let unfolded = [];

@@ -1,4 +1,4 @@
-// Sorting, filtering and saving as CSV.
+// Sorting, filtering and saving the rows in view.
 
 const collator = new Intl.Collator("en", { numeric: true });
 const textOf = (node) => node.textContent.replace(/\s+/g, " ").trim();
@@ -22,13 +22,14 @@ function sortBy(heading) {
 }
 
 // Every word must occur in the row. A number must be a whole cell or word: 5 does not find 35.
+// "not" belongs to the next word: "supported" does not find "not supported".
 function filterRows(block, query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = query.toLowerCase().replace(/\s+/g, " ").match(/(not )?\S+/g) ?? [];
   const rows = [...block.querySelector("tbody").rows];
   for (const row of rows) {
     const text = [...row.cells].map(textOf).join(" ").toLowerCase();
-    const whole = text.split(/[\s,;]+/);
-    row.hidden = !words.every((word) => (isNaN(word) ? text : whole).includes(word));
+    const whole = text.split(/[\s,;]+/), affirmed = text.replace(/\bnot \S+/g, "not");
+    row.hidden = !words.every((word) => (word.includes(" ") ? text : isNaN(word) ? affirmed : whole).includes(word));
   }
   const shown = rows.filter((row) => !row.hidden).length;
   block.querySelector("output").value = words.length ? `${shown} of ${rows.length} rows` : "";
@@ -50,7 +51,7 @@ function csvOf(block) {
     }
   }
   if (table.querySelector(".doubt")) {
-    columns.push(["Warnings", (row) => quoted(row.querySelector(".doubt")?.title ?? "")]);
+    columns.push(["Warnings", (row) => quoted([...new Set([...row.querySelectorAll(".doubt")].map((mark) => mark.title))].join("; "))]);
   }
   // On every row, so that no accuracy is copied without its cautions.
   const notes = [...block.querySelectorAll(".saved")].map(textOf).join(" ");
@@ -59,13 +60,33 @@ function csvOf(block) {
   return lines.map((line) => `${line.join(",")}\r\n`).join("");
 }
 
+// As `assemble` in tables.py, with only the rows at these places, in this order.
+function assemble(blocks, places) {
+  let text = "";
+  for (const [head, rows, foot, room, continued] of blocks) {
+    let used = 0;
+    text += head;
+    for (const [height, piece] of places.flatMap((place) => rows[place] ?? [])) {
+      if (room && used + height > room) [text, used] = [text + foot + continued, 0];
+      [text, used] = [text + piece, used + height];
+    }
+    text += foot;
+  }
+  return text;
+}
+
 for (const block of document.querySelectorAll(".table")) {
   for (const sorter of block.querySelectorAll("thead button")) {
     sorter.addEventListener("click", () => sortBy(sorter.parentNode));
   }
   block.querySelector("[type=search]")?.addEventListener("input", ({ target }) => filterRows(block, target.value));
-  block.querySelector(".csv").addEventListener("click", ({ target }) => {
-    // Without the byte order mark, Excel does not read UTF-8.
-    target.href = `data:text/csv;charset=utf-8,${encodeURIComponent(`\ufeff${csvOf(block)}`)}`;
-  });
+  const body = block.querySelector("tbody"), unsorted = [...body.rows];
+  for (const link of block.querySelectorAll("a[download]")) {
+    link.addEventListener("click", () => {
+      const places = [...body.rows].filter((row) => !row.hidden).map((row) => unsorted.indexOf(row));
+      // Without the byte order mark, Excel does not read UTF-8.
+      const text = link.dataset.blocks ? assemble(JSON.parse(link.dataset.blocks), places) : `\ufeff${csvOf(block)}`;
+      link.href = `data:application/octet-stream,${encodeURIComponent(text)}`;
+    });
+  }
 }
