@@ -12,6 +12,7 @@ from dcabench.core.options import (
     MOST_CANDIDATES,
     MOST_DOCUMENTS,
     Options,
+    list_of,
     option,
     path,
     public_workload,
@@ -57,6 +58,13 @@ class AblateOptions(Options):
     epochs: int | None = option(
         None, "epochs for every model (default: its own)", parse=whole(1, 10**6), metavar="N"
     )
+    only: list[str] | None = option(
+        None,
+        "train only these models, as in local 'dca-sl*' (default: all)",
+        parse=list_of(word),
+        metavar="NAMES",
+        form="words",
+    )
     seeds: int = option(5, "trainings of each model", parse=whole(1, 1000), metavar="N")
     processes: int = option(
         1, "trainings at a time", parse=whole(1, 1000), metavar="N", stored=None
@@ -81,12 +89,12 @@ def _ablate(options: AblateOptions) -> "DataFrame":
     from dcabench.core.interfaces import Selection
     from dcabench.meters.machine import describe_machine
     from dcabench.registry import load_task
-    from dcabench.training.ablations import TRIALS_FILE, Ablations
+    from dcabench.training.ablations import TRIALS_FILE, Ablations, matching
 
     task = load_task("linking")
     source, counts, split = task.open(options.workload), options.candidates, options.split
     study = Ablations(
-        experiments=task.experiments,
+        experiments=matching(task.experiments, options.only or ["*"]),
         claims=task.claims,
         terms=getattr(task, "terms", ()),
         machine=describe_machine(None),

@@ -117,6 +117,11 @@ class Experiment:
     views: tuple[str, ...] = ()  # further variants, scored without training again
     then: "Experiment | None" = None  # a further training that starts from its weights
 
+    @property
+    def name(self) -> str:
+        """That of its checkpoint's folder."""
+        return "-".join(filter(None, [self.system, *self.variant.split("=")]))
+
 
 def _check_colour(colour: object) -> None:
     if not isinstance(colour, str) or not re.fullmatch(r"#[0-9A-Fa-f]{6}", colour):

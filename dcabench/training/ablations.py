@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -167,8 +168,7 @@ class Ablations:
         """Train a model; return its checkpoint, if any, and CPU seconds, unless it resumed."""
         if load_method(experiment.method).training is None:
             return None, 0.0
-        name = "-".join(filter(None, [experiment.system, *experiment.variant.split("=")]))
-        folder = self.out / "checkpoints" / f"seed-{seed}" / name
+        folder = self.out / "checkpoints" / f"seed-{seed}" / experiment.name
         began, resumed = time.process_time(), any(folder.glob("[!.]*"))
         values = _setting(experiment.variant) | dict.fromkeys(experiment.seeded, seed)
         values |= experiment.values
@@ -180,6 +180,23 @@ class Ablations:
         if resumed and changed_digests(stored.origin.digests, method_digests(recipe.method)):
             raise InputError(self.out, "holds another study (other code); valid: a new --out")
         return stored, None if resumed else round(time.process_time() - began, 1)
+
+
+def matching(experiments: Sequence[Experiment], patterns: Sequence[str]) -> list[Experiment]:
+    """Keep the trainings that a pattern names, and those that they start from."""
+    names: list[str] = []
+
+    def pruned(one: Experiment) -> Experiment | None:
+        names.append(one.name)
+        then = one.then and pruned(one.then)
+        wanted = then or any(fnmatchcase(one.name, pattern) for pattern in patterns)
+        return replace(one, then=then) if wanted else None
+
+    kept = list(filter(None, map(pruned, experiments)))
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise UsageError(f"--only {pattern!r} names no model; valid: {', '.join(names)}")
+    return kept
 
 
 def _setting(variant: str) -> dict[str, object]:

@@ -16,6 +16,7 @@ from dcabench.core.studies import load_study
 from dcabench.linking.nn.learner import LinkerLearner
 from dcabench.linking.paper import EXPERIMENTS, dca_experiment
 from dcabench.linking.task import Linking
+from dcabench.training.ablations import matching
 from made_up_aida import write_made_up_aida
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -190,11 +191,24 @@ def test_a_study_resumes_extends_and_refuses_other_flags(tmp_path, monkeypatch):
         run_ablations(seeds=2, **flags | {"epochs": 2})
 
 
-def test_a_study_stores_the_parameters_of_a_synthetic_workload(tmp_path, monkeypatch):
-    monkeypatch.setattr(Linking, "experiments", EXPERIMENTS[:1])  # it needs no training
+def test_a_study_trains_only_the_named_models_and_those_that_they_start_from():
+    kept = matching(EXPERIMENTS, ["local", "dca-sl-hops-*", "dca-rl"])
+    assert [(one.name, one.then and one.then.name) for one in kept] == [
+        ("local", None),
+        ("dca-sl", "dca-rl"),
+        ("dca-sl-hops-1", None),
+        ("dca-sl-hops-0", None),
+    ]
+    assert matching(EXPERIMENTS, ["*"]) == list(EXPERIMENTS)
+    with pytest.raises(UsageError, match=r"'dca' names no model; valid: prior, .*dca-rl-hops-1"):
+        matching(EXPERIMENTS, ["local", "dca"])
+
+
+def test_a_study_stores_the_parameters_of_a_synthetic_workload(tmp_path):
     workload = "synthetic:repeats=0.2"
-    run_ablations(out=tmp_path, workload=workload, seeds=1, candidates=2, progress=False)
+    run_ablations(out=tmp_path, workload=workload, only="Prior", seeds=1, candidates=2)
     assert f"--workload {workload} " in load_study(tmp_path).command
+    assert load_study(tmp_path).command.endswith("--only prior --seeds 1")
 
 
 def test_the_bootstrap_resamples_whole_documents():
