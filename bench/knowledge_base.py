@@ -27,14 +27,15 @@ from dcabench import evaluate_checkpoint
 from dcabench.core.files import write_atomically
 from dcabench.core.interfaces import Selection
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.features.documents import NO_CHOICE
 from dcabench.linking.features.entities import Entities
 from dcabench.linking.task import Linking
 
 CANDIDATES = 30
 DUMP, ENTITIES = "enwiki-sample.xml.bz2", "entities.jsonl.gz"
 LINKERS = ("local", "deep-ed", "ment-norm", "dca")  # all but the first are global
-SETS = {"msnbc": "msnbc", "aquaint": "aquaint", "ace2004": "ace", "cweb": "clueweb"}
-SETS |= {"wiki": "wikipedia"}  # each set's split, and its folder
+SETS = {"MSNBC": "msnbc", "AQUAINT": "aquaint", "ACE2004": "ace", "CWEB": "clueweb"}
+SETS |= {"WIKI": "wikipedia"}  # each set, and its folder
 SENTENCE = "[[Japan]] beat [[Syria]] in the [[Asian Cup]].\n"
 ROUNDS = 7
 
@@ -61,10 +62,18 @@ class Bench:
 
     def made(self, name: str, *command: object) -> dict[str, float]:
         """Run a command into the folder `name`, unless an earlier run did, and return its cost."""
-        if not (record := self.work / f"{name}.json").exists():
-            write_atomically(record, json.dumps(run(*command, "--out", self.work / name)).encode())
-        cost: dict[str, float] = json.loads(record.read_bytes())
+        cost: dict[str, float] = self.kept(name, partial(run, *command, "--out", self.work / name))
         return cost
+
+    def kept(self, name: str, compute: Callable[[], object]) -> Any:
+        if not (record := self.work / f"{name}.json").exists():
+            write_atomically(record, json.dumps(compute()).encode())
+        return json.loads(record.read_bytes())
+
+    def scores(self, workload: str, split: str, methods: Sequence[str], trained_on: str) -> Any:
+        models = [self.trained(method, trained_on) for method in methods]
+        compare = partial(_compare, self.workload(workload), split, models)
+        return self.kept(f"{workload}-{split}-scores", compare)
 
     def workload(self, name: str) -> str:
         return f"jsonl:{self.work / name}"
@@ -115,11 +124,9 @@ class Bench:
         for what, key, most in (("time", "seconds", 12), ("memory", "bytes", 3)):
             ratio = costs["dump"][key] / costs["dump-tenth"][key]
             yield Row(f"ten times the pages: {what}", ratio, "times", most)
-        score = partial(_score, self.workload("dump"), "test")
-        prior, dca = score(method="prior"), score(checkpoint=self.trained("dca", "dump"))
-        self.figures["dump"] = {"prior": prior, "dca": dca}
-        note = f"DCA {dca['accuracy']:.1f}, ceiling {dca['gold_recall']:.1f}"
-        gain = dca["accuracy"] - prior["accuracy"]
+        own = self.figures["dump"] = self.scores("dump", "test", ["dca"], "dump")
+        gain, low, high = own["over_prior"]["dca"]
+        note = f"{low} to {high}; {_listed(own)}, ceiling {own['gold_recall']:.1f}"
         yield Row("dump: DCA over the prior", gain, "points", at_least=0.01, note=note)
 
     def starting(self) -> Iterator[Row]:
@@ -172,36 +179,28 @@ class Bench:
     def accuracy(self) -> Iterator[Row]:
         self.prepared_aida()
         corpus = [f"train=jsonl:{self.work / 'aida/splits/train.jsonl'}"]
-        corpus += [f"{name}=wned:{self.arguments.wned / folder}" for name, folder in SETS.items()]
+        corpus += [f"{name.lower()}=wned:{self.arguments.wned / at}" for name, at in SETS.items()]
         self.made("others", "prepare", "--corpus", *corpus, "--kb", self.workload("aida"))
-        sets = {"aida-a": ("aida", "dev"), "aida-b": ("aida", "test")}
-        sets |= {name: ("others", name) for name in SETS}
-        linkers = {"prior": {"method": "prior"}}
-        linkers |= {name: {"checkpoint": str(self.trained(name))} for name in LINKERS}
+        sets = {"AIDA-A": ("aida", "dev"), "AIDA-B": ("aida", "test")}
+        sets |= {name: ("others", name.lower()) for name in SETS}
         scores = self.figures["accuracy"] = {
-            name: {key: _score(self.workload(at), split, **one) for key, one in linkers.items()}
-            for name, (at, split) in sets.items()
-        }
-        best = {
-            name: max(own[one]["accuracy"] for one in LINKERS[1:]) for name, own in scores.items()
+            name: self.scores(at, split, LINKERS, "aida") for name, (at, split) in sets.items()
         }
         for name, own in scores.items():
-            note = ", ".join(f"{linker} {one['accuracy']:.1f}" for linker, one in own.items())
-            least = 92 if name == "aida-b" else None
-            yield Row(f"{name}: recall at 30", own["prior"]["gold_recall"], "%", None, least, note)
-        yield Row("aida-b: first candidate", scores["aida-b"]["prior"]["accuracy"], "%", None, 67)
-        yield Row("aida-b: DCA", scores["aida-b"]["dca"]["accuracy"], "%", at_least=81)
-        yield Row("aida-b: the best global linker", best["aida-b"], "%", at_least=81)
-        ahead = sum(best[name] > scores[name]["prior"]["accuracy"] for name in SETS)
-        yield Row("cross-domain: ahead of the prior", ahead, "sets", at_least=4)
-        dependent = max(
-            Linking()
-            .open(self.workload(at))
-            .audit(Selection(candidates=CANDIDATES, split=split))
-            .figures.get("gold_dependent_lists", 0)
-            for at, split in [("aida", "train"), *sets.values()]
-        )
-        yield Row("gold-dependent lists, in any split", 100 * dependent, "%", 0)
+            least = 92 if name == "AIDA-B" else None
+            yield Row(f"{name}: recall at 30", own["gold_recall"], "%", None, least, _listed(own))
+        test = {linker: value for linker, (value, _, _) in scores["AIDA-B"]["accuracy"].items()}
+        yield Row("AIDA-B: first candidate", test["prior"], "%", at_least=67)
+        yield Row("AIDA-B: DCA", test["dca"], "%", at_least=81)
+        yield Row("AIDA-B: the best linker", max(test.values()), "%", at_least=81)
+        # Choosing it anew on each test set would let those labels choose.
+        best = max(LINKERS[1:], key=scores["AIDA-A"]["accuracy"].get)
+        ahead = sum(scores[name]["over_prior"][best][0] > 0 for name in SETS)
+        note = f"{best}, the best global linker on AIDA-A"
+        yield Row("cross-domain: ahead of the prior", ahead, "sets", at_least=4, note=note)
+        training = self.scores("aida", "train", [], "aida")
+        dependent = max(own["gold_dependent_lists"] for own in [training, *scores.values()])
+        yield Row("gold-dependent lists, in any split", dependent, "%", 0)
 
     def ncbi(self) -> Iterator[Row]:
         files = {"train": "NCBItrainset", "dev": "NCBIdevelopset", "test": "NCBItestset"}
@@ -212,8 +211,8 @@ class Bench:
         corpus = [f"{split}=pubtator:{file}" for split, file in found.items()]
         kb = f"ctd:{self.arguments.medic}"
         self.made("ncbi", "prepare", "--corpus", *corpus, "--kb", kb, "--vectors", "none")
-        scores = _score(self.workload("ncbi"), "test", method="prior", candidates=35)
-        yield Row("NCBI Disease: first candidate", scores["accuracy"], "%", at_least=84.6)
+        scores = _compare(self.workload("ncbi"), "test", [], 35)
+        yield Row("NCBI Disease: first candidate", scores["accuracy"]["prior"][0], "%", None, 84.6)
         yield Row("NCBI Disease: recall at 35", scores["gold_recall"], "%", at_least=96.8)
 
 
@@ -232,11 +231,40 @@ def _write_tenth(source: Path, folder: Path) -> None:
     (folder / DUMP).write_bytes(bz2.compress(b"".join([head, *pages[:-1:10], pages[-1]])))
 
 
-def _score(workload: str, split: str, **linker: Any) -> dict[str, float]:
-    linker = {"candidates": CANDIDATES} | linker
-    scores = evaluate_checkpoint(workload=workload, split=split, **linker)
-    names = ("accuracy", "accuracy_low", "accuracy_high", "gold_recall")
-    return {name: round(100 * scores[name], 2) for name in names}
+def _compare(
+    workload: str, split: str, checkpoints: Sequence[Path], candidates: int = CANDIDATES
+) -> dict[str, Any]:
+    """A split's size and ceiling, and each linker's accuracy and gain, with intervals, in %."""
+    source, selection = Linking().open(workload), Selection(candidates=candidates, split=split)
+    documents, audit = source.load(selection).documents, source.audit(selection).figures
+    evaluate = partial(evaluate_checkpoint, workload=workload, split=split, candidates=candidates)
+    scored, over_prior = [evaluate(method="prior")], {}
+    for checkpoint in checkpoints:
+        found = evaluate(checkpoint=checkpoint, method="prior")
+        scored.append(own := found["methods"][0])
+        behind = next(one for one in found["differences"] if one["slice"] == "all")
+        over_prior[own["method"]] = [
+            _percent(-behind[key]) for key in ("difference", "high", "low")
+        ]
+    return {
+        "documents": len(documents),
+        "mentions": sum(int((one.gold != NO_CHOICE).sum()) for one in documents),
+        "gold_recall": _percent(audit["gold_recall"]),
+        "gold_dependent_lists": _percent(audit.get("gold_dependent_lists", 0)),
+        "accuracy": {
+            one["method"]: [_percent(one[f"accuracy{end}"]) for end in ("", "_low", "_high")]
+            for one in scored
+        },
+        "over_prior": over_prior,
+    }
+
+
+def _percent(share: float | None) -> float | None:
+    return share and round(100 * share, 2)  # a single document gives no interval
+
+
+def _listed(scores: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {value:.1f}" for name, (value, _, _) in scores["accuracy"].items())
 
 
 def _sqlite_of(entities: Entities, names: set[str]) -> sqlite3.Connection:

@@ -11,7 +11,6 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 from dcabench import plot_runs, report_runs
@@ -45,48 +44,37 @@ _SYSTEMS = {
     "local": "Local",
     "deep-ed": "Deep-ED",
     "ment-norm": "Ment-Norm",
-    "dca-sl": "DCA-SL",
-    "dca-rl": "DCA-RL",
+    "dca": "DCA-SL",
 }
 
 
-def data_sets_table(found: dict[str, Any]) -> str:
+def data_sets_table(sets: dict[str, Any]) -> str:
     rows: list[Row] = [
         {
             "Data set": name,
             "Mentions": Cell(f"{one['mentions']:,}", one["mentions"]),
             "Docs": Cell(f"{one['documents']:,}", one["documents"]),
             "Per doc": number(one["mentions"] / one["documents"], 1),
-            "Recall (%)": number(100 * one["gold_recall"], 1),
+            "Recall (%)": number(one["gold_recall"], 1),
         }
-        for name, one in found["data_sets"].items()
+        for name, one in sets.items()
     ]
     notes = [
-        "Only mentions with a gold entity count. Recall is that of the gold entity among "
-        f"{found['candidates']} candidates. AIDA's lists are PPRforNED's, which were given the "
-        "gold; the others are GENRE's."
+        "Only mentions with a gold entity count. Recall is that of the gold entity among 30 "
+        "candidates, which no test label has shaped."
     ]
     return as_latex(Table.of("", "The data sets", rows, notes))
 
 
-def cross_domain_table(found: dict[str, Any]) -> str:
-    sets, by_seed = list(found["prior_on_genre_files"]), found["accuracy_by_seed"]
+def cross_domain_table(sets: dict[str, Any]) -> str:
+    others = {name: one["accuracy"] for name, one in sets.items() if not name.startswith("AIDA")}
     rows: list[Row] = [
-        {"System": title}
-        | {name: _spread([100 * seed[name] for seed in by_seed[system]]) for name in sets}
+        {"System": title} | {name: number(own[system][0], 1) for name, own in others.items()}
         for system, title in _SYSTEMS.items()
     ]
-    notes = [
-        f"Mean and standard deviation of {len(by_seed['local'])} seeds, at {found['candidates']} "
-        "candidates. The lists and vectors are not the DCA paper's."
-    ]
+    notes = ["One seed, at 30 candidates. The lists and vectors are not the DCA paper's."]
     title = "In-KB accuracy (%) of models trained on AIDA, in other domains"
     return as_latex(Table.of("", title, rows, notes))
-
-
-def _spread(values: Sequence[float]) -> Cell:
-    mean = fmean(values)
-    return Cell(f"{mean:.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else ""), mean)
 
 
 def _named(folder: Path) -> dict[str, Any]:
@@ -110,7 +98,7 @@ def draw(results: Path, out: Path, scratch: Path) -> None:
         plot_runs(results / run, out=scratch / stem, style="paper", only=name, **flags, **named)
         for file in (scratch / stem).glob(f"{name}.*"):
             file.rename(paper / file.name.replace(name, stem))
-    found = json.loads((results / "cross_domain.json").read_bytes())
+    found = json.loads((results / "knowledge_base.json").read_bytes())["accuracy"]
     (paper / "table-1.tex").write_text(data_sets_table(found), encoding="utf-8")
     (paper / "table-3.tex").write_text(cross_domain_table(found), encoding="utf-8")
 

@@ -1,22 +1,23 @@
 #!/usr/bin/env bash
 # Measures the published results again, and redraws plots/. Keep the machine otherwise idle.
 #   bench/reproduce.sh [DATA ...] [--work DIR] [STEP ...]
-#   --aida TSV (may be repeated) and --pprforned PATH    AIDA's text, and its candidates
-#   --wned PATH and --genre PATH                         cross-domain documents, and candidates
-#   --litbank PATH, --gum PATH                           coreference
+#   --wikipedia DIR, from bench/wikipedia.py; --aida TSV; --wned, --ncbi and --medic PATH    linking
+#   --spacy PYTHON, of an environment with examples/spacy_linker/requirements.txt
+#   --litbank PATH, --gum PATH    coreference
 # A step that lacks its data is left out. The same command resumes from --work (default:
 # runs/reproduce); remove that folder to start afresh. The step `plots` needs only results/.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 results=$root/results work=$root/runs/reproduce
-aida=() pprforned= wned= genre= litbank= gum= chosen=() missed=
+wikipedia= aida= wned= ncbi= medic= spacy= litbank= gum= chosen=() missed=
+# These compare no times, so they run beside the longest training, `ablations`.
+beside_study=(models spacy encoder litbank-models gum)
 steps=(
-    default candidates mentions map training
-    prepare encoders ablations cross-domain spacy litbank-models gum
-    aida aida-reference frontier coref-mentions litbank targets plots
+    prepare ablations "${beside_study[@]}"
+    knowledge-base pipeline raw frontier load aida aida-reference
+    candidates mentions map training coref-mentions litbank targets calibration plots
 )
-# These compare no times, so they run beside `encoders`, which keeps one core busy for as long.
-beside_encoders=(ablations cross-domain spacy litbank-models gum)
+detector=dslim/bert-base-NER
 
 refuse() { echo "reproduce.sh: $1" >&2; exit 2; }
 python() { "$root/run" "$@"; }
@@ -37,12 +38,58 @@ sweep() {
     publish run.json points results.csv
 }
 
-trained() { # sets `models` to the flags for these systems of the study's first seed
-    models=()
-    for name; do models+=(--checkpoint "$work/ablations/checkpoints/seed-0/$name"); done
+knowledge_base() {
+    bench knowledge_base --wikipedia "$wikipedia" --aida "$aida" --wned "$wned" --ncbi "$ncbi" \
+        --medic "$medic" --work "$work" "$@"
 }
 
-step-default() { sweep --candidates 5..35; }
+sweep_trained() { # the methods, with commas, and further flags
+    local models=()
+    for name in ${1//,/ }; do
+        [ ! -d "$work/aida-$name" ] || models+=(--checkpoint "$work/aida-$name")
+    done
+    sweep --workload "$text" --methods "$1" "${models[@]}" "${@:2}"
+}
+
+step-prepare() { check knowledge_base --only preparing; }
+step-models() { check knowledge_base --only accuracy dump; }
+step-ablations() { # the models that decide a claim, and DCA-RL
+    python -m dcabench.ablate --workload "$text" --seeds 5 --processes 2 --out "$work/$step" \
+        --only prior local deep-ed ment-norm dca-sl dca-rl dca-sl-{hops,attention,order}-'*'
+    publish study.json trials.csv
+}
+step-spacy() {
+    "$spacy" -m spacy train "$example/config.cfg" --code "$example/workload.py" \
+        --paths.workload "$work/aida" --output "$work/spacy-model"
+}
+step-encoder() {
+    python -m dcabench.train --method dca --set local_model=encoder --workload "$text" \
+        --out "$work/dca-encoder"
+    python -m dcabench.evaluate --workload "$text" --candidates 30 --json \
+        --checkpoint "$work/aida-dca" --checkpoint "$work/dca-encoder" >"$results/encoder.json"
+}
+
+step-knowledge-base() {
+    check knowledge_base --out "$results/knowledge_base.json" >"$results/knowledge_base.txt"
+}
+step-pipeline() {
+    check bench pipeline "$text" "$work/aida-dca" --spacy "$spacy_run" --detector "$detector" \
+        >"$results/pipeline.txt"
+}
+step-raw() { sweep_trained "$linkers" --backends tuned --candidates 30 --input raw; }
+step-frontier() {
+    sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 60 --quick \
+        --detector dictionary "$detector" --set title=spaCy "run=$spacy_run"
+}
+step-load() {
+    sweep_trained dca --backends tuned --candidates 30 --input raw --rate 25..400:x2 \
+        --workers 1,2 --p99 50ms
+}
+step-aida() { sweep_trained "$linkers" --backends tuned --candidates 5..35; }
+step-aida-reference() {
+    sweep_trained dca,deep-ed,ment-norm --candidates 35 --documents 40
+}
+
 # Few documents keep a set short, so that its sizes take turns together; more sets add precision.
 step-candidates() {
     sweep --backends tuned --candidates 5..160:x2 --mentions 100 --documents 2 --processes 8
@@ -57,49 +104,6 @@ step-map() {
         --mentions 10..160:x2 --documents 50 --processes 4
 }
 step-training() { sweep --phase train --candidates 5,10,20,35; }
-
-step-prepare() {
-    [ -d "$work/aida-text" ] || python -m dcabench.prepare "${aida[@]/#/--corpus=aida:}" \
-        --kb "pprforned:$pprforned" --out "$work/aida-text"
-}
-step-ablations() {
-    python -m dcabench.ablate --workload "$text" --seeds 3 --processes 2 --out "$work/$step"
-    publish study.json trials.csv
-}
-step-cross-domain() {
-    check bench cross_domain --workload "$text" --study "$work/ablations" --wned "$wned" \
-        --genre "$genre" --work "$work/$step" --processes 2 --out "$results/cross_domain.json"
-}
-step-encoders() {
-    bench encoder_accuracy --workload "$text" --checkpoints "$work/$step" \
-        --out "$results/encoder_accuracy.json"
-}
-step-spacy() {
-    python -m venv "$work/spacy-env"
-    (cd "$root" && "$work/spacy-env/bin/pip" install --quiet -r "$spacy/requirements.txt")
-    "$work/spacy-env/bin/python" -m spacy train "$spacy/config.cfg" --code "$spacy/workload.py" \
-        --paths.workload "$work/aida-text" --output "$work/spacy-model"
-}
-step-aida() {
-    trained local dca-sl deep-ed ment-norm
-    sweep --workload "$text" --methods prior,local,dca,deep-ed,ment-norm --backends tuned \
-        --candidates 5..35 "${models[@]}"
-}
-step-aida-reference() {
-    trained dca-sl deep-ed ment-norm
-    sweep --workload "$text" --backends reference --candidates 35 "${models[@]}"
-}
-step-frontier() {
-    trained local dca-sl deep-ed ment-norm
-    for name in {bi,cross,dca,deep-ed,ment-norm}-encoder; do
-        models+=(--checkpoint "$work/encoders/$name-0")
-    done
-    local run
-    printf -v run '%q ' "$work/spacy-env/bin/python" "$spacy/link.py" "$work/spacy-model/model-best"
-    sweep --workload "$text" --backends tuned --candidates 35 "${models[@]}" \
-        --methods dca,deep-ed,ment-norm,prior,local,bi-encoder,cross-encoder,command \
-        --set title=spaCy "run=$run"
-}
 
 step-coref-mentions() { sweep --task coref --mentions 50..800:x2; }
 step-litbank-models() {
@@ -117,32 +121,37 @@ step-litbank() {
 step-gum() { bench gum_scores "$gum" --out "$results/gum_scores.json"; }
 
 step-targets() {
-    check bench targets --prepared "$work/aida-text" >"$results/targets.txt"
+    check bench targets --prepared "$work/aida" >"$results/targets.txt"
     check bench coref_targets >"$results/coref_targets.txt"
     check bench overhead >"$results/overhead.txt"
     check bench adapter_cost
     check bench encoder_speed --workload "$text" --out "$results/encoder_speed.txt"
 }
+step-calibration() { check bench calibrate --repeats 5 --out "$results/calibration.json"; }
 
 step-plots() { bench publish "$results" "$root/plots"; }
 
-lacks() { # prints the flags that a step needs and was not given
+lacks() { # prints the first flag that a step needs and was not given
+    local needs=()
     case $1 in
-    cross-domain) [ -n "$wned" ] && [ -n "$genre" ] || echo "--wned and --genre" ;;&
-    prepare | ablations | cross-domain | encoders | spacy | aida* | frontier | targets)
-        ((${#aida[@]})) && [ -n "$pprforned" ] || echo "--aida and --pprforned"
+    spacy | pipeline | frontier) needs=(spacy) ;;&
+    prepare | ablations | models | spacy | encoder | knowledge-base | pipeline | raw | frontier | load | aida* | targets)
+        needs+=(wikipedia aida wned ncbi medic)
         ;;
-    litbank*) [ -n "$litbank" ] || echo --litbank ;;
-    gum) [ -n "$gum" ] || echo --gum ;;
-    esac | head -n 1
+    litbank*) needs=(litbank) ;;
+    gum) needs=(gum) ;;
+    esac
+    for flag in "${needs[@]}"; do
+        [ -n "${!flag}" ] || { echo "--$flag" && return; }
+    done
 }
 
 while (($#)); do
     case $1 in
-    --aida | --pprforned | --wned | --genre | --litbank | --gum | --work)
+    --wikipedia | --aida | --wned | --ncbi | --medic | --spacy | --litbank | --gum | --work)
         (($# > 1)) || refuse "$1 needs a path"
         [ "$1" = --work ] || [ -e "$2" ] || refuse "$1: $2 does not exist"
-        if [ "$1" = --aida ]; then aida+=("$2"); else declare "${1#--}=$2"; fi
+        declare "${1#--}=$2"
         shift
         ;;
     -h | --help) sed -n '2,8s/^# //p' "$0"; echo "Steps, in order: ${steps[*]}"; exit ;;
@@ -162,33 +171,35 @@ run_step() {
     echo "== $step" >&2
     local start=$SECONDS
     "step-$step"
-    echo "== $step took $((SECONDS - start)) s" >&2
+    echo "== $step took $((SECONDS - start)) s" | tee -a "$work/times.txt" >&2
     [ "$missed" = "$step" ] || touch "$work/done/$step" # a crash exits with 1 too
 }
 
-wait_for_encoders() {
-    [ -z "$encoders" ] || wait "$encoders"
-    encoders=
+wait_for_study() {
+    [ -z "$study" ] || wait "$study"
+    study=
 }
 
-text=jsonl:$work/aida-text spacy=$root/examples/spacy_linker encoders=
-trap '[ -z "$encoders" ] || kill -- "-$encoders" 2>/dev/null' EXIT
+text=jsonl:$work/aida example=$root/examples/spacy_linker linkers=dca,deep-ed,ment-norm,local,prior
+printf -v spacy_run '%q ' "$spacy" "$example/link.py" "$work/spacy-model/model-best"
+study=
+trap '[ -z "$study" ] || kill -- "-$study" 2>/dev/null' EXIT
 mkdir -p "$work/done" "$results"
 for step in "${chosen[@]}"; do
-    [[ " ${beside_encoders[*]} " == *" $step "* ]] || wait_for_encoders
+    [[ " ${beside_study[*]} " == *" $step "* ]] || wait_for_study
     if [ -n "$(lacks "$step")" ]; then
         echo "== $step: left as it is, without $(lacks "$step")" >&2
     elif [ "$step" != plots ] && [ -f "$work/done/$step" ]; then
         echo "== $step: done before; remove $work/done/$step to go over it again" >&2
-    elif [ "$step" = encoders ]; then
+    elif [ "$step" = ablations ]; then
         python -c '' # sets up .venv, which two steps must not do at once
         set -m # a process group of its own, which the trap can stop whole
         run_step </dev/null &
-        encoders=$!
+        study=$!
         set +m
     else
         run_step
     fi
 done
-wait_for_encoders
+wait_for_study
 [ -z "$missed" ]

@@ -12,17 +12,12 @@ from made_up_runs import make_field, make_lawful, make_study, store_run
 
 ROOT = Path(__file__).parents[2]
 publish = runpy.run_path(str(ROOT / "bench/publish.py"))["main"]
-CROSS_DOMAIN = {
-    "candidates": 35,
-    "data_sets": {"MSNBC": {"documents": 20, "mentions": 656, "gold_recall": 0.985}},
-    "prior_on_genre_files": {"MSNBC": 0.9},
-    "accuracy_by_seed": {
-        "prior": [{"MSNBC": 0.9}],
-        **{
-            system: [{"MSNBC": 0.92}, {"MSNBC": 0.94}]
-            for system in ("local", "deep-ed", "ment-norm", "dca-sl", "dca-rl")
-        },
-    },
+SYSTEMS = ("prior", "local", "deep-ed", "ment-norm", "dca")
+MSNBC = {
+    "documents": 20,
+    "mentions": 656,
+    "gold_recall": 98.5,
+    "accuracy": {system: [89.0 + place, 80, 99] for place, system in enumerate(SYSTEMS)},
 }
 
 
@@ -40,7 +35,7 @@ def test_the_papers_figures_and_tables_are_published_under_their_numbers(tmp_pat
     for name, run in runs.items():
         store_run(results / name, run)
     save_study(results / "ablations", make_study())
-    (results / "cross_domain.json").write_text(json.dumps(CROSS_DOMAIN))
+    (results / "knowledge_base.json").write_text(json.dumps({"accuracy": {"MSNBC": MSNBC}}))
 
     assert publish([str(results), str(plots)]) == 0
     assert (plots / "report.html").is_file()
@@ -48,7 +43,7 @@ def test_the_papers_figures_and_tables_are_published_under_their_numbers(tmp_pat
     paper = plots / "paper"
     assert {f.stem for f in paper.glob("*.pdf")} == {f"figure-{n}" for n in ("3", "4a", "4b", "4c")}
     assert {f.stem for f in paper.glob("*.tex")} == {f"table-{n}" for n in range(1, 6)}
-    assert r"DCA-SL & 93.0 $\pm$~1.4" in (paper / "table-3.tex").read_text()
+    assert "DCA-SL & 93.0" in (paper / "table-3.tex").read_text()
 
 
 def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
@@ -60,10 +55,10 @@ def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
 
 def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
-    count = runpy.run_path(str(ROOT / "bench/cross_domain.py"))["count"]
+    compare = runpy.run_path(str(ROOT / "bench/knowledge_base.py"))["_compare"]
     folder = shutil.copytree(ROOT / "tests/fixtures/jsonl-format-1/workload", tmp_path / "data")
     split = folder / "splits/test.jsonl"
     document = json.loads(split.read_bytes().splitlines()[0])
     document["mentions"][0]["gold"] = None
     split.write_text(json.dumps(document))
-    assert count(f"jsonl:{folder}", "test")["mentions"] == len(document["mentions"]) - 1
+    assert compare(f"jsonl:{folder}", "test", [])["mentions"] == len(document["mentions"]) - 1
