@@ -19,7 +19,11 @@ jobs:
         with:
           python-version: "3.11"
       - name: Install dcabench and what the linker needs
-        run: pip install -r requirements.txt # change this; it must bring dcabench
+        # dcabench is on no package index. Name the repository that you got it from and a commit,
+        # or a wheel that you keep here: `pip wheel --no-deps .` in dcabench's checkout makes one.
+        run: |
+          pip install "dcabench @ git+https://HOST/OWNER/dcabench.git@COMMIT" # change this
+          pip install -r requirements.txt # change this
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       - name: Judge the pull request against its base
