@@ -9,14 +9,36 @@ from dcabench.linking.features.documents import KnowledgeBase
 from dcabench.linking.features.ragged import Ids
 
 
+class _Members:
+    """Ids in order of joining. The first is 0, the unknown id, whose vector is zero."""
+
+    def __init__(self) -> None:
+        self.ids: Ids = np.zeros(1, np.int32)
+        self._known = {0}
+
+    def add(self, ids: list[int]) -> None:
+        if fresh := sorted(set(ids) - self._known):
+            self._known.update(fresh)
+            self.ids = np.concatenate([self.ids, np.array(fresh, np.int32)])
+
+
 class History:
-    """Two sets of ids. Both always hold 0, the unknown id, whose vector is zero."""
+    """Two sets of ids. Without a `history_limit`, each only grows at its end."""
 
     def __init__(self, settings: DcaSettings, kb: KnowledgeBase) -> None:
         self._settings, self._neighbours = settings, kb.neighbours
         self._recent: deque[int] = deque(maxlen=settings.history_limit)
-        self.entities: Ids = np.zeros(1, np.int32)  # those linked so far
-        self.words: Ids = np.zeros(1, np.int32)  # their neighbours
+        self._entities, self._words = _Members(), _Members()
+
+    @property
+    def entities(self) -> Ids:
+        """Those linked so far."""
+        return self._entities.ids
+
+    @property
+    def words(self) -> Ids:
+        """Their neighbours."""
+        return self._words.ids
 
     def commit(self, entity: int) -> None:
         if self._settings.hops == 0:
@@ -24,14 +46,11 @@ class History:
         added = [entity]
         if self._recent.maxlen is not None:  # forget everything, then remember the recent ones
             self._recent.append(entity)
-            self.entities, self.words, added = self.entities[:1], self.words[:1], [*self._recent]
+            self._entities, self._words, added = _Members(), _Members(), [*self._recent]
         elif entity in self.entities:
             return
-        self.entities = _extend(self.entities, [np.array(added, np.int32)])
+        self._entities.add(added)
         if self._settings.hops == 2:
             limit = self._settings.neighbours_per_entity
-            self.words = _extend(self.words, [self._neighbours.row(one)[:limit] for one in added])
-
-
-def _extend(members: Ids, lists: list[Ids]) -> Ids:
-    return np.append(members, np.setdiff1d(np.concatenate([members[:1], *lists]), members))
+            rows = [self._neighbours.row(one)[:limit].tolist() for one in added]
+            self._words.add([word for row in rows for word in row])

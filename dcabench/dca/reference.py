@@ -11,7 +11,7 @@ from dcabench.dca.history import History
 from dcabench.dca.settings import DcaSettings
 from dcabench.linking.backend import Prediction
 from dcabench.linking.features.documents import Document
-from dcabench.linking.features.ragged import Floats, Ids, Ragged
+from dcabench.linking.features.ragged import Floats, Ids, Mask, Ragged
 from dcabench.linking.nn.attention import AVERAGE
 from dcabench.linking.nn.reference import (
     ABSENT,
@@ -103,10 +103,7 @@ class DcaReference(ReferenceBackend):
         self, candidates: Tensor, real: Tensor, sets: list[Ids], table: Tensor, name: str, k: int
     ) -> Tensor:
         """`_attend` for every mention, each with its own set of ids: [n, c]."""
-        members = Ragged.from_lists(sets)
-        union = np.flatnonzero(np.bincount(members.ids))  # [m], all that are ever remembered
-        visible = np.zeros((len(sets), len(union)), bool)
-        visible[members.owners(), np.searchsorted(union, members.ids)] = True
+        union, visible = self._union(sets)  # [m], [n, m]
         ids = self.tensor(union)
         items = functional.embedding(ids, table)  # [m, d]
         with torch.no_grad():  # only the kept items get a gradient
@@ -117,6 +114,16 @@ class DcaReference(ReferenceBackend):
         return self.attend(
             candidates, real, table, kept * present, present, name, k, self.settings.rule
         )
+
+    def _union(self, sets: list[Ids]) -> tuple[Ids, Mask]:
+        """All the ids that are ever remembered [m], and which of them each set holds [n, m]."""
+        if self.settings.history_limit is None:  # each set is the start of the last
+            return sets[-1], np.arange(len(sets[-1])) < np.array([[len(one)] for one in sets])
+        members = Ragged.from_lists(sets)
+        union, places = np.unique(members.ids, return_inverse=True)
+        visible = np.zeros((len(sets), len(union)), bool)
+        visible[members.owners(), places] = True
+        return union, visible
 
     def _type_scores(self, document: Document) -> Tensor:
         table = self.weights["w_type"]
