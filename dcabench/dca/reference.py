@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from dcabench.core.stages import lap
 from dcabench.dca.history import History
@@ -22,6 +21,19 @@ from dcabench.linking.nn.reference import (
 )
 
 
+class _Vectors:
+    """The vectors of a set's members. While the set only grows, each is looked up once."""
+
+    def __init__(self, table: Tensor, most: int, grows: bool) -> None:
+        self._table, self._grows, self._held = table, grows, 0
+        self._rows = table.new_empty(min(most, len(table)), table.shape[1])
+
+    def of(self, ids: Tensor) -> Tensor:
+        start, self._held = self._held if self._grows else 0, len(ids)
+        torch.index_select(self._table, 0, ids[start:], out=self._rows[start : self._held])
+        return self._rows[: self._held]
+
+
 class DcaReference(ReferenceBackend):
     settings: DcaSettings
 
@@ -29,23 +41,23 @@ class DcaReference(ReferenceBackend):
         """Link the mentions in order. Each takes its best candidate, after adding `bias` [s]."""
         candidates, real = self.embed(document.candidates, self.entities)  # [n, c, d]
         local = self.local_scores(document, candidates, real)  # [n, c]
-        log_priors, types = self.log_priors(document), self._type_scores(document)
+        zeros = torch.zeros_like(local)
+        own = [local, self.log_priors(document), zeros, self._type_scores(document), zeros]
+        features, scores = torch.stack(own, dim=2), torch.zeros_like(local)  # [n, c, 5], [n, c]
         biases = None if bias is None else self.padded(bias, document.candidates.mask())
-        history = History(self.settings, self.kb)
-        features, scores = [], []
+        history, (history_k, neighbour_k) = History(self.settings, self.kb), self.settings.top_ks
+        entities, words = self._vectors(document.mentions)
         for t, count in enumerate(document.candidates.lengths.tolist()):
-            linked, neighbours = self._coherence(candidates[t, :count], history)  # [c] each
-            own = [local[t, :count], log_priors[t, :count], linked, types[t, :count], neighbours]
-            features.append(torch.stack(own, dim=1))  # [c, 5]
-            scores.append(self._score_one(features[-1]))
-            choice = (scores[-1] if biases is None else scores[-1] + biases[t, :count]).argmax()
+            rivals, row = candidates[t, :count], features[t, :count]  # [c, d], [c, 5]
+            if self.settings.hops >= 1:
+                row[:, 2] = self._attend(rivals, history.entities, entities, "history", history_k)
+            if self.settings.hops == 2:
+                row[:, 4] = self._attend(rivals, history.words, words, "neighbour", neighbour_k)
+            scores[t, :count] = score = self._score_one(row)
+            choice = (score if biases is None else score + biases[t, :count]).argmax()
             history.commit(int(document.candidates.row(t)[int(choice)]))
         lap("history")
-        return {
-            "scores": pad_sequence(scores, batch_first=True),
-            "features": pad_sequence(features, batch_first=True),
-            "local_scores": local,
-        }
+        return {"scores": scores, "features": features, "local_scores": local}
 
     @torch.inference_mode()
     def steer(self, document: Document, bias: Floats) -> Prediction:
@@ -80,24 +92,26 @@ class DcaReference(ReferenceBackend):
         hidden = (features[:, :, None] * w["mlp_w1"].T).sum(dim=1) + w["mlp_b1"]  # [c, h]
         return row_products(self.drop(hidden.relu()), w["mlp_w2"]) + w["mlp_b2"]
 
-    def _coherence(self, candidates: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        history_k, near_k = self.settings.top_ks
-        linked = neighbours = candidates.new_zeros(len(candidates))
-        if self.settings.hops >= 1:
-            linked = self._attend(candidates, history.entities, self.entities, "history", history_k)
-        if self.settings.hops == 2:
-            neighbours = self._attend(candidates, history.words, self.words, "neighbour", near_k)
-        return linked, neighbours
+    def _vectors(self, mentions: int) -> tuple[_Vectors, _Vectors]:
+        """Room for the linked entities' vectors, and for their neighbours'."""
+        limit, hops = self.settings.history_limit, self.settings.hops
+        held = mentions if limit is None else min(mentions, limit)
+        words = held * self.settings.neighbours_per_entity
+        return (
+            _Vectors(self.entities, 1 + held * (hops >= 1), grows=limit is None),
+            _Vectors(self.words, 1 + words * (hops == 2), grows=limit is None),
+        )
 
-    def _attend(self, candidates: Tensor, members: Ids, table: Tensor, name: str, k: int) -> Tensor:
+    def _attend(self, rivals: Tensor, members: Ids, vectors: _Vectors, name: str, k: int) -> Tensor:
         """Score one mention's candidates [c, d] against a set's members [m]: [c]."""
         ids = self.tensor(members)
-        items = functional.embedding(ids, table)  # [m, d]
-        relevance = ((candidates * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
-        kept = most_relevant(relevance, ids, k)
-        average = self.settings.rule == AVERAGE
-        pooled = items[kept].mean(0) if average else relevance[kept].softmax(0) @ items[kept]  # [d]
-        return row_products(candidates, pooled * self.weights[f"w_{name}_score"])
+        items = vectors.of(ids)  # [m, d]
+        relevance = ((rivals * self.weights[f"w_{name}_select"]) @ items.T).amax(dim=0)  # [m]
+        if len(ids) > k:
+            kept = most_relevant(relevance, ids, k)
+            items, relevance = items.index_select(0, kept), relevance[kept]
+        pooled = items.mean(0) if self.settings.rule == AVERAGE else relevance.softmax(0) @ items
+        return row_products(rivals, pooled * self.weights[f"w_{name}_score"])
 
     def _recall(
         self, candidates: Tensor, real: Tensor, sets: list[Ids], table: Tensor, name: str, k: int

@@ -88,6 +88,7 @@ def test_gradients_match_finite_differences(name, values):
     for key, table in vars(backend).items():
         if isinstance(table, torch.Tensor):
             setattr(backend, key, table.double())
+    backend.kb = replace(backend.kb, entity_vectors=backend.kb.entity_vectors.astype(float))
     backend.weights = {k: v.detach().double().requires_grad_() for k, v in backend.weights.items()}
     generator = torch.Generator().manual_seed(0)
     learner.loss(document, None).backward()
