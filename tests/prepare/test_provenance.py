@@ -23,6 +23,10 @@ def prepare(project):
     return lambda corpus, kb: project.prepare(corpus or other, kb=kb, vectors="none")[0]
 
 
+def entity_lines(folder):
+    return sorted((folder / "entities.jsonl").read_bytes().splitlines())
+
+
 def assert_refused(prepare, corpus, kb):
     with pytest.raises(UsageError, match="counts the links of MediaWiki, which are the corpus's"):
         prepare(corpus, kb)
@@ -40,7 +44,7 @@ def test_a_folder_serves_only_the_pages_that_it_held_out(project, dump, prepare)
     second = prepare(None, f"jsonl:{first}")
     for corpus in (whole, f"jsonl:{first}/splits/test.jsonl"):
         again = prepare(corpus, f"jsonl:{second}")
-        assert project.read(again / "entities.jsonl") == project.read(first / "entities.jsonl")
+        assert entity_lines(again) == entity_lines(first)
     assert_refused(prepare, dump(range(20, 30)), f"jsonl:{second}")
     assert_refused(prepare, whole, f"jsonl:{prepare(None, [f'jsonl:{first}', whole])}")
 
@@ -49,3 +53,14 @@ def test_a_workloads_split_is_still_known_as_the_dumps(project, dump, prepare):
     first = prepare(whole := dump(range(40)), project.kb)
     second = prepare(f"jsonl:{first}/splits/test.jsonl", project.kb)
     assert_refused(prepare, f"jsonl:{second}/splits/test.jsonl", whole)
+
+
+def test_a_pages_address_names_it_only_in_a_dump_of_its_own_site(project, prepare):
+    site = "<siteinfo><base>https://de.wikipedia.org/wiki/Start</base></siteinfo>"
+    page = "<page><title>Köln</title><revision><text>Am [[Rhein]].</text></revision></page>"
+    dump = f"mediawiki:{project.file(['<mediawiki>', site, page, '</mediawiki>'])}"
+    german, french = "de.wikipedia.org/wiki/Köln", "fr.wikipedia.org/wiki/Rhein"
+    corpus = project.corpus(("Köln am Rhein", {"Köln": german, "Rhein": french}))
+    for kb in dump, f"jsonl:{prepare(None, dump)}":
+        (document,) = project.read(prepare(corpus, kb) / "splits/test.jsonl")
+        assert [one["gold"] for one in document["mentions"]] == ["Köln", french]

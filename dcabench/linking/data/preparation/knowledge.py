@@ -34,6 +34,18 @@ _Identify = Callable[[str, str | None], str]  # from a name, and the id space of
 _ADDED = "entities that lists or training labels name were added to the knowledge base"
 
 
+def with_page_ids(splits: Splits, sites: Sequence[str]) -> Splits:
+    """Name the pages of these sites as their dumps do: `de.wikipedia.org/wiki/Köln` is `Köln`."""
+
+    def page_id(name: str, _: str | None) -> str:
+        site, _, title = name.partition("/wiki/")
+        return title if title and site in sites else name
+
+    if not sites:
+        return splits
+    return {name: [_renamed(one, page_id) for one in split] for name, split in splits.items()}
+
+
 def with_named_entities(
     entities: Iterable[Entity],
     splits: Splits,

@@ -34,6 +34,7 @@ from dcabench.linking.data.preparation.knowledge import (
     identified,
     with_candidates,
     with_named_entities,
+    with_page_ids,
 )
 from dcabench.linking.data.preparation.provenance import Provenance
 from dcabench.linking.data.preparation.readers import (
@@ -147,6 +148,7 @@ def prepare(
     notes = list(dict.fromkeys(map(canonical, notes + irregularities.doubts())))
     for attach in filter(None, (kb.attach for kb in sources)):
         splits = {name: list(map(attach, split)) for name, split in splits.items()}
+    splits = with_page_ids(splits, provenance.counted)
     other_ids = {name: id_ for kb in sources[::-1] for name, id_ in kb.other_ids.items()}
 
     with _naming_a_full_disk(out), folder.drafted(out) as path:
