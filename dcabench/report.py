@@ -101,6 +101,8 @@ def _command(options: ReportOptions) -> int:
         print(f"{verdict.claim.key:5}{verdict.outcome:15}{verdict.claim.statement}")
         if verdict.outcome != "not measured":
             print(f"{'':20}{verdict.finding} {verdict.note}".rstrip())
+    for highlight in contents.highlights:
+        print(f"\n{highlight.topic}: {highlight.text}")
     if not contents.judged:
         for headline in contents.headlines:
             print(f"\n{headline.name}: {headline.text}")

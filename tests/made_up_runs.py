@@ -11,9 +11,11 @@ from dcabench.core.declarations import NOT_COLLECTIVE, Traits
 from dcabench.core.migration import upgrade_run, upgrade_study
 from dcabench.core.options import Prices
 from dcabench.core.records import (
+    ALL,
     Audit,
     Call,
     Energy,
+    Labels,
     Machine,
     Manifest,
     Memory,
@@ -23,8 +25,10 @@ from dcabench.core.records import (
     Reading,
     Record,
     Run,
+    Serving,
     Timing,
 )
+from dcabench.core.scoring import accuracy_of, document_scores
 from dcabench.core.studies import Study, Trial
 from dcabench.linking.task import Linking
 from dcabench.store import save_manifest, save_record
@@ -322,6 +326,83 @@ def make_field(*more):
         )
     run = make_run([*records, *more])
     return replace(run, manifest=replace(run.manifest, stages=list(Linking.stages)))
+
+
+def make_queue(ceiling=100, rates=(10, 20, 40, 80, 160, 320), workers=1, **changes):
+    """The points of a queue that answers at most `ceiling` documents a second."""
+    records = []
+    for rate in rates:
+        point = make_point(rate=float(rate), workers=workers, **changes)
+        if records and records[-1].status != "ok":
+            records.append(make_failure(point, "overloaded", "not tried: it answered too few"))
+            continue
+        mean = 1 / (ceiling - rate) if rate < ceiling else None
+        serving = Serving(
+            answered=500, docs_per_s=min(rate, ceiling), mean_latency_s=mean, total_bytes=99 * MIB
+        )
+        tail = {"p50": 0.7 * mean, "p95": 2 * mean, "p99": 2.9 * mean} if mean else {}
+        status = "ok" if mean else "overloaded"
+        measured = {"serving": serving, "latency_s": tail, "memory": None, "energy": None}
+        records.append(make_record(point, (), status=status, **measured))
+    return records
+
+
+NER = "dslim/bert-base-NER"
+# Title, accuracy with the default detector, and the milliseconds of each linker's own stages.
+_LINKERS = {
+    "prior": ("Prior", 0.66, {"choosing": 0.1}),
+    "local": ("Local", 0.74, {"local scores": 1, "scorer": 0.2}),
+    "dca": ("DCA", 0.77, {"local scores": 1, "history": 1.5, "scorer": 0.5}),
+    "deep-ed": ("Deep-ED", 0.76, {"local scores": 1, "pair table": 2, "messages": 3}),
+    "ment-norm": ("Ment-Norm", 0.765, {"local scores": 1, "pair table": 5, "messages": 3}),
+    "command": ("spaCy", 0.58, {"other": 90}),
+}
+
+
+def make_pipelines(detectors=("dictionary", NER), name="frontier", documents=60):
+    """Linkers from raw text behind each detector, and one that finds its own mentions."""
+    random, records = np.random.default_rng(0), []
+    mentions, luck = random.integers(5, 40, documents) * 1.0, random.uniform(-0.1, 0.1, documents)
+    for method, (_, accuracy, own) in _LINKERS.items():
+        for detector in [""] if method == "command" else detectors:
+            slow = detector == NER
+            finding = {"finding mentions": 400 if slow else 1.2, "look-up": 2} if detector else {}
+            whole = sum((stages := finding | own).values())
+            slices = {
+                part: document_scores(
+                    int(mentions.sum() * share),
+                    mentions * share * (chance + luck + random.normal(0, 0.03, documents)),
+                    mentions * share,
+                )
+                for part, share, chance in (
+                    (ALL, 1, accuracy + 0.06 * slow),
+                    ("rare entity", 0.25, 2 * accuracy - 1),
+                    ("one-word name", 0.5, 0.7),
+                )
+            }
+            variant = f"{'dca-sl' * (method == 'dca')} {f'detector={NER}' * slow}".strip()
+            backend, score = "tuned" if detector else "process", accuracy_of(slices[ALL])
+            names = {"method": method, "variant": variant, "backend": backend, "workload": "jsonl"}
+            records.append(
+                make_accounted(
+                    make_point(**names, candidates=30, input="raw"),
+                    whole / 1e3,
+                    900 if slow else 400,
+                    detector=detector,
+                    traits=_OUTSIDERS.get(method, Traits()),
+                    stage_shares={stage: part / whole for stage, part in stages.items()},
+                    accuracy=score,
+                    accuracy_interval=(score - 0.02, score + 0.02),
+                    slices=slices,
+                    audit=AUDIT,
+                )
+            )
+    run = make_run(records, name)
+    manifest = replace(run.manifest, stages=list(Linking.stages), labels=Labels().timed_from("raw"))
+    titled = [
+        replace(r, traits=replace(r.traits, title=_LINKERS[r.point.method][0])) for r in run.records
+    ]
+    return replace(run, manifest=manifest, records=titled)
 
 
 PAPERS_ACCURACY = {

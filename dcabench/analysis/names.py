@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from dcabench.analysis.formatting import SeriesKey, one_line
 from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import DICTIONARY
 from dcabench.core.records import Record
 
 
@@ -24,7 +25,7 @@ def system_title(claims: Claims | None, system: str) -> str:
 
 
 def series_titles(records: Iterable[Record], claims: Claims | None) -> dict[SeriesKey, str]:
-    """Each method's title with its changed settings, and no backend.
+    """Each method's title with its changed settings and detector, and no backend.
 
     Where that does not tell two models apart, their checkpoints' names do.
     """
@@ -72,13 +73,18 @@ def _possible_names(record: Record, claims: Claims | None) -> list[str]:
     changes = {key: record.settings.get(key) for key in record.changed_settings}
     if _given_title(record):  # its other settings only say how it runs
         changes = {}
-    settings = ", ".join(f"{key}={_value(value)}" for key, value in changes.items())
+    words = [f"{key}={_value(value)}" for key, value in changes.items()]
+    if record.detector not in ("", DICTIONARY):
+        words.append(record.detector.rpartition("/")[2])
+        variant = variant.removesuffix(f"detector={record.detector}").strip()
+    settings = ", ".join(words)
     if record.diagnostic and "oracle" not in settings:
         settings = f"{settings}, oracle".removeprefix(", ")
     if claims and variant in claims.learners:
         labelled = _join(system_title(claims, variant), settings)
     else:
-        labelled = _join(name, "" if variant == method else variant.removeprefix(f"{method}-"))
+        label = "" if variant == method else variant.removeprefix(f"{method}-")
+        labelled = _join(name, ", ".join(filter(None, [label, *words[len(changes) :]])))
     return [_join(name, settings), labelled, SeriesKey.of(record.point).model]
 
 

@@ -15,7 +15,7 @@ from matplotlib.image import imread
 
 from dcabench import evaluate_checkpoint
 from dcabench.analysis.figures import Drawn, draw_figures
-from dcabench.analysis.metrics import TIME, TOTAL_MEMORY, with_prices
+from dcabench.analysis.metrics import P99, TIME, TOTAL_MEMORY, with_prices
 from dcabench.analysis.page import write_report
 from dcabench.analysis.sources import load_sources
 from dcabench.core.options import Prices
@@ -31,7 +31,9 @@ from made_up_runs import (
     make_failure,
     make_field,
     make_lawful,
+    make_pipelines,
     make_point,
+    make_queue,
     make_record,
     make_run,
     make_study,
@@ -378,8 +380,11 @@ def published(browser, tmp_path_factory):
         *sized("dca", 0.02, 310, 1, accuracy=0.9),
         *sized("deep-ed", 0.06, 300, 9, accuracy=0.8),
     ]
+    real += sized("ment-norm", 0.04, 400, 20, accuracy=0.75)
     real += sized("prior", 0.001, 200, 0, accuracy=0.7)
-    store_run(folder / "aida", make_run(real))
+    aida = make_run(real)
+    titled = [replace(r, traits=replace(r.traits, title="Prior")) for r in aida.records[-2:]]
+    store_run(folder / "aida", replace(aida, records=[*aida.records[:-2], *titled]))
     store_run(folder / "map", make_run(costs))
     store_run(folder / "field", make_field())
     runs = load_sources(
@@ -432,7 +437,7 @@ def test_a_figure_is_saved_for_a_paper_with_its_warnings_and_numbers(published):
     assert "Doubtful (busy machine): Deep-ED (tuned) at 40 candidates." in caption
     name, numbers = saved(page, f"{figure} :text('CSV')")
     assert name == "time_vs_candidates.csv"
-    assert len(list(csv.DictReader(io.StringIO(numbers)))) == 6
+    assert len(list(csv.DictReader(io.StringIO(numbers)))) == 8
 
 
 def test_latex_and_markdown_hold_the_rows_in_view_and_their_marks(published):
@@ -447,10 +452,10 @@ def test_latex_and_markdown_hold_the_rows_in_view_and_their_marks(published):
     for _ in range(2):
         page.click("#measurements-1 th :text-is('ms per document')")
     markdown, latex = (saved(page, f"#measurements-1 [download$={s}]")[1] for s in ("md", "tex"))
-    assert re.findall(r"\| (\S+) \| tuned", markdown) == ["Deep-ED†", "DCA", "Prior"]
+    assert re.findall(r"\| (\S+) \| tuned", markdown) == ["Deep-ED†", "Ment-Norm", "DCA", "Prior"]
     assert "† Doubtful: busy machine." in markdown
     names = re.findall(r"\n(\S+) & tuned", latex)
-    assert names == [r"Deep-ED{\textdagger}", "DCA", "Prior"]
+    assert names == [r"Deep-ED{\textdagger}", "Ment-Norm", "DCA", "Prior"]
 
     assert "| Method | Unit | 10 | 40 |" in files["sizes-1.md"]
     assert "| Deep-ED | ms/doc | 60.0 | 60.0† |" in files["sizes-1.md"]
@@ -497,6 +502,37 @@ def test_figures_and_tables_share_their_names_and_name_the_data(published):
     assert [words.count(name) for name in names] == [1] * 12  # beside its point, and in no legend
     assert "Workload: AIDA" in " ".join(words)
     assert "jsonl" not in page.inner_text("main") + " ".join(words)
+
+
+def test_a_page_of_many_runs_leads_with_its_findings_and_draws_only_what_is_cited(visit, tmp_path):
+    served = {"workload": "jsonl", "input": "raw", "candidates": 30}
+    load = make_run([*make_queue(**served), *make_queue(190, workers=2, **served)], "load")
+    runs = [make_pipelines(["dictionary"], "raw", 200), make_pipelines(), load]
+    study = make_study({("dca-sl", ""): 90, ("dca-sl", "order=size"): 91, ("local", ""): 88})
+    write_report(runs, path := tmp_path / "report.html", studies=[study], budget={P99: 0.05})
+    page = visit(path)
+    playwright.expect(page.locator("#highlights")).to_be_in_viewport(ratio=1)
+    frontier, stages, gains, carried, claims, _ = page.locator("#highlights p").all_inner_texts()
+    assert re.findall(r"[:;] ([^,]+), [\d.]+% in", frontier) == [
+        *("Prior", "Local", "DCA"),
+        *("Local (bert-base-NER)", "DCA (bert-base-NER)"),
+    ]
+    assert "DCA takes 6.20 ms per document, of which 32% look-up, 24% history" in stages
+    assert re.search("over Local .* DCA is clearly ahead on “rare entity”[^“]*$", gains)
+    assert re.findall(r"serves (\d+) documents a second within", carried) == ["40", "80"]
+    assert "1 supported, 1 inconclusive" in claims
+
+    shown = page.locator("figure").evaluate_all("all => all.map((figure) => figure.id)")
+    cited = page.locator("#summary a:text-is('Figure')").evaluate_all(
+        "all => all.map((a) => a.hash)"
+    )
+    assert [f"#{figure}" for figure in shown] == cited
+    assert len(shown) == 5
+    words = figure_words(page, cited[0])
+    names = page.locator("#measurements-2 tbody th").all_text_contents()
+    assert [words.count(name) for name in names] == [1] * 11
+    assert "(1) raw" in figure_words(page, cited[2])  # it has more mentions
+    assert visit(path, 390).evaluate("document.documentElement.scrollWidth") == 390
 
 
 @pytest.fixture(scope="module")

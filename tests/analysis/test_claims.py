@@ -295,3 +295,18 @@ def test_the_first_learner_decides_and_one_seed_decides_nothing():
     assert (found.outcome, found.source) == (YES, study)
     assert "fails for DCA-RL" in found.note
     assert outcome("A1", studies=[make_study(seeds=1)]) == OPEN
+
+
+def test_an_inconclusive_verdict_says_what_it_excludes_and_five_seeds_are_stated():
+    study = make_study({("dca-sl", ""): 90, ("local", ""): 90})
+    gaps = dict(enumerate([-0.4, -0.1, 0.2, 0.5, 0.8]))  # 0.2 ± 2.776 × 0.474 / √5
+    trials = [
+        replace(t, accuracy=0.9 + gaps[t.seed] / 100 * (t.system == "dca-sl")) for t in study.trials
+    ]
+    found = verdicts(studies=[replace(study, trials=trials)])["A2"]
+    assert found.outcome == OPEN
+    assert found.note == "The data excludes a gain above 0.79 points and a loss above 0.39."
+    assert found.basis.startswith("The stated experiment")
+    found = verdicts(studies=[make_study(seeds=4)])["A2"]
+    assert "excludes" not in found.note
+    assert "fewer than 5 seeds" in found.basis

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from dcabench.analysis.comparison import accuracy_gap, outcome
 from dcabench.analysis.figures import draw_figures
 from dcabench.analysis.findings.frontier import advise
+from dcabench.analysis.findings.slices import slice_gaps
 from dcabench.analysis.findings.trials import Arm, lead
 from dcabench.analysis.metrics import ACCURACY
 from dcabench.analysis.page.contents import compose
@@ -30,7 +31,15 @@ from dcabench.core.scoring import (
 )
 from dcabench.core.statistics import Estimate
 from dcabench.coref import scoring as coref
-from made_up_runs import exported, make_point, make_record, make_run, make_study
+from made_up_runs import (
+    NER,
+    exported,
+    make_pipelines,
+    make_point,
+    make_record,
+    make_run,
+    make_study,
+)
 
 GAIN = 0.02
 
@@ -182,6 +191,14 @@ def test_slices_show_the_gain_over_the_local_model(run, tmp_path):
     table = exported(compose([run], [], {}))["slices.md"]
     assert "not corrected for their number" in table
     assert str(run.records[0].slices["rare entity"].mentions) in table
+
+
+def test_a_detector_is_in_a_linkers_name_and_is_no_gain_of_its_own():
+    (both,), (alone,) = find_setups([make_pipelines()]), find_setups([make_pipelines([NER])])
+    assert {"DCA (bert-base-NER)", "spaCy"} < set(alone.names.values()) < set(both.names.values())
+    found = slice_gaps(both)
+    names = [found.name(record) for record in (found.baseline, *(r for r, _ in found.gaps))]
+    assert names == ["Local", "DCA", "Deep-ED", "Ment-Norm"]
 
 
 def test_a_study_pairs_over_documents_as_well_as_seeds():

@@ -18,6 +18,7 @@ from matplotlib.text import Text
 from dcabench import plot, plot_runs
 from dcabench.analysis.figures import Look, draw_figures
 from dcabench.analysis.figures.pictures import settings
+from dcabench.analysis.figures.studies import study_tables
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.growth import trend
 from dcabench.analysis.latex import as_latex
@@ -261,3 +262,8 @@ def test_typesetting_names_the_file_that_is_too_wide(tmp_path):
     done = typeset(tmp_path)
     assert done.returncode == 1
     assert "wide.tex: Overfull" in done.stdout
+
+
+def test_an_ablations_table_has_no_column_for_a_learner_that_was_not_varied():
+    tables = {table.name: table for table, _ in study_tables([make_study()])}
+    assert tables["table_hops"].columns == ["Hops", "DCA-SL"]

@@ -1,5 +1,6 @@
 """The claims about accuracy and the ablations, each decided on one study's first learner."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ from dcabench.core.declarations import AccuracyClaim, Claims
 from dcabench.core.statistics import Estimate
 from dcabench.core.studies import Study
 
-_SEEDS = 3  # the fewest of the stated experiment
+_SEEDS = 5  # the fewest of the stated experiment
 
 Pair = tuple[Arm, Arm]  # the first should lead
 
@@ -76,6 +77,23 @@ class _Comparison:
         opening = f"For {title(self.paper, self.learner)}, " if own else f"At {at}, "
         lacks = f"the study lacks {listed(self.missing)}" * bool(self.missing)
         return sentence([opening + measured, remark, lacks])
+
+    @property
+    def excluded(self) -> str:
+        """The effects that lie outside every undecided interval. Empty if there is none."""
+        ends = [
+            (gap.low, gap.high)
+            for gap in self.means.values()
+            if gap.low is not None and gap.high is not None and above(gap, 0) == "inconclusive"
+        ]
+        if not ends:
+            return ""
+        loss, gain = (
+            math.ceil(100 * end) / 100  # outwards, so that no more is claimed than was shown
+            for end in (-min(low for low, _ in ends), max(high for _, high in ends))
+        )
+        where = "In each undecided comparison, the" if len(self.gaps) > 1 else "The"
+        return f"{where} data excludes a gain above {gain:.2f} points and a loss above {loss:.2f}."
 
     def evidence(self, facts: Facts, chosen: "_Comparison | None") -> Evidence:
         outcomes = [above(gap.points, 0) if gap else "inconclusive" for gap in self.gaps.values()]
@@ -194,7 +212,11 @@ def _verdict(paper: Claims, declared: AccuracyClaim, facts: Facts) -> Verdict:
         decider.text,
         [decider, *checks.values()],
         basis(what, departures),
-        sentences("An interval needs 2 or more seeds." * (chosen.seeds < 2), note),
+        sentences(
+            "An interval needs 2 or more seeds." * (chosen.seeds < 2),
+            chosen.excluded * (decider.outcome == "inconclusive"),
+            note,
+        ),
         study,
         _figure(paper, declared),
     )

@@ -138,8 +138,12 @@ def _ablations(study: Study, suffix: str) -> Iterator[tuple[Table, Table]]:
     if (claims := study.claims) is None:
         return
     count = study.trained_candidates
-    learners = [system for system in claims.learners if by_seed(study, Arm(system))]
     for setting, variants in claims.ablations.items():
+        learners = [
+            system
+            for system in claims.learners
+            if sum(bool(by_seed(study, Arm(system, variant))) for variant in variants) > 1
+        ]
         rows = {
             words: {system_title(claims, one): (Arm(one, variant), count) for one in learners}
             for variant, words in variants.items()

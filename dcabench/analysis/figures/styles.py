@@ -66,7 +66,7 @@ class Styles:
         wanted = {}
         for series, name in self._names.items():
             method, colour = series.method, self._colours[series.method]
-            detail = name.removeprefix(traits[method].title or method)
+            detail = name.lower().removeprefix((traits[method].title or method).lower())
             start = _PALETTE.index(colour) if colour in _PALETTE else zlib.crc32(method.encode())
             shapes = len(_MARKERS if detail else _PALETTE)  # a star cannot be half filled
             wanted[name] = (start + zlib.crc32(detail.encode())) % shapes, bool(detail)

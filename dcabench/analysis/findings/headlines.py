@@ -30,7 +30,6 @@ from dcabench.core.rivals import podium, same_size
 from dcabench.core.scoring import Outcome, gap_outcome
 from dcabench.core.studies import Study
 
-_DOUBTFUL = "Some of these measurements are doubtful."
 _RIVALS = 3  # beyond these, only the slowest is named
 _AGAINST: dict[Outcome, str] = {
     "better": "faster than",
@@ -55,7 +54,7 @@ class Headline:
 
 def run_headline(setup: Setup) -> Headline:
     if setup.point.rate:
-        doubt = [_DOUBTFUL] * any(record.warnings for record in setup.records)
+        doubt = doubt_sentences(setup.records)
         return Headline(setup.label, setup.run, " ".join([*capacity_sentences(setup), *doubt]))
     racers, sentences = final_race(setup), [speed_answer(setup)]
     sentences += _memories(setup, racers)
@@ -64,12 +63,15 @@ def run_headline(setup: Setup) -> Headline:
     if untrained := [r for r in racers if r.traits.needs_training and not r.checkpoint]:
         whose = f" of {listed(map(setup.model, untrained))}" * (len(untrained) < len(racers))
         sentences.append(f"The weights{whose} are untrained, so they give costs and no accuracy.")
-    if any(record.warnings for record in racers):
-        sentences.append(_DOUBTFUL)
+    sentences += doubt_sentences(racers)
     if racers:
         sentences += _failures(setup, [record for record in setup.ranked if not record.diagnostic])
     cautions = accuracy_cautions(scored, brief=True)
     return Headline(setup.label, setup.run, one_line(" ".join(sentences)), cautions)
+
+
+def doubt_sentences(records: Sequence[Record]) -> list[str]:
+    return ["Some of these measurements are doubtful."] * any(r.warnings for r in records)
 
 
 def final_race(setup: Setup) -> list[Record]:

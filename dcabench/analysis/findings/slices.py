@@ -1,5 +1,6 @@
 """Where one method gains on another: paired differences in accuracy, slice by slice."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from dcabench.analysis.comparison import accuracy_gap
@@ -42,10 +43,13 @@ class SliceGaps:
 def slice_gaps(setup: Setup) -> SliceGaps | None:
     """The other methods against the best that is not collective, or else against the first.
 
-    None unless the final race has two methods that were scored by document.
+    None unless the final race has two methods that were scored by document. Only those behind the
+    commonest detector are compared, since a better detector is no gain of a linker's.
     """
     raced = {record.point for record in final_race(setup)}
     scored = [record for record in setup.records if record.point in raced and record.slices]
+    for detector, users in Counter(record.detector for record in scored).most_common(1):
+        scored = [record for record in scored if record.detector == detector or users == 1]
     if len(scored) < 2:
         return None
     baseline, *others = scored

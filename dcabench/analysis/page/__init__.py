@@ -52,7 +52,7 @@ def write_report(
         ["estimates.js", "chooser.js", "tables.js", "page.js"],
         report=contents,
         about=about,
-        gallery=gallery(contents.setups, studies, drawn),
+        gallery=gallery(contents, drawn),
         glossary=Glossary(term for terms in declared for term in terms or ()),
         policy=POLICY,
     )

@@ -16,6 +16,7 @@ from dcabench.analysis.metrics import ACCURACY, COST, ENERGY, P99, PEAK, TIME, T
 from dcabench.analysis.page.measurements import mean_sizes
 from dcabench.analysis.page.origins import Origins
 from dcabench.analysis.setups import Setup, accuracy_cautions
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_doc
 
@@ -52,7 +53,8 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
         scored = any(record.accuracy is not None for record in done)
         start = _start(setup, done, budget).point
         order = ordered_series(record.point for record in records)
-        kind = [f"{setup.data} data", "own lengths" * own, "with accuracy" * scored]
+        clock = f"from {setup.point.input}" * (setup.point.input != IDS)
+        kind = [f"{setup.data} data", clock, "own lengths" * own, "with accuracy" * scored]
         yield {
             "label": one_line(f"{setup.label}: {', '.join(filter(None, kind))}"),
             "name": one_line(setup.label),

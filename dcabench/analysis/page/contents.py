@@ -15,6 +15,7 @@ from dcabench.analysis.findings.headlines import (
     run_headline,
     study_headline,
 )
+from dcabench.analysis.findings.highlights import Highlight, highlights
 from dcabench.analysis.formatting import counted, one_line, study_label
 from dcabench.analysis.latex import as_latex
 from dcabench.analysis.page import conclusions
@@ -30,7 +31,7 @@ from dcabench.analysis.page.measurements import (
     slices_table,
     stage_groups_table,
 )
-from dcabench.analysis.page.origins import Origins, find_origins, overview
+from dcabench.analysis.page.origins import FEW, Origins, find_origins, overview
 from dcabench.analysis.page.studies import setting_table, study_tables
 from dcabench.analysis.setups import Setup, find_setups, joint_cautions
 from dcabench.analysis.tables import Table, as_markdown
@@ -45,6 +46,7 @@ class Contents:
     studies: Sequence[Study]
     overview: str  # what was run
     headlines: list[Headline]
+    highlights: list[Highlight]  # of many runs, in place of their headlines
     paper: Claims | None
     verdicts: list[tuple[Verdict, Table]]  # each with its evidence
     summary: Table  # of the verdicts
@@ -57,6 +59,11 @@ class Contents:
     problems: list[Table]
     notes: list[str]
     origins: Origins
+
+    @property
+    def many(self) -> bool:
+        """Whether there are too many runs to show every headline and figure."""
+        return len(self.origins) > FEW
 
     @property
     def judged(self) -> bool:
@@ -149,6 +156,7 @@ def compose(
         studies=studies,
         overview=overview(origins),
         headlines=[*map(run_headline, every), *(study_headline(s, studies) for s in studies)],
+        highlights=list(highlights(every)) if len(origins) > FEW else [],
         paper=facts.paper,
         verdicts=[
             (v, conclusions.evidence_table(v, sources, about.get(v.claim.key, ())))

@@ -1,14 +1,17 @@
 """The page's figures, in groups that make sense side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from urllib.parse import quote
 
 from dcabench.analysis.claims.verdicts import Verdict
 from dcabench.analysis.figures import Drawn, Look, Picture, render
 from dcabench.analysis.figures.catalogue import Entry, run_figures, study_figures
 from dcabench.analysis.formatting import one_line
+from dcabench.analysis.page.contents import Contents
 from dcabench.analysis.setups import AXES, Setup
 from dcabench.core.interfaces import IDS
 from dcabench.core.records import Run
@@ -41,19 +44,38 @@ class Group:
         return list({id(source): source for source in found}.values())
 
 
-class Gallery(list[Group]):
+@dataclass(frozen=True, slots=True)
+class Gallery:
+    leading: list[Group]  # one for each highlight
+    groups: list[Group]
+
     def anchor(self, verdict: Verdict) -> str | None:
         """Of the figure that shows what decided the verdict."""
-        groups = (g for g in self if any(member is verdict.source for member in g.members))
+        groups = (g for g in self.groups if any(member is verdict.source for member in g.members))
         return next((p.anchor for g in groups for p in g.plates if p.name == verdict.figure), None)
 
 
-def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | None) -> Gallery:
-    """Runs of the same sweep share figures, whatever their machines, threads or batch sizes."""
+def gallery(contents: Contents, drawn: Drawn | None) -> Gallery:
+    """Runs of the same sweep share figures, whatever their machines, threads or batch sizes.
+
+    Of many runs it draws what the highlights and verdicts cite, or else a sweep's first figure.
+    """
+    setups, studies = contents.setups, contents.studies
     if drawn:
         papers = [*run_figures(setups, _PAPER), *study_figures(studies, _PAPER)]
-        groups = [Group("", [*setups, *studies], _plates(drawn.pictures, papers, "figure"))]
-        return Gallery(group for group in groups if group.plates)
+        plates = _plates(drawn.pictures, papers, "figure")
+        return Gallery([], [Group("", [*setups, *studies], plates)] * bool(plates))
+    leading = [
+        _group(one.topic, [one.setup], partial(run_figures, [one.setup]), f"lead-{n}", {one.figure})
+        for n, one in enumerate(contents.highlights, start=1)
+    ]
+
+    def wanted(members: Sequence[Setup | Study]) -> Collection[str] | None:
+        if not contents.many:
+            return None
+        verdicts = (v for v, _ in contents.verdicts if any(v.source is one for one in members))
+        return {verdict.figure for verdict in verdicts if verdict.figure}
+
     alike: dict[str, list[Setup]] = defaultdict(list)
     for setup in setups:
         swept = "rate" if setup.point.rate else " and ".join(filter(setup.sweeps, AXES))
@@ -63,12 +85,26 @@ def gallery(setups: Sequence[Setup], studies: Sequence[Study], drawn: Drawn | No
         alike[one_line(title)].append(setup)
     groups = []
     for number, (title, own) in enumerate(alike.items(), start=1):
-        prefix = f"figure-{number}" if len(alike) > 1 else "figure"
-        plates = _plates(render(run_figures(own)), run_figures(own, _PAPER), prefix)
-        groups.append(Group(title, own, plates))
-    plates = _plates(render(study_figures(studies)), study_figures(studies, _PAPER), "figure")
-    groups.append(Group("Ablations", studies, plates))
-    return Gallery(group for group in groups if group.plates)
+        if wanted(own) or not any(one.setup in own for one in contents.highlights):
+            prefix = f"figure-{number}" if len(alike) > 1 else "figure"
+            groups.append(_group(title, own, partial(run_figures, own), prefix, wanted(own)))
+    figures = partial(study_figures, studies)
+    groups.append(_group("Ablations", studies, figures, "figure", wanted(studies)))
+    return Gallery(leading, [group for group in groups if group.plates])
+
+
+def _group(
+    title: str,
+    members: Sequence[Setup | Study],
+    figures: Callable[[Look], Iterable[Entry]],
+    prefix: str,
+    names: Collection[str] | None,
+) -> Group:
+    """With the figures of these names. None stands for all, and no name for the first."""
+    entries = (entry for entry in figures(Look()) if not names or entry.name in names)
+    pictures = (picture for entry in entries for picture in render([entry]))
+    shown = pictures if names or names is None else islice(pictures, 1)
+    return Group(title, members, _plates(shown, figures(_PAPER), prefix))
 
 
 def _plates(pictures: Iterable[Picture], papers: Iterable[Entry], prefix: str) -> list[Plate]:

@@ -10,6 +10,7 @@ from dcabench.analysis.setups import AXES, Setup, traits_by_method
 from dcabench.core.records import Machine, Run
 from dcabench.core.studies import Study
 
+FEW = 2  # runs and studies, of which a page shows everything
 _NO_MACHINE = "a machine that was not recorded"
 
 
@@ -54,7 +55,7 @@ def overview(origins: Origins) -> str:
     records = [record for run in runs for record in run.records]
     tasks = _listed(run.manifest.labels.task.lower() for run in runs)
     many = f"{' and '.join(parts)}{f' ({tasks})' * bool(runs)}, on {_listed(data)} data."
-    what = many if len(origins) > 2 else " ".join(origin.summary for origin in origins)
+    what = many if len(origins) > FEW else " ".join(origin.summary for origin in origins)
     no_gpu = " Nothing was timed on a GPU." * (bool(records) and not any(map(on_gpu, records)))
     return one_line(f"{what} Run on {'; '.join(kinds)}.{no_gpu}")
 

@@ -20,7 +20,6 @@ reveal(location.hash)?.scrollIntoView();
 // Paper cannot be unfolded.
 let unfolded = [];
 addEventListener("beforeprint", () => {
-  for (const image of document.images) image.loading = "eager";
   unfolded = [...document.querySelectorAll("details:not([open])")];
   for (const details of unfolded) details.open = true;
 });
