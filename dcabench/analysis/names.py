@@ -56,7 +56,7 @@ def typed_names(records: Iterable[Record]) -> dict[SeriesKey, str]:
 
 
 def with_backend(name: str, backend: str) -> str:
-    """As in "DCA (tuned)" and "DCA (encoder, tuned)"."""
+    """As in "Mine (tuned)" and "Mine (encoder, tuned)"."""
     return one_line(f"{name[:-1]}, {backend})" if name.endswith(")") else f"{name} ({backend})")
 
 

@@ -84,7 +84,7 @@ def test_the_closing_table_gives_accounts_marks_and_reasons():
     assert rows(table, "cached")[0].startswith("cached tuned (unranked)")
     assert f"Not ranked, cached tuned: {REMEMBERS}." in table
     assert "Not metered, remote tuned: it runs elsewhere." in table
-    assert "is 4.0% for dca [local_model=encoder] tuned" in " ".join(table.split())
+    assert "is 4.0% for dca [local_model=encoder] (tuned)" in " ".join(table.split())
 
 
 def test_a_method_with_one_backend_meets_the_first_methods_fastest():
@@ -129,10 +129,10 @@ def test_points_from_ids_and_from_text_never_meet():
 @pytest.mark.parametrize(
     ("budget", "best"),
     [
-        ({}, "remote tuned"),
-        ({TOTAL_MEMORY: 600 * MIB}, "dca [local_model=encoder] tuned"),
-        ({TOTAL_MEMORY: 400 * MIB}, "dca tuned"),
-        ({P99: 0.015}, "local tuned"),
+        ({}, "remote (tuned)"),
+        ({TOTAL_MEMORY: 600 * MIB}, "DCA (encoder, tuned)"),
+        ({TOTAL_MEMORY: 400 * MIB}, "DCA (tuned)"),
+        ({P99: 0.015}, "local (tuned)"),
     ],
 )
 def test_budgets_of_total_memory_and_tail_latency(budget, best):
@@ -155,7 +155,7 @@ def test_a_crowded_figure_names_every_series_legibly(cost):
     (axes,) = figure.axes
     names = {text.get_text(): text.get_window_extent() for text in axes.texts}
     assert len(names) == (14 if cost is TIME else 13)
-    assert {"dca (encoder)", "Bi-encoder (int8)", "cached (unranked)"} < names.keys()
+    assert {"DCA (encoder)", "Bi-encoder (int8)", "cached (unranked)"} < names.keys()
     assert not any(a.overlaps(b) for a, b in itertools.combinations(names.values(), 2))
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in names.values())
     (front,) = (line for line in axes.lines if line.get_label() == "frontier")

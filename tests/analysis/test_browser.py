@@ -377,7 +377,7 @@ def published(browser, tmp_path_factory):
     costs = [*sized("dca", 0.02, 310, 1, **grid), *sized("deep-ed", 0.06, 300, 40, **grid)]
     costs += sized("ment-norm", 0.01, 400, 0, **grid)
     real = [
-        *sized("dca", 0.02, 310, 1, accuracy=0.9),
+        *sized("dca", 0.02, 310, 1, accuracy=0.9, accuracy_interval=(0.88, 0.92)),
         *sized("deep-ed", 0.06, 300, 9, accuracy=0.8),
     ]
     real += sized("ment-norm", 0.04, 400, 20, accuracy=0.75)
@@ -464,7 +464,7 @@ def test_latex_and_markdown_hold_the_rows_in_view_and_their_marks(published):
 
 def test_claims_give_their_sizes_link_to_their_rows_and_filter_by_verdict(published):
     page, _ = published
-    assert "a mean of 5 to 12 candidates (caps of 10 and 40)" in page.inner_text("#C4")
+    assert "a mean of 5 to 12 candidates (caps of 10 and 40)" in page.inner_text("#evidence-C4")
     for claim, variants in (
         ("A3", ["None", "1-hop", "2-hop"]),
         ("A4", ["Average", "Soft", "Top-k"]),
@@ -533,6 +533,23 @@ def test_a_page_of_many_runs_leads_with_its_findings_and_draws_only_what_is_cite
     assert [words.count(name) for name in names] == [1] * 11
     assert "(1) raw" in figure_words(page, cited[2])  # it has more mentions
     assert visit(path, 390).evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_method_keeps_its_look_in_every_run_and_a_cut_band_says_so(visit, tmp_path):
+    def wide(method):
+        return [make_record(make_point(method=method, candidates=n), [0.01, 0.02]) for n in (5, 9)]
+
+    looks = []
+    for records in (wide("ment-norm"), wide("deep-ed") + wide("ment-norm")):
+        run = make_run(records)
+        drawn = draw_figures([run], tmp_path / str(len(records)), only=["time_vs_candidates"])
+        write_report([run], path := tmp_path / f"{len(records)}.html", drawn=drawn)
+        page = visit(path)
+        assert "interval goes past the axis" in figure_words(page, "figure")
+        svg = unquote(page.get_attribute("figure img", "src"))
+        # The legend's last marker before the name. Its id is a hash of its shape and colour.
+        looks.append(re.findall(r'<use xlink:href="(#\w+)"', svg.partition(">Ment-Norm<")[0])[-1])
+    assert looks[0] == looks[1]
 
 
 @pytest.fixture(scope="module")

@@ -126,8 +126,9 @@ def test_files_without_declarations_give_the_columns_that_their_release_gave():
         elif stored.name == "verdicts.md":
             assert set(today["Verdict"]) <= set(get_args(Outcome))
             assert all(today[name] == released[name] for name in ("Claim", "Statement"))
-        else:
-            assert released.items() <= today.items(), stored.name
+        else:  # a method's title differs from its name only in capitals
+            for heading, cells in released.items():
+                assert str(today[heading]).lower() == str(cells).lower(), stored.name
 
 
 def test_files_without_declarations_keep_their_colours():

@@ -98,7 +98,7 @@ def test_names_stay_plain_text_and_files_repeat_exactly(tmp_path):
     assert one.files
     assert [p.read_bytes() for p in one.files] == [p.read_bytes() for p in two.files]
     legend = curves(TIME, small(["_mine"])).legends[0]
-    assert [text.get_text() for text in legend.get_texts()] == ["_mine tuned"]
+    assert [text.get_text() for text in legend.get_texts()] == ["_mine"]
 
 
 def test_the_latin_font_and_other_scripts_are_both_drawn(tmp_path):
@@ -120,7 +120,7 @@ def test_nothing_to_draw_is_explained(tmp_path):
 
 def test_a_failure_breaks_the_curve_and_is_marked_above_it():
     (axes,) = curves(TIME, small(fails=lambda p: "timeout" if p.candidates == 10 else None)).axes
-    curve, mark = lines(axes)["dca tuned"], lines(axes)["dca tuned: timed out"]
+    curve, mark = lines(axes)["dca tuned"], lines(axes)["dca: timed out"]
     assert np.isnan(curve.get_ydata()).tolist() == [False, True, False]
     assert list(mark.get_xdata()) == [10]
     assert np.nanmax(curve.get_ydata()) < mark.get_ydata()[0] < axes.get_ylim()[1]
@@ -169,7 +169,7 @@ def test_document_dots_come_from_the_largest_size_and_skip_empty_documents():
     figure = draw_time_per_document(find_setups(runs), styles_of(runs))
     assert lines(figure.axes[0])["dca"].get_xydata().tolist() == [[30, pytest.approx(15)]]
     assert "left out" in figure.texts[0].get_text()
-    assert figure.legends[0].get_texts()[-1].get_text() == "deep-ed tuned: out of memory"
+    assert figure.legends[0].get_texts()[-1].get_text() == "deep-ed: out of memory"
 
 
 def test_memory_traces_come_from_the_largest_size():
@@ -210,7 +210,7 @@ def test_a_method_looks_the_same_whatever_stands_beside_it_and_in_both_styles():
 def test_an_interval_that_leaves_the_axis_is_marked(linear):
     def legend(times):
         run = make_run([make_record(make_point(candidates=n), times) for n in (5, 9)])
-        styles = Styles(run.records, Look(linear=linear))
+        styles = Styles.of(find_setups([run]), Look(linear=linear))
         figure = draw_curves(find_setups([run]), TIME, "candidates", styles)
         return [text.get_text() for text in figure.legends[0].get_texts()]
 

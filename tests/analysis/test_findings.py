@@ -28,12 +28,12 @@ def crossover(run, metric=TIME):
 @pytest.mark.parametrize(
     ("rival", "start", "summary"),
     [
-        (lambda e: e / 17, 20, "faster from 20; deep-ed is faster at 5, 10, 15"),
+        (lambda e: e / 17, 20, "faster from 20; Deep-ED is faster at 5, 10, 15"),
         (lambda e: e, 5, "faster at every size"),
-        (lambda e: 0.5, None, "never: deep-ed is faster at every size"),
-        (lambda e: 12 / e, None, "faster only at 5, 10; deep-ed is faster from 15"),
-        (lambda e: 0.5 if e == 10 else 2, 15, "faster at 5 and from 15; deep-ed is faster at 10"),
-        (lambda e: e / 10, 15, "faster from 15; deep-ed is faster at 5; a tie at 10"),
+        (lambda e: 0.5, None, "never: Deep-ED is faster at every size"),
+        (lambda e: 12 / e, None, "faster only at 5, 10; Deep-ED is faster from 15"),
+        (lambda e: 0.5 if e == 10 else 2, 15, "faster at 5 and from 15; Deep-ED is faster at 10"),
+        (lambda e: e / 10, 15, "faster from 15; Deep-ED is faster at 5; a tie at 10"),
     ],
 )
 def test_crossovers_in_time(rival, start, summary):

@@ -171,7 +171,7 @@ def test_a_sweep_tests_who_is_more_accurate(run):
     for text in summary(run), compose([run], [], {}).headlines[0].text:
         assert (
             "dca is tied with deep-ed, 0.00 (0.00 to 0.00); more accurate than local"
-            in " ".join(text.split())
+            in " ".join(text.lower().split())
         )
 
 

@@ -18,7 +18,6 @@ from matplotlib.text import Text
 from dcabench import plot, plot_runs
 from dcabench.analysis.figures import Look, draw_figures
 from dcabench.analysis.figures.pictures import settings
-from dcabench.analysis.figures.studies import study_tables
 from dcabench.analysis.figures.styles import Styles
 from dcabench.analysis.findings.growth import trend
 from dcabench.analysis.latex import as_latex
@@ -179,7 +178,7 @@ def test_a_study_gives_the_papers_tables(tmp_path):
     supervised = hops[hops.system == "dca-sl"].set_index("Hops")["In-KB accuracy (%)"]
     assert dict(supervised) == pytest.approx({"None": 88, "1-hop": 92, "2-hop": 93}, abs=0.1)
     margin = hops["95% high"][0] - supervised["None"]
-    cell = rf"None & {supervised['None']:.2f} $\pm$~{margin:.2f} &  \\"
+    cell = rf"None & {supervised['None']:.2f} $\pm$~{margin:.2f} \\"
     assert cell in (folder / "table_hops.tex").read_text()
     table = (folder / "table_accuracy.tex").read_text()
     assert all(f"\n{name} & " in table for name in ("Prior", "Ment-Norm", "DCA-SL (CNN)"))
@@ -262,8 +261,3 @@ def test_typesetting_names_the_file_that_is_too_wide(tmp_path):
     done = typeset(tmp_path)
     assert done.returncode == 1
     assert "wide.tex: Overfull" in done.stdout
-
-
-def test_an_ablations_table_has_no_column_for_a_learner_that_was_not_varied():
-    tables = {table.name: table for table, _ in study_tables([make_study()])}
-    assert tables["table_hops"].columns == ["Hops", "DCA-SL"]

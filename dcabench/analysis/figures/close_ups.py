@@ -219,7 +219,7 @@ def stage_colours(found: Collection[str], declared: Sequence[Stage]) -> dict[str
             start = zlib.crc32(name.encode()) % len(_SPARE)
             free = (c for c in _SPARE[start:] + _SPARE[:start] if c not in colours.values())
             colours[name] = next(free, _SPARE[start])
-    return colours | ({_OTHER: "#DDDDDD"} if _OTHER in found else {})
+    return colours | ({_OTHER: "#AAAAAA"} if _OTHER in found else {})
 
 
 def _fills(colours: dict[str, str], declared: Sequence[Stage]) -> dict[str, dict[str, Any]]:
