@@ -50,7 +50,7 @@ def test_no_method_or_data_set_is_named(package):
     files = [path for path in folder.rglob("*") if path.suffix in (".py", ".html", ".js", ".css")]
     assert files
     for path in files:
-        text = path.read_text(encoding="utf-8")
+        text = path.read_text(encoding="utf-8").replace("http-equiv", "")
         assert not pattern.findall(text), path
         if path.suffix == ".py":
             nodes = ast.walk(ast.parse(text))

@@ -319,3 +319,8 @@ def test_a_studys_figures():
     assert list(lines(history)["dca-sl"].get_ydata()) == pytest.approx([91, 92.6, 93], abs=0.1)
     assert "dca-rl" not in lines(history)
     assert draw_orders([make_study({("dca-sl", ""): 90})]) is None
+
+
+def test_the_reference_backend_is_named_even_alone():
+    record = make_record(make_point(backend="reference"))
+    assert Styles([record]).label(SeriesKey.of(record.point)) == "dca, reference"

@@ -85,9 +85,10 @@ class Styles:
         return _shortened(name) if short[_shortened(name)] == 1 else name
 
     def label(self, series: SeriesKey) -> str:
-        """Its name, and its backend if the method has several here."""
+        """Its name, and its backend if that is the reference or the method has several here."""
         backends = {other.backend for other in self.order if other.method == series.method}
-        return self.model(series) + one_line(f", {series.backend}") * (len(backends) > 1)
+        telling = len(backends) > 1 or series.backend == REFERENCE
+        return self.model(series) + one_line(f", {series.backend}") * telling
 
     def legend(self, shown: Collection[SeriesKey]) -> dict[str, dict[str, Any]]:
         """An entry for each series. A paper saves room: one for each model and each backend."""

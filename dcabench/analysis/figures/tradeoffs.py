@@ -85,7 +85,7 @@ def draw_tradeoff(setups: Sequence[Setup], cost: Metric, styles: Styles) -> Char
     count = len({series.model for series in shown} if look.paper else shown)
     crowded = len(panels) == 1 and count >= _CROWDED
     titles = [title for _, title, _ in panels]
-    height, width = (3 if look.paper else 4.2, 7.5) if crowded else (None, None)
+    height, width = (3 if look.paper else 4.8, 5.9) if crowded else (None, None)
     sheet = open_sheet(look, titles, cost.axis, y_label, height, width)
     stretched = crowded and _stretch(sheet.panels[0], panels[0][2])
     if stretched and look.paper:  # there is no caption to say so

@@ -49,8 +49,8 @@ def draw_winners(setups: Sequence[Setup], metric: Metric, styles: Styles) -> Cha
     present = {series for setup, _, _ in panels for series in contenders(setup)}
     entries = {styles.model(s): _key(s, styles) for s in styles.order if s in present}
     remark = (
-        f"The method with the least {metric.subject.lower()}. A number says how many times as "
-        "much the runner-up takes. *: a method failed at this size."
+        f"The collective method with the least {metric.subject.lower()}. A number says how many "
+        "times as much the runner-up takes. *: a method failed at this size."
     )
     caption = [remark, *descriptions(setup for setup, _, _ in panels)]
     return sheet.finish(entries | {"no clear winner": swatch(_UNCLEAR)}, caption)
