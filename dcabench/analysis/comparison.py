@@ -43,6 +43,7 @@ from dcabench.core.statistics import (
 )
 
 TIE = 0.1  # two points tie only if they are known to be within this share of each other
+_UNLIKE_MEMORY = 15  # percent; tuned backends pad to the vector width, which adds up to 13
 STATUS = "status"  # the quantity of a finding on whether a point ran
 ANSWERS = "same_answers"  # only in a duel
 FAILING = ("regression", "missing", "failed")
@@ -182,6 +183,8 @@ def judge_runs(
             "valid: --machine-independent, which leaves time out"
         )
     notes = [f"Unlike hardware: {hardware}."] if hardware else []
+    if hardware:
+        thresholds = replace(thresholds, memory=thresholds.memory + _UNLIKE_MEMORY)
     return judge_records(
         old.records,
         new.records,

@@ -77,7 +77,7 @@ class PointOptions(Options):
     )
     candidates: list[int] | None = option(
         None,
-        "per mention (default for linking: 8, or 5..35 in a sweep without --mentions or --rate)",
+        "per mention (default for linking: 5..35, or 8 with --mentions, --rate or --once)",
         parse=sizes(MOST_CANDIDATES),
         metavar="SPEC",
         form="words",

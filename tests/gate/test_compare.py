@@ -248,6 +248,15 @@ def test_unlike_hardware_is_compared_only_without_time(save, capsys):
     assert main([old, large, "--machine-independent"]) == 1
 
 
+def test_wider_vectors_on_other_hardware_are_no_regression_in_memory(save):
+    old = save("old", make_run([make_record(memory=memory(100))]))
+    padded = [make_record(memory=memory(113))]
+    here = save("here", make_run(padded))
+    elsewhere = save("elsewhere", make_run(padded, machine=replace(MACHINE, cpu="Other")))
+    assert main([old, here, "--machine-independent"]) == 1
+    assert main([old, elsewhere, "--machine-independent"]) == 0
+
+
 def test_the_command_and_the_function_agree(save, capsys):
     old = save("old", make_run([make_record(seconds=STEADY)]))
     new = save("new", make_run([make_record(seconds=STEADY * 1.5)]))
