@@ -93,6 +93,11 @@ class TestAnswers:
         unary, mixture = np.array([[0, -0.5], [0, -9]]), (1 - np.eye(2))[:, :, None]
         compare(ids, vectors, unary, np.array([[1.0]]), mixture, 2, 1.0)
 
+    def test_a_receiver_with_longer_vectors_than_its_senders(self):
+        vectors, ids = np.float32([[1], [-1], [9], [-9]]), np.array([[0, 1], [2, 3]])
+        unary, mixture = np.array([[0, -1.0], [0, -1.0]]), (1 - np.eye(2))[:, :, None]
+        compare(ids, vectors, unary, np.array([[0.1]]), mixture, 1, 1.0)
+
     @settings(max_examples=150)
     @given(
         seed=st.integers(0, 9999),
@@ -173,6 +178,24 @@ def test_a_long_document_needs_few_rows_and_needs_them_in_every_call(name, long,
     assert 0 < sum(first) < 12 * 120 / 3
     backend.link(long.documents[0])
     assert rows == first * 2
+
+
+def test_a_long_pad_vector_does_not_lengthen_the_first_shortlists(long, rows):
+    backend, counts = load("ment-norm", long, iterations=1), []
+    for length in (0, 100):
+        backend.weights["pad_entity_vector"][:] = length
+        backend.link(long.documents[0])
+        counts.append(rows.pop())
+    assert counts[0] == counts[1]
+
+
+def test_slow_shortlists_serve_only_if_the_whole_table_does_not_fit(long, rows, monkeypatch):
+    monkeypatch.setattr(propagation, "_MOST_OF_TABLE", 1e-3)
+    expected = link("ment-norm", long)
+    assert not rows
+    runtime = replace(TUNED, memory_budget_bytes=4 * 2**20)
+    assert_agree(link("ment-norm", long, runtime), expected)
+    assert rows
 
 
 def test_rows_that_outgrow_the_budget_give_way_to_the_whole_table(long, rows, monkeypatch):

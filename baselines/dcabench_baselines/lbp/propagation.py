@@ -10,13 +10,14 @@ from dcabench.kernels.thread_pool import ThreadPool
 from dcabench.linking.api import Ragged, lap
 from dcabench.linking.features.ragged import Floats
 from dcabench_baselines.lbp import kernels, shortlist_kernels
-from dcabench_baselines.lbp.kernels import ABSENT, INBOX, LINE, OUTBOX, SLOT, STRIP
+from dcabench_baselines.lbp.kernels import ABSENT, COUNT, INBOX, LINE, OUTBOX, SLOT, STRIP
 
 _NO_MIXTURE = np.zeros((0, 0, 0), np.float32)
 _ROUND_COST = 16  # a table entry costs a round about as much as this many multiply-adds
 _MESSAGE_COST = 64  # and one number of a message this many
 _WORTH_SHORTLISTS = 12_000_000  # multiply-adds; a smaller table is quicker to compute whole
-_MOST_OF_TABLE = 1.0  # the first round's rows may take this share of the whole table's memory
+_MOST_OF_TABLE = 1.0  # the first round's rows may cost this share of the whole table
+_MIXED_ROW_COST = 1 / 0.6  # with a mixture, an entry of a row costs this many of the whole table's
 _HEADROOM = 1.3  # later rounds seldom add more rows than this allows
 
 
@@ -76,8 +77,7 @@ class Graph:
     def _by_shortlists(self, job: _Job) -> Floats | None:
         """Log beliefs from the shortlisted rows of the pair table only.
 
-        None if the first round's rows need more memory than the whole table, or if any round's
-        exceed the budget.
+        None if the whole table fits the budget and is quicker, or if any round's rows do not fit.
         """
         plan, vectors, pool = self._plan, self._vectors, job.pool
         nodes, beliefs = plan.shape[1] - 1, job.unary.copy()
@@ -92,12 +92,13 @@ class Graph:
         table, returning = store, messages if job.cavity else messages[:0]
         incoming = np.zeros((pool.threads, size // LANES, LANES), np.float32)
         anchors, reach = np.full(nodes, -1), np.empty_like(beliefs)
+        row_cost = size * (_MIXED_ROW_COST if len(job.mixture) else 1)
         for done in range(job.iterations):
             starts, listed, new = shortlist_kernels.shortlist(
                 plan, index, vectors, *bounds, beliefs, returning, anchors, reach, len(table)
             )
             rows = len(table) + len(new)
-            if not done and rows * size / _MOST_OF_TABLE > plan[STRIP, -1] * LANES:
+            if not done and plan[STRIP, -1] * LANES < min(rows * row_cost / _MOST_OF_TABLE, room):
                 return None
             grown = min(int(rows * _HEADROOM), receivers[SLOT, -1]) if rows > len(store) else 0
             if (len(store) + grown) * size + 2 * len(listed) * len(firsts) > room:  # and the fields
@@ -126,11 +127,13 @@ class Graph:
 
     def _bounds(self, job: _Job) -> tuple[Floats, Floats]:
         """The `peaks` [1, n, k] and `magnitudes` [k, d] that `shortlist` takes."""
-        longest = np.sqrt(np.vecdot(self._vectors, self._vectors).max())
+        squares = np.vecdot(self._vectors, self._vectors)
+        longest = np.sqrt(np.maximum.reduceat(squares, self._plan[SLOT, :-1]))  # [n]
+        longest[self._plan[COUNT, :-1] == 1] = 0  # a message to a lone candidate is always 1
         if len(job.mixture):
-            peaks = longest * job.mixture.max(axis=0, keepdims=True)
+            peaks = (longest[:, None, None] * job.mixture).max(axis=0, keepdims=True)
         else:
-            peaks = np.full((1, self._plan.shape[1] - 1, 1), longest)
+            peaks = np.full((1, len(longest), 1), longest.max())
         return peaks, np.abs(job.diagonals)
 
     def _by_whole_table(self, job: _Job, echo: bool) -> Floats:
