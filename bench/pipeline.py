@@ -14,6 +14,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from checking.scoreboard import Row, show
 from checking.sweeps import measure, pick, ratio, seconds
 
@@ -165,7 +166,7 @@ def detectors(arguments: argparse.Namespace, data: Corpus) -> Iterator[Row]:
     texts = [one.document.text for one in documents]
     runs = sorted({name for text in texts for name in _capitalised_runs(text)})
     known = data.text.entities.names.evidence(runs)[:, WHOLE_NAME].any(axis=1)
-    names = [name for name, is_known in zip(runs, known, strict=True) if is_known]
+    names = [runs[at] for at in np.flatnonzero(known)]
     automaton = AhoCorasick(names, matchkind=MatchKind.LeftmostLongest)
     built_in = open_detector(data, Runtime(backend=TUNED))
 

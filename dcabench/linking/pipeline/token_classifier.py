@@ -17,6 +17,7 @@ from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_trans
 from dcabench.linking.pipeline.dictionary import Found
 from dcabench.linking.settings import EncoderSettings
 
+RECIPE = 1  # change it with any change to the spans that a model gives
 _WINDOW = 128  # tokens in one pass, of which an eighth at each end is only context
 _OUTSIDE, _LINE = "O", re.compile(".+")
 _INITIALS = re.compile(r"\b(?:[^\W\d_]\.){2,}")
@@ -50,7 +51,8 @@ class TokenClassifier:
             return Found(np.zeros((0, 2), np.int64), np.zeros((0, 2), np.float32))
         outputs = self._transformer([passage for _, passages in lines for passage in passages])
         scores = np.concatenate(outputs) @ self._weights.T + self._bias  # [w, h] -> [w, k]
-        return _mentions(text, *np.vstack([spans for spans, _ in lines]).T, scores, self._labels)
+        starts, ends = np.vstack([spans for spans, _ in lines]).T
+        return _mentions(text, starts, ends, scores, self._labels)
 
     def _encode(self, line: re.Match[str]) -> tuple[Offsets, list[Passage]] | None:
         """A line's words, [w, 2], and the passages that read them. None if it has no word."""
