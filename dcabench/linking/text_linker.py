@@ -96,6 +96,9 @@ class TextLinker(LinkingMethod):
             unmetered=linker.unmetered,
         )
 
+    def calibration_key(self, chooser: Callable[[], Chooser]) -> str:
+        return chooser().implementation
+
     def __call__(self, documents: Sequence[TextDocument]) -> list[Links]:
         answers = list(self.link_batch(documents))
         if len(answers) != len(documents):

@@ -13,9 +13,11 @@ from dcabench.core.interfaces import DICTIONARY, Runtime
 from dcabench.core.plugins import import_class, names_class
 from dcabench.linking.answers import checked_spans
 from dcabench.linking.corpus import Corpus
+from dcabench.linking.kb import store
 from dcabench.linking.pipeline import tagger
 from dcabench.linking.pipeline.dictionary import Dictionary, Found, linked_names
 
+_BUILT_IN = tagger.RECIPE, store.LAYOUT  # it learns from the name index too
 _UNSCORED = 3.0  # the log odds of a span that comes without any
 _FOUND, _NAMES = "found.npz", "names.msgpack"
 
@@ -36,15 +38,15 @@ def open_detector(data: Corpus, runtime: Runtime) -> Detector:
     return TokenClassifier(runtime.detector, runtime)
 
 
-def detector_key(runtime: Runtime) -> object:
-    """Identifies a detector's answers on one workload."""
+def detector_key(runtime: Runtime, detector: Detector) -> object:
+    """Identifies the answers, on one workload, of the detector that was opened for `runtime`."""
     if runtime.detector == DICTIONARY:
-        return tagger.RECIPE
-    if names_class(runtime.detector):
-        return runtime.detector, detector_digests(runtime.detector)
-    from dcabench.linking.pipeline.token_classifier import find_classifier
+        return _BUILT_IN
+    if names_class(runtime.detector):  # only its `implementation` tells of a model that it loads
+        return runtime.detector, detector_digests(runtime.detector), detector.implementation
+    from dcabench.linking.pipeline import token_classifier
 
-    return find_classifier(runtime.detector).revision
+    return token_classifier.find_classifier(runtime.detector).revision, token_classifier.RECIPE
 
 
 def _built_in(data: Corpus) -> Detector:
@@ -58,23 +60,26 @@ def _built_in(data: Corpus) -> Detector:
         if not tagger.train_tagger(training, entities.names, folder):
             (folder / _NAMES).write_bytes(msgspec.msgpack.encode(linked_names(training)))
 
-    folder = data.cached("detector", tagger.RECIPE, learn)
+    folder = data.cached("detector", _BUILT_IN, learn)
     if (folder / _NAMES).exists():
         return Dictionary(entities, msgspec.msgpack.decode((folder / _NAMES).read_bytes()))
     return tagger.Tagger(folder, entities.names)
 
 
-def remembered(data: Corpus, runtime: Runtime, texts: Sequence[str]) -> Detector:
+def remembered(
+    data: Corpus, runtime: Runtime, detector: Detector, texts: Sequence[str]
+) -> Detector:
     """A detector for just these texts, which a slow one reads only once for all linkers."""
     if runtime.detector == DICTIONARY:
-        return open_detector(data, runtime)
+        return open_detector(data, runtime)  # each synthetic split has names of its own
 
     def detect(folder: Path) -> None:
-        spans, log_odds, _ = zip(*map(open_detector(data, runtime), texts), strict=True)
+        spans, log_odds, _ = zip(*map(detector, texts), strict=True)
         ends = np.cumsum([len(one) for one in spans])
         np.savez(folder / _FOUND, ends=ends, spans=np.vstack(spans), log_odds=np.vstack(log_odds))
 
-    with np.load(data.cached("mentions", (detector_key(runtime), texts), detect) / _FOUND) as file:
+    key = detector_key(runtime, detector), texts
+    with np.load(data.cached("mentions", key, detect) / _FOUND) as file:
         parts = (np.split(file[name], file["ends"][:-1]) for name in ("spans", "log_odds"))
         return _Stored(zip(texts, map(Found, *parts), strict=True))
 

@@ -3,7 +3,7 @@
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -32,6 +32,10 @@ class LinkingMethod(Method[Corpus]):
     def chooser(self, model: Model, data: Corpus, runtime: Runtime) -> Chooser:
         """Load the method's own stages."""
 
+    def calibration_key(self, chooser: Callable[[], Chooser]) -> str:
+        """What its answers depend on that neither its code nor its settings and weights show."""
+        return ""
+
     def input_kinds(self, settings: Any) -> tuple[str, ...]:
         return TEXT, SPANS, RAW
 
@@ -56,9 +60,9 @@ class LinkingMethod(Method[Corpus]):
         if on_encoder(model.settings):
             self.load(model, data, runtime)  # which also encodes the candidates
         else:
-            _detector(data, runtime)
-            chooser = partial(self.chooser, model, data, runtime)
-            _confidence(self, model, data, runtime, chooser, RAW)
+            detector = _detector(data, runtime)
+            chooser = cache(partial(self.chooser, model, data, runtime))
+            _confidence(self, model, data, runtime, chooser, lambda: detector, RAW)
 
     def review(self, model: Model, data: Corpus, runtime: Runtime, answers: Sequence[Any]) -> Tally:
         return (tally_raw if start_of(self, model, runtime) == RAW else tally)(data, answers)
@@ -82,13 +86,16 @@ def as_input(document: TextDocument, start: str) -> TextDocument:
 
 def open_pipeline(method: LinkingMethod, model: Model, data: Corpus, runtime: Runtime) -> Pipeline:
     """Load the method. The detector and the confidences are loaded when they are first needed."""
-    chooser = method.chooser(model, data, runtime)
+    chooser, detector = (
+        method.chooser(model, data, runtime),
+        cache(partial(_detector, data, runtime)),
+    )
     return Pipeline(
         chooser,
         data,
         start_of(method, model, runtime),
-        partial(_detector, data, runtime),
-        partial(_confidence, method, model, data, runtime, lambda: chooser),
+        detector,
+        partial(_confidence, method, model, data, runtime, lambda: chooser, detector),
     )
 
 
@@ -104,9 +111,11 @@ def _confidence(
     data: Corpus,
     runtime: Runtime,
     chooser: Callable[[], Chooser],
+    detector: Callable[[], "Detector"],
     start: str,
 ) -> "Confidence":
     """Read the confidence model from the cache, after fitting it on `dev` if it is not there."""
+    from dcabench.linking.kb import store
     from dcabench.linking.pipeline import confidence
     from dcabench.linking.pipeline.detectors import detector_key, remembered
 
@@ -122,16 +131,21 @@ def _confidence(
         print(f"Calibrating on {len(documents)} documents of dev, once.", file=sys.stderr)
         stages = chooser() if calibrates else Chooser(stages=[_choose_first])
         texts = [one.document.text for one in documents]
-        detector = partial(remembered, dev, runtime, texts)
-        pipeline = Pipeline(stages, dev, start, detector, lambda _: NotImplemented)
+
+        def open_detector() -> "Detector":
+            return remembered(dev, runtime, detector(), texts)
+
+        pipeline = Pipeline(stages, dev, start, open_detector, lambda _: NotImplemented)
         if start == SPANS:
             documents = list(map(confidence.with_nil_mentions, documents))
         drafts = [pipeline.choose([as_input(one.document, start)], start)[0] for one in documents]
         confidence.fit(documents, drafts, own_scores=calibrates).save(folder)
 
-    detector = detector_key(runtime) if start == RAW else ""
-    linker = confidence.model_key(method, model) if calibrates else ""
-    key = start, data.selection.candidates, detector, linker, confidence.RECIPE
+    spans = detector_key(runtime, detector()) if start == RAW else ""
+    linker = (
+        (confidence.model_key(method, model), method.calibration_key(chooser)) if calibrates else ""
+    )
+    key = start, data.selection.candidates, spans, linker, confidence.RECIPE, store.LAYOUT
     return confidence.Confidence.load(data.cached("confidence", key, fit))
 
 
