@@ -36,7 +36,7 @@ from dcabench.core.scoring import (
     slice_scores,
 )
 from dcabench.core.settings import publishable
-from dcabench.loading import ChosenMethod, RunOptions, choose_methods
+from dcabench.loading import ChosenMethod, RunOptions, check_detector, choose_methods
 from dcabench.registry import load_task
 
 if TYPE_CHECKING:
@@ -168,6 +168,7 @@ def _entrants(options: EvaluateOptions, order: Sequence[str]) -> list[_Entrant]:
         )
     named = {place: value for place, (flag, value) in enumerate(asked) if flag != "--answers"}
     methods = choose_methods(named, options.settings)
+    check_detector(options.detector, methods.values())
     start = _input(options, list(methods.values()))
     entrants = []
     for place, (flag, value) in enumerate(asked):

@@ -14,11 +14,12 @@ from dcabench.cli import DONE, run_command
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT
 from dcabench.core.options import MOST_CANDIDATES, option, takes, whole
-from dcabench.loading import ChosenMethod, ModelOptions, choose_method
+from dcabench.loading import ChosenMethod, ModelOptions, check_detector, choose_method
 
 if TYPE_CHECKING:
     from dcabench.linking.corpus import Corpus
     from dcabench.linking.new_text import Linked, LoadedLinker
+    from dcabench.linking.pipeline.stages import Pipeline
 
 # All but tabs and line feeds, and those that turn the direction of writing.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -70,15 +71,24 @@ def _load(options: LinkOptions, expected: Sequence[str]) -> "LoadedLinker":
         raise UsageError(f"{chosen.name} is for {method.task}; valid: an entity linker")
     if (kinds := method.input_kinds(chosen.settings)) == (IDS,):
         raise UsageError(f"{chosen.name} reads only id arrays; valid: a linker that can read text")
+    check_detector(options.detector, [chosen])
     start = RAW if options.detector or TEXT not in kinds else TEXT
     runtime = chosen.runtime(
         options.backend, options.device, options.threads, start, options.detector
     )
     data = _corpus(options, chosen)
-    pipeline = open_pipeline(method, chosen.model(data), data, runtime)
+    model = chosen.model(data)
+
+    def opened(kind: str) -> "Pipeline":
+        return open_pipeline(method, model, data, replace(runtime, input=kind))
+
+    if method.finds_mentions(chosen.settings) and TEXT in kinds and TEXT not in expected:
+        # A program is tried at start-up with the input that it is to get, and may know only that.
+        return LoadedLinker(opened, kinds, data, options.top)
+    pipeline = opened(start)
     for kind in (kind for kind in expected if kind in kinds):
         pipeline.load(kind, confident=True)
-    return LoadedLinker(pipeline, kinds, data, options.top)
+    return LoadedLinker(lambda _: pipeline, kinds, data, options.top)
 
 
 def _corpus(options: LinkOptions, chosen: ChosenMethod) -> "Corpus":
@@ -118,9 +128,9 @@ def _readable(linked: "Linked") -> str:
     parts, shown = [], 0
     for (start, end), row in zip(linked.spans, linked.rows, strict=True):
         answer = row["entity"] or "no entity"
-        best = row["top"][0] if row["top"] and row["entity"] else {"title": answer}
-        if best["title"].replace(" ", "_") != answer.replace(" ", "_"):  # as for Q13
-            answer = f"{best['title']} ({answer})"
+        title = next((one["title"] for one in row["top"] if one["id"] == row["entity"]), answer)
+        if title.replace(" ", "_") != answer.replace(" ", "_"):  # as for Q13
+            answer = f"{title} ({answer})"
         if row["entity"] and row["confidence"] is not None:
             answer += f" {row['confidence']:.0%}"
         before, name, answer = map(_harmless, (linked.text[shown:start], row["text"], answer))

@@ -1,6 +1,6 @@
 """A method with its weights, chosen by `--checkpoint` or `--method` and loaded in this process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -161,6 +161,15 @@ def choose_methods(
         own = {key: value for key, value in changes.items() if key in setting_names(kinds[place])}
         chosen[place] = _with_settings(name, stored.get(place), own)
     return chosen
+
+
+def check_detector(detector: str | None, methods: Iterable[ChosenMethod]) -> None:
+    """Refuse a `--detector` that nothing would run, lest the answers be taken for its own."""
+    if detector and all(one.method.finds_mentions(one.settings) for one in methods):
+        raise UsageError(
+            "--detector is for a linker that does not find its own mentions; "
+            "valid: leave it out or, for command, http and nif, add --set annotates=false"
+        )
 
 
 def _with_settings(

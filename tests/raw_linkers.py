@@ -34,6 +34,41 @@ class Fixed(Annotator):
         return self.answer
 
 
+class FixedSpans:
+    answer = ()
+
+    def find(self, text):
+        return self.answer
+
+
+class Retrained:
+    """A detector whose model changes, and not its code."""
+
+    implementation = r"[A-Z]\w+"
+
+    def find(self, text):
+        SEEN.append(text)
+        return [found.span() for found in re.finditer(self.implementation, text)]
+
+
+class Titles(TextLinker):
+    """Is calibrated, and answers with titles. It is wrong about the names that start with B."""
+
+    calibration_documents = 30
+
+    def link(self, document):
+        SEEN.append(document)
+        return [
+            one.candidates[0].title if one.candidates and one.text[0] != "B" else "Movmovton"
+            for one in document.mentions
+        ]
+
+
+class Shouting(TextLinker):
+    def link(self, document):
+        return [one.candidates[0].id.upper() for one in document.mentions]
+
+
 @dataclass
 class Checkpoint:
     first: str = ""

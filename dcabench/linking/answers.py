@@ -67,17 +67,23 @@ def as_answered(
     document, links = labelled.document, as_links(answer, labelled.document)
     if links.spans is not None:
         document = with_candidates(document, links.spans, links.lists, entities)
-    if links.scores is None and not links.from_raw:  # a linker of text spells its own answers
-        links = links._replace(entities=[_as_id(entity, entities) for entity in links.entities])
-    return document, links
+    return document, as_ids(links, entities)
 
 
-def _as_id(answer: str | None, entities: Entities) -> str | None:
-    """The id for a redirect, or for an id in another letter case. A title stays as it is."""
+def as_ids(links: Links, entities: Entities) -> Links:
+    """An answer with the ids that it is scored as. A linker of text spells its own."""
+    if links.scores is not None:
+        return links
+    ids = [_as_id(answer, entities, titles=links.from_raw) for answer in links.entities]
+    return links._replace(entities=ids)
+
+
+def _as_id(answer: str | None, entities: Entities, *, titles: bool) -> str | None:
+    """The id for a redirect, for an id in another letter case and, if `titles`, for a title."""
     id_ = answer and entities.resolve(answer)
     if not (answer and id_) or id_ == answer:
         return answer
-    is_title = answer.replace("_", " ") == entities[id_].title
+    is_title = not titles and answer.replace("_", " ") == entities[id_].title
     return answer if is_title and answer.casefold() != id_.casefold() else id_
 
 
@@ -196,15 +202,14 @@ def tally_raw(data: Corpus, answers: Sequence[Links]) -> Tally:
         raise WrongAnswerError(f"{len(answers)} answers for {len(data.documents)} documents")
     documents, entities = data.text.labelled, data.text.entities
     unknown, found, counts = UnknownAnswers(entities, documents), [], []
-    resolve = cache(entities.resolve)
-    for labelled, links in zip(documents, answers, strict=True):
-        answered = _with_gold(labelled, as_answered(labelled, links, entities)[0])
+    for labelled, answer in zip(documents, answers, strict=True):
+        document, links = as_answered(labelled, answer, entities)
+        answered = _with_gold(labelled, document)
         check_links(links, answered.document)
         pairs = zip(answered.document.mentions, links.entities, strict=True)
         found.append([(mention.start, mention.end, entity) for mention, entity in pairs])
-        ids = [entity and (resolve(entity) or entity) for entity in links.entities]
-        counts.append(unknown.count(answered, Links(ids)))
-    spans = tally_spans(documents, found, resolve)
+        counts.append(unknown.count(answered, links))
+    spans = tally_spans(documents, found, cache(entities.resolve))
     return dataclasses.replace(
         spans,
         counts=np.hstack([spans.counts, counts]),

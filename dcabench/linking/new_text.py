@@ -1,7 +1,7 @@
 """Linking documents that are in no workload. Nothing about them is stored."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dcabench.core.errors import UsageError
 from dcabench.core.interfaces import RAW, SPANS, TEXT
-from dcabench.linking.answers import Links, UnknownAnswers, plain, with_candidates
+from dcabench.linking.answers import Links, UnknownAnswers, as_ids, plain, with_candidates
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import AnnotatedDocument, separate_gold
@@ -42,8 +42,12 @@ class LoadedLinker:
     It finds the mentions, unless the text marks them in [[double brackets]] or the dict lists them.
     """
 
-    def __init__(self, pipeline: Pipeline, kinds: tuple[str, ...], data: Corpus, top: int) -> None:
-        self._pipeline, self._kinds, self._top = pipeline, kinds, top
+    def __init__(
+        self, pipeline: Callable[[str], Pipeline], kinds: tuple[str, ...], data: Corpus, top: int
+    ) -> None:
+        """`pipeline` is called once, with the kind of the first document's input."""
+        self._open_pipeline, self._kinds, self._top = pipeline, kinds, top
+        self._pipeline: Pipeline | None = None
         self._entities, self._limit = data.text.entities, data.selection.candidates
         self._parse = NewDocumentParser(self._entities)
         self._unknown = UnknownAnswers(self._entities)
@@ -96,7 +100,8 @@ class LoadedLinker:
                 if start == RAW
                 else "this linker finds its own mentions; valid: a text with none marked"
             )
-        (links,) = self._pipeline.link([document], start, checked=True)
+        self._pipeline = self._pipeline or self._open_pipeline(start)
+        links = as_ids(self._pipeline.link([document], start, checked=True)[0], self._entities)
         spans = (
             [[mention.start, mention.end] for mention in document.mentions]
             if links.spans is None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -92,6 +93,54 @@ def test_the_same_split_teaches_the_same_tagger(news, tmp_path):
     cached = open_detector(corpus(news), Runtime(backend="tuned"))
     sample = text.labelled[0].document.text
     assert all(map(np.array_equal, again(sample), cached(sample)))
+
+
+def test_the_test_split_shapes_no_answer(prior, tmp_path):
+    other = load_linker(None, write_news(tmp_path, train=110, dev=30, test=3), method="prior")
+    text = f"The minister, {TOWNS[0]}, will visit {UNSEEN[0]}. {TOWNS[3]} beat Zwyrd."
+    for asked in text, f"[[{TOWNS[0]}]] {text}":
+        assert other(asked) == prior(asked) != []
+
+
+@pytest.mark.parametrize(
+    ("owner", "flags"),
+    [
+        (raw_linkers.Retrained, {"method": "prior", "detector": "raw_linkers:Retrained"}),
+        (raw_linkers.Titles, {"method": "raw_linkers:Titles", "input": "raw"}),
+    ],
+)
+def test_a_plug_in_is_calibrated_once_for_each_implementation(news, monkeypatch, owner, flags):
+    calls = []
+    for implementation in r"[B-D]\w+", r"[B-D]\w+", r"[B-M]\w+":
+        monkeypatch.setattr(owner, "implementation", implementation)
+        raw_linkers.SEEN.clear()
+        evaluate_checkpoint(workload=news, documents=1, **flags)
+        calls.append(len(raw_linkers.SEEN))
+    assert calls == [31, 1, 31]
+
+
+def test_link_and_its_confidence_take_answers_for_the_ids_that_they_are_scored_as(news):
+    town, linker = TOWNS[41], load_linker(None, news, method="raw_linkers:Titles")
+    (row,) = linker(f"Rain fell on {town}.")
+    assert (row["entity"], linker.warning) == (id_of(town), "")
+    assert row["confidence"] > 0.7
+    linker = load_linker(None, news, method="raw_linkers:Shouting")
+    assert (linked(linker(f"[[{town}]]")), linker.warning) == ([(town, id_of(town))], "")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("Rain", {"mentions": [{"start": 0, "end": 4, "entity": TOWNS[0]}]}),
+        ("[[Rain]]", {"entities": [TOWNS[0]]}),
+    ],
+)
+def test_link_runs_a_program_that_knows_only_one_kind_of_input(news, text, answer):
+    replies = [json.dumps(one) for one in (dict.fromkeys(answer, ()), answer)]
+    script = "; ".join(f"read -r line; echo '{reply}'" for reply in replies) + "; read -r line"
+    settings = {"run": shlex.join(["sh", "-c", script])}
+    linker = load_linker(None, news, method="command", settings=settings)
+    assert linked(linker(text)) == [("Rain", TOWNS[0])]
 
 
 @pytest.mark.parametrize("sizes", [{"train": 110}, {"train": 2, "dev": 2}, {}])
@@ -192,11 +241,18 @@ def test_an_annotators_bad_span_is_named(news, monkeypatch, answer, problem):
         load_linker(None, news, method="raw_linkers:Fixed")("Rain")
 
 
+def test_a_detectors_bad_span_is_named(news, monkeypatch):
+    monkeypatch.setattr(raw_linkers.FixedSpans, "answer", [(0, 10**6)])
+    with pytest.raises(WrongAnswerError, match="mention 1 from find runs from 0 to 1000000"):
+        evaluate_checkpoint(method="prior", workload=news, detector="raw_linkers:FixedSpans")
+
+
 @pytest.mark.parametrize(
     ("flags", "problem"),
     [
         ({"method": "raw_linkers:Whole", "input": "text"}, "reads only raw"),
         ({"method": "prior", "input": "spans", "detector": "dictionary"}, "--input raw"),
+        ({"method": "raw_linkers:Whole", "detector": "raw_linkers:Pairs"}, "its own mentions"),
         ({"method": "prior", "detector": "raw_linkers:Checkpoint"}, "a class with find"),
         ({"method": "prior", "detector": "nowhere:Mine"}, "no module 'nowhere' for detector"),
     ],

@@ -17,7 +17,7 @@ from dcabench.core.digests import method_digests
 from dcabench.core.interfaces import Method, Model
 from dcabench.core.settings import stored_settings
 from dcabench.kernels.jit import kernel
-from dcabench.linking.answers import Links
+from dcabench.linking.answers import Links, as_ids
 from dcabench.linking.data.annotations import Labelled
 from dcabench.linking.data.text import Mention
 from dcabench.linking.features.ragged import Floats, Mask, Offsets
@@ -84,7 +84,8 @@ def fit(documents: Sequence[Labelled], drafts: Sequence[Draft], *, own_scores: b
         return Confidence.unfitted(own_scores=own_scores)
 
     def described(scale: float) -> Floats:
-        return np.vstack([_features(one, scale, own_scores=own_scores) for one in drafts])[counted]
+        features = [_features(one, scale, own_scores=own_scores) for one in drafts]
+        return np.vstack(features).compress(counted, axis=0)
 
     margins = np.expm1(described(1.0)[:, _MARGIN].astype(np.float64))
     scale = 1 / float(np.median(margins[margins > 0])) if margins.any() else 1.0
@@ -141,8 +142,9 @@ def model_key(method: Method[Any], model: Model) -> str:
 def _verdicts(labelled: Labelled, draft: Draft) -> tuple[Mask, Mask, Mask]:
     """Which answers count, which are right, and which had a right candidate: [n] each."""
     draft.check()
-    spans = list(map(tuple, draft.spans.tolist()))
-    links = [(*span, entity) for span, entity in zip(spans, draft.links.entities, strict=True)]
+    spans = [(start, end) for start, end in draft.spans.tolist()]
+    ids = as_ids(draft.links, draft.entities).entities
+    links = [(start, end, id_) for (start, end), id_ in zip(spans, ids, strict=True)]
     wrong = set(match_links(labelled, links, None).false_positives)
     gold = {(label.start, label.end): label.gold or () for label in labelled.labels}
     right = [link[2] in gold.get(link[:2], ()) for link in links]

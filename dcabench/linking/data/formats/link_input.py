@@ -60,7 +60,8 @@ class NewDocumentParser:
     """Parses a `jsonl` document, which is raw text if it has no `mentions`."""
 
     def __init__(self, entities: Named) -> None:
-        self._parse, self._raw = DocumentParser(entities), msgspec.json.Decoder(_RawLine)
+        self._parse = DocumentParser(entities)
+        self._raw = msgspec.json.Decoder(_RawLine, strict=False)  # as that parser is
 
     def __call__(self, line: str, source: Path | None = None) -> Parts:
         try:
