@@ -76,7 +76,10 @@ def test_standard_input_as_windows_saves_it(trained):
         ("\n[[Arno]] and\n[[Pisa", "new:3: a [[ has no ]]"),
         ("[[ ]]", "new:1: a mention in [[ ]] is empty"),
         (" \n", "holds no text"),
-        ('{"text": "a", "mentions": []}\n{"tokens": []}', "new:2: Object missing required field"),
+        ('{"text": "a", "mentions": []}\n{"tokens": []}', "new:2: a document without `mentions`"),
+        ('[{"text": "Arno"}]', "new:1: is a JSON array"),
+        ('[\n  {"text": "Arno"}\n]', "new:1: is a JSON array"),
+        ('{"text": null}', "needs a string as `text`"),
     ],
 )
 def test_bad_input_is_one_line(trained, tmp_path, capsys, content, problem):
@@ -84,6 +87,11 @@ def test_bad_input_is_one_line(trained, tmp_path, capsys, content, problem):
     assert link.main([*flags(trained), str(tmp_path / "new")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert problem in line
+
+
+def test_a_file_named_as_json_is_never_linked_as_prose(trained, tmp_path):
+    (file := tmp_path / "new.jsonl").write_text('// exported\n{"text": "Arno"}')
+    assert link.main([*flags(trained), str(file)]) == 2
 
 
 @given(st.lists(st.tuples(st.text("a ]\n🙂"), st.text("ab🙂", min_size=1)), max_size=5))

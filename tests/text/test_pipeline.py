@@ -86,6 +86,11 @@ def test_link_and_evaluate_give_the_same_answers_from_raw_text(news, prior, tmp_
     assert result["f1"] > 0.95
 
 
+def test_a_data_frames_row_without_mentions_is_raw_text(prior):
+    text = f"Rain fell on {TOWNS[0]}."
+    assert prior({"id": 1.0, "text": text, "tokens": None, "mentions": None}) == prior(text) != []
+
+
 def test_the_same_split_teaches_the_same_tagger(news, tmp_path):
     text = corpus(news).text
     assert train_tagger(text.training, text.entities.names, tmp_path)

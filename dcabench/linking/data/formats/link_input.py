@@ -32,6 +32,9 @@ from dcabench.linking.data.formats.jsonl import (
 
 # The innermost pair opens a mention and the first pair closes it, so "[[[Arno]]]" is "[Arno]".
 _OPENING = re.compile(r"\[\[(?!\[)")
+# Other JSON than JSON Lines is refused, and not linked as if it were prose.
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|$))")
+_JSON_NAME = re.compile(r"\.jsonl?(\.gz|\.bz2)?$", re.IGNORECASE)
 
 # Raw text is linked in passages of at most this many characters, so that the cost stays linear.
 PASSAGE_CHARACTERS = 20_000
@@ -53,6 +56,8 @@ Parts = Iterable[AnnotatedDocument | Passage]
 class _RawLine(Struct, forbid_unknown_fields=True):
     id: Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS)] | int
     text: str
+    tokens: None = None  # a data frame writes null for what a row lacks
+    mentions: None = None
     meta: msgspec.Raw = msgspec.Raw()
 
 
@@ -67,18 +72,28 @@ class NewDocumentParser:
         try:
             raw = self._raw.decode(line)
         except (msgspec.DecodeError, RecursionError):  # the full parser says why
-            return [self._parse(line, source)]
+            return [self._marked(line, source)]
         return passages(str(raw.id), [raw.text])
+
+    def _marked(self, line: str, source: Path | None) -> AnnotatedDocument:
+        try:
+            return self._parse(line, source)
+        except BadLineError as error:
+            if not str(error).endswith("required field `mentions`"):
+                raise
+            raise BadLineError(
+                "a document without `mentions` needs a string as `text`, and no `tokens` or labels"
+            ) from None
 
 
 def read_new_documents(path: Path, entities: Named) -> Iterator[AnnotatedDocument | Passage]:
-    """Read a file as it arrives: JSON Lines if it starts with `{`, or else one plain document."""
+    """Read a file as it arrives: JSON Lines if it looks like JSON, or else one plain document."""
     lines, blank = numbered_lines(path, MAX_LINE_BYTES), []
     while (first := next(lines, None)) and not first[1].strip():
         blank.append(first)
     if first is None:
         raise InputError(path, "holds no text")
-    if first[1].lstrip().startswith("{"):
+    if _JSON_START.match(first[1]) or _JSON_NAME.search(path.name):
         parse = NewDocumentParser(entities)
         for number, line in chain([first], lines):
             if line.strip():
