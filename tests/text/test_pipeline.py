@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from dcabench.linking.pipeline import tagger_kernels
 from dcabench.linking.pipeline.detectors import open_detector
 from dcabench.linking.pipeline.network import best_threshold
 from dcabench.linking.pipeline.tagger import Tagger, train_tagger
-from dcabench.linking.pipeline.words import split_text
+from dcabench.linking.pipeline.words import split_text, unwrapped
 from dcabench.measure.options import SweepOptions
 from dcabench.measure.plan.plan import make_plan
 from dcabench.measure.resume import conditions
@@ -84,6 +85,22 @@ def test_link_and_evaluate_give_the_same_answers_from_raw_text(news, prior, tmp_
     ]
     assert result["true_positives"] == sum(line["correct"] is True for line in expected)
     assert result["f1"] > 0.95
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_wrapped_prose_is_linked_across_its_line_breaks(prior, ending):
+    towns = TOWNS[1:60:2]
+    prose = " ".join(f"Yesterday the ferry left {town} for {TOWNS[0]}." for town in towns)
+    wrapped = ending.join(textwrap.wrap(prose, 80))
+    assert f"{ending}Cross" in wrapped
+    assert [row["entity"] for row in prior(wrapped)][::2] == list(map(id_of, towns))
+
+
+def test_lists_headings_and_paragraphs_keep_their_line_breaks():
+    table = "".join(f"{town:40} 3 1\n" for town in TOWNS[:9])
+    prose = "\n".join(textwrap.wrap("and the rain fell on the town, " * 9, 60))
+    assert unwrapped(table) == table
+    assert unwrapped(f"Rain\n{prose}\n\nEnd") == f"Rain\n{' '.join(prose.split())}\n\nEnd"
 
 
 def test_a_data_frames_row_without_mentions_is_raw_text(prior):

@@ -20,7 +20,7 @@ from dcabench.linking.pipeline.dictionary import WHOLE_NAME, Found
 from dcabench.linking.pipeline.network import Network, best_threshold, fit_network, sigmoid
 from dcabench.linking.pipeline.words import Hashes, Tokens, split_text
 
-RECIPE = 1  # change it with any change to what is learned here
+RECIPE = 2  # change it with any change to what is learned here
 _LEAST_MENTIONS = 1000  # of a training split that is worth learning from
 _MOST_CHARACTERS = 4_000_000  # of the training split that are used
 _FOLDS, _CRF_EPOCHS, _ENTITY_EPOCHS, _RUN_TOKENS = 4, 5, 3, 64

@@ -15,6 +15,7 @@ from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_transformer
 from dcabench.linking.pipeline.dictionary import Found
+from dcabench.linking.pipeline.words import unwrapped
 from dcabench.linking.settings import EncoderSettings
 
 RECIPE = 1  # change it with any change to the spans that a model gives
@@ -46,6 +47,7 @@ class TokenClassifier:
 
     def __call__(self, text: str) -> Found:
         # Such models learn from single sentences, and do much worse on many lines at once.
+        text = unwrapped(text)
         lines = [line for line in map(self._encode, _LINE.finditer(text)) if line]
         if not lines:
             return Found(np.zeros((0, 2), np.int64), np.zeros((0, 2), np.float32))

@@ -5,6 +5,7 @@ play no other part, so what is learned from tokenised text holds for text as peo
 """
 
 import unicodedata
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYA
 _PLAIN = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2010": "-"}
 _STOP, _QUESTION, _EXCLAMATION, _QUOTE, _HYPHEN = map(ord, '.?!"-')
 
+_LEAST_WIDTH, _RAGGEDNESS = 40, 0.25  # of wrapped text's lines: in characters, and as a share
+
 
 class Tokens(NamedTuple):
     spans: Offsets  # [t, 2], in characters
@@ -34,8 +37,31 @@ class Tokens(NamedTuple):
     opens: Ids  # [t]: 1 if the token starts a sentence or a line
 
 
+def unwrapped(text: str) -> str:
+    """Prose that was wrapped at a fixed width, with a space for each such line break.
+
+    It shows by lines of about one length whose sentence goes on, in lower case, on the next.
+    """
+    lines = text.split("\n")
+    cut = sorted([len(line) for line, after in pairwise(lines) if after.lstrip()[:1].islower()])
+    if len(cut) < 2 or 4 * len(cut) < len(lines) - lines.count("") - lines.count("\r"):
+        return text
+    width = cut[len(cut) // 2]
+
+    def is_full(length: int) -> bool:
+        return abs(length - width) <= _RAGGEDNESS * width
+
+    if width < _LEAST_WIDTH or sum(map(is_full, cut)) < 0.75 * len(cut):
+        return text
+    ended = (
+        line + (" " if is_full(len(line)) and after.strip() else "\n")
+        for line, after in pairwise(lines)
+    )
+    return "".join([*ended, lines[-1]])
+
+
 def split_text(text: str) -> Tokens:
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
+    codes = np.frombuffer(unwrapped(text).encode("utf-32-le", "surrogatepass"), np.int32)
     described = _ASCII.take(codes, axis=0, mode="clip")  # [characters, 2]
     if not text.isascii():
         places = np.flatnonzero(codes >= len(_ASCII))
