@@ -13,7 +13,7 @@ import msgspec
 from dcabench.cli import DONE, run_command
 from dcabench.core.errors import InputError, UsageError
 from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT
-from dcabench.core.options import MOST_CANDIDATES, option, takes, whole
+from dcabench.core.options import MOST_CANDIDATES, device_name, option, takes, whole
 from dcabench.loading import ChosenMethod, ModelOptions, check_detector, choose_method
 
 if TYPE_CHECKING:
@@ -34,6 +34,11 @@ class LinkOptions(ModelOptions):
     workload: Any = option(
         help="the data whose knowledge base to use", parse=_workload, metavar="W"
     )
+    # Unset, they follow the plug-in that loads the linker, whose point is labelled with them.
+    device: Any = option(
+        None, "cpu (default), cuda, cuda:N or auto", parse=device_name, metavar="DEVICE"
+    )
+    threads: Any = option(None, "CPU threads (default: 1)", parse=whole(1, 1024), metavar="N")
     top: int = option(
         5, "candidates to print with their scores", parse=whole(0, MOST_CANDIDATES), metavar="N"
     )
@@ -73,9 +78,10 @@ def _load(options: LinkOptions, expected: Sequence[str]) -> "LoadedLinker":
         raise UsageError(f"{chosen.name} reads only id arrays; valid: a linker that can read text")
     check_detector(options.detector, [chosen])
     start = RAW if options.detector or TEXT not in kinds else TEXT
-    runtime = chosen.runtime(
-        options.backend, options.device, options.threads, start, options.detector
-    )
+    outer = getattr(options.workload, "runtime", None)
+    device = options.device or (outer.device if outer else "cpu")
+    threads = options.threads or (outer.threads if outer else 1)
+    runtime = chosen.runtime(options.backend, device, threads, start, options.detector)
     data = _corpus(options, chosen)
     model = chosen.model(data)
 

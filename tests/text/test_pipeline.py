@@ -6,6 +6,7 @@ import shlex
 import sys
 import textwrap
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from dcabench import UsageError, evaluate_checkpoint, link, load_linker, run_swe
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Runtime
 from dcabench.linking.data.formats import link_input
-from dcabench.linking.pipeline import tagger_kernels
+from dcabench.linking.pipeline import method, tagger_kernels
 from dcabench.linking.pipeline.detectors import open_detector
 from dcabench.linking.pipeline.network import best_threshold
 from dcabench.linking.pipeline.tagger import Tagger, train_tagger
@@ -285,12 +286,17 @@ def test_bad_flags_are_refused(flags, problem):
 
 
 @pytest.mark.slow
-def test_a_plug_in_gets_a_checkpoints_answers_with_confidences(tmp_path):
+def test_a_plug_in_gets_a_checkpoints_answers_with_confidences(tmp_path, monkeypatch):
     workload = f"jsonl:{write_jsonl(tmp_path / 'data')}"
     train_method(method="local", workload=workload, out=tmp_path / "local", progress=False)
     raw_linkers.SEEN.clear()
     first = {"first": str(tmp_path / "local")}
-    inside = evaluate_checkpoint(method="raw_linkers:Cascade", settings=first, workload=workload)
+    opened = Mock(wraps=method.open_pipeline)
+    monkeypatch.setattr(method, "open_pipeline", opened)
+    inside = evaluate_checkpoint(
+        method="raw_linkers:Cascade", settings=first, workload=workload, threads=2
+    )
+    assert {call.args[3].threads for call in opened.call_args_list} == {2}
     alone = evaluate_checkpoint(checkpoint=tmp_path / "local", workload=workload)
     assert inside["accuracy"] == alone["accuracy"]
     assert all((0 < row["confidence"] < 1) == bool(row["top"]) for row in raw_linkers.SEEN)

@@ -156,5 +156,8 @@ def is_probe(document: Sent) -> bool:
 
 
 def subject(document: Sent) -> str:
-    probe = is_probe(document)
-    return "the empty document sent at start-up" if probe else f"document {document.id}"
+    if document is _RAW_PROBE:
+        return "the raw text sent at start-up (with annotates=false, it gets the mentions too)"
+    return (
+        "the empty document sent at start-up" if document is _PROBE else f"document {document.id}"
+    )
