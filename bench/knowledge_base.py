@@ -91,7 +91,7 @@ class Bench:
         return self.made("tenth", "prepare", "--kb", *_sources(folder))
 
     def trained(self, method: str, workload: str = "aida") -> Path:
-        flags = "--workload", self.workload(workload), "--candidates", CANDIDATES
+        flags = "--workload", self.workload(workload)
         self.made(name := f"{workload}-{method}", "train", "--method", method, *flags)
         return Path(self.work / name)
 
@@ -131,10 +131,11 @@ class Bench:
 
     def starting(self) -> Iterator[Row]:
         self.prepared_aida()
-        flags = "--checkpoint", self.trained("dca"), "--workload", self.workload("aida")
+        link = ["link", "--checkpoint", self.trained("dca"), "--candidates", CANDIDATES]
+        link += ["--workload", self.workload("aida")]
         plain = SENTENCE.replace("[", "").replace("]", "")
         for kind, text in (("marked", SENTENCE), ("raw", plain)):
-            costs = [run("link", *flags, given=text) for _ in range(4)][1:]  # after filling caches
+            costs = [run(*link, given=text) for _ in range(4)][1:]  # after filling caches
             seconds, memory = (median(one[key] for one in costs) for key in ("seconds", "bytes"))
             yield Row(f"link, {kind} text: time", seconds, "s", 5)
             yield Row(f"link, {kind} text: memory", memory / 2**20, "MiB", 1024)
