@@ -22,8 +22,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from dcabench.core.declarations import DICTIONARY, RAW
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import DICTIONARY, RAW
 from dcabench.core.plugins import names_class
 from dcabench.core.privacy import public_text
 from dcabench.core.settings import parse_assignments
@@ -288,8 +288,7 @@ def input_for_detector(asked: str | None) -> str:
 
 def cannot_read(method: str, kinds: Sequence[str]) -> UsageError:
     """The refusal of an `--input` that is not among a method's `input_kinds`."""
-    valid = " or ".join(kinds)
-    return UsageError(f"{method} reads only {valid}; valid: --input {valid}")
+    return UsageError(f"{method} reads only {', '.join(kinds)}; valid: --input {kinds[0]}")
 
 
 def public_detector(name: str) -> str:

@@ -179,7 +179,7 @@ def test_split_json_names_documents_or_files(three):
     [
         ('{"train": ["a"],\n"test": ["z"]}', "split.json:2: test lists 'z'"),
         ('{"train": ["a"],\n"test": ["a"]}', "split.json:2: 'a' is in both train and test"),
-        ('{"train": ["a"],\n}', "split.json:2: not JSON"),
+        ('{"train": ["a"],\ntest}', "split.json:2: not JSON"),
         ('["a"]', "expected UTF-8 text like"),
         ("{}", "lists no document"),
     ],

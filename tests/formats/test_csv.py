@@ -134,12 +134,12 @@ def test_a_cell_may_be_long(tmp_path):
 
 
 def test_rows_are_not_kept(tmp_path):
-    rows = "".join(f"{number},Town {number}\n" for number in range(5000))
+    rows = "".join(f"{number},Town {number}\n" for number in range(20_000))
     (path := tmp_path / "kb.csv.gz").write_bytes(gzip.compress(f"id,title\n{rows}".encode()))
     tracemalloc.start()
     try:
-        assert sum(1 for _ in read_kb(path, Irregularities()).entities) == 5000
-        assert tracemalloc.get_traced_memory()[1] < 300_000
+        assert sum(1 for _ in read_kb(path, Irregularities()).entities) == 20_000
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000  # the rows would take over 3 MB
     finally:
         tracemalloc.stop()
 

@@ -77,7 +77,7 @@ def test_what_cannot_be_metered_is_empty(records):
 
 
 def test_ids_are_refused_to_a_linker_that_reads_text():
-    with pytest.raises(UsageError, match="Text reads only text; valid: --input text"):
+    with pytest.raises(UsageError, match="Text reads only text, spans, raw; valid: --input text"):
         run_sweep(methods=["prior", TEXT], input="ids", dry_run=True, **SMALL)
 
 

@@ -247,7 +247,7 @@ def test_a_dump_replaces_only_an_earlier_dump(here):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("evaluate", "--checkpoint a --checkpoint b"),
+        ("evaluate", "--checkpoint a --split b --split c"),
         ("link", "--workload synthetic --method prior --method dca"),
         ("train", "--method dca --out a --init b --init c"),
         ("ablate", "--out a --workload b --workload c"),

@@ -91,7 +91,7 @@ def draw_panel(
         small, failed = dict[SeriesKey, float](), _linear_lanes(axes, kin, styles)
     else:
         small, failed = _lanes(axes, kin, floor, styles)
-    entries = {}
+    entries: dict[str, dict[str, Any]] = {}
     for turn, series in enumerate(styles.order):
         members = [r for r in panel.records if SeriesKey.of(r.point) == series]
         members.sort(key=lambda record: getattr(record.point, axis))

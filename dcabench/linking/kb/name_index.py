@@ -227,14 +227,11 @@ class NameIndex:
         count = limit if self._is_large else limit * _NAMES_PER_CANDIDATE
         is_phrase = any(word[0].islower() for word in name.split())
         least = max(self._good, 0 if is_phrase else _GOOD_PROPER_NAME)
-        rows, cosines, good = zip(
-            self._known.nearest(plain, count, PART, least, self._is_large),
-            self._labels.nearest(plain, count, hidden, least, self._is_large),
-            strict=True,
-        )
-        if not (has_exact or any(good)):
+        rows, cosines, is_good = self._known.nearest(plain, count, PART, least, self._is_large)
+        more, theirs, also = self._labels.nearest(plain, count, hidden, least, self._is_large)
+        if not (has_exact or is_good or also):
             return _NOTHING
-        return self._weighed(np.concatenate(rows), np.concatenate(cosines), hidden)
+        return self._weighed(np.append(rows, more), np.append(cosines, theirs), hidden)
 
     def _weighed(self, rows: Ids, cosines: Doubles, hidden: int) -> _Source:
         order = np.argsort(-cosines, kind="stable")
