@@ -212,3 +212,15 @@ def test_the_kernel_spells_names_as_python_does(names):
         assert queries.folded(at).tobytes().decode() == f" {folded(name)} "
     spaced = as_queries([f"{name}\u00a0" for name in names])  # which Python respells
     assert spaced.hashes.tolist() == queries.hashes.tolist()
+
+
+@pytest.mark.parametrize("unit", [1, 1e3, 1e9])
+def test_a_whole_name_beats_parts_of_titles_whatever_the_unit_of_popularity(unit):
+    places = [
+        Entity("city", "Munich", aliases=("München",), popularity=60 * unit),
+        Entity("near", "Ottobrunn bei München", popularity=2 * unit),
+        Entity("far", "Grafing bei München", popularity=unit),
+    ]
+    index = name_index(places, [])
+    assert ids(index, document("[München]")) == ["city", "near", "far"]
+    assert ids(index, document("[Ottobrunn]"))[0] == "near"

@@ -147,6 +147,8 @@ def write_table(folder: Path, given: Iterable[Entry], ties: "array[int] | None" 
     if ties:
         order, hashes = _best_entries(order, hashes, entries, weights, np.asarray(ties))
     starts = _run_starts(hashes)
+    if ties and len(order) and not weights[:, COUNT].any():
+        _rescale_parts(order, starts, entries, weights)
     save_arrays(folder, hashes=hashes[starts], offsets=np.append(starts, len(order)))
     del hashes
     save_arrays(folder, amounts=weights[order])
@@ -177,6 +179,18 @@ def _best_entries(
     ranks = np.arange(len(keys)) - starts.repeat(np.diff(starts, append=len(keys)))
     dropped = shared[ranks >= np.where(is_part, _MOST_PARTS, _MOST_ENTRIES)]
     return np.delete(order, dropped), np.delete(hashes, dropped)
+
+
+def _rescale_parts(order: Offsets, starts: Offsets, entries: Ids, weights: Floats) -> None:
+    """Keep parts of titles behind a whole name, by making their popularity relative to its best.
+
+    Beside counted aliases, popularity is a count of links too. Without them it has any unit.
+    """
+    is_part, popularity = entries[order, KIND] == PART, weights[order, POPULARITY]
+    sizes = np.diff(starts, append=len(order))
+    rivals = is_part & ~is_part[starts].repeat(sizes)  # parts come last
+    most = np.maximum.reduceat(popularity, starts).repeat(sizes)
+    weights[order[rivals], POPULARITY] /= np.maximum(most[rivals], 1)
 
 
 def _write_strings(folder: Path, lengths: Ids, firsts: Offsets) -> None:
