@@ -39,19 +39,27 @@ SETS |= {"WIKI": "wikipedia"}  # each set, and its folder
 SENTENCE = "[[Japan]] beat [[Syria]] in the [[Asian Cup]].\n"
 ROUNDS = 7
 
+# A child's peak of memory starts from its parent's size, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss)
+sys.exit(code)
+"""
+
 
 def run(*arguments: object, given: str = "") -> dict[str, float]:
     """Run a command on one thread, and return its processor seconds and its peak of memory."""
-    command = [sys.executable, "-m", "dcabench", *map(str, arguments)]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr, env=environment)
-    assert child.stdin
-    with child.stdin:
-        child.stdin.write(given.encode())
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    if child.returncode:
+    done = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "dcabench", *map(str, arguments)],
+        input=given.encode(),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"},
+    )
+    if done.returncode:
         sys.exit(f"dcabench {arguments[0]} failed")
-    return {"seconds": usage.ru_utime + usage.ru_stime, "bytes": 1024 * usage.ru_maxrss}
+    return dict(zip(("seconds", "bytes"), map(float, done.stdout.split()), strict=True))
 
 
 class Bench:

@@ -62,3 +62,10 @@ def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path, monkey
     document["mentions"][0]["gold"] = None
     split.write_text(json.dumps(document))
     assert compare(f"jsonl:{folder}", "test", [])["mentions"] == len(document["mentions"]) - 1
+
+
+def test_a_commands_peak_of_memory_is_not_the_benchmarks_own(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    run = runpy.run_path(str(ROOT / "bench/knowledge_base.py"))["run"]
+    ballast = b"x" * 200_000_000
+    assert 0 < run("--help")["bytes"] < len(ballast)
