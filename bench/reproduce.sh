@@ -15,7 +15,7 @@ beside_study=(models spacy encoder litbank-models gum)
 steps=(
     prepare ablations "${beside_study[@]}"
     knowledge-base pipeline raw frontier load aida aida-reference
-    candidates mentions map training coref-mentions litbank targets calibration plots
+    candidates mentions map training coref-mentions litbank targets queueing plots
 )
 detector=dslim/bert-base-NER
 
@@ -100,8 +100,8 @@ step-mentions() {
 }
 # A 99th percentile takes 200 calls. The report's chooser answers from this run at most sizes.
 step-map() {
-    sweep --methods dca,deep-ed,ment-norm,local,prior --backends tuned --candidates 5..80:x2 \
-        --mentions 10..160:x2 --documents 50 --processes 4
+    sweep --methods dca,deep-ed,ment-norm,local,prior --backends tuned --candidates 5..40:x2 \
+        --mentions 10..80:x2 --documents 50 --processes 4
 }
 step-training() { sweep --phase train --candidates 5,10,20,35; }
 
@@ -127,7 +127,7 @@ step-targets() {
     check bench adapter_cost
     check bench encoder_speed --workload "$text" --out "$results/encoder_speed.txt"
 }
-step-calibration() { check bench calibrate --repeats 5 --out "$results/calibration.json"; }
+step-queueing() { check bench calibrate --only load --out "$results/queueing.json"; }
 
 step-plots() { bench publish "$results" "$root/plots"; }
 
