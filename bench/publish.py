@@ -25,9 +25,7 @@ ABOUT = "The DCA paper's claims about entity linking, measured."
 DATA_NAMES = {"jsonl": "AIDA", "conll": "LitBank"}
 MANUAL = {
     "candidates": ["time_vs_candidates"],
-    "map": ["time_winners"],
     "frontier": ["accuracy_vs_time", "accuracy_vs_total_memory"],
-    "coref-mentions": ["time_vs_mentions"],
 }
 _CONTEST: dict[str, Any] = {"scale": "linear", "methods": "dca,deep-ed,ment-norm"}
 PAPER = {

@@ -29,7 +29,6 @@ def test_the_papers_figures_and_tables_are_published_under_their_numbers(tmp_pat
         "candidates": make_lawful(**small),
         "aida": make_lawful(**small),
         "map": make_lawful(**small, mentions=(10, 20)),
-        "coref-mentions": make_lawful(**small | {"candidates": [20]}, mentions=(10, 20)),
         "frontier": make_field(),
     }
     for name, run in runs.items():
