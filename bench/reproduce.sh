@@ -78,7 +78,7 @@ step-pipeline() {
 }
 step-raw() { sweep_trained "$linkers" --backends tuned --candidates 30 --input raw; }
 step-frontier() {
-    sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 60 --quick \
+    sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 30 --quick \
         --detector dictionary "$detector" --set title=spaCy "run=$spacy_run"
 }
 step-load() {
