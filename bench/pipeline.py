@@ -20,8 +20,8 @@ from checking.sweeps import measure, pick, ratio, seconds
 
 from dcabench.checkpoints import load_checkpoint
 from dcabench.cli import Parser
-from dcabench.core.declarations import GLOBAL_INFERENCE, IDS, RAW
-from dcabench.core.interfaces import TUNED, Runtime, Selection
+from dcabench.core.declarations import GLOBAL_INFERENCE
+from dcabench.core.interfaces import IDS, RAW, TUNED, Runtime, Selection
 from dcabench.core.records import Record
 from dcabench.core.scoring import metrics
 from dcabench.linking.corpus import Corpus

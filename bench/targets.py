@@ -15,9 +15,8 @@ from checking.worst_case import WorstCase
 
 from dcabench.analysis.metrics import floor_seconds
 from dcabench.cli import Parser
-from dcabench.core.declarations import IDS, TEXT
 from dcabench.core.errors import unknown
-from dcabench.core.interfaces import REFERENCE, TUNED
+from dcabench.core.interfaces import IDS, REFERENCE, TEXT, TUNED
 from dcabench.linking.data.workloads.synthetic import open_synthetic
 
 METHODS = ("dca", "deep-ed", "ment-norm")

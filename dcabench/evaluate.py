@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dcabench.analysis.evaluation import evaluation_text, page_notes, rates
 from dcabench.cli import DONE, run_command
-from dcabench.core.declarations import INPUTS, RAW
 from dcabench.core.errors import UsageError
 from dcabench.core.files import refuse_among_inputs, write_unless_edited
-from dcabench.core.interfaces import Dataset, Runtime, Selection, Tally, Task, Workload
+from dcabench.core.interfaces import INPUTS, RAW, Dataset, Runtime, Selection, Tally, Task, Workload
 from dcabench.core.options import (
     MOST_DOCUMENTS,
     choice,

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 
 from dcabench.cli import DONE, run_command
-from dcabench.core.declarations import IDS, RAW, SPANS, TEXT
 from dcabench.core.errors import InputError, UsageError
+from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT
 from dcabench.core.options import MOST_CANDIDATES, device_name, option, takes, whole
 from dcabench.loading import ChosenMethod, ModelOptions, check_detector, choose_method
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dcabench.checkpoints import Checkpoint, load_checkpoint
-from dcabench.core.declarations import DICTIONARY
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import Dataset, Method, Model, Runtime, Task
+from dcabench.core.interfaces import DICTIONARY, Dataset, Method, Model, Runtime, Task
 from dcabench.core.options import (
     MOST_CANDIDATES,
     Options,

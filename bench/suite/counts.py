@@ -18,9 +18,8 @@ from pathlib import Path
 import msgspec
 from threadpoolctl import threadpool_limits
 
-from dcabench.core.declarations import IDS
 from dcabench.core.errors import InputError
-from dcabench.core.interfaces import REFERENCE, Runtime, Selection
+from dcabench.core.interfaces import IDS, REFERENCE, Runtime, Selection
 from dcabench.meters.machine import processor_info
 from dcabench.registry import is_bundled, load_method, load_task, method_names
 

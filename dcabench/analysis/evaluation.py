@@ -8,7 +8,7 @@ from typing import Any
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.tables import Row, Table, as_text, number
 from dcabench.core.audit_text import audit_lines
-from dcabench.core.declarations import RAW, SPANS
+from dcabench.core.interfaces import RAW, SPANS
 from dcabench.core.records import DIAGNOSTIC, Audit
 from dcabench.core.statistics import Estimate
 

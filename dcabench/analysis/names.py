@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from dcabench.analysis.formatting import SeriesKey, one_line
-from dcabench.core.declarations import DICTIONARY, Claims
+from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import DICTIONARY
 from dcabench.core.records import Record
 
 

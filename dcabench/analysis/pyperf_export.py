@@ -6,8 +6,8 @@ from pathlib import Path
 import pyperf
 
 from dcabench.analysis.formatting import one_line
-from dcabench.core.declarations import IDS
 from dcabench.core.files import write_atomically
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Manifest, Point, Run, Scalar
 from dcabench.core.statistics import documents, samples_per_doc
 

@@ -19,8 +19,8 @@ from dcabench.analysis.formatting import (
 )
 from dcabench.analysis.names import series_titles, typed_names, with_backend
 from dcabench.core.audit_text import audit_lines
-from dcabench.core.declarations import IDS, Traits
-from dcabench.core.interfaces import TUNED
+from dcabench.core.declarations import Traits
+from dcabench.core.interfaces import IDS, TUNED
 from dcabench.core.records import DIAGNOSTIC, Labels, Point, Record, Run, Scalar
 from dcabench.core.statistics import documents
 from dcabench.core.studies import Study

@@ -64,8 +64,7 @@ from dcabench.analysis.setups import (
     unranked_notes,
 )
 from dcabench.analysis.tables import WIDTH, Cell, Row, Table, as_text, text_width, wrapped
-from dcabench.core.declarations import IDS
-from dcabench.core.interfaces import REFERENCE
+from dcabench.core.interfaces import IDS, REFERENCE
 from dcabench.core.records import NoticeKind, Point, Record, Run
 from dcabench.core.rivals import Yardsticks, first_method, yardsticks
 

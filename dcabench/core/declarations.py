@@ -13,8 +13,6 @@ PROPAGATION = "propagation"  # a collective baseline
 NOT_COLLECTIVE = "not collective"  # it stays out of crossovers, which it would win by doing less
 ROLES = (ONE_PASS, PROPAGATION, NOT_COLLECTIVE)
 
-IDS, TEXT, SPANS, RAW = INPUTS = "ids", "text", "spans", "raw"  # where a timed call starts
-DICTIONARY = "dictionary"  # the default detector of mentions
 TRANSFORMER, GLOBAL_INFERENCE = "transformer", "global inference"  # groups of stages
 
 

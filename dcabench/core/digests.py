@@ -22,8 +22,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from dcabench.core import privacy
-from dcabench.core.declarations import DICTIONARY
-from dcabench.core.interfaces import Method
+from dcabench.core.interfaces import DICTIONARY, Method
 from dcabench.core.options import public_detector
 from dcabench.core.plugins import names_class, search_current_folder
 from dcabench.core.settings import texts_of

@@ -13,19 +13,14 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dcabench.core.declarations import (
-    DICTIONARY,
-    IDS,
-    Claims,
-    Experiment,
-    Stage,
-    Term,
-)
+from dcabench.core.declarations import Claims, Experiment, Stage, Term
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.records import Audit, DocumentScores, Labels
 from dcabench.core.settings import Count
 
 REFERENCE, TUNED = "reference", "tuned"
+IDS, TEXT, SPANS, RAW = INPUTS = "ids", "text", "spans", "raw"  # where a timed call starts
+DICTIONARY = "dictionary"  # the default detector of mentions
 Weights = dict[str, NDArray[np.float32]]
 
 

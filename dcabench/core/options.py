@@ -22,7 +22,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from dcabench.core.declarations import DICTIONARY, RAW
 from dcabench.core.errors import UsageError, unknown
 from dcabench.core.plugins import names_class
 from dcabench.core.privacy import public_text
@@ -263,6 +262,8 @@ def method_name(given: object, flag: str) -> str:
 
 
 def detector_name(given: object, flag: str) -> str:
+    from dcabench.core.interfaces import DICTIONARY  # late, since it imports NumPy
+
     """A detector's name. A folder is made absolute, since workers may run elsewhere."""
     if not (name := str(given).strip()):
         raise UsageError(
@@ -281,6 +282,8 @@ def detector_names(given: Any, flag: str) -> list[str]:
 
 def input_for_detector(asked: str | None) -> str:
     """The `--input` of a command that names a `--detector`."""
+    from dcabench.core.interfaces import RAW
+
     if asked not in (None, RAW):
         raise UsageError(f"--input {asked} has its mentions; valid with --detector: --input {RAW}")
     return RAW

@@ -8,9 +8,16 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from dcabench.core.declarations import IDS
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.interfaces import REFERENCE, Backend, Learner, Model, Runtime, Weights
+from dcabench.core.interfaces import (
+    IDS,
+    REFERENCE,
+    Backend,
+    Learner,
+    Model,
+    Runtime,
+    Weights,
+)
 from dcabench.linking import fingerprint
 from dcabench.linking.agreement import check_agreement, probe_document
 from dcabench.linking.answers import Answer, Links

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from dcabench.core.declarations import RAW, SPANS, TEXT
 from dcabench.core.errors import UsageError
+from dcabench.core.interfaces import RAW, SPANS, TEXT
 from dcabench.linking.answers import Links, UnknownAnswers, as_ids, plain, with_candidates
 from dcabench.linking.backend import PRUNED
 from dcabench.linking.corpus import Corpus

@@ -8,9 +8,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dcabench.core.declarations import RAW, TEXT
 from dcabench.core.errors import WrongAnswerError
-from dcabench.core.interfaces import REFERENCE, Backend, Learner, Model, Runtime, Schedule, Weights
+from dcabench.core.interfaces import (
+    RAW,
+    REFERENCE,
+    TEXT,
+    Backend,
+    Learner,
+    Model,
+    Runtime,
+    Schedule,
+    Weights,
+)
 from dcabench.linking.answers import Links, check_links, checked_spans
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.annotations import Gold, Labelled

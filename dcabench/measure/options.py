@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from dcabench.core.declarations import IDS, INPUTS
 from dcabench.core.errors import UsageError, unknown
+from dcabench.core.interfaces import IDS, INPUTS
 from dcabench.core.options import (
     MOST_CANDIDATES,
     MOST_DOCUMENTS,

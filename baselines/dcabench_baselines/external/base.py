@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from dcabench.core.declarations import RAW
 from dcabench.core.errors import WrongAnswerError
+from dcabench.core.interfaces import RAW
 from dcabench.core.settings import publishable
 from dcabench.linking.api import Annotator, Model, Public, TextDocument, lap
 from dcabench.linking.corpus import Corpus

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Callable, Container, Sequence
 from typing import Any, ClassVar
 
-from dcabench.core.declarations import SPANS
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import Model, Runtime
+from dcabench.core.interfaces import SPANS, Model, Runtime
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.formats.entity_ids import is_nil, uri_id, wikipedia_title
 from dcabench_baselines.external.base import RawText, Sent

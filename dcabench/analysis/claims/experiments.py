@@ -20,8 +20,8 @@ from dcabench.analysis.energy import on_gpu
 from dcabench.analysis.findings.crossovers import has_intervals
 from dcabench.analysis.formatting import counted, distinct, listed, one_line
 from dcabench.analysis.setups import OTHER_AXIS
-from dcabench.core.declarations import IDS, Claims
-from dcabench.core.interfaces import TUNED
+from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import IDS, TUNED
 
 BY_COUNTS = "by operation counts, which do not depend on the implementation"
 

@@ -16,7 +16,8 @@ from dcabench.analysis.formatting import (
 )
 from dcabench.analysis.names import title
 from dcabench.analysis.setups import OTHER_AXIS, Setup
-from dcabench.core.declarations import IDS, Claims
+from dcabench.core.declarations import Claims
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Record
 
 

@@ -10,7 +10,8 @@ from dcabench.analysis.findings.slices import SliceGaps, slice_gaps
 from dcabench.analysis.formatting import counted, listed, one_line, size_label, with_interval
 from dcabench.analysis.metrics import TIME, group_share
 from dcabench.analysis.setups import Setup, accuracy_cautions
-from dcabench.core.declarations import GLOBAL_INFERENCE, IDS, INPUTS, ONE_PASS, RAW
+from dcabench.core.declarations import GLOBAL_INFERENCE, ONE_PASS
+from dcabench.core.interfaces import IDS, INPUTS, RAW
 from dcabench.core.records import ALL, Record
 from dcabench.core.scoring import gap_outcome
 from dcabench.core.statistics import documents

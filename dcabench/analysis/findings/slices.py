@@ -7,7 +7,8 @@ from dcabench.analysis.comparison import accuracy_gap
 from dcabench.analysis.findings.headlines import final_race
 from dcabench.analysis.formatting import size_label
 from dcabench.analysis.setups import Setup
-from dcabench.core.declarations import NOT_COLLECTIVE, RAW
+from dcabench.core.declarations import NOT_COLLECTIVE
+from dcabench.core.interfaces import RAW
 from dcabench.core.records import Record
 from dcabench.core.scoring import SLICES_CAUTION, SLICES_RECALL
 from dcabench.core.statistics import Estimate

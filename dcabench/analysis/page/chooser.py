@@ -16,7 +16,7 @@ from dcabench.analysis.metrics import ACCURACY, COST, ENERGY, P99, PEAK, TIME, T
 from dcabench.analysis.page.measurements import mean_sizes
 from dcabench.analysis.page.origins import Origins
 from dcabench.analysis.setups import Setup, accuracy_cautions
-from dcabench.core.declarations import IDS
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Record
 from dcabench.core.statistics import seconds_per_doc
 

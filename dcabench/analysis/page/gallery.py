@@ -13,7 +13,7 @@ from dcabench.analysis.figures.catalogue import Entry, run_figures, study_figure
 from dcabench.analysis.formatting import one_line
 from dcabench.analysis.page.contents import Contents
 from dcabench.analysis.setups import AXES, Setup
-from dcabench.core.declarations import IDS
+from dcabench.core.interfaces import IDS
 from dcabench.core.records import Run
 from dcabench.core.studies import Study
 

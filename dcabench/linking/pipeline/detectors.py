@@ -7,10 +7,9 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from dcabench.core.declarations import DICTIONARY
 from dcabench.core.digests import detector_digests
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import Runtime
+from dcabench.core.interfaces import DICTIONARY, Runtime
 from dcabench.core.plugins import import_class, names_class
 from dcabench.linking.answers import checked_spans
 from dcabench.linking.corpus import Corpus

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dcabench.core.declarations import INPUTS, RAW, SPANS, TEXT
-from dcabench.core.interfaces import Learner, Model, Runtime
+from dcabench.core.interfaces import INPUTS, RAW, SPANS, TEXT, Learner, Model, Runtime
 from dcabench.core.stages import lap
 from dcabench.linking.answers import Links, as_links
 from dcabench.linking.backend import MALFORMED, LinkerBackend, check_prediction, realised

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from dcabench.core.declarations import IDS, RAW, SPANS, TEXT
-from dcabench.core.interfaces import Method, Model, Runtime, Tally
+from dcabench.core.interfaces import IDS, RAW, SPANS, TEXT, Method, Model, Runtime, Tally
 from dcabench.linking.answers import Links, tally, tally_raw
 from dcabench.linking.corpus import Corpus
 from dcabench.linking.data.text import TextDocument

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dcabench.core.declarations import RAW, SPANS, TEXT
+from dcabench.core.interfaces import RAW, SPANS, TEXT
 from dcabench.core.stages import lap
 from dcabench.linking.answers import Links, check_links, with_candidates
 from dcabench.linking.backend import Prediction, check_prediction

@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dcabench.core.declarations import DICTIONARY
 from dcabench.core.errors import UsageError
-from dcabench.core.interfaces import TUNED, Runtime
+from dcabench.core.interfaces import DICTIONARY, TUNED, Runtime
 from dcabench.linking.features.ragged import Floats, Offsets
 from dcabench.linking.nn.encoder.pretrained import Pretrained
 from dcabench.linking.nn.encoder.transformer import Passage, Variant, open_transformer

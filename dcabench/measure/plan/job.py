@@ -9,8 +9,10 @@ from typing import Any
 import psutil
 
 from dcabench.checkpoints import Checkpoint
-from dcabench.core.declarations import DICTIONARY, INPUTS, Traits
+from dcabench.core.declarations import Traits
 from dcabench.core.interfaces import (
+    DICTIONARY,
+    INPUTS,
     Backend,
     Dataset,
     Model,

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from dcabench.checkpoints import Checkpoint, load_checkpoint
-from dcabench.core.declarations import IDS, INPUTS, RAW, TEXT
-from dcabench.core.interfaces import Selection, Workload
+from dcabench.core.interfaces import IDS, INPUTS, RAW, TEXT, Selection, Workload
 from dcabench.core.options import cannot_read, public_detector
 from dcabench.core.records import Point, Record
 from dcabench.core.settings import changed_names, stored_settings

@@ -9,9 +9,15 @@ from dataclasses import replace
 from typing import Any
 
 from dcabench.checkpoints import Checkpoint
-from dcabench.core.declarations import DICTIONARY, Traits
+from dcabench.core.declarations import Traits
 from dcabench.core.errors import UsageError, unknown
-from dcabench.core.interfaces import REFERENCE, TUNED, Method, Schedule
+from dcabench.core.interfaces import (
+    DICTIONARY,
+    REFERENCE,
+    TUNED,
+    Method,
+    Schedule,
+)
 from dcabench.core.options import public_detector
 from dcabench.core.privacy import is_withheld
 from dcabench.core.settings import (
