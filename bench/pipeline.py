@@ -118,7 +118,8 @@ def _users_loop(arguments: argparse.Namespace, texts: list[str]) -> list[float]:
 
 def peers(arguments: argparse.Namespace, data: Corpus) -> Iterator[Row]:
     """Slow pipelines link each document once, beside the first checkpoint on the same ones."""
-    first, slow = arguments.checkpoints[:1], {"documents": arguments.slow_documents, "once": True}
+    first = arguments.checkpoints[:1]
+    slow = {"documents": arguments.slow_documents, "once": True, "quick": False, "processes": None}
     if arguments.spacy:
         settings = {"run": arguments.spacy}
         records = _sweep(arguments, first, methods=["command"], settings=settings, **slow)

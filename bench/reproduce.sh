@@ -121,11 +121,8 @@ step-litbank() {
 step-gum() { bench gum_scores "$gum" --out "$results/gum_scores.json"; }
 
 step-targets() {
-    check bench targets --prepared "$work/aida" >"$results/targets.txt"
-    check bench coref_targets >"$results/coref_targets.txt"
-    check bench overhead >"$results/overhead.txt"
+    check bench targets floors references memory >"$results/targets.txt"
     check bench adapter_cost
-    check bench encoder_speed --workload "$text" --out "$results/encoder_speed.txt"
 }
 step-queueing() { check bench calibrate --only load --out "$results/queueing.json"; }
 
@@ -135,7 +132,7 @@ lacks() { # prints the first flag that a step needs and was not given
     local needs=()
     case $1 in
     spacy | pipeline | frontier) needs=(spacy) ;;&
-    prepare | ablations | models | spacy | encoder | knowledge-base | pipeline | raw | frontier | load | aida* | targets)
+    prepare | ablations | models | spacy | encoder | knowledge-base | pipeline | raw | frontier | load | aida*)
         needs+=(wikipedia aida wned ncbi medic)
         ;;
     litbank*) needs=(litbank) ;;
