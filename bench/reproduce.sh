@@ -14,10 +14,9 @@ wikipedia= aida= wned= ncbi= medic= spacy= litbank= gum= chosen=() missed=
 beside_study=(models spacy encoder litbank-models gum)
 steps=(
     prepare ablations "${beside_study[@]}"
-    knowledge-base pipeline raw frontier load aida aida-reference
+    knowledge-base pipeline raw frontier load aida
     candidates mentions map training coref-mentions litbank targets queueing plots
 )
-detector=dslim/bert-base-NER
 
 refuse() { echo "reproduce.sh: $1" >&2; exit 2; }
 python() { "$root/run" "$@"; }
@@ -30,11 +29,11 @@ check() { # a missed target (exit code 1) is a result too, and must not stop the
 publish() { # the records only: figures and the report are drawn from them
     rm -rf "${results:?}/$step"
     mkdir -p "$results/$step"
-    for name; do cp -r "$work/$step/$name" "$results/$step/"; done
+    for name; do cp -r "$out/$name" "$results/$step/"; done
 }
 
 sweep() {
-    python -m dcabench.sweep --device cpu "$@" --out "$work/$step"
+    python -m dcabench.sweep --device cpu "$@" --out "$out"
     publish run.json points results.csv
 }
 
@@ -54,7 +53,7 @@ sweep_trained() { # the methods, with commas, and further flags
 step-prepare() { check knowledge_base --only preparing; }
 step-models() { check knowledge_base --only accuracy dump; }
 step-ablations() { # the models that decide a claim, and DCA-RL
-    python -m dcabench.ablate --workload "$text" --seeds 5 --processes 2 --out "$work/$step" \
+    python -m dcabench.ablate --workload "$text" --seeds 5 --processes 2 --out "$out" \
         --only prior local deep-ed ment-norm dca-sl dca-rl dca-sl-{hops,attention,order}-'*'
     publish study.json trials.csv
 }
@@ -73,29 +72,25 @@ step-knowledge-base() {
     check knowledge_base --out "$results/knowledge_base.json" >"$results/knowledge_base.txt"
 }
 step-pipeline() {
-    check bench pipeline "$text" "$work/aida-dca" --spacy "$spacy_run" --detector "$detector" \
-        >"$results/pipeline.txt"
+    check bench pipeline "$text" "$work/aida-dca" --spacy "$spacy_run" >"$results/pipeline.txt"
 }
 step-raw() { sweep_trained "$linkers" --backends tuned --candidates 30 --input raw; }
 step-frontier() {
-    sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 30 --quick \
-        --detector dictionary "$detector" --set title=spaCy "run=$spacy_run"
+    sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 20 --quick \
+        --detector dictionary,dslim/bert-base-NER --set title=spaCy "run=$spacy_run"
 }
 step-load() {
     sweep_trained dca --backends tuned --candidates 30 --input raw --rate 25..400:x2 \
         --workers 1,2 --p99 50ms
 }
 step-aida() { sweep_trained "$linkers" --backends tuned --candidates 5..35; }
-step-aida-reference() {
-    sweep_trained dca,deep-ed,ment-norm --candidates 35 --documents 40
-}
 
 # Few documents keep a set short, so that its sizes take turns together; more sets add precision.
 step-candidates() {
     sweep --backends tuned --candidates 5..160:x2 --mentions 100 --documents 2 --processes 8
 }
 step-mentions() {
-    sweep --backends tuned --mentions 50..1600:x2 --candidates 8 --documents 2 --processes 6 \
+    sweep --backends tuned --mentions 50..1600:x2 --candidates 8 --documents 2 --processes 4 \
         --set history_limit=none,20
 }
 # A 99th percentile takes 200 calls. The report's chooser answers from this run at most sizes.
@@ -132,7 +127,7 @@ lacks() { # prints the first flag that a step needs and was not given
     local needs=()
     case $1 in
     spacy | pipeline | frontier) needs=(spacy) ;;&
-    prepare | ablations | models | spacy | encoder | knowledge-base | pipeline | raw | frontier | load | aida*)
+    prepare | ablations | models | spacy | encoder | knowledge-base | pipeline | raw | frontier | load | aida)
         needs+=(wikipedia aida wned ncbi medic)
         ;;
     litbank*) needs=(litbank) ;;
@@ -166,7 +161,7 @@ done
 
 run_step() {
     echo "== $step" >&2
-    local start=$SECONDS
+    local start=$SECONDS out=$work/runs/$step
     "step-$step"
     echo "== $step took $((SECONDS - start)) s" | tee -a "$work/times.txt" >&2
     [ "$missed" = "$step" ] || touch "$work/done/$step" # a crash exits with 1 too

@@ -262,9 +262,9 @@ def method_name(given: object, flag: str) -> str:
 
 
 def detector_name(given: object, flag: str) -> str:
+    """A detector's name. A folder is made absolute, since workers may run elsewhere."""
     from dcabench.core.interfaces import DICTIONARY  # late, since it imports NumPy
 
-    """A detector's name. A folder is made absolute, since workers may run elsewhere."""
     if not (name := str(given).strip()):
         raise UsageError(
             f"{flag} is empty; valid: {DICTIONARY}, a Hugging Face name or folder, or module:Class"
@@ -276,8 +276,13 @@ def detector_name(given: object, flag: str) -> str:
 
 
 def detector_names(given: Any, flag: str) -> list[str]:
-    """One detector, or several with commas between them. A folder's name may hold spaces."""
-    return list(dict.fromkeys(detector_name(one, flag) for one in _joined(given).split(",")))
+    """One detector or several. Spaces part them too, unless they are within a folder's name."""
+    names = []
+    for part in _joined(given).split(","):
+        whole = detector_name(part, flag)
+        is_folder = os.path.isdir(whole)  # noqa: PTH112 (Path's raise if long)
+        names += [whole] if is_folder else [detector_name(one, flag) for one in part.split()]
+    return list(dict.fromkeys(names))
 
 
 def input_for_detector(asked: str | None) -> str:

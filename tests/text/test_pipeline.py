@@ -302,6 +302,12 @@ def test_a_plug_in_gets_a_checkpoints_answers_with_confidences(tmp_path, monkeyp
     assert all((0 < row["confidence"] < 1) == bool(row["top"]) for row in raw_linkers.SEEN)
 
 
+@pytest.mark.parametrize("between", [",", " ", ", "])
+def test_detectors_are_listed_as_methods_are(between):
+    names = ["dictionary", "dslim/bert-base-NER"]
+    assert SweepOptions(detector=between.join(names)).detector == names
+
+
 def test_each_detector_makes_a_series_and_its_folder_stays_private(tmp_path):
     (folder := tmp_path / "my ner").mkdir()
     (folder / "config.json").write_text("{}")
