@@ -44,6 +44,7 @@ _LEAST_GROWTH_BYTES, _SPELLS_S = 16 * 1024, (0.03, 0.25, 0.25)
 _MOST_SPELL_DOCUMENTS = 200
 # On new documents, libraries also keep a little for each new shape of their arrays.
 _LEAST_GROWTH_ON_NEW_BYTES = 32 * 1024  # a document
+_MOST_MAPPED_BYTES = 4 << 20  # a pass may fault in this much of libraries without being repeated
 
 
 class MemoryQueue:
@@ -192,6 +193,7 @@ def _measure(
     warm, device, largest = 0, loaded.job.point.device, calls[loaded.largest]
     trace: list[Sample] = []
     kept: list[tuple[int, int]] = []
+    plain = calls
     if slow:
         calls = list(calls)
         calls[loaded.largest] = lambda: trace.extend(trace_call(largest, device))
@@ -208,10 +210,27 @@ def _measure(
 
     loaded.tree.wait_until_idle(_START_S)
     tree = meter if loaded.tree.visible else None
+    before = _anonymous_and_mapped(loaded)
     memory = measure_memory(run_pass, None if slow else largest, device, tree=tree)
     memory = replace(memory, trace=trace or memory.trace)
     growth = rate if (rate := _rate(kept)) > _LEAST_GROWTH_ON_NEW_BYTES else 0.0
-    return memory, max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm), growth
+    above_warm = max(0, meter.latest.start_bytes + memory.host_peak_bytes - warm)
+    held, mapped = (
+        now - was for was, now in zip(before, _anonymous_and_mapped(loaded), strict=True)
+    )
+    if mapped > _MOST_MAPPED_BYTES:
+        # Pages of mapped files are data, which only the total counts. Now they are all there.
+        again = measure_memory(lambda: run_all(plain), None, device, tree=tree)
+        peak = min(memory.host_peak_bytes, again.host_peak_bytes + max(0, held))
+        memory = replace(memory, host_peak_bytes=peak)
+    return memory, above_warm, growth
+
+
+def _anonymous_and_mapped(loaded: LoadedPoint) -> tuple[int, int]:
+    _settle()
+    sizes = [process_status(pid, "smaps_rollup") for pid in (os.getpid(), *loaded.tree.others())]
+    anonymous, resident = (sum(one.get(key, 0) for one in sizes) for key in ("Anonymous", "Rss"))
+    return anonymous, resident - anonymous
 
 
 def _growth_on_repeats(loaded: LoadedPoint, calls: Calls) -> float:

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in <linux/sched.h>
 _REST_S = 0.01  # a running process's clock may advance only with the kernel's tick
-_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile|Anonymous):\s*(\d+) kB", re.MULTILINE)
+_SIZE = re.compile(r"^(VmRSS|VmHWM|RssFile|Rss|Anonymous):\s*(\d+) kB", re.MULTILINE)
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 

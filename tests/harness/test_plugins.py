@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 
 import made_up_linkers
 from dcabench import sweep
+from mapping_linkers import MAPPED_BYTES, WORKING_BYTES
 
 PAGE = Path(__file__).parents[2] / "docs" / "plugins.md"
 EXAMPLE = re.search(
@@ -70,3 +72,29 @@ def test_a_wrong_name_is_a_usage_error(name, message, tmp_path, capfd):
     assert sweep.main(["--methods", name, "--out", str(tmp_path / "run")]) == 2
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the meters are Linux's")
+def test_mapped_pages_count_in_the_total_but_not_the_peak(tmp_path, monkeypatch, undrawn):
+    (tmp_path / "table").write_bytes(b"x" * MAPPED_BYTES)
+    monkeypatch.setenv("MAPPED_FILE", str(tmp_path / "table"))
+    (data := tmp_path / "data").mkdir()
+    (data / "entities.jsonl").write_text('{"id": "A", "title": "A"}')
+    mention = {"start": 0, "end": 1, "candidates": [{"id": "A", "prior": 1}]}
+    sizes = {"1": 1, "2": 3, "3": 2}
+    lines = [
+        {
+            "id": name,
+            "text": "A A A",
+            "mentions": [mention | {"start": 2 * at, "end": 2 * at + 1} for at in range(size)],
+        }
+        for name, size in sizes.items()
+    ]
+    (data / "splits").mkdir()
+    (data / "splits/test.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    flags = {"candidates": 1, "processes": 1, "quick": True, "out": tmp_path / "run"}
+    run = sweep.run_sweep(methods="mapping_linkers:Mapping", workload=f"jsonl:{data}", **flags)
+    memory = run.records[0].memory
+    assert memory.host_peak_bytes == pytest.approx(WORKING_BYTES, rel=0.25)
+    assert memory.total_bytes > MAPPED_BYTES + WORKING_BYTES
