@@ -15,7 +15,7 @@ beside_study=(models spacy encoder litbank-models gum)
 steps=(
     prepare ablations "${beside_study[@]}"
     knowledge-base pipeline raw frontier load aida
-    candidates mentions map training coref-mentions litbank targets queueing plots
+    candidates mentions map training litbank targets queueing plots
 )
 
 refuse() { echo "reproduce.sh: $1" >&2; exit 2; }
@@ -100,7 +100,6 @@ step-map() {
 }
 step-training() { sweep --phase train --candidates 5,10,20,35; }
 
-step-coref-mentions() { sweep --task coref --mentions 50..800:x2; }
 step-litbank-models() {
     for name in pairwise {,de}centralized {,de}centralized-oracle; do
         local settings=()
