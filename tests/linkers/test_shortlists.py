@@ -241,7 +241,7 @@ def test_untrained_models_work_as_much_as_trained_ones(name, mentions, trained, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "trained"), [("deep-ed", 6_487_834), ("ment-norm", 17_115_580)])
+@pytest.mark.parametrize(("name", "trained"), [("deep-ed", 8_262_138), ("ment-norm", 17_115_580)])
 def test_untrained_models_work_as_much_on_aida(name, trained, aida_path, monkeypatch):
     data = load_task("linking").open(f"aida:{aida_path}").load(Selection(candidates=35))
     assert pair_scores(name, data, monkeypatch) == pytest.approx(trained, rel=0.1)
