@@ -262,9 +262,7 @@ def _rate(kept: Sequence[tuple[int, int]]) -> float:
 
 def _kept_bytes(loaded: LoadedPoint) -> int:
     """What the method's processes have allocated, counted page by page, and its GPU tensors."""
-    _settle()
-    pids = [os.getpid(), *loaded.tree.others()]
-    kept = sum(process_status(pid, "smaps_rollup").get("Anonymous", 0) for pid in pids)
+    kept, _ = _anonymous_and_mapped(loaded)
     if loaded.job.on_gpu:
         import torch
 
