@@ -31,6 +31,7 @@ class Stat(NamedTuple):
     minor_faults: int
     major_faults: int
     reaped_s: float  # the processor time of the children that it has waited for
+    started: int  # in ticks since the machine did
     size: tuple[int, int]  # virtual bytes, resident pages
     stack: int  # an address, which forks have in common
 
@@ -46,6 +47,7 @@ def read_stat(pid: int) -> Stat | None:
             minor_faults=int(fields[7]),
             major_faults=int(fields[9]),
             reaped_s=(int(fields[13]) + int(fields[14])) / _TICKS_PER_S,
+            started=int(fields[19]),
             size=(int(fields[20]), int(fields[21])),
             stack=int(fields[25]),
         )
@@ -78,6 +80,7 @@ class ProcessTree:
         self.named: Iterable[int] = ()  # processes that are not our descendants
         # What a method starts on import is a child of the server that this worker was forked from.
         self._ancestors = {os.getpid(), *([own.parent] if own and own.forked else [])}
+        self._birth = own.started if own else 0, os.getpid()  # pids order the starts of one tick
         self._parents: dict[int, int] = {}  # of every process on the machine
 
     def others(self) -> list[int]:
@@ -99,10 +102,14 @@ class ProcessTree:
         return [pid for pid in found if pid not in self._ancestors]
 
     def _is_other_worker(self, pid: int, stat: Stat) -> bool:
-        """Whether a process is another worker: a fork of our server that leads its own group."""
+        """Whether a process is a fork of our server that leads its own group or came after us.
+
+        A new worker is visible a moment before it has its group.
+        """
         with suppress(OSError):
             served = stat.forked and stat.parent in self._ancestors - {os.getpid()}
-            return served and os.getpgid(pid) == pid != os.getsid(pid)
+            later = (stat.started, pid) > self._birth
+            return served and (later or os.getpgid(pid) == pid != os.getsid(pid))
         return False
 
     def wait_until_idle(self, most_s: float) -> None:
