@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from dcabench.cli import DONE, FAILED, run_command
 from dcabench.core.errors import UsageError
-from dcabench.core.options import takes
+from dcabench.core.options import check_data_names, takes
 from dcabench.measure.options import SweepOptions
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def sweep(options: SweepOptions) -> "DataFrame":
         slurm.require()
     with closing(Pool(options)) as pool:
         plan = make_plan(options, pool.try_import)
+        check_data_names(options.data_name, [plan.workload.name, plan.workload.content_hash])
         _say(options, *plan.notes)
         if options.dry_run:
             return _forecast(plan, pool)
@@ -101,13 +102,15 @@ def _publish(folder: Path, options: SweepOptions) -> "DataFrame":
     from dcabench.analysis.page import write_report
     from dcabench.analysis.pyperf_export import export_pyperf
     from dcabench.analysis.results import results_frame, write_csv
+    from dcabench.analysis.sources import with_data_name
     from dcabench.store import load_run
 
     (run,) = with_prices([load_run(folder)], options)
     write_csv(run, folder / "results.csv")
     export_pyperf(run, folder / "pyperf.json")
-    drawn = draw_figures([run], folder / "figures")
-    write_report([run], folder / "report.html", drawn=drawn)
+    named = [with_data_name(run, options.data_name)]
+    drawn = draw_figures(named, folder / "figures")
+    write_report(named, folder / "report.html", drawn=drawn)
     frame = results_frame(run)
     frame.attrs["folder"] = str(folder)
     return frame

@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from dcabench.core.errors import InputError, UsageError, unknown
+from dcabench.core.errors import InputError, UsageError
+from dcabench.core.options import check_data_names
 from dcabench.core.records import Manifest, Run
 from dcabench.core.studies import STUDY_FILE, Study, load_study
 from dcabench.store import load_run
@@ -37,15 +38,16 @@ def load_sources(
     studies = [load_study(folder) for folder in folders if (folder / STUDY_FILE).is_file()]
     names = data_names or {}
     described: list[Manifest | Study] = [*(run.manifest for run in runs), *studies]
-    valid = dict.fromkeys(key for one in described for key in (one.workload, one.workload_hash))
-    for key in names:
-        if key not in valid:
-            raise unknown("workload", key, valid)
+    check_data_names(names, (key for one in described for key in (one.workload, one.workload_hash)))
     return Sources(
-        [replace(run, manifest=_named(run.manifest, names)) for run in runs],
+        [with_data_name(run, names) for run in runs],
         [_named(study, names) for study in studies],
         given[0] if len(given) == 1 else Path(),
     )
+
+
+def with_data_name(run: Run, names: Mapping[str, str] | None) -> Run:
+    return replace(run, manifest=_named(run.manifest, names or {}))
 
 
 def _named(source: _Described, names: Mapping[str, str]) -> _Described:

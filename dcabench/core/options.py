@@ -211,6 +211,14 @@ def text(given: object, flag: str) -> str:
     return str(given)
 
 
+def check_data_names(names: Mapping[str, str] | None, valid: Iterable[str]) -> None:
+    """Refuse a `--data-name` whose key is none of these formats and hashes."""
+    valid = dict.fromkeys(valid)
+    for key in names or {}:
+        if key not in valid:
+            raise unknown("workload", key, valid)
+
+
 def data_names(given: Any, flag: str) -> dict[str, str]:
     """`--data-name`: words of WORKLOAD=NAME, or a mapping from Python."""
     if isinstance(given, Mapping):
@@ -222,18 +230,23 @@ def data_names(given: Any, flag: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoredRuns(Prices):
-    """The options of the commands that show stored runs."""
+class Showing(Prices):
+    """The options of the commands that draw runs."""
 
-    runs: Sequence[str | PathLike[str]] = option(
-        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
-    )
     data_name: Mapping[str, str] | None = option(
         None,
         "what captions call a workload, given by format or hash, as in jsonl=AIDA",
         parse=data_names,
         metavar="WORKLOAD=NAME",
         form="list",
+        stored=None,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRuns(Showing):
+    runs: Sequence[str | PathLike[str]] = option(
+        help="a run, a study, or a folder of them", metavar="RUN", form="positionals"
     )
 
 

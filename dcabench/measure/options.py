@@ -12,7 +12,7 @@ from dcabench.core.options import (
     MOST_DOCUMENTS,
     MOST_MENTIONS,
     Options,
-    Prices,
+    Showing,
     assignments,
     byte_count,
     choice,
@@ -199,7 +199,7 @@ class PointOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepOptions(Prices, PointOptions):
+class SweepOptions(Showing, PointOptions):
     processes: int = option(
         None,
         f"timed per point (default: {_PROCESSES}, or {_QUICK_PROCESSES} with --quick)",

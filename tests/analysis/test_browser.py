@@ -507,12 +507,13 @@ def test_figures_and_tables_share_their_names_and_name_the_data(published):
 def test_a_page_of_many_runs_leads_with_its_findings_and_draws_only_what_is_cited(visit, tmp_path):
     served = {"workload": "jsonl", "input": "raw", "candidates": 30}
     load = make_run([*make_queue(**served), *make_queue(190, workers=2, **served)], "load")
-    runs = [make_pipelines(["dictionary"], "raw", 200), make_pipelines(), load]
+    runs = [make_pipelines(["dictionary"], "raw", 100), make_pipelines(), load]
     study = make_study({("dca-sl", ""): 90, ("dca-sl", "order=size"): 91, ("local", ""): 88})
     write_report(runs, path := tmp_path / "report.html", studies=[study], budget={P99: 0.05})
     page = visit(path)
     playwright.expect(page.locator("#highlights")).to_be_in_viewport(ratio=1)
-    frontier, stages, gains, carried, claims, _ = page.locator("#highlights p").all_inner_texts()
+    frontier, stages, gains, carried, claims, note = page.locator("#highlights p").all_inner_texts()
+    assert note.count("Audit of the labels") == 1
     assert re.findall(r"[:;] ([^,]+), [\d.]+% in", frontier) == [
         *("Prior", "Local", "DCA"),
         *("Local (bert-base-NER)", "DCA (bert-base-NER)"),

@@ -324,3 +324,5 @@ def test_a_studys_figures():
 def test_the_reference_backend_is_named_even_alone():
     record = make_record(make_point(backend="reference"))
     assert Styles([record]).label(SeriesKey.of(record.point)) == "dca, reference"
+    only = replace(record, traits=replace(record.traits, single_backend=True))
+    assert Styles([only]).label(SeriesKey.of(only.point)) == "dca"

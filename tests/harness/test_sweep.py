@@ -82,6 +82,7 @@ def test_a_synthetic_parameter_is_not_hidden_like_a_path(tmp_path, undrawn):
     assert manifest.workload_hash == "recipe-1-repeats-0.2"
 
 
+@pytest.mark.slow
 def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
     data = write_made_up_aida(tmp_path / "secret-place")
     rows = dcabench.run_sweep(
@@ -92,8 +93,11 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         batch_size=4,
         workload=f"aida:{data}",
         quick=True,
+        data_name="aida=Made-up news",
         out=tmp_path / "run",
     )
+    assert "Made-up news" in (tmp_path / "run/report.html").read_text()
+    assert set(rows.workload) == {"aida"}
     assert rows.variant.tolist() == ["hops=0", "hops=2"]
     assert set(rows.status) == {"ok"}
     assert rows.mean_candidates.between(1, 3).all()
@@ -119,6 +123,7 @@ def test_real_data_from_python_leaves_no_path_or_host_in_the_run(tmp_path):
         ("--workload aida", "aida:PATH"),
         ("--workload synthetic:repeats=2", "a share from 0 to 1"),
         ("--workload aida:/no/such/place", "/no/such/place"),
+        ("--data-name jsonl=AIDA", "synthetic"),
         ("--split validation", "train, dev, test"),
         ("--set hop=1", "hops, attention"),
         ("--set hops=3", "0, 1, 2"),

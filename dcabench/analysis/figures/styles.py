@@ -57,6 +57,7 @@ class Styles:
         self.order = ordered_series(record.point for record in records)
         traits = traits_by_method(records)
         self._colours = _colours({method: own.colour for method, own in traits.items()})
+        self._single = {method for method, own in traits.items() if own.single_backend}
         backends = sorted({series.backend for series in self.order} - _LINES.keys())
         self._lines = _LINES | {
             name: (0, (5, 1.5) * bool(index) + (1, 1.5) * max(1, index))
@@ -85,9 +86,10 @@ class Styles:
         return _shortened(name) if short[_shortened(name)] == 1 else name
 
     def label(self, series: SeriesKey) -> str:
-        """Its name, and its backend if that is the reference or the method has several here."""
+        """Its name, and its backend if several are here, or if a tuned one is left out."""
         backends = {other.backend for other in self.order if other.method == series.method}
-        telling = len(backends) > 1 or series.backend == REFERENCE
+        untuned = series.backend == REFERENCE and series.method not in self._single
+        telling = len(backends) > 1 or untuned
         return self.model(series) + one_line(f", {series.backend}") * telling
 
     def legend(self, shown: Collection[SeriesKey]) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,8 @@
 """What a page of many runs leads with. Each run is chosen by its design, never by its results."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from dcabench.analysis.findings.capacity import capacity_sentences
 from dcabench.analysis.findings.frontier import advise, frontier
@@ -25,7 +26,7 @@ class Highlight:
     setup: Setup
     text: str
     figure: str  # the stem of the figure that shows it
-    cautions: list[str] = field(default_factory=list)
+    scored: Sequence[Record] = ()  # whose accuracies it quotes
 
 
 def highlights(setups: Sequence[Setup]) -> Iterator[Highlight]:
@@ -47,9 +48,20 @@ def highlights(setups: Sequence[Setup]) -> Iterator[Highlight]:
         yield Highlight("Under load", setup, text, "latency_vs_rate")
 
 
+def highlight_cautions(found: Iterable[Highlight]) -> list[str]:
+    """The cautions about the quoted accuracies, once for each split."""
+    splits: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for one in found:
+        manifest = one.setup.run.manifest
+        splits[manifest.workload_hash, manifest.split] += one.scored
+    lines = (line for own in splits.values() for line in accuracy_cautions(own, brief=True))
+    return list(dict.fromkeys(lines))
+
+
 def _breadth(setup: Setup) -> tuple[int, int, str]:
-    """Sorts by how much of the pipeline is timed, and then by how many linkers are."""
-    return INPUTS.index(setup.point.input), len(set(setup.names.values())), setup.run.name
+    """Sorts by how much of the pipeline is timed, and then by linkers times documents."""
+    answers = len(set(setup.names.values())) * max(map(documents, setup.records))
+    return INPUTS.index(setup.point.input), answers, setup.run.name
 
 
 def _scored(setup: Setup) -> list[Record]:
@@ -91,8 +103,7 @@ def _frontier(setup: Setup) -> Highlight:
     if advice.thrifty:
         sentences.append(f"{name(advice.thrifty)} is not clearly less accurate than the last.")
     text = one_line(" ".join([*sentences, *doubt_sentences(front)]))
-    cautions = accuracy_cautions(records, brief=True)
-    return Highlight("The frontier", setup, text, "accuracy_vs_time", cautions)
+    return Highlight("The frontier", setup, text, "accuracy_vs_time", records)
 
 
 def _stages(setup: Setup) -> Highlight:
@@ -129,8 +140,7 @@ def _gains(found: SliceGaps) -> Highlight:
         if parts or outcome == "better":
             where = "; ".join(parts) or "no slice"
             sentences.append(f"{found.name(subject)} is clearly {word} on {where}.")
-    cautions = accuracy_cautions([found.baseline], brief=True)
     text = one_line(" ".join(sentences))
     collective = subject.traits.role != found.baseline.traits.role
     topic = "Where global inference pays" if collective else "Where the linkers differ"
-    return Highlight(topic, found.setup, text, "accuracy_by_slice", cautions)
+    return Highlight(topic, found.setup, text, "accuracy_by_slice", [found.baseline])

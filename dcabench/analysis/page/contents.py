@@ -15,7 +15,7 @@ from dcabench.analysis.findings.headlines import (
     run_headline,
     study_headline,
 )
-from dcabench.analysis.findings.highlights import Highlight, highlights
+from dcabench.analysis.findings.highlights import Highlight, highlight_cautions, highlights
 from dcabench.analysis.formatting import counted, one_line, study_label
 from dcabench.analysis.latex import as_latex
 from dcabench.analysis.page import conclusions
@@ -64,6 +64,10 @@ class Contents:
     def many(self) -> bool:
         """Whether there are too many runs to show every headline and figure."""
         return len(self.origins) > FEW
+
+    @property
+    def highlight_cautions(self) -> list[str]:
+        return highlight_cautions(self.highlights)
 
     @property
     def judged(self) -> bool:
