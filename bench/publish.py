@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from knowledge_base import CANDIDATES
+
 from dcabench import plot_runs, report_runs
 from dcabench.analysis.latex import as_latex
 from dcabench.analysis.sources import load_sources
@@ -58,8 +60,8 @@ def data_sets_table(sets: dict[str, Any]) -> str:
         for name, one in sets.items()
     ]
     notes = [
-        "Only mentions with a gold entity count. Recall is that of the gold entity among 30 "
-        "candidates, which no test label has shaped."
+        "Only mentions with a gold entity count. Recall is that of the gold entity among "
+        f"{CANDIDATES} candidates, which no test label has shaped."
     ]
     return as_latex(Table.of("", "The data sets", rows, notes))
 
@@ -70,7 +72,7 @@ def cross_domain_table(sets: dict[str, Any]) -> str:
         {"System": title} | {name: number(own[system][0], 1) for name, own in others.items()}
         for system, title in _SYSTEMS.items()
     ]
-    notes = ["One seed, at 30 candidates. The lists and vectors are not the DCA paper's."]
+    notes = [f"One seed, at {CANDIDATES} candidates. Lists and vectors are not the DCA paper's."]
     title = "In-KB accuracy (%) of models trained on AIDA, in other domains"
     return as_latex(Table.of("", title, rows, notes))
 

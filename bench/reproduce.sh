@@ -72,12 +72,13 @@ step-knowledge-base() {
     check knowledge_base --out "$results/knowledge_base.json" >"$results/knowledge_base.txt"
 }
 step-pipeline() {
-    check bench pipeline "$text" "$work/aida-dca" --spacy "$spacy_run" >"$results/pipeline.txt"
+    check bench pipeline "$text" "$work/aida-dca" --spacy "$spacy_run" --detector "$bert" \
+        >"$results/pipeline.txt"
 }
 step-raw() { sweep_trained "$linkers" --backends tuned --candidates 30 --input raw; }
 step-frontier() {
     sweep_trained "$linkers,command" --backends tuned --candidates 30 --documents 20 --quick \
-        --detector dictionary,dslim/bert-base-NER --set title=spaCy "run=$spacy_run"
+        --detector "dictionary,$bert" --set title=spaCy "run=$spacy_run"
 }
 step-load() {
     sweep_trained dca --backends tuned --candidates 30 --input raw --rate 25..400:x2 \
@@ -172,6 +173,7 @@ wait_for_study() {
 }
 
 text=jsonl:$work/aida example=$root/examples/spacy_linker linkers=dca,deep-ed,ment-norm,local,prior
+bert=dslim/bert-base-NER
 printf -v spacy_run '%q ' "$spacy" "$example/link.py" "$work/spacy-model/model-best"
 study=
 trap '[ -z "$study" ] || kill -- "-$study" 2>/dev/null' EXIT
