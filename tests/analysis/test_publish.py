@@ -1,17 +1,17 @@
 """`bench/publish.py`, on made-up results in the folders that `bench/reproduce.sh` writes."""
 
 import json
-import runpy
 import shutil
 from pathlib import Path
 
+import knowledge_base
 import pytest
+from publish import main as publish
 
 from dcabench.core.studies import save_study
 from made_up_runs import make_field, make_lawful, make_study, store_run
 
 ROOT = Path(__file__).parents[2]
-publish = runpy.run_path(str(ROOT / "bench/publish.py"))["main"]
 SYSTEMS = ("prior", "local", "deep-ed", "ment-norm", "dca")
 MSNBC = {
     "documents": 20,
@@ -52,19 +52,16 @@ def test_a_folder_of_other_files_is_not_replaced(tmp_path, capsys):
     assert (tmp_path / "report.html").read_text() == "mine"
 
 
-def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    compare = runpy.run_path(str(ROOT / "bench/knowledge_base.py"))["_compare"]
+def test_a_data_set_counts_only_its_mentions_with_a_gold_entity(tmp_path):
     folder = shutil.copytree(ROOT / "tests/fixtures/jsonl-format-1/workload", tmp_path / "data")
     split = folder / "splits/test.jsonl"
     document = json.loads(split.read_bytes().splitlines()[0])
     document["mentions"][0]["gold"] = None
     split.write_text(json.dumps(document))
-    assert compare(f"jsonl:{folder}", "test", [])["mentions"] == len(document["mentions"]) - 1
+    scores = knowledge_base._compare(f"jsonl:{folder}", "test", [])
+    assert scores["mentions"] == len(document["mentions"]) - 1
 
 
-def test_a_commands_peak_of_memory_is_not_the_benchmarks_own(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    run = runpy.run_path(str(ROOT / "bench/knowledge_base.py"))["run"]
+def test_a_commands_peak_of_memory_is_not_the_benchmarks_own():
     ballast = b"x" * 200_000_000
-    assert 0 < run("--help")["bytes"] < len(ballast)
+    assert 0 < knowledge_base.run("--help")["bytes"] < len(ballast)

@@ -7,7 +7,6 @@ from dcabench.coref.data.conll import read_conll, write_conll
 from dcabench.coref.data.synthetic import Synthetic
 from dcabench.coref.data.workload import read_texts
 from dcabench.coref.scoring import count, metrics
-from dcabench.store import load_run
 
 
 def test_train_then_evaluate_and_score_the_predictions(tmp_path):
@@ -49,16 +48,16 @@ def test_train_then_evaluate_and_score_the_predictions(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path):
+def test_a_timed_update_trains_the_method_itself_and_oracles_are_marked(tmp_path, undrawn):
     flags = {"candidates": 10, "mentions": 200, "documents": 1, "quick": True, "processes": 1}
     settings = {"evidence": "oracle", "properties": 16, "values": 32}
     methods = "pairwise,decentralized"
-    rows = run_sweep(
+    run = run_sweep(
         task="coref", methods=methods, phase="train", settings=settings, out=tmp_path, **flags
     )
-    pairwise, decentralized = rows.peak_memory_bytes
+    pairwise, decentralized = (record.memory.host_peak_bytes for record in run.records)
     assert decentralized > pairwise + 2 * 2000 * 16 * 32 * 4  # its messages
-    assert [record.diagnostic for record in load_run(tmp_path).records] == [False, True]
+    assert [record.diagnostic for record in run.records] == [False, True]
 
 
 def test_conllu_goes_from_training_to_predictions(tmp_path):

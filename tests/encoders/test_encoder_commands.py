@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from dcabench import UsageError, evaluate_checkpoint, load_linker, run_sweep, train_method
+from dcabench.analysis.results import results_frame
 from dcabench.checkpoints import load_checkpoint
 from dcabench.core.interfaces import Runtime
 from dcabench.linking.nn.encoder.pretrained import REVISION, Pretrained
@@ -93,14 +94,14 @@ def test_a_checkpoint_takes_new_entities_without_vectors_but_no_other_encoder(
 
 
 @pytest.mark.slow
-def test_link_and_sweep(bert, workload, tmp_path):
+def test_link_and_sweep(bert, workload, tmp_path, undrawn):
     train("local", workload, tmp_path / "model", encoder=bert, local_model="encoder", epochs=1)
     given = {"workload": workload, "settings": {"encoder": bert}}
     (row,) = load_linker(tmp_path / "model", **given)("the river [[Arno]] floods")
     assert row["entity"].startswith("Arno")
     given |= {"backends": "tuned", "candidates": 4, "quick": True, "processes": 1, "device": "cpu"}
-    rows = run_sweep(checkpoint=tmp_path / "model", out=tmp_path / "run", **given)
-    (record,) = rows.to_dict("records")
+    run = run_sweep(checkpoint=tmp_path / "model", out=tmp_path / "run", **given)
+    (record,) = results_frame(run).to_dict("records")
     assert (record["status"], record["input"]) == ("ok", "text")
     assert float(record["accuracy"]) > 0
     assert "ONNX Runtime" in record["implementation"]

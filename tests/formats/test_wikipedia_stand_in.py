@@ -2,16 +2,15 @@
 
 import gzip
 import json
-import runpy
 import subprocess
 import tarfile
 import zipfile
-from pathlib import Path
+
+import wikipedia
 
 from dcabench.linking.data.annotations import Irregularities
 from dcabench.linking.kb.mediawiki import read_kb
 
-SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "wikipedia.py"))
 DUMP = b"""<mediawiki><page><title>Fir</title><revision><text>A [[McElm]].</text></revision></page>
 <page><title>Cut"""
 FILES = {
@@ -38,14 +37,14 @@ def sources(folder):
         (folder / "git" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "git" / name).write_text(text)
     git = ["git", "-C", folder / "git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
-    tags = [["tag", SCRIPT[name]] for name in ("QUESTIONS_COMMIT", "TABLES_COMMIT")]
+    tags = [["tag", wikipedia.QUESTIONS_COMMIT], ["tag", wikipedia.TABLES_COMMIT]]
     for command in (["init"], ["add", "."], ["commit", "-m", "a"], *tags):
         subprocess.run([*git, *command], check=True, capture_output=True)
     return [str(folder / name) for name in ("source.tar.gz", "titles.whl", "git", "git")]
 
 
 def test_the_sources_are_joined(tmp_path):
-    SCRIPT["main"]([*sources(tmp_path), str(out := tmp_path / "out")])
+    wikipedia.main([*sources(tmp_path), str(out := tmp_path / "out")])
     dump = read_kb(out / "enwiki-sample.xml.bz2", Irregularities())
     assert [entity.id for entity in dump.entities] == ["Fir", "McElm"]
     assert list(

@@ -1,29 +1,20 @@
 """`bench/gpu.sh`: its order, resuming from its archive, its verdict and its bundle."""
 
-import importlib
 import math
 import tarfile
 import time
 import zipfile
 from pathlib import Path
 
+import gpu_run
+import gpu_targets
+import gpu_wheels
 import pandas as pd
 import pytest
 
 
 @pytest.fixture
-def bench(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
-    return importlib.import_module
-
-
-@pytest.fixture
-def gpu_run(bench):
-    return bench("gpu_run")
-
-
-@pytest.fixture
-def call(gpu_run, tmp_path, tmp_path_factory):
+def call(tmp_path, tmp_path_factory):
     """One call on a fresh machine, which has only the archive."""
 
     def run(steps, deadline=math.inf):
@@ -34,7 +25,7 @@ def call(gpu_run, tmp_path, tmp_path_factory):
     return run
 
 
-def noting(gpu_run, name, code=0, **more):
+def noting(name, code=0, **more):
     """A step that adds its name and Triton's switch to a file among the results."""
     script = (
         f"import os; print({name!r}, os.environ.get('DCABENCH_TRITON'), "
@@ -43,7 +34,7 @@ def noting(gpu_run, name, code=0, **more):
     return gpu_run.Step(name, ["-c", script], **more)
 
 
-def test_the_meters_come_first_and_then_the_three_linkers_curves(gpu_run):
+def test_the_meters_come_first_and_then_the_three_linkers_curves():
     steps = gpu_run.plan(2, rehearsal=False)
     assert "tests/meters/test_real_gpu.py" in steps[0].arguments
     flags = [dict(zip(step.arguments, step.arguments[1:], strict=False)) for step in steps[1:4]]
@@ -53,9 +44,9 @@ def test_the_meters_come_first_and_then_the_three_linkers_curves(gpu_run):
     assert len({step.name for step in steps}) == len(steps)
 
 
-def test_later_calls_go_on_from_the_one_archive(gpu_run, call, monkeypatch, tmp_path):
+def test_later_calls_go_on_from_the_one_archive(call, monkeypatch, tmp_path):
     monkeypatch.delenv("DCABENCH_TRITON", raising=False)
-    steps = [noting(gpu_run, "a", code=1), noting(gpu_run, "b"), noting(gpu_run, "c", triton=False)]
+    steps = [noting("a", code=1), noting("b"), noting("c", triton=False)]
     monkeypatch.setattr(gpu_run, "_LEAST_S", math.inf)  # so a call has time for one step
     assert call(steps).outcomes == {"a": "FAILED"}
     assert call(steps).outcomes == {"a": "FAILED", "b": "done"}
@@ -72,12 +63,12 @@ def test_later_calls_go_on_from_the_one_archive(gpu_run, call, monkeypatch, tmp_
         assert "figure.png" not in archive.getnames()
 
 
-def test_a_step_that_outlasts_a_whole_call_is_stopped_and_gives_way(gpu_run, call):
-    steps = [gpu_run.Step("long", ["-c", "import time; time.sleep(600)"]), noting(gpu_run, "b")]
+def test_a_step_that_outlasts_a_whole_call_is_stopped_and_gives_way(call):
+    steps = [gpu_run.Step("long", ["-c", "import time; time.sleep(600)"]), noting("b")]
     assert call(steps, deadline=0).outcomes == {"long": "FAILED"}
 
 
-def test_an_archive_of_something_else_is_left_alone(gpu_run, monkeypatch, tmp_path, capsys):
+def test_an_archive_of_something_else_is_left_alone(monkeypatch, tmp_path, capsys):
     (archive := tmp_path / "rehearsal-results.tar.gz").write_text("mine")
     monkeypatch.setattr("sys.argv", ["gpu.sh", "--rehearse", "--out", str(tmp_path)])
     monkeypatch.setattr("signal.signal", lambda *_: None)
@@ -88,22 +79,21 @@ def test_an_archive_of_something_else_is_left_alone(gpu_run, monkeypatch, tmp_pa
 
 
 @pytest.mark.parametrize(("joules", "met"), [(0.05, True), (0.5, False), (None, False)])
-def test_a_target_is_met_only_if_it_was_measured(bench, tmp_path, joules, met):
-    targets = bench("gpu_targets")
+def test_a_target_is_met_only_if_it_was_measured(tmp_path, joules, met):
     shared = {"variant": "", "device": "cuda:0", "candidates": 35, "mentions": None}
     shared |= {"batch_size": 231, "status": "ok", "mean_mentions": 19, "implementation": "triton"}
     rows = [
         shared
         | {"method": method, "backend": backend, "energy_source": "nvml-counter"}
         | {"seconds_per_doc": seconds, "joules_per_doc": energy}
-        for method in targets.METHODS
+        for method in gpu_targets.METHODS
         for backend, seconds, energy in [("reference", 1, 1), ("tuned", 0.01, joules)]
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "results.csv")
-    assert targets.judge(targets.read_rows([tmp_path]))[1] == met
+    assert gpu_targets.judge(gpu_targets.read_rows([tmp_path]))[1] == met
 
 
-def test_the_bundle_follows_the_project_but_not_the_usual_packages(bench, monkeypatch, tmp_path):
+def test_the_bundle_follows_the_project_but_not_the_usual_packages(monkeypatch, tmp_path):
     needs = {
         "labels": [
             "matplotlib",
@@ -123,17 +113,16 @@ def test_the_bundle_follows_the_project_but_not_the_usual_packages(bench, monkey
                 wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
 
     def bundle(*also):
-        wheels.fetch("3.12", "x86_64", list(also))
-        return {path.name.partition("-")[0] for path in wheels.WHEELS.iterdir()}
+        gpu_wheels.fetch("3.12", "x86_64", list(also))
+        return {path.name.partition("-")[0] for path in gpu_wheels.WHEELS.iterdir()}
 
-    wheels = bench("gpu_wheels")
     project = 'project.dependencies = ["labels>=1", "torch"]\nbuild-system.requires = ["builder"]'
     (tmp_path / "pyproject.toml").write_text(project)
     for name, value in {"ROOT": tmp_path, "WHEELS": tmp_path / "w", "_pip": download}.items():
-        monkeypatch.setattr(wheels, name, value)
-    monkeypatch.setattr(wheels, "_FOR_TESTS", [])
+        monkeypatch.setattr(gpu_wheels, name, value)
+    monkeypatch.setattr(gpu_wheels, "_FOR_TESTS", [])
     assert bundle("matplotlib") == {"labels", "Small_One", "builder", "matplotlib", "pillow"}
     assert bundle() == {"labels", "Small_One", "builder"}
-    monkeypatch.setattr(wheels, "MOST_BYTES", 100)
+    monkeypatch.setattr(gpu_wheels, "MOST_BYTES", 100)
     with pytest.raises(SystemExit):
         bundle()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dcabench import run_sweep
+from dcabench.analysis.results import results_frame
 from dcabench.core.errors import InputError
 from dcabench.core.interfaces import Runtime, Selection
 from dcabench.linking.data.formats.files import hash_files
@@ -32,9 +33,9 @@ def files(root):
 
 @pytest.mark.parametrize(("kind", "labelled"), [("deep-ed", True), ("jsonl", False)])
 @pytest.mark.slow
-def test_a_sweep_runs_end_to_end(tmp_path, kind, labelled):
+def test_a_sweep_runs_end_to_end(tmp_path, kind, labelled, undrawn):
     root = WRITERS[kind](tmp_path / "data", labelled=labelled)
-    rows = run_sweep(
+    run = run_sweep(
         workload=f"{kind}:{root}",
         backends="tuned",
         candidates=4,
@@ -44,6 +45,7 @@ def test_a_sweep_runs_end_to_end(tmp_path, kind, labelled):
         out=tmp_path / "run",
         progress=False,
     )
+    rows = results_frame(run)
     assert sorted(rows.method) == ["dca", "deep-ed", "ment-norm"]
     assert set(rows.status) == {"ok"}, rows.detail.tolist()
 

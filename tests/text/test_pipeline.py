@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import raw_linkers
 from dcabench import UsageError, evaluate_checkpoint, link, load_linker, run_sweep, train_method
+from dcabench.analysis.results import results_frame
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Runtime
 from dcabench.linking.data.formats import link_input
@@ -330,10 +331,11 @@ def test_each_detector_makes_a_series_and_its_folder_stays_private(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_sweep_from_raw_text_times_every_stage_and_gives_f1(news, tmp_path):
+def test_a_sweep_from_raw_text_times_every_stage_and_gives_f1(news, tmp_path, undrawn):
     flags = {"workload": news, "input": "raw", "candidates": 8}
     sweep = {"backends": "tuned", "quick": True, "processes": 1, "progress": False}
-    (row,) = run_sweep(methods="prior", out=tmp_path, **sweep, **flags).to_dict("records")
+    run = run_sweep(methods="prior", out=tmp_path, **sweep, **flags)
+    (row,) = results_frame(run).to_dict("records")
     assert row["accuracy"] == evaluate_checkpoint(method="prior", **flags)["f1"]
     assert (row["input"], row["detector"]) == ("raw", "dictionary")
     for stage in "finding mentions", "look-up", "choosing", "abstaining":

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dcabench import UsageError, evaluate_checkpoint, run_sweep
+from dcabench.analysis.results import results_frame
 from dcabench.core.errors import WrongAnswerError
 from dcabench.core.interfaces import Selection
 from dcabench.linking.task import Linking
@@ -141,9 +142,10 @@ def test_a_malformed_answer_is_named(workload, answer, problem):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_sweep_scores_what_needs_no_training_and_hides_the_gold(workload, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
-    rows = run_sweep(
+    run = run_sweep(
         methods="prior,most_common:MostCommon,text_plug_ins:Echo,text_plug_ins:OwnLoad,local",
         backends="reference",
         candidates=5,
@@ -155,6 +157,7 @@ def test_a_sweep_scores_what_needs_no_training_and_hides_the_gold(workload, tmp_
         out=tmp_path / "run",
         progress=False,
     )
+    rows = results_frame(run)
     assert set(rows.status) == {"ok"}, rows.detail.tolist()
     prior, most_common, echo, own_load, untrained = rows.accuracy
     assert 0 < prior == most_common == echo == own_load < 1
