@@ -519,7 +519,7 @@ def _clock(run: Run, done: Sequence[Record]) -> str:
     else:
         outside += ["compiling", "starting up" + f" (at most {slowest:.1f} s)" * known]
     text = f"Outside the clock: {listed(outside)}."
-    untrained = [r for r in done if r.traits.needs_training and not r.checkpoint]
+    untrained = [r for r in done if r.untrained]
     if not untrained:
         return text
     whose = "" if len(untrained) == len(done) else f" of {_names(untrained)}"

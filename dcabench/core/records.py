@@ -224,6 +224,11 @@ class Record:
         """Why it may not enter any ranking."""
         return [notice for notice in self.notices if notice.kind.unranks]
 
+    @property
+    def untrained(self) -> bool:
+        """Whether its weights are random."""
+        return self.traits.needs_training and not self.checkpoint
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Machine:

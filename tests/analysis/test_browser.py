@@ -257,7 +257,7 @@ def test_nothing_is_guessed_towards_a_failure_or_beyond_the_sizes(visit, choices
     _, rows = choose(page, mentions=100, candidates=30)
     assert rows["Deep-ED"]["ms per document"] == ""
     assert rows["Deep-ED"]["Basis"].endswith("at 160 mentions and 40 candidates")
-    assert "No run here covers your size" in choose(page, mentions=1000)[0]
+    assert "covers your size, and nothing" in choose(page, mentions=1000)[0]
     assert page.is_hidden("#chooser table")
     assert choose(page, mentions=-3)[0].startswith("Mentions per document: ")
     choose(page, mentions=1000)
@@ -427,6 +427,32 @@ def test_the_chooser_names_the_smallest_and_the_methods_that_it_cannot_compare(p
     assert re.search(r"Most accurate on other documents .*: DCA, about 90\.00%", answer)
 
 
+def test_the_chooser_compares_only_like_with_like(visit, tmp_path):
+    """A map in which only the prior has an accuracy, beside a run from raw text."""
+    sizes = {"candidates": (10, 40), "mentions": (10, 80), "backends": ["tuned"]}
+    lone = {"prior": {"accuracy": 0.74}}
+    grid = make_lawful(
+        lambda point: 0.001 * (1 + len(point.method)),
+        lambda point: MIB,
+        methods=("dca", "deep-ed", "prior"),
+        extra=lambda point: lone.get(point.method, {}),
+        name="map",
+        **sizes,
+    )
+    runs = [make_pipelines(["dictionary"], "raw"), grid, make_lawful(candidates=[5], mentions=[5])]
+    contents = write_report(runs, path := tmp_path / "report.html")
+    assert any("Without an accuracy, and so not compared: DCA" in one for one in contents.answers)
+    page = visit(path)
+    assert page.locator("figure[id$=time_winners]").count() == 1
+    answer = page.locator("[data-part=answer]")
+    page.fill("[name=mentions]", "50")
+    assert "No run that times the same work covers your size" in answer.inner_text()
+    page.select_option("[name=data]", "1")
+    assert "Most accurate:" not in answer.inner_text()
+    assert re.search(r"Most accurate on other documents .*: DCA", answer.inner_text())
+    assert "Accuracy was not measured on this data for DCA, Deep-ED." in answer.inner_text()
+
+
 def test_a_figure_is_saved_for_a_paper_with_its_warnings_and_numbers(published):
     page, _ = published
     figure = "#figure-time_vs_candidates"
@@ -519,7 +545,7 @@ def test_a_page_of_many_runs_leads_with_its_findings_and_draws_only_what_is_cite
         *("Local (bert-base-NER)", "DCA (bert-base-NER)"),
     ]
     assert "DCA takes 6.20 ms per document, of which 32% look-up, 24% history" in stages
-    assert re.search("over Local .* DCA is clearly ahead on “rare entity”[^“]*$", gains)
+    assert re.search("over Local .* clearly ahead on “rare entity”[^“]* not corrected", gains)
     assert re.findall(r"serves (\d+) documents a second within", carried) == ["40", "80"]
     assert "1 supported, 1 inconclusive" in claims
 

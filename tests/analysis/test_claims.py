@@ -203,6 +203,8 @@ def test_changed_settings_only_check():
     assert found.outcome == YES
     assert "fails for DCA with x=1" in found.note
     assert outcome("C5", make_lawful(variants=["x=1"])) == UNMEASURED
+    elsewhere = verdicts(make_lawful(name="a"), run)["C5"]
+    assert "with x=1 with 5 to 35 candidates at 20 mentions (the run lawful)" in elsewhere.note
 
 
 def default_sweep(exponent, seed=0):

@@ -23,6 +23,7 @@ from dcabench.linking.task import Linking
 from dcabench.plot import plot_runs
 from dcabench.report import main, report_runs
 from made_up_runs import (
+    BUSY,
     MACHINE,
     exported,
     make_energy,
@@ -332,3 +333,28 @@ def test_the_report_of_other_runs_in_the_current_folder_is_kept(tmp_path, monkey
     old, sets, new = (fixtures / f"run-format-{name}" for name in ("1", "1-sets", "2"))
     pages = [report_runs(*runs).name for runs in ([old, sets], [old, new], [old, sets])]
     assert pages == ["report.html", "report_2.html", "report.html"]
+
+
+def test_weights_are_called_untrained_only_where_they_are():
+    def origin(needs_training, *trained):
+        run = make_lawful(methods=["dca", "deep-ed"], candidates=[5], backends=["tuned"])
+        traits = Traits(needs_training=needs_training)
+        records = [
+            replace(one, traits=traits, checkpoint="ab" if one.point.method in trained else None)
+            for one in run.records
+        ]
+        (found,) = compose([replace(run, records=records)], [], {}).origins
+        return found.summary.rpartition(", ")[2], found.facts["Weights"]
+
+    assert origin(True, "dca", "deep-ed") == ("with trained weights.", "dca ab; deep-ed ab")
+    mixed = "with partly trained weights.", "dca ab; deep-ed untrained, from seed 0"
+    assert origin(True, "dca") == mixed
+    assert origin(False)[1] == "no checkpoint"
+
+
+def test_a_crossover_is_doubtful_if_its_rival_is():
+    doubts = {"deep-ed": {"notices": [BUSY]}}
+    run = make_lawful(backends=["tuned"], extra=lambda point: doubts.get(point.method, {}))
+    (table,) = (one for one in compose([run], [], {}).guides if one.name == "crossovers")
+    assert "| Deep-ED†" in as_markdown(table)
+    assert "| Ment-Norm |" in as_markdown(table)

@@ -1,7 +1,7 @@
 """Which sweep decides a claim about cost. The choice reads designs, and never a measured cost."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dcabench.analysis.claims.sweeps import Sweep, sweeps
@@ -22,6 +22,7 @@ from dcabench.analysis.formatting import counted, distinct, listed, one_line
 from dcabench.analysis.setups import OTHER_AXIS
 from dcabench.core.declarations import Claims
 from dcabench.core.interfaces import IDS, TUNED
+from dcabench.core.records import Record
 
 BY_COUNTS = "by operation counts, which do not depend on the implementation"
 
@@ -145,7 +146,7 @@ def _departures(design: Design, sweep: Sweep) -> list[str]:
         f"it lacks {listed(missing)}": missing,
         "it is too small to decide": design.too_small(sweep),
         f"its candidate lists are {lists}": sweep.capped != design.real,
-        "its weights are untrained": design.real and not any(r.checkpoint for r in sweep.records),
+        "its weights are untrained": design.real and not _trained(sweep.records),
         f"it has {sweep.holding}": sweep.axis != design.axis or sweep.held != design.held,
         f"it covers {sweep.span}": sizes != (design.axis, *design.sizes),
         "it varies both sizes": sweep.setup.sweeps(OTHER_AXIS[sweep.axis]),
@@ -153,6 +154,10 @@ def _departures(design: Design, sweep: Sweep) -> list[str]:
         f"it uses {point.threads} threads": point.threads != 1,
     }
     return [one_line(words) if differs else "" for words, differs in conditions.items()]
+
+
+def _trained(records: Sequence[Record]) -> bool:
+    return any(one.checkpoint for one in records) and not any(one.untrained for one in records)
 
 
 def _summary(sweep: Sweep) -> str:
@@ -177,14 +182,14 @@ def description(sweep: Sweep) -> str:
 
 
 def _unlike(check: Sweep, chosen: Sweep) -> str:
-    if check.altered:
-        return f"for {listed(map(check.name, check.altered))}"
+    whom = f"for {listed(map(check.name, check.altered))} " if check.altered else ""
     if check.setup is chosen.setup:
-        return one_line(f"on the {check.backend} backend, so it depends on the implementation")
+        backend = f"on the {check.backend} backend, so it depends on the implementation"
+        return one_line(whom.rstrip() or backend)
     backend = f" on the {check.backend} backend" * (check.backend != chosen.backend)
     held = f" at {check.holding}" * (check.held is not None)
     where = check.setup.label if check.setup.run is chosen.setup.run else check.setup.run.name
-    return one_line(f"with {check.span}{held}{backend} (the run {where})")
+    return one_line(f"{whom}with {check.span}{held}{backend} (the run {where})")
 
 
 def _warnings(sweep: Sweep) -> str:

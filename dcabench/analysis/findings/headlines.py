@@ -60,7 +60,7 @@ def run_headline(setup: Setup) -> Headline:
     sentences += _memories(setup, racers)
     if scored := [record for record in racers if record.accuracy is not None]:
         sentences.append(_accuracies(setup, scored))
-    if untrained := [r for r in racers if r.traits.needs_training and not r.checkpoint]:
+    if untrained := [r for r in racers if r.untrained]:
         whose = f" of {listed(map(setup.model, untrained))}" * (len(untrained) < len(racers))
         sentences.append(f"The weights{whose} are untrained, so they give costs and no accuracy.")
     sentences += doubt_sentences(racers)
@@ -132,8 +132,10 @@ def _memories(setup: Setup, racers: Sequence[Record]) -> list[str]:
     totals = sorted(total for r in racers if (total := TOTAL_MEMORY.value(r)) is not None)
     if not peaks:
         return []
-    *least, most = sorted(peaks)
-    each = listed(f"{PEAK.text(peak)} MiB for {name}" for peak, name in [*least[:_RIVALS], most])
+    *least, (most, largest) = sorted(peaks)
+    largest += f", the largest of {len(peaks)}" * (len(least) > _RIVALS + 1)
+    named = [*least[: _RIVALS + 1], (most, largest)]
+    each = listed(f"{PEAK.text(peak)} MiB for {name}" for peak, name in named)
     ends = dict.fromkeys(f"{total / MIB:.0f}" for total in [*totals[:1], *totals[-1:]])
     whole = f"; total memory is {' to '.join(ends)} MiB" * bool(totals)
     return [f"At {size_label(racers[0].point)}, working memory is {each}{whole}."]
@@ -190,7 +192,8 @@ def accuracy_answer(setup: Setup) -> str:
 def _accuracies(setup: Setup, scored: Sequence[Record]) -> str:
     best = max(scored, key=lambda record: record.accuracy or 0)
     share = ACCURACY.shown(best)
-    text = f"There, {setup.series(best)} has the best {setup.labels.accuracy}, {best.accuracy:.2%}"
+    which = "the best" if scored[1:] else "the only"
+    text = f"There, {setup.series(best)} has {which} {setup.labels.accuracy}, {best.accuracy:.2%}"
     if share is None or share.low is None or share.high is None:
         return f"{text}."
     if paired := accuracy_answer(setup):

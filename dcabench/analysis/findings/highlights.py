@@ -140,7 +140,9 @@ def _gains(found: SliceGaps) -> Highlight:
         if parts or outcome == "better":
             where = "; ".join(parts) or "no slice"
             sentences.append(f"{found.name(subject)} is clearly {word} on {where}.")
-    text = one_line(" ".join(sentences))
+    text = one_line(
+        " ".join([*sentences, "The slices' intervals are not corrected for their number."])
+    )
     collective = subject.traits.role != found.baseline.traits.role
     topic = "Where global inference pays" if collective else "Where the linkers differ"
     return Highlight(topic, found.setup, text, "accuracy_by_slice", [found.baseline])

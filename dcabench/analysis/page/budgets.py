@@ -62,6 +62,12 @@ def answers(advice: Sequence[Advice], budget: Budget) -> list[str]:
             names = distinct(map(setup.series, unknown))
             text = f"Left out where a cost that has a budget was not measured: {names}."
             found.append(setup.about(" ".join([text, *unmetered_notes(unknown, setup.series)])))
+        own = [one for one in advice if one.setup is setup and one.scored]
+        scored = {setup.model(record) for record in setup.records if record.accuracy is not None}
+        if own and (rest := [n for n in map(setup.model, setup.ranked) if n not in scored]):
+            found.append(
+                setup.about(f"Without an accuracy, and so not compared: {distinct(rest)}.")
+            )
         found += map(setup.about, unranked_notes(setup.records, setup.series))
     return found
 

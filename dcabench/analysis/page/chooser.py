@@ -36,11 +36,18 @@ def chooser_data(
 ) -> dict[str, object] | None:
     """Runs with an accuracy come first. None if no inference was timed."""
     timed = [setup for setup in setups if not setup.training]
-    timed.sort(key=lambda setup: all(record.accuracy is None for record in setup.records))
+    timed.sort(key=lambda setup: not _compares_accuracy(setup.records))
     choices = [choice for setup in timed for choice in _choices(setup, origins, budget)]
     limits = {_KEYS[metric]: limit * metric.unit.scale for metric, limit in budget.items()}
     slack = TOTAL_MEMORY.slack * TOTAL_MEMORY.unit.scale
     return {"choices": choices, "budgets": _known(limits), "slack": slack} if choices else None
+
+
+def _compares_accuracy(records: Sequence[Record]) -> bool:
+    """Whether two models have an accuracy, or the only one has."""
+    timed = [record for record in records if seconds_per_doc(record)]
+    scored = {SeriesKey.of(one.point).model for one in timed if one.accuracy is not None}
+    return len(scored) > 1 or len(scored) == len({SeriesKey.of(r.point).model for r in timed})
 
 
 def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[str, object]]:
@@ -50,7 +57,7 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
         if not (done := [record for record in records if seconds_per_doc(record)]):
             continue
         length = max(1, round(mean_sizes(done[0])[0] or 0))
-        scored = any(record.accuracy is not None for record in done)
+        scored = _compares_accuracy(done)
         start = _start(setup, done, budget).point
         order = ordered_series(record.point for record in records)
         clock = f"from {setup.point.input}" * (setup.point.input != IDS)
@@ -59,6 +66,8 @@ def _choices(setup: Setup, origins: Origins, budget: Budget) -> Iterator[dict[st
             "label": one_line(f"{setup.label}: {', '.join(filter(None, kind))}"),
             "name": one_line(setup.label),
             "task": setup.point.task,
+            "input": setup.point.input,
+            "workload": setup.run.manifest.workload_hash,
             "description": one_line(setup.description),
             "origin": origins.of(setup.run).anchor,
             "metric": one_line(setup.labels.accuracy),

@@ -69,7 +69,9 @@ def crossovers_table(name: str, task: str, setups: Sequence[Setup]) -> Table:
         rival = curve.setup.names[found.rival]
         if found.rival.backend != curve.series.backend:
             rival = with_backend(rival, found.rival.backend)
-        row = rows.setdefault(key, _along(curve) | {"Against": rival})
+        pairs = curve.setup.matched(curve.records, found.rival)
+        against = Cell(rival, warnings=[one for _, theirs in pairs for one in theirs.warnings])
+        row = rows.setdefault(key, _along(curve) | {"Against": against})
         sizes = list(found.outcomes)
         row.setdefault("Sizes", f"{sizes[0]} to {sizes[-1]}")
         row["In time" if found.metric is TIME else "In memory"] = found.summary

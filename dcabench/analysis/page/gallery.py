@@ -58,7 +58,7 @@ class Gallery:
 def gallery(contents: Contents, drawn: Drawn | None) -> Gallery:
     """Runs of the same sweep share figures, whatever their machines, threads or batch sizes.
 
-    Of many runs it draws what the highlights and verdicts cite, or else a sweep's first figure.
+    Of many runs it draws what the highlights and verdicts cite, or else one figure of a sweep.
     """
     setups, studies = contents.setups, contents.studies
     if drawn:
@@ -87,7 +87,9 @@ def gallery(contents: Contents, drawn: Drawn | None) -> Gallery:
     for number, (title, own) in enumerate(alike.items(), start=1):
         if wanted(own) or not any(one.setup in own for one in contents.highlights):
             prefix = f"figure-{number}" if len(alike) > 1 else "figure"
-            groups.append(_group(title, own, partial(run_figures, own), prefix, wanted(own)))
+            if (names := wanted(own)) is not None and all(map(own[0].sweeps, AXES)):
+                names = {*names, "time_winners"}
+            groups.append(_group(title, own, partial(run_figures, own), prefix, names))
     figures = partial(study_figures, studies)
     groups.append(_group("Ablations", studies, figures, "figure", wanted(studies)))
     return Gallery(leading, [group for group in groups if group.plates])

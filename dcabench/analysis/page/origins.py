@@ -92,6 +92,7 @@ def _run_summary(run: Run) -> str:
             span = f"{values[0]} to " * (len(values) > 1)
             sizes.append(span + counted(values[-1], axis.removesuffix("s")))
     trained = any(record.checkpoint for record in run.records)
+    weights = "partly trained" if any(record.untrained for record in run.records) else "trained"
     names = series_titles(run.records, manifest.claims)
     models = (names.get(series, series.model) for series in ordered_series(points))
     return one_line(
@@ -100,7 +101,7 @@ def _run_summary(run: Run) -> str:
         f"{f', at {_listed(sizes)}' * bool(sizes)}"
         f"{', timing training' * any(point.phase == 'train' for point in points)}"
         f"{', under load' * any(point.rate for point in points)}"
-        f"{', with trained weights' * trained}."
+        f"{f', with {weights} weights' * trained}."
     )
 
 
@@ -109,6 +110,9 @@ def _run(run: Run, number: int, setups: Sequence[Setup]) -> Origin:
     weights = dict.fromkeys(
         f"{record.point.method} {record.checkpoint}" for record in run.records if record.checkpoint
     )
+    untrained = dict.fromkeys(record.point.method for record in run.records if record.untrained)
+    if untrained:
+        weights[f"{_listed(untrained)} untrained, from seed {manifest.seed}"] = None
     methods = (
         f"{method} ({words})"
         for method, own in traits_by_method(run.records).items()
@@ -120,7 +124,7 @@ def _run(run: Run, number: int, setups: Sequence[Setup]) -> Origin:
         **_machine_facts(manifest.machine),
         "Data": f"{manifest.workload} ({manifest.split}), hash {manifest.workload_hash}",
         "Methods": "; ".join(methods),
-        "Weights": ", ".join(weights) or f"untrained, from seed {manifest.seed}",
+        "Weights": "; ".join(weights) or "no checkpoint",
         "Started": manifest.started,
     }
     return Origin(

@@ -94,8 +94,8 @@ function described(row, data) {
 }
 
 // Each winner among `rows`, which come fastest first, once and with all that it wins.
-function winners(data, rows, slack) {
-  const [fastest, next] = rows, best = leader(rows, "accuracy", -1), small = smallest(rows, slack);
+function winners(data, rows, slack, scored) {
+  const [fastest, next] = rows, best = scored && leader(rows, "accuracy", -1), small = smallest(rows, slack);
   const thrifty = best && rows.find((row) => row === best || best.asAccurate.includes(row.place));
   const titles = [
     [best, "most accurate"],
@@ -126,7 +126,7 @@ function advice(data, rows, slack) {
     const why = [...new Set(open.flatMap((row) => row.why))].join(", ");
     lines.push(line(`Not known for ${names(open)}: ${why} at this size.`, fitting.length ? "" : " Leaving that aside:"));
   }
-  if (options.length) lines.push(...winners(data, options, slack));
+  if (options.length) lines.push(...winners(data, options, slack, comparesAccuracy(rows)));
   else lines.push(line(`No ranked method ${absent.length ? "that was measured " : ""}is within these budgets at this size.`));
   if (absent.length) lines.push(line(`Not measured at this size, and so not compared: ${names(absent)}.`));
   return lines;
@@ -139,13 +139,15 @@ function caveats(data, rows, candidates) {
     found.push(`These documents have on average ${tenths(row.meanMentions)} mentions, with ${tenths(row.meanCandidates)} real candidates each.`);
   }
   if (row && !has(rows, "total")) found.push("Total memory was not measured.");
-  if (row && !has(rows, "accuracy")) found.push("Accuracy was not measured on this data.");
+  const whose = has(rows, "accuracy") ? ` for ${names(unscored(rows))}` : "";
+  if (unscored(rows).length) found.push(`Accuracy was not measured on this data${whose}.`);
   return found.length ? [aside(found.join(" "))] : [];
 }
 
 // Gives the rows their accuracy on other documents, at those documents' own length. It meets no budget.
 function accuracyElsewhere(rows, data, candidates) {
-  const others = rowsOf(data, data.start[0], candidates).filter((row) => row.accuracy !== undefined && !row.barred.length);
+  const all = rowsOf(data, data.start[0], candidates);
+  const others = comparesAccuracy(all) ? all.filter((row) => row.accuracy !== undefined && !row.barred.length) : [];
   for (const row of rows) {
     const twin = others.find((other) => other.name === row.name);
     Object.assign(row, { elsewhere: twin?.accuracy, elsewhereKind: twin?.kind });
@@ -173,7 +175,7 @@ function startChooser(root) {
     const covers = `The run ${chosen.name} covers ${coverage(chosen)}`;
     if (!data) {
       const flags = element("code", {}, `--mentions ${Math.round(mentions)} --candidates ${Math.round(candidates)}`);
-      return [[line(`No run here covers your size, and nothing is extrapolated. ${covers}. `, reset), line("To measure it, sweep with ", flags)]];
+      return [[line(`No run that times the same work covers your size, and nothing is extrapolated. ${covers}. `, reset), line("To measure it, sweep with ", flags)]];
     }
     const filled = Object.keys(LIMITS).filter((name) => fields[name].value);
     const budgets = Object.fromEntries(filled.map((name) => [name, fields[name].valueAsNumber]));
@@ -182,10 +184,11 @@ function startChooser(root) {
     const rows = [...rowsOf(data, mentions, candidates), ...left].map((row) => ({ ...row, ...standing(row, budgets) }));
     rows.sort((a, b) => (b.fits === "yes") - (a.fits === "yes") || (a.ms ?? Infinity) - (b.ms ?? Infinity));
     const lines = advice(data, rows, slack);
-    if (data !== chosen) lines.unshift(line(`${covers}, so this is from `, element("b", {}, data.label), ". ", reset));
+    const other = data.workload === chosen.workload ? "" : "Total memory includes a run's own knowledge base. ";
+    if (data !== chosen) lines.unshift(line(`${covers}, so this is from `, element("b", {}, data.label), `. ${other}`, reset));
     const kin = [chosen, ...choices].filter((one) => one.task === data.task);
-    const scored = has(rows, "accuracy") ? data : kin.find((one) => accuracyElsewhere(rows, one, candidates));
-    if (scored && !has(rows, "accuracy")) lines.push(accuracyElsewhere(rows, scored, candidates));
+    const scored = comparesAccuracy(rows) ? data : kin.find((one) => accuracyElsewhere(rows, one, candidates));
+    if (scored && !comparesAccuracy(rows)) lines.push(accuracyElsewhere(rows, scored, candidates));
     fillTable(table, data, rows, scored);
     return [[...lines, ...caveats(data, rows, candidates)], scored];
   }
@@ -202,7 +205,7 @@ function startChooser(root) {
     part("result").hidden = !data;
     part("data").textContent = `Measured at ${coverage(data ?? chosen)}. ${(data ?? chosen).description}`;
     part("origin").href = `#${(data ?? chosen).origin}`;
-    const cautions = scored?.cautions ?? [];
+    const cautions = [...new Set([data, scored].flatMap((one) => one?.cautions ?? []))];
     part("cautions").hidden = !cautions.length;
     part("cautions").lastElementChild.replaceChildren(...cautions.map((text) => element("li", { className: "saved" }, text)));
   }

@@ -61,12 +61,12 @@ function rowsOf(data, mentions, candidates) {
   return data.methods.map(({ name, backend, points }, place) => ({ name, backend, place, ...estimate(points, mentions, candidates) }));
 }
 
-// `chosen` if it covers the size. Otherwise its task's data with the most methods at that size.
+// `chosen` if it covers the size. Otherwise, of the data that time the same work, the one with the most methods there.
 function covering(choices, chosen, mentions, candidates) {
   const methods = (data) =>
     new Set(rowsOf(data, mentions, candidates).filter((row) => row.kind !== "outside").map((row) => row.name)).size;
   if (methods(chosen)) return chosen;
-  return choices.filter((data) => data.task === chosen.task && methods(data)).sort((a, b) => methods(b) - methods(a))[0];
+  return choices.filter((data) => data.task === chosen.task && data.input === chosen.input && methods(data)).sort((a, b) => methods(b) - methods(a))[0];
 }
 
 // `fits` is "yes", "no", "not known" or "not ranked". What was not measured is never a "no".
@@ -79,6 +79,14 @@ function standing(row, budgets) {
   if (missed.length) return { fits: "no", why: missed.map((name) => `${LIMITS[name]} too ${least(name) ? "low" : "high"}`) };
   const lacking = given.filter((name) => row[name] === undefined);
   return { fits: lacking.length ? "not known" : "yes", why: lacking.map((name) => `${LIMITS[name]} not measured`) };
+}
+
+const unscored = (rows) => rows.filter((row) => row.ms !== undefined && row.accuracy === undefined);
+
+// One method that has an accuracy among others that have none is the winner of no contest.
+function comparesAccuracy(rows) {
+  const scored = new Set(rows.filter((row) => row.accuracy !== undefined).map((row) => row.name));
+  return scored.size > (unscored(rows).length ? 1 : 0);
 }
 
 // The row with the least of a value, or with `sign` -1 the most. Of equals, the first.
