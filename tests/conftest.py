@@ -1,4 +1,3 @@
-import gc
 import importlib
 import os
 import tarfile
@@ -81,10 +80,6 @@ def pytest_collection(session):
             # A module that does not import is reported by its own tests.
             with suppress(Exception), filelock.FileLock(locks / module, timeout=timeout):
                 importlib.import_module(module)
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection would walk torch, Numba and pandas
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def _run(file: Path, statement: str, parameters: Sequence[Sequence[object]]) -> 
     """Run a statement for each set of parameters, in one transaction, and return the rows."""
     try:
         # A connection for each transaction, since none may cross a fork or a thread.
-        with closing(sqlite3.connect(file, _WAIT_SECONDS)) as database, database:
+        with closing(sqlite3.connect(file, timeout=_WAIT_SECONDS)) as database, database:
             for part in _SCHEMA:
                 database.execute(part)
             return [row for values in parameters for row in database.execute(statement, values)]
