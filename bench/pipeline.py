@@ -69,7 +69,8 @@ def _total_bytes(record: Record) -> int:
 
 
 def _f1(record: Record, what: str, least: float | None = None) -> Row:
-    cost = f"{seconds(record) * 1e3:.3g} ms, {_total_bytes(record) / _MIB:.0f} MiB"
+    total = _total_bytes(record)
+    cost = f"{seconds(record) * 1e3:.3g} ms" + f", {total / _MIB:.0f} MiB" * bool(total)
     return Row(f"F1, {what}", 100 * (record.accuracy or 0), "%", at_least=least, note=cost)
 
 
@@ -225,7 +226,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--spacy", metavar="COMMAND", help="runs spaCy's pipeline, as for --set run=")
     add("--detector", metavar="NAME", help="a token classifier, such as dslim/bert-base-NER")
     add("--slow-documents", type=int, metavar="N", help="for those two (default: all)")
-    add("--processes", type=int, default=2, metavar="N", help="timed per point (default: 2)")
+    add("--processes", type=int, default=4, metavar="N", help="timed per point (default: 4)")
     return parser.run(_command, argv)
 
 

@@ -28,6 +28,6 @@ def show(remark: str, rows: Iterable[Row]) -> int:
             verdict = "met" if row.value >= row.at_least else "MISSED"
             target = f"at least {row.at_least:g}"
         missed |= verdict == "MISSED"
-        line = f"{verdict:7}{row.what:40}{row.value:8.2f} {row.unit:12}{target:14}{row.note}"
+        line = f"{verdict:7}{row.what:40}{row.value:8.2f} {row.unit:12}{target:13} {row.note}"
         print(line.rstrip(), flush=True)
     return int(missed)

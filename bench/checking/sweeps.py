@@ -1,5 +1,6 @@
 """Sweeps that keep no folder and draw no figure, and the times and ratios that they give."""
 
+import math
 import tempfile
 from contextlib import closing
 from dataclasses import replace
@@ -47,4 +48,4 @@ def ratio(above: Record, below: Record) -> tuple[float, str]:
     note = f"{seconds(above) * 1e3:.4g} ms over {seconds(below) * 1e3:.4g}"
     found = time_ratio(above, below)
     assert found is not None
-    return found.value, f"{note}; ±{found.margin:.1f}%"
+    return found.value, note + f"; ±{found.margin:.1f}%" * math.isfinite(found.margin)
