@@ -226,7 +226,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--spacy", metavar="COMMAND", help="runs spaCy's pipeline, as for --set run=")
     add("--detector", metavar="NAME", help="a token classifier, such as dslim/bert-base-NER")
     add("--slow-documents", type=int, metavar="N", help="for those two (default: all)")
-    add("--processes", type=int, default=4, metavar="N", help="timed per point (default: 4)")
+    add("--processes", type=int, default=2, metavar="N", help="timed per point (default: 2)")
     return parser.run(_command, argv)
 
 
